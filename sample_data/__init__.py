@@ -1,0 +1,1 @@
+"""The sample: a simulated core and a model trained on simulated cores."""

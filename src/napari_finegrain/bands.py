@@ -1,0 +1,38 @@
+"""Band identities: a wavenumber in cm⁻¹ or a name. Bands are never matched by position."""
+
+import re
+from collections.abc import Sequence
+
+Band = float | str
+
+TOLERANCE_CM1 = 4.0  # half the step of an 8 cm⁻¹ scan, the coarsest in common use
+
+_WAVENUMBER = re.compile(r"(\d+(?:[.,]\d+)?)\s*(?:cm\s*\^?\s*[-−⁻]\s*[1¹]|/\s*cm|1/cm)?", re.IGNORECASE)
+
+
+def parse_band(text: str) -> Band:
+    """`"1655"` and `"1655 cm-1"` are wavenumbers; anything else is a name."""
+    number = _WAVENUMBER.fullmatch(text.strip())
+    return float(number[1].replace(",", ".")) if number else text.strip()
+
+
+def parse_bands(text: str) -> tuple[Band, ...]:
+    """Bands as typed, separated by semicolons or, if there are none, by commas."""
+    return tuple(parse_band(item) for item in text.split(";" if ";" in text else ",") if item.strip())
+
+
+def band_name(band: Band) -> str:
+    return band if isinstance(band, str) else f"{band:g}"
+
+
+def band_names(bands: Sequence[Band], separator: str = ", ") -> str:
+    return separator.join(map(band_name, bands))
+
+
+def find_band(wanted: Band, available: Sequence[Band]) -> int | None:
+    """The index of the same name in any letter case, or of the nearest wavenumber within tolerance."""
+    if isinstance(wanted, str):
+        names = [band.casefold() if isinstance(band, str) else None for band in available]
+        return names.index(wanted.casefold()) if wanted.casefold() in names else None
+    gaps = [(abs(band - wanted), i) for i, band in enumerate(available) if not isinstance(band, str)]
+    return min(gaps)[1] if gaps and min(gaps)[0] <= TOLERANCE_CM1 else None
