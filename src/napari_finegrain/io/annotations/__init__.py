@@ -1,0 +1,91 @@
+"""Reading any kind of annotation as a label map, in which 0 is unlabelled."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+
+from ...arrays import Array
+from ...errors import FinegrainError
+from ..files import check_present, reading
+from ..limits import check_loadable
+from . import napari_shapes, qupath
+from .drawing import draw
+from .legend import Classes, in_order
+from .napari_shapes import rasterise_shapes
+from .rasters import raster_class_names, read_raster
+
+__all__ = ["annotation_class_names", "is_drawn", "rasterise_shapes", "read_labels"]
+
+_DRAWINGS = {
+    ".geojson": qupath.read_regions,
+    ".json": qupath.read_regions,
+    ".csv": napari_shapes.read_regions,
+}
+
+
+def read_labels(
+    path: str | Path,
+    shape: tuple[int, int] | None = None,
+    classes: Classes | None = None,
+    *,
+    scale: float | None = None,
+) -> Array:
+    """A (row, col) label map: uint8, or uint16 if its values need it.
+
+    `shape` is the stack's (rows, cols). Outlines need it; without it an image keeps its own shape.
+    `classes` are names, which get the values 1, 2, ..., or `TissueClass` items. Without them, the names in
+    the file are numbered as `annotation_class_names` lists them.
+    `scale` is stack pixels per annotation pixel, for an annotation that was drawn on another grid.
+    """
+    path = Path(path)
+    if scale is not None and not 0 < scale < math.inf:
+        raise FinegrainError(f"{path}: {scale} is no scale. Give stack pixels per annotation pixel, above 0.")
+    with reading(path):
+        check_present(path)
+        if not is_drawn(path):
+            labels = read_raster(path, classes)
+            return labels if shape is None else _on_grid(path, labels, shape, scale)
+        if shape is None:
+            raise FinegrainError(f"{path} holds outlines, not pixels. Give the shape of the image.")
+        rows, cols = map(int, shape)
+        return draw(path, _DRAWINGS[path.suffix.lower()](path, classes), (rows, cols), classes, scale or 1.0)
+
+
+def is_drawn(path: str | Path) -> bool:
+    """Whether the annotation is outlines, which have no shape of their own."""
+    return Path(path).suffix.lower() in _DRAWINGS
+
+
+def annotation_class_names(path: str | Path) -> list[str]:
+    """The class names that the file itself carries, in the order of their values. Label images have none."""
+    path = Path(path)
+    with reading(path):
+        check_present(path)
+        if is_drawn(path):
+            return in_order(region.name for region in _DRAWINGS[path.suffix.lower()](path, None))
+        return raster_class_names(path)
+
+
+def _on_grid(path: Path, labels: Array, shape: tuple[int, int], scale: float | None) -> Array:
+    if labels.shape == tuple(shape) and scale in (None, 1):
+        return labels
+    sizes = (
+        f"{path} is {labels.shape[0]} × {labels.shape[1]} pixels, and the image is {shape[0]} × {shape[1]}"
+    )
+    if scale is None:
+        raise FinegrainError(
+            f"{sizes}. If it was drawn on the same field at another size, give its scale "
+            "(labels_scale: image pixels per annotation pixel)."
+        )
+    # Resizing rounds a side by less than one pixel of the coarser grid.
+    if any(abs(own * scale - side) >= max(1, scale) for own, side in zip(labels.shape, shape, strict=True)):
+        raise FinegrainError(
+            f"{sizes}, which a scale of {scale:g} does not explain. Check the scale and the file."
+        )
+    check_loadable(path, shape, labels.itemsize)
+    rows, cols = (((np.arange(side) + 0.5) / scale).astype(np.intp) for side in shape)
+    resized = labels.take(rows, axis=0, mode="clip").take(cols, axis=1, mode="clip")
+    resized[rows >= labels.shape[0]] = 0
+    resized[:, cols >= labels.shape[1]] = 0
+    return resized

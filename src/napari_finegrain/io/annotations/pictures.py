@@ -1,0 +1,114 @@
+"""PNG and BMP annotations: integer labels, or colours with a legend."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import BmpImagePlugin, Image, PngImagePlugin
+
+from ...arrays import Array
+from ...errors import FinegrainError
+from ...tissue_classes import TissueClass
+from ..classes_table import find_classes, read_classes
+from ..files import find_beside
+from ..limits import MAX_INFLATION, check_holds, check_loadable, check_shape
+from .legend import Classes, class_values, label_dtype, listed, name_key, values_for
+
+BLACK, WHITE = 0x000000, 0xFFFFFF
+TRANSPARENT = 1 << 24
+BLOCK_ROWS = 1024
+
+
+def read_picture(path: Path, classes: Classes | None) -> Array:
+    with _opened(path) as image:
+        if image.mode == "P":
+            return _from_palette(path, image, classes)
+        if image.mode in ("RGB", "RGBA", "LA"):
+            return from_colours(
+                path, np.asarray(image.convert("RGBA") if image.mode == "LA" else image), classes
+            )
+        return np.array(image).astype(np.uint8) if image.mode == "1" else np.array(image)
+
+
+def read_mask(path: Path) -> Array:
+    """Brightness, with 0 where the picture is transparent."""
+    with _opened(path) as image:
+        if image.mode not in ("P", "RGB", "RGBA", "LA"):
+            return np.array(image)
+        pixels = np.asarray(image.convert("RGBA"))
+        return np.where(pixels[..., 3] > 0, pixels[..., :3].max(axis=-1), 0)
+
+
+def from_colours(path: Path, pixels: Array, classes: Classes | None) -> Array:
+    """Labels from (row, col, RGB or RGBA). Black, white and transparent are unlabelled unless in the legend."""
+    blocks = [slice(top, top + BLOCK_ROWS) for top in range(0, len(pixels), BLOCK_ROWS)]
+    present = np.zeros(TRANSPARENT + 1, bool)
+    for block in blocks:
+        present[_packed(pixels[block])] = True
+    used = np.flatnonzero(present)
+    legend = {BLACK: 0, WHITE: 0, TRANSPARENT: 0} | _legend(path, classes)
+    if ((used & WHITE) == (used & 0xFF) * 0x010101).all() and not any(legend.get(c) for c in used.tolist()):
+        legend = {colour: colour & 0xFF for colour in used.tolist()}  # integer labels saved as grey RGB
+    if unknown := [f"#{colour:06x}" for colour in used.tolist() if colour not in legend]:
+        raise FinegrainError(
+            f"{path} has colours that no class has: {listed(unknown, 6)}. Give each class its colour in "
+            "classes.csv, and paint with hard edges, without anti-aliasing."
+        )
+    lookup = np.zeros(TRANSPARENT + 1, label_dtype(path, max(legend.values())))
+    lookup[list(legend)] = list(legend.values())
+    return np.concatenate([lookup[_packed(pixels[block])] for block in blocks])
+
+
+def _opened(path: Path) -> Image.Image:
+    # Image.open would refuse a whole slide: its own limit is far below ours.
+    opener = PngImagePlugin.PngImageFile if path.suffix.lower() == ".png" else BmpImagePlugin.BmpImageFile
+    with opener(path) as image:
+        check_shape(path, 1, image.height, image.width)
+        check_loadable(path, image.size, len(image.getbands()))
+        check_holds(path, image.height * image.width // 8 // MAX_INFLATION)
+        image.verify()  # decoding alone skips the checksums
+    return opener(path)
+
+
+def _packed(pixels: Array) -> Array:
+    red, green, blue = (pixels[..., channel].astype(np.int32) for channel in range(3))
+    colours = red << 16 | green << 8 | blue
+    return np.where(pixels[..., 3] == 0, TRANSPARENT, colours) if pixels.shape[-1] == 4 else colours
+
+
+def _from_palette(path: Path, image: Image.Image, classes: Classes | None) -> Array:
+    """The colours count if the legend has them all. Otherwise the palette only tints integer labels."""
+    indices = np.array(image)
+    used = np.flatnonzero(image.histogram()).tolist()
+    swatches = image.crop((0, 0, 256, 1))
+    swatches.putdata(range(256))
+    colours = _packed(np.asarray(swatches.convert("RGBA")))[0].tolist()
+    legend = _legend(path, classes)
+    matched = {index: legend[colours[index]] for index in used if colours[index] in legend}
+    if all(index == value for index, value in matched.items()) and (not matched or 0 in used):
+        return indices
+    lookup = np.zeros(256, label_dtype(path, max(legend.values())))
+    lookup[used] = from_colours(path, np.asarray(swatches.convert("RGBA"))[:, used], classes)[0]
+    labels: Array = lookup[indices]
+    return labels
+
+
+def _legend(path: Path, classes: Classes | None) -> dict[int, int]:
+    """Colour to value: from a legend beside the picture, or else the colours of the classes."""
+    table = find_beside(path, f"{path.stem}.legend.csv", "legend.csv")
+    entries: Sequence[TissueClass] = [item for item in classes or () if isinstance(item, TissueClass)]
+    if table := table or (None if entries else find_classes(path)):
+        entries = read_classes(table)
+    legend = {int(entry.colour[1:7], 16): entry for entry in entries}
+    if classes is None or table is None:
+        values = {entry.name: entry.value for entry in entries}
+    else:
+        known = {name_key(name) for name in class_values(classes)}
+        values = values_for(
+            table, [entry.name for entry in entries if name_key(entry.name) in known], classes
+        )
+    # A colour that two classes share identifies neither.
+    colours = [int(entry.colour[1:7], 16) for entry in entries]
+    return {
+        c: values[entry.name] for c, entry in legend.items() if colours.count(c) == 1 and entry.name in values
+    }

@@ -1,0 +1,85 @@
+"""QuPath's GeoJSON."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...errors import FinegrainError
+from ..limits import MAX_DRAWING_BYTES, check_count
+from .drawing import Region
+from .legend import Classes, class_values, name_key
+
+# Cells, other detections and the grid of a microarray are not tissue classes.
+_NOT_ANNOTATIONS = ("cell", "detection", "tile", "tmacore", "root")
+
+
+def read_regions(path: Path, classes: Classes | None) -> list[Region]:
+    """Classified areas. One with only a name counts if that name is a class."""
+    check_count(path, path.stat().st_size, MAX_DRAWING_BYTES, "bytes")
+    features = list(_features(path, json.loads(path.read_bytes())))
+    annotations = [feature for feature in features if not _is_detection(feature)]
+    areas = [
+        (feature.get("properties") or {}, polygon)
+        for feature in annotations
+        for polygon in _polygons(feature.get("geometry"))
+    ]
+    known = {name_key(name) for name in class_values(classes or ())}
+    names_are_classes = classes is None and not any(_class_name(properties) for properties, _ in areas)
+    regions = []
+    for properties, polygon in areas:
+        name, title = _class_name(properties), str(properties.get("name") or "").strip()
+        if not name and (names_are_classes or name_key(title) in known):
+            name = title
+        # QuPath marks classes to ignore, such as Ignore* and Region*, with a star.
+        if name and (not name.endswith("*") or name_key(name) in known):
+            regions.append(Region(name, [np.array(ring, float)[:, :2] for ring in polygon if len(ring) > 2]))
+    if features and not regions and classes is not None:
+        raise FinegrainError(
+            f"{path} has no annotated area with a class. In QuPath, set a class on each annotation "
+            "(points, lines and cells are skipped), and export again."
+        )
+    return regions
+
+
+def _features(path: Path, node: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(node, list):
+        for item in node:
+            yield from _features(path, item)
+    elif isinstance(node, dict) and "features" in node:
+        yield from _features(path, node["features"])
+    elif isinstance(node, dict) and "geometry" in node:
+        yield node
+        yield from _features(path, (node.get("properties") or {}).get("childObjects", []))
+    else:
+        raise FinegrainError(f"{path} holds no GeoJSON features. In QuPath, use Export objects as GeoJSON.")
+
+
+def _is_detection(feature: dict[str, Any]) -> bool:
+    properties = feature.get("properties") or {}
+    # QuPath 0.2 gave the kind as the id, such as PathCellObject, and 0.3 as object_type.
+    kind = str(properties.get("objectType") or properties.get("object_type") or feature.get("id"))
+    return kind.lower().removeprefix("path").removesuffix("object").replace("_", "") in _NOT_ANNOTATIONS
+
+
+def _class_name(properties: dict[str, Any]) -> str:
+    given = properties.get("classification") or ""
+    if isinstance(given, dict):
+        given = given.get("name") or given.get("names") or ""
+    return (": ".join(given) if isinstance(given, list) else str(given)).strip()
+
+
+def _polygons(geometry: dict[str, Any] | None) -> Iterator[Any]:
+    if geometry is None:
+        return
+    kind = geometry["type"]
+    if kind == "GeometryCollection":
+        for part in geometry["geometries"]:
+            yield from _polygons(part)
+    elif kind in ("Polygon", "MultiPolygon"):
+        polygons = [geometry["coordinates"]] if kind == "Polygon" else geometry["coordinates"]
+        yield from (rings for rings in polygons if rings and len(rings[0]) > 2)
+    elif kind not in ("Point", "MultiPoint", "LineString", "MultiLineString"):
+        raise ValueError(f"{kind!r} is no kind of geometry")

@@ -1,0 +1,180 @@
+"""Annotations that are images: integer labels, one-hot planes, ENVI classifications, a mask for each class."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from ...arrays import Array
+from ...errors import FinegrainError, MissingDetailError
+from ..files import reading, visible_files
+from ..images import IMAGE_SUFFIXES, read_stack
+from ..images.formats import TIFF_SUFFIXES, identify
+from ..limits import MAX_CLASSES, check_count, check_loadable
+from .legend import Classes, class_values, label_dtype, listed, values_for
+from .napari_shapes import class_in_file_name
+from .pictures import from_colours, read_mask, read_picture
+
+PICTURE_SUFFIXES = (".png", ".bmp")
+BLOCK_PIXELS = 2**22
+
+
+def read_raster(path: Path, classes: Classes | None) -> Array:
+    if _is_mask_folder(path):
+        return _from_masks(path, classes)
+    if path.suffix.lower() in PICTURE_SUFFIXES:
+        labels = _whole_numbers(path, read_picture(path, classes))
+    elif path.suffix.lower() in (".jpg", ".jpeg"):
+        raise FinegrainError(
+            f"{path} is a JPEG, which blurs labels into one another. Save the original as PNG."
+        )
+    else:
+        labels = _from_image(path, classes)
+    used = _used_values(labels)
+    check_count(path, len(used), MAX_CLASSES, "classes")
+    if classes is not None and (unknown := sorted(set(used) - set(class_values(classes).values()))):
+        raise FinegrainError(
+            f"{path} has values that are no class: {listed(unknown)}. "
+            "Add them to classes.csv, or set those pixels to 0 (unlabelled)."
+        )
+    return labels
+
+
+def raster_class_names(path: Path) -> list[str]:
+    if _is_mask_folder(path):
+        return sorted(set(_mask_names(path, None).values()), key=str.casefold)
+    if path.suffix.lower() in PICTURE_SUFFIXES or identify(path)[0] != "envi":
+        return []
+    from ..images.envi import class_names
+
+    return class_names(path)[1:]  # the first is "Unclassified"
+
+
+def _from_image(path: Path, classes: Classes | None) -> Array:
+    try:
+        stack = read_stack(path)
+    except MissingDetailError:
+        try:
+            stack = read_stack(path, variable="labels")
+        except MissingDetailError as error:
+            raise FinegrainError(f"{path} holds several images. Name the annotation 'labels'.") from error
+    check_loadable(path, stack.shape, stack.data.dtype.itemsize)
+    planes = np.asarray(stack.data)
+    if len(planes) == 1:
+        labels = _whole_numbers(path, planes[0])
+        names = raster_class_names(path)
+        return _renumbered(path, labels, names, classes) if names and classes is not None else labels
+    is_colour = len(planes) in (3, 4) and planes.dtype == np.uint8 and planes.max() > 1
+    if is_colour and path.suffix.lower() in TIFF_SUFFIXES:
+        return from_colours(path, planes.transpose(1, 2, 0), classes)
+    check_count(path, len(planes), MAX_CLASSES, "classes")
+    values = list(range(1, len(planes) + 1))
+    if stack.bands and classes is not None and all(isinstance(band, str) for band in stack.bands):
+        by_name = values_for(path, map(str, stack.bands), classes)
+        values = [by_name[str(band)] for band in stack.bands]
+    elif classes is not None:
+        values = list(class_values(classes).values())
+        if len(values) != len(planes):
+            raise FinegrainError(
+                f"{path} has {len(planes)} planes for {len(values)} classes. "
+                "Save one plane for each class, in their order, or one image of class values."
+            )
+    return _merged(
+        path, ((path, value, plane) for value, plane in zip(values, planes, strict=True)), max(values)
+    )
+
+
+def _renumbered(path: Path, labels: Array, names: list[str], classes: Classes) -> Array:
+    """A classification file numbers its classes in its own way."""
+    used = _used_values(labels)
+    if used and used[-1] > len(names):
+        raise FinegrainError(
+            f"{path} has the value {used[-1]}, and names {len(names)} classes. Export it again."
+        )
+    values = values_for(path, (names[number - 1] for number in used), classes)
+    lookup = np.zeros(len(names) + 1, label_dtype(path, max(values.values(), default=0)))
+    lookup[used] = [values[names[number - 1]] for number in used]
+    renumbered: Array = lookup[labels]
+    return renumbered
+
+
+def _is_mask_folder(path: Path) -> bool:
+    return path.is_dir() and path.suffix.lower() not in IMAGE_SUFFIXES
+
+
+def _mask_names(folder: Path, classes: Classes | None) -> dict[Path, str]:
+    files = [
+        file for file in visible_files(folder) if file.suffix.lower() in PICTURE_SUFFIXES + TIFF_SUFFIXES
+    ]
+    if not files:
+        raise FinegrainError(
+            f"{folder} holds no masks. Put one PNG for each class in it, named after the class."
+        )
+    # Without known classes, `core1_tumour` and `core1_stroma` are tumour and stroma.
+    prefix = re.sub(r"[^_-]*$", "", os.path.commonprefix([file.stem for file in files])) if files[1:] else ""
+    return {file: class_in_file_name(file, classes) or file.stem.removeprefix(prefix) for file in files}
+
+
+def _from_masks(folder: Path, classes: Classes | None) -> Array:
+    names = _mask_names(folder, classes)
+    values = values_for(folder, names.values(), classes)
+    return _merged(
+        folder, ((file, values[name], _mask(file)) for file, name in names.items()), max(values.values())
+    )
+
+
+def _mask(file: Path) -> Array:
+    with reading(file):
+        if file.suffix.lower() in PICTURE_SUFFIXES:
+            return read_mask(file)
+        stack = read_stack(file)
+        check_loadable(file, stack.shape, stack.data.dtype.itemsize)
+        return np.asarray(np.asarray(stack.data[:3]).max(axis=0))
+
+
+def _merged(path: Path, masks: Iterable[tuple[Path, int, Array]], highest: int) -> Array:
+    """One label map from a binary mask for each class. A pixel in none of them is unlabelled."""
+    labels = None
+    for source, value, mask in masks:
+        if labels is None:
+            labels = np.zeros(mask.shape, label_dtype(path, highest))
+        if mask.shape != labels.shape:
+            raise FinegrainError(
+                f"{source} is {mask.shape} pixels, and other masks {labels.shape}. Use one size."
+            )
+        inside = mask != 0
+        if (mask[inside] != mask.max()).any():
+            raise FinegrainError(
+                f"{source} is neither one image of class values nor a binary mask for each class. "
+                "Check that it is the annotation, and that each mask has only 0 and one other value."
+            )
+        beneath = labels[inside]
+        if shared := np.count_nonzero((beneath != 0) & (beneath != value)):
+            raise FinegrainError(
+                f"{source} puts {shared:,} pixels in a second class. Give each pixel one class."
+            )
+        labels[inside] = value
+    assert labels is not None
+    return labels
+
+
+def _whole_numbers(path: Path, values: Array) -> Array:
+    if values.dtype == np.uint8:
+        return values
+    if values.dtype.kind == "f":
+        values = np.where(np.isnan(values), 0, values)
+    if values.min() < 0 or (values.dtype.kind == "f" and (values != np.floor(values)).any()):
+        raise FinegrainError(
+            f"{path} has negative or fractional values. Use 0 for unlabelled, and whole numbers for classes."
+        )
+    return values.astype(label_dtype(path, values.max()))
+
+
+def _used_values(labels: Array) -> list[int]:
+    present = np.zeros(2**16, bool)
+    step = max(1, BLOCK_PIXELS // labels.shape[1])
+    for top in range(0, len(labels), step):
+        present[labels[top : top + step]] = True
+    return [value for value in np.flatnonzero(present).tolist() if value]

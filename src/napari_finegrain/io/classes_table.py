@@ -1,0 +1,71 @@
+"""`classes.csv`: the value, name and colour of each class."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..tissue_classes import TissueClass, default_colour
+from .files import find_beside
+from .limits import MAX_CLASS_VALUE, MAX_CLASSES, check_count
+from .sheets import read_sheet, report_problems, write_table
+
+COLUMNS = ("value", "name", "colour")
+
+
+def find_classes(beside: Path) -> Path | None:
+    return find_beside(beside, "classes.csv", "classes.xlsx")
+
+
+def read_classes(path: Path) -> tuple[TissueClass, ...]:
+    """The classes in order of value. A row for value 0 may name the unlabelled pixels, and is left out."""
+    sheet = read_sheet(path, ("value", "name"), COLUMNS)
+    check_count(path, len(sheet.rows), MAX_CLASSES, "classes")
+    problems = list(sheet.problems)
+    first_rows: dict[int | str, int] = {}
+    entries = []
+    for row, cells in sheet.rows:
+        name, typed_colour = cells["name"], cells.get("colour", "")
+        whole = re.fullmatch(r"\+?(\d{1,9})(?:[.,]0{1,2})?", cells["value"])
+        value = int(whole[1]) if whole else -1
+        if value == 0 and re.fullmatch(
+            r"|un(labell?|annotat|classifi)ed|background|none|no data|ignored?", name.lower()
+        ):
+            continue
+        if not 1 <= value <= MAX_CLASS_VALUE:
+            remedy = f"use a whole number from 1 to {MAX_CLASS_VALUE} (0 means unlabelled)"
+            problems.append((row, f"{cells['value']!r} cannot be a value; {remedy}"))
+        elif first_rows.setdefault(value, row) != row:
+            problems.append(
+                (row, f"value {value} is also in row {first_rows[value]}; give each class its own")
+            )
+        if not name:
+            problems.append((row, "the name is empty; fill it in"))
+        elif (first := first_rows.setdefault(name.casefold(), row)) != row:
+            problems.append((row, f"the name {name!r} is also in row {first}; give each class its own"))
+        colour = _hex_colour(typed_colour) if typed_colour else None
+        if typed_colour and not colour:
+            problems.append((row, f"{typed_colour!r} is no colour; use a name such as red, or #rrggbb"))
+        entries.append((value, name, colour))
+    if not entries and not problems:
+        problems.append((0, "there are no classes; add a row for each"))
+    report_problems(path, problems)
+    return tuple(
+        TissueClass(value, name, colour or default_colour(position))
+        for position, (value, name, colour) in enumerate(sorted(entries))
+    )
+
+
+def write_classes(path: Path, classes: Sequence[TissueClass]) -> None:
+    write_table(path, COLUMNS, [(item.value, item.name, item.colour) for item in classes])
+
+
+def _hex_colour(text: str) -> str | None:
+    from PIL import ImageColor
+
+    if re.fullmatch(r"#?[0-9a-fA-F]{6}", text):
+        return "#" + text.removeprefix("#")
+    try:
+        red, green, blue = ImageColor.getrgb(text.replace(" ", ""))[:3]
+    except ValueError:
+        return None
+    return f"#{red:02x}{green:02x}{blue:02x}" if max(red, green, blue) < 256 else None

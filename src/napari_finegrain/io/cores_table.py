@@ -1,0 +1,172 @@
+"""The cores table: one row for each core, with its patient, scans and labels."""
+
+import math
+import os
+import re
+import tempfile
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PureWindowsPath
+
+from ..errors import FinegrainError
+from ..tissue_classes import TissueClass
+from .classes_table import find_classes, read_classes, write_classes
+from .files import reading
+from .sheets import read_sheet, report_problems, write_table
+
+__all__ = ["Core", "CoresTable", "read_cores", "write_cores", "write_table"]
+
+FILE_COLUMNS = ("li", "hi", "labels")
+COLUMNS = ("core", "patient", "slide", *FILE_COLUMNS, "labels_scale")
+
+# "scan_5um" holds files. "scanner" and "scan date" are notes.
+_SCAN_COLUMN = re.compile(r"scan(?!ner|ned|ning|_?(date|time|id|operator|notes?|by)$)")
+_SPREADSHEET_ERROR = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)")
+
+
+@dataclass(frozen=True)
+class Core:
+    name: str
+    patient: str = ""
+    slide: str = ""
+    li: Path | None = None
+    hi: Path | None = None
+    labels: Path | None = None
+    labels_scale: float | None = None  # stack pixels per annotation pixel
+    scans: tuple[Path, ...] = ()  # real scans of the modes between LI and HI
+    row: int = 0  # as a spreadsheet numbers it
+
+
+@dataclass(frozen=True)
+class CoresTable:
+    path: Path
+    cores: tuple[Core, ...]
+    classes: tuple[TissueClass, ...] | None  # None if there is no classes.csv beside the table
+
+
+def read_cores(path: str | Path, need: Collection[str] = (), *, check_files: bool = True) -> CoresTable:
+    """Read a .csv or .xlsx table, or raise one error with all its problems and those of `classes.csv`.
+
+    The columns in `need` must be filled in every row and, with `check_files`, their files must exist.
+    """
+    path = Path(path)
+    sheet = read_sheet(path, ("core",), COLUMNS)
+    required = [column for column in COLUMNS if column == "core" or column in need]
+    problems = list(sheet.problems)
+    problems += [(0, f"there is no {name!r} column; add it") for name in required if name not in sheet.header]
+    scan_columns = [column for column in sheet.header if _SCAN_COLUMN.match(column)]
+    problems += [
+        (0, f"there are two {name!r} columns; give each its own header")
+        for name in sorted(set(scan_columns))
+        if scan_columns.count(name) > 1
+    ]
+    if not sheet.rows and not sheet.problems:
+        problems.append((0, "there are no cores; add a row for each"))
+    first_rows: dict[str, int] = {}
+    cores = []
+    with reading(path):
+        for row, cells in sheet.rows:
+            core = _core(path.parent, row, cells, scan_columns)
+            problems += [(row, text) for text in _row_problems(core, cells, required, check_files)]
+            if core.name and (first := first_rows.setdefault(core.name.casefold(), row)) != row:
+                problems.append((row, f"core {core.name!r} is also in row {first}; give each its own name"))
+            cores.append(core)
+        classes_path = find_classes(path)
+    classes, class_problems = None, []
+    try:
+        classes = read_classes(classes_path) if classes_path else None
+    except FinegrainError as error:
+        class_problems.append(str(error))
+    report_problems(path, problems, class_problems)
+    return CoresTable(path, tuple(cores), classes)
+
+
+def write_cores(path: str | Path, cores: Sequence[Core], classes: Sequence[TissueClass] | None) -> None:
+    """Write the table and `classes.csv` beside it. A failure leaves the previous files as they were."""
+    path = Path(path)
+    folder = path.absolute().parent
+    scan_count = max((len(core.scans) for core in cores), default=0)
+    header = [*COLUMNS, *(f"scan{number}" for number in range(1, scan_count + 1))]
+    rows = []
+    for core in cores:
+        files = [_relative(file, folder) for file in (core.li, core.hi, core.labels)]
+        scans = [_relative(file, folder) for file in core.scans] + [""] * (scan_count - len(core.scans))
+        rows.append([core.name, core.patient, core.slide, *files, core.labels_scale or "", *scans])
+    used = [i for i, name in enumerate(header) if name in ("core", "patient") or any(row[i] for row in rows)]
+    if path.suffix.lower() in (".xlsx", ".xlsm") or path.name.lower() == "classes.csv":
+        raise FinegrainError(f"{path} cannot be the name of a cores table. Use a name such as cores.csv.")
+    try:
+        with tempfile.TemporaryDirectory(dir=folder, prefix=".") as staging:
+            write_table(
+                Path(staging, path.name), [header[i] for i in used], ([row[i] for i in used] for row in rows)
+            )
+            if classes:
+                write_classes(Path(staging, "classes.csv"), classes)
+                Path(staging, "classes.csv").replace(folder / "classes.csv")
+            Path(staging, path.name).replace(path)
+    except OSError as error:
+        raise FinegrainError(f"{path} cannot be written ({error.strerror}). Choose another place.") from error
+
+
+def _core(folder: Path, row: int, cells: dict[str, str], scan_columns: Sequence[str]) -> Core:
+    li, hi, labels = (_located(folder, cells[name]) if cells.get(name) else None for name in FILE_COLUMNS)
+    scans = tuple(_located(folder, cells[name]) for name in scan_columns if cells[name])
+    scale = _scale(cells.get("labels_scale", ""))
+    return Core(
+        cells["core"], cells.get("patient", ""), cells.get("slide", ""), li, hi, labels, scale, scans, row
+    )
+
+
+def _row_problems(
+    core: Core, cells: dict[str, str], required: Sequence[str], check_files: bool
+) -> Iterator[str]:
+    for column in required:
+        text = cells.get(column)
+        if text == "":
+            yield f"{column} is empty; fill it in"
+        elif text and _SPREADSHEET_ERROR.fullmatch(text):
+            yield f"{column} is the spreadsheet error {text}; mend its formula"
+        elif text and check_files and column in FILE_COLUMNS and not _exists(getattr(core, column)):
+            yield f"the {column} file {text} does not exist; paths start from the table's folder"
+    if cells.get("labels_scale") and core.labels_scale is None:
+        yield f"labels_scale {cells['labels_scale']!r} is not a plain positive number; write it like 0.25 or 4"
+
+
+def _scale(text: str) -> float | None:
+    # 1,000 is a thousand to some and one to others.
+    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
+        return None
+    try:
+        scale = float(text.replace(",", "."))
+    except ValueError:
+        return None
+    return scale if 0 < scale < math.inf else None
+
+
+def _located(folder: Path, text: str) -> Path:
+    """Tables made on Windows have backslashes, quotes from "Copy as path", and any letter case."""
+    path = folder / text.strip('"').replace("\\", "/")
+    if _exists(path):
+        return path
+    found = Path(path.anchor)
+    for part in path.parts[bool(path.anchor) :]:
+        if not _exists(found / part):
+            listing = found.iterdir() if os.path.isdir(found) else ()  # noqa: PTH112 (see _exists)
+            matches = [entry.name for entry in listing if entry.name.casefold() == part.casefold()]
+            if len(matches) != 1:
+                return Path(text) if PureWindowsPath(text).drive else path
+            part = matches[0]
+        found /= part
+    return found
+
+
+def _exists(path: Path) -> bool:
+    return os.path.exists(path)  # noqa: PTH110 (Path.exists raises on a name that is too long)
+
+
+def _relative(file: Path | None, folder: Path) -> str:
+    if file is None:
+        return ""
+    target = file.parent.resolve() / file.name
+    same_drive = target.anchor == folder.resolve().anchor
+    return (Path(os.path.relpath(target, folder.resolve())) if same_drive else target).as_posix()

@@ -1,0 +1,58 @@
+"""What every reader needs: one kind of error, text, and companion files in any letter case."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ..errors import FinegrainError
+from .limits import MAX_TEXT_BYTES, SAVE_AGAIN, check_count
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turns any failure into a message. Format libraries raise every kind of exception on a damaged file."""
+    try:
+        yield
+    except FinegrainError:
+        raise
+    except FileNotFoundError as error:
+        raise FinegrainError(f"{error.filename or path} does not exist. Check the path.") from error
+    except PermissionError as error:
+        raise FinegrainError(
+            f"{error.filename or path} may not be read. Check its permissions, and close it in other programs."
+        ) from error
+    except Exception as error:
+        cause = " ".join(str(error).split())[:200] or type(error).__name__
+        raise FinegrainError(f"{path} cannot be read ({cause}). {SAVE_AGAIN}") from error
+
+
+def check_present(path: Path) -> None:
+    if not path.exists():
+        raise FinegrainError(f"{path} does not exist. Check the path.")
+    if not path.is_dir() and not (path.is_file() and path.stat().st_size):
+        raise FinegrainError(f"{path} is empty. Copy or export it again.")
+
+
+def read_text(path: Path) -> str:
+    from charset_normalizer import from_bytes
+
+    check_count(path, path.stat().st_size, MAX_TEXT_BYTES, "bytes of text")
+    text = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100).best()
+    if text is None:
+        raise FinegrainError(f"{path} is not text in a known encoding. Save it as UTF-8.")
+    return str(text)
+
+
+def visible_files(folder: Path) -> list[Path]:
+    """A folder's entries in order, without hidden ones such as the `._` files of macOS."""
+    return sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
+
+
+def find_beside(path: Path, *names: str) -> Path | None:
+    """The first of these files in the same folder as `path`, in any letter case."""
+    listing = {entry.name.casefold(): entry for entry in visible_files(path.parent)}
+    for name in names:
+        for found in (path.parent / name, listing.get(name.casefold())):
+            if found is not None and found.is_file():
+                return found
+    return None

@@ -1,0 +1,71 @@
+"""Opening a scan in any supported format. Each format's library is imported only when it is needed."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+
+from ...bands import Band, parse_band
+from ...errors import FinegrainError
+from ...stack import Signal, Stack
+from ..files import check_present, reading
+from .formats import IMAGE_SUFFIXES, find_stacks, identify
+
+__all__ = ["IMAGE_SUFFIXES", "find_stacks", "read_stack"]
+
+
+def read_stack(
+    path: str | Path,
+    *,
+    pixel_um: float | tuple[float, float] | None = None,
+    bands: Sequence[Band] | None = None,
+    signal: Signal | None = None,
+    variable: str | None = None,
+) -> Stack:
+    """Open a scan. Its pixels are read when they are indexed, wherever the format allows.
+
+    `pixel_um` (one size, or y and x), `bands` and `signal` supply or override what the file says.
+    `variable` names the image in a file that holds several.
+    """
+    path = Path(path)
+    with reading(path):
+        check_present(path)
+        reader, source = identify(path)
+        stack: Stack = import_module(f".{reader}", __name__).read(source, variable)
+    stack = replace(stack, path=path, name=path.name or path.resolve().name)
+    if pixel_um is not None:
+        stack = replace(stack, pixel_size_um=_checked_pixel_size(path, pixel_um))
+    if bands is not None:
+        stack = replace(stack, bands=_checked_bands(path, bands, stack.shape[0]))
+    if signal is not None:
+        if signal not in get_args(Signal):
+            kinds = ", ".join(get_args(Signal))
+            raise FinegrainError(f"{path}: {signal!r} is no kind of signal. Choose from {kinds}.")
+        stack = replace(stack, signal=signal)
+    return stack
+
+
+def _checked_pixel_size(path: Path, given: float | tuple[float, float]) -> tuple[float, float]:
+    sizes = np.ravel(given).astype(float).tolist()
+    if len(sizes) not in (1, 2) or not all(0 < size < math.inf for size in sizes):
+        raise FinegrainError(f"{path}: {given} is no pixel size. Give a positive number of µm.")
+    return sizes[0], sizes[-1]
+
+
+def _checked_bands(path: Path, given: Sequence[Band], count: int) -> tuple[Band, ...]:
+    bands = tuple(parse_band(band) if isinstance(band, str) else float(band) for band in given)
+    if len(bands) != count:
+        raise FinegrainError(
+            f"{path} has {count} bands, and {len(bands)} were given. Give one for each, in the file's order."
+        )
+    seen = set()
+    for band in bands:
+        key = band.casefold() if isinstance(band, str) else band
+        if key in seen or not (band if isinstance(band, str) else 0 < band < math.inf):
+            raise FinegrainError(f"{path}: {band!r} cannot be a band. Give each its own name or wavenumber.")
+        seen.add(key)
+    return bands

@@ -1,0 +1,21 @@
+"""Choosing among the images of a file that holds several."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TypeVar
+
+from ...errors import FinegrainError, MissingDetailError
+
+T = TypeVar("T")
+
+
+def choose(path: Path, images: Mapping[str, T], variable: str | None) -> T:
+    if not images:
+        raise FinegrainError(f"{path} holds no image. Choose a file with an image or a cube of spectra.")
+    if variable is None and len(images) == 1:
+        return next(iter(images.values()))
+    if variable is not None and variable.strip("/") in images:
+        return images[variable.strip("/")]
+    cause = "holds several images" if variable is None else f"has no image named {variable!r}"
+    names = ", ".join(map(repr, list(images)[:20]))
+    raise MissingDetailError(f"{path} {cause}. Name one as the variable to read: {names}.", ("variable",))

@@ -1,0 +1,109 @@
+"""A (band, row, col) array that is read from its file only when it is indexed."""
+
+import uuid
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ...arrays import Array
+from ...errors import FinegrainError
+from ..files import reading
+from ..limits import check_shape
+
+STRIDED_READ_BYTES = 64 * 2**20
+
+
+class LazyCube(ABC):
+    """NumPy indexing on top of `read_window`. No file stays open between reads, so threads share nothing."""
+
+    ndim = 3
+
+    def __init__(self, path: Path, shape: tuple[int, ...], dtype: DTypeLike) -> None:
+        self.path = path
+        self.shape = tuple(map(int, shape))
+        self.dtype: np.dtype[Any] = np.dtype(dtype).newbyteorder("=")
+        self.token = uuid.uuid4().hex
+        check_shape(path, *self.shape)
+        if self.dtype.kind not in "biuf":
+            raise FinegrainError(f"{path} holds {self.dtype.name} values. Export it as real numbers.")
+
+    @abstractmethod
+    def read_window(self, bands: list[int], rows: slice, cols: slice) -> Array:
+        """Bands are distinct and ascending. The slices are in range, not empty, and have no step."""
+
+    def empty_window(self, bands: list[int], rows: slice, cols: slice) -> Array:
+        return np.empty((len(bands), rows.stop - rows.start, cols.stop - cols.start), self.dtype)
+
+    @property
+    def size(self) -> int:
+        return self.shape[0] * self.shape[1] * self.shape[2]
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __dask_tokenize__(self) -> str:
+        return self.token
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        return np.asarray(self[:], dtype)
+
+    def __getitem__(self, key: Any) -> Any:
+        keys = _three_keys(key)
+        bands, rows, cols = (_positions(k, size) for k, size in zip(keys, self.shape, strict=True))
+        if isinstance(rows, range) and isinstance(cols, range) and np.ndim(bands) <= 1:
+            return self._read_grid(np.asarray(bands, np.intp), rows, cols)
+        # Read the box around the positions, and leave NumPy's rules for mixed indices to NumPy.
+        distinct, inverse = np.unique(np.asarray(bands, np.intp), return_inverse=True)
+        band_key: Any = inverse.reshape(np.shape(bands))
+        if isinstance(bands, range):
+            band_key = slice(None, None, 1 if bands.step > 0 else -1)
+        (row_span, row_key), (col_span, col_key) = _around(rows), _around(cols)
+        return self._read_grid(distinct, row_span, col_span)[band_key, row_key, col_key]
+
+    def _read_grid(self, bands: Array, rows: range, cols: range) -> Array:
+        if not (bands.size and rows and cols):
+            return np.empty((*bands.shape, len(rows), len(cols)), self.dtype)
+        wanted = bands.ravel().tolist()
+        distinct = sorted(set(wanted))
+        # A thumbnail is read a few rows at a time, so that it never needs the full-size image in memory.
+        line_bytes = len(distinct) * abs(rows.step) * abs(cols.step) * len(cols) * self.dtype.itemsize
+        dense = rows.step == cols.step == 1
+        step = len(rows) if dense else max(1, STRIDED_READ_BYTES // line_bytes)
+        parts = []
+        for start in range(0, len(rows), step):
+            with reading(self.path):
+                part = self.read_window(distinct, _bounds(rows[start : start + step]), _bounds(cols))
+            parts.append(np.ascontiguousarray(part[:, :: rows.step, :: cols.step], self.dtype))
+        window = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+        if wanted != distinct:
+            window = window[np.searchsorted(distinct, wanted)]
+        return window if bands.ndim else window[0]
+
+
+def _three_keys(key: Any) -> list[Any]:
+    keys = list(key) if isinstance(key, tuple) else [key]
+    gap = next((i for i, item in enumerate(keys) if item is Ellipsis), len(keys))
+    keys = keys[:gap] + keys[gap + 1 :]
+    if len(keys) > 3:
+        raise IndexError("a stack has three axes")
+    return keys[:gap] + [slice(None)] * (3 - len(keys)) + keys[gap:]
+
+
+def _positions(key: Any, size: int) -> range | Array:
+    return range(size)[key] if isinstance(key, slice) else np.asarray(np.arange(size)[key])
+
+
+def _bounds(positions: range) -> slice:
+    return slice(min(positions[0], positions[-1]), max(positions[0], positions[-1]) + 1)
+
+
+def _around(positions: range | Array) -> tuple[range, Any]:
+    """What to read along an axis, and how to index the result."""
+    if isinstance(positions, range):
+        return positions, slice(None)
+    if not positions.size:
+        return range(0), positions
+    return range(positions.min(), positions.max() + 1), positions - positions.min()

@@ -1,0 +1,59 @@
+"""Uncompressed numbers in a file, in any axis order."""
+
+import math
+import mmap
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ...arrays import Array
+from ..limits import check_holds
+from .lazy import LazyCube
+
+MAPPED_BYTES = 64 * 2**20
+
+
+class RawCube(LazyCube):
+    """`axes` names the stored axes, slowest first: "byx" is band-sequential and "yxb" is by pixel."""
+
+    def __init__(
+        self,
+        path: Path,
+        offset: int,
+        dtype: DTypeLike,
+        stored_shape: Sequence[int],
+        axes: str,
+        *,
+        bottom_up: bool = False,
+    ) -> None:
+        order = [axes.index(axis) for axis in "byx"]
+        super().__init__(path, tuple(stored_shape[i] for i in order), dtype)
+        self._file = path.absolute()
+        self._stored_dtype = np.dtype(dtype)
+        self._strides = [math.prod(map(int, stored_shape[i + 1 :])) * self.dtype.itemsize for i in order]
+        self._offset = offset
+        self._end = offset + self.size * self.dtype.itemsize
+        self._bottom_up = bottom_up
+        check_holds(path, self._end)
+
+    def read_window(self, bands: list[int], rows: slice, cols: slice) -> Array:
+        check_holds(self._file, self._end)
+        window = self.empty_window(bands, rows, cols)
+        band_stride, row_stride, col_stride = self._strides
+        line_bytes = max(row_stride, col_stride)
+        if band_stride > line_bytes:
+            line_bytes *= len(bands)
+        step = max(1, MAPPED_BYTES // line_bytes)
+        by_row = row_stride >= col_stride
+        # Mapped pages count as resident until they are unmapped, so each few lines get a map of their own.
+        with self._file.open("rb") as file:
+            for start in range(0, window.shape[1 if by_row else 2], step):
+                lines = slice(start, start + step)
+                part = (lines, slice(None)) if by_row else (slice(None), lines)
+                mapped = mmap.mmap(file.fileno(), self._end, access=mmap.ACCESS_READ)
+                cube: Array = np.ndarray(self.shape, self._stored_dtype, mapped, self._offset, self._strides)
+                upright = cube[:, ::-1] if self._bottom_up else cube
+                window[:, *part] = upright[:, rows, cols][bands, *part]
+        return window

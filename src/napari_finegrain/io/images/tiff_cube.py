@@ -1,0 +1,121 @@
+"""Windows of a TIFF, read straight from its tiles or strips."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ...arrays import Array
+from ...errors import FinegrainError
+from ..limits import SAVE_AGAIN, check_holds, check_loadable
+from .lazy import LazyCube
+from .raw import RawCube
+from .segment_cache import SEGMENTS
+
+# Zstandard shrinks a constant image about 30,000 times.
+MAX_COMPRESSION_RATIO = 100_000
+
+
+class TiffPageCube(LazyCube):
+    """One page. Its samples are the bands."""
+
+    def __init__(self, path: Path, page: Any) -> None:
+        layout = page.keyframe
+        planes, depth, rows, cols, samples = layout.shaped
+        super().__init__(path, (planes * samples, rows, cols), layout.dtype)
+        self._file = path.absolute()
+        self._samples = samples
+        tiled = layout.is_tiled
+        self._segment = (layout.tilelength, layout.tilewidth) if tiled else (layout.rowsperstrip, cols)
+        self._grid = (planes, math.ceil(rows / self._segment[0]), math.ceil(cols / self._segment[1]))
+        self._offsets, self._counts = page.dataoffsets, page.databytecounts
+        self._decode = partial(layout.decode, jpegtables=page.jpegtables, jpegheader=layout.jpegheader)
+        self._blank = layout.nodata
+        check_loadable(path, (*self._segment, samples), self.dtype.itemsize)
+        if depth != 1 or not len(self._offsets) == len(self._counts) == math.prod(self._grid):
+            raise FinegrainError(f"{path} does not hold the tiles or strips that it claims. {SAVE_AGAIN}")
+        check_holds(path, max(map(sum, zip(self._offsets, self._counts, strict=True))))
+        if not tiled:
+            ratio = 1 if layout.compression == 1 else MAX_COMPRESSION_RATIO
+            check_holds(path, self.size * int(np.min(layout.bitspersample)) // 8 // ratio)
+
+    def read_window(self, bands: list[int], rows: slice, cols: slice) -> Array:
+        window = self.empty_window(bands, rows, cols)
+        # Interleaved samples share a segment; separate ones have a plane of segments each.
+        planes: list[tuple[int, Any, Any]] = [(band, i, 0) for i, band in enumerate(bands)]
+        if self._samples > 1:
+            planes = [(0, slice(None), bands)]
+        with self._file.open("rb", buffering=0) as file:
+            for plane, target, samples in planes:
+                for down, rows_in, rows_out, all_rows in _overlaps(rows, self._segment[0], self.shape[1]):
+                    for across, cols_in, cols_out, all_cols in _overlaps(
+                        cols, self._segment[1], self.shape[2]
+                    ):
+                        index = (plane * self._grid[1] + down) * self._grid[2] + across
+                        used_up = all_rows and all_cols and len(bands) >= self._samples
+                        decode = partial(self._read_segment, file, index)
+                        segment = SEGMENTS.get((self.token, index), decode, keep=not used_up)
+                        window[target, rows_out, cols_out] = segment[rows_in, cols_in].transpose(2, 0, 1)[
+                            samples
+                        ]
+        return window
+
+    def _read_segment(self, file: Any, index: int) -> Array:
+        if not self._counts[index]:  # a sparse TIFF leaves blank tiles out
+            return np.full((*self._segment, self._samples), self._blank, self.dtype)
+        file.seek(self._offsets[index])
+        encoded = file.read(self._counts[index])
+        if len(encoded) < self._counts[index]:
+            raise EOFError("it ends in the middle of its pixels")
+        segment: Array = self._decode(encoded, index)[0][0]
+        return segment
+
+
+class JoinedBands(LazyCube):
+    """Cubes of one size, each with the same number of bands, one after another."""
+
+    def __init__(self, path: Path, parts: Sequence[Any]) -> None:
+        self._parts = parts
+        self._each, rows, cols = parts[0].shape
+        dtype = np.result_type(*{part.dtype for part in parts})
+        super().__init__(path, (self._each * len(parts), rows, cols), dtype)
+
+    def read_window(self, bands: list[int], rows: slice, cols: slice) -> Array:
+        window = self.empty_window(bands, rows, cols)
+        for plane, band in zip(window, bands, strict=True):
+            plane[:] = self._parts[band // self._each].read_window([band % self._each], rows, cols)[0]
+        return window
+
+
+def pages_cube(path: Path, pages: Sequence[Any]) -> LazyCube:
+    parts = [_page_cube(path, page) for page in pages]
+    if len({part.shape for part in parts}) > 1:
+        raise FinegrainError(f"{path} has bands of different sizes. Export them on one grid.")
+    return parts[0] if len(parts) == 1 else JoinedBands(path, parts)
+
+
+def _page_cube(path: Path, page: Any) -> LazyCube:
+    # The planes of an OME-TIFF may lie in other files.
+    source = path.with_name(page.parent.filehandle.name) if page.parent.is_ome else path
+    source = source if source.exists() else path
+    layout = page.keyframe
+    planes, depth, rows, cols, samples = layout.shaped
+    offsets, counts = page.dataoffsets, page.databytecounts
+    if layout.is_final and offsets[-1] + counts[-1] - offsets[0] == sum(counts) == layout.nbytes:
+        dtype = layout.dtype.newbyteorder(page.parent.byteorder)
+        if samples > 1:
+            return RawCube(source, offsets[0], dtype, (rows, cols, samples), "yxb")
+        return RawCube(source, offsets[0], dtype, (planes * depth, rows, cols), "byx")
+    return TiffPageCube(source, page)
+
+
+def _overlaps(span: slice, step: int, size: int) -> Iterator[tuple[int, slice, slice, bool]]:
+    """For each segment along an axis: its number, the part wanted, where that goes, and if that is all."""
+    for number in range(span.start // step, (span.stop - 1) // step + 1):
+        first = number * step
+        start, stop = max(first, span.start), min(first + step, span.stop)
+        whole = start == first and stop == min(first + step, size)
+        yield number, slice(start - first, stop - first), slice(start - span.start, stop - span.start), whole

@@ -1,0 +1,63 @@
+"""What files call their lengths, bands and signals."""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+
+from ...bands import Band, parse_band
+from ...stack import Signal
+
+_MICROMETRES = {
+    "pm": 1e-6, "picometer": 1e-6, "å": 1e-4, "angstrom": 1e-4, "nm": 1e-3, "nanometer": 1e-3,
+    "um": 1.0, "μm": 1.0, "\\u00b5m": 1.0, "micron": 1.0, "micrometer": 1.0,
+    "mm": 1e3, "millimeter": 1e3, "cm": 1e4, "centimeter": 1e4, "m": 1e6, "meter": 1e6,
+    "in": 25_400.0, "inch": 25_400.0,
+}  # fmt: skip
+_NUMBERED = re.compile(r"(?:channel|band|ch)?[\s_#:-]*(?:\d+:)?(\d+)", re.IGNORECASE)
+_SIGNALS: tuple[tuple[str, Signal], ...] = (
+    (r"single[\s_-]*beam|^response$|^egy$", "single beam"),
+    (r"%\s*t(?:\b|rans)|percent[\s_]trans|transmi\w+\W*%", "percent transmittance"),
+    (r"absorbance|^abs$|^a$", "absorbance"),
+    (r"transmittance|^t$", "transmittance"),
+)
+
+
+def to_um(length: float | str | None, unit: str | None) -> float | None:
+    """None for a unit that is no length, such as "pixel"."""
+    factor = _MICROMETRES.get((unit or "").strip().casefold().replace("metre", "meter").removesuffix("s"))
+    if length is None or factor is None or not math.isfinite(float(length) * factor):
+        return None
+    return float(length) if factor == 1 else float(f"{float(length) * factor:.12g}")
+
+
+def pair(y: float | None, x: float | None) -> tuple[float, float] | None:
+    return None if y is None or x is None or not math.isfinite(y + x) else (float(y), float(x))
+
+
+def pixel_size(y: float | None, x: float | None) -> tuple[float, float] | None:
+    size = pair(y, x)
+    return size if size and min(size) > 0 else None
+
+
+def named_bands(names: Sequence[str | None], count: int) -> tuple[Band, ...] | None:
+    """Bands from channel names. Names that only count the channels identify nothing."""
+    given = [name.strip() for name in names if name and name.strip()]
+    if len(given) != count or len(names) != count:
+        return None
+    numbers = [int(match[1]) for name in given if (match := _NUMBERED.fullmatch(name))]
+    if len(numbers) == count and max(numbers) <= max(count, 99):
+        return None
+    return tuple(map(parse_band, given))
+
+
+def wavenumbers(values: Iterable[float]) -> tuple[Band, ...] | None:
+    bands = tuple(map(float, values))
+    return bands if all(math.isfinite(band) and band >= 0 for band in bands) else None
+
+
+def signal_named(text: str) -> Signal:
+    found = {kind for pattern, kind in _SIGNALS if re.search(pattern, text.strip(), re.IGNORECASE)}
+    if "percent transmittance" in found:
+        found.discard("transmittance")
+    # "Absorbance, from transmittance" names two kinds, and so settles nothing.
+    return found.pop() if len(found) == 1 else "other"

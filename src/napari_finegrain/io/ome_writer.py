@@ -1,0 +1,96 @@
+"""Stacks and maps as OME-TIFF."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tifffile
+
+from ..arrays import Array, Sliceable
+from ..errors import FinegrainError
+from ..stack import Stack
+from .images import ome_xml, read_stack
+from .limits import check_loadable
+
+TILE = 256
+MAP_TILE = 512
+PYRAMID_ABOVE = 4096  # pixels on the longer side
+PYRAMID_STEP = 4
+BIGTIFF_ABOVE_BYTES = 3 * 2**30
+BATCH_BYTES = 32 * 2**20
+
+
+def write_stack(path: str | Path, stack: Stack) -> None:
+    """Write a stack so that `read_stack` gives it back, with its bands, signal and place on the stage."""
+    _write(Path(path), stack, "stack", TILE, [])
+
+
+def write_map(path: str | Path, array: Sliceable, pixel_um: tuple[float, float], *, name: str) -> None:
+    """Write a 2-D map a row of tiles at a time, with a pyramid if it is large."""
+    steps = [1]
+    while max(array.shape) > PYRAMID_ABOVE and max(array.shape) / steps[-1] > 1024:
+        steps.append(steps[-1] * PYRAMID_STEP)
+    _write(Path(path), Stack(_OneBand(array), (name,), pixel_um), name, MAP_TILE, steps[1:])
+
+
+def read_map(path: str | Path) -> Array:
+    stack = read_stack(path)
+    if stack.shape[0] != 1:
+        raise FinegrainError(f"{path} has {stack.shape[0]} bands, and a map has one. Restore the original.")
+    check_loadable(Path(path), stack.shape, stack.data.dtype.itemsize)
+    return np.asarray(stack.data[0])
+
+
+class _OneBand:
+    def __init__(self, plane: Sliceable) -> None:
+        self._plane = plane
+        self.shape = (1, *plane.shape)
+        self.dtype = plane.dtype
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._plane[key[1:]]
+
+
+def _write(path: Path, stack: Stack, name: str, tile: int, pyramid_steps: list[int]) -> None:
+    bands, rows, cols = stack.shape
+    dtype = _storable(stack.data)
+    big = math.prod(stack.shape) * dtype.itemsize > BIGTIFF_ABOVE_BYTES
+    # Tiles are multiples of 16 pixels. A small image gets a small one, not padding.
+    height, width = (min(tile, 16 * math.ceil(side / 16)) for side in (rows, cols))
+    with tifffile.TiffWriter(path, bigtiff=big, ome=False, shaped=False) as writer:
+        for step in (1, *pyramid_steps):
+            writer.write(
+                _tiles(stack, dtype, height, width, step),
+                shape=(bands, math.ceil(rows / step), math.ceil(cols / step)),
+                dtype=dtype,
+                tile=(height, width),
+                photometric="minisblack",
+                compression="zlib",
+                compressionargs={"level": 1},
+                description=ome_xml.description(stack, dtype.name, name) if step == 1 else None,
+                subifds=len(pyramid_steps) if step == 1 else None,
+                subfiletype=0 if step == 1 else 1,
+                software="napari-finegrain",
+                metadata=None,
+                buffersize=BATCH_BYTES,
+            )
+
+
+def _tiles(stack: Stack, dtype: np.dtype[Any], height: int, width: int, step: int) -> Iterator[Array]:
+    bands, rows, _ = stack.shape
+    for band in range(bands):
+        for top in range(0, rows, height * step):
+            strip = np.asarray(stack.data[band, top : top + height * step : step, ::step], dtype)
+            for left in range(0, strip.shape[1], width):
+                yield strip[:, left : left + width]
+
+
+def _storable(data: Sliceable) -> np.dtype[Any]:
+    """OME has no half floats and no 64-bit integers, and viewers no booleans."""
+    if data.dtype.kind in "iu" and data.dtype.itemsize == 8:
+        planes = (np.asarray(data[band, :, :]) for band in range(data.shape[0]))
+        fits = all(plane.min() >= -(2**31) and plane.max() < 2**31 for plane in planes)
+        return np.dtype("int32" if fits else "float64")
+    return np.dtype({"bool": "uint8", "float16": "float32"}.get(data.dtype.name, data.dtype.name))

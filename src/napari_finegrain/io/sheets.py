@@ -1,0 +1,147 @@
+"""Tables as spreadsheets save them, and the one way that we write them."""
+
+import csv
+import io
+import re
+import unicodedata
+import zipfile
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from ..errors import FinegrainError
+from .files import check_present, read_text, reading
+from .limits import MAX_TEXT_BYTES, check_count
+
+MAX_COLUMNS = 1_000
+MAX_PROBLEMS_SHOWN = 200
+
+_FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
+_NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")
+_TEXT_FORMULA = re.compile(r'="([^"]*)"')  # how exports keep a spreadsheet from turning 007 into 7
+_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\x1a"))
+
+Grid = list[list[str]]
+
+
+@dataclass(frozen=True)
+class Sheet:
+    header: list[str]  # in lower case, with underscores for spaces
+    rows: list[tuple[int, dict[str, str]]]  # each with the number that a spreadsheet shows beside it
+    problems: list[tuple[int, str]]
+
+
+def read_sheet(path: Path, key_columns: Collection[str], known: Collection[str]) -> Sheet:
+    """The rows under the header, which is the row that has the key columns and most of the known ones."""
+    with reading(path):
+        check_present(path)
+        if path.is_dir() or path.suffix.lower() in (".xls", ".ods", ".numbers"):
+            raise FinegrainError(f"{path} is not a table that can be read. Save the table as .csv or .xlsx.")
+        is_workbook = path.suffix.lower() in (".xlsx", ".xlsm")
+        grids = list(_worksheets(path) if is_workbook else _splittings(path))
+    found = [
+        (len(set(known) & set(header)), -number, -order)
+        for order, grid in enumerate(grids)
+        for number, row in enumerate(grid[:100])
+        if set(key_columns) <= set(header := [column_name(cell) for cell in row])
+    ]
+    if not found:
+        wanted = " and ".join(map(repr, key_columns))
+        raise FinegrainError(f"{path} has no header row with {wanted}. Add one above the rows.")
+    score, number, order = max(found)
+    if is_workbook and len({sheet for points, _, sheet in found if points == score}) > 1:
+        raise FinegrainError(f"{path} has this table on several sheets. Keep one, or save one as .csv.")
+    return _under_header(grids[-order], -number, known)
+
+
+def column_name(text: str) -> str:
+    name = re.sub(r"[\s_-]+", "_", text.casefold().strip("#* :"))
+    return "colour" if name == "color" else name
+
+
+def report_problems(path: Path, problems: Collection[tuple[int, str]], others: Sequence[str] = ()) -> None:
+    """Raise one error with all of a table's problems, by row. Row 0 is the table as a whole."""
+    lines = [
+        f"  row {row}: {text}" if row else f"  {text}" for row, text in sorted(problems, key=lambda p: p[0])
+    ]
+    if len(lines) > MAX_PROBLEMS_SHOWN:
+        lines[MAX_PROBLEMS_SHOWN:] = [f"  and {len(lines) - MAX_PROBLEMS_SHOWN} more"]
+    if lines:
+        lines.insert(0, f"{path} has {len(problems)} problem{'s' * (len(problems) > 1)} to mend:")
+    if lines or others:
+        raise FinegrainError("\n".join([*lines, *others]))
+
+
+def write_table(path: str | Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+    """Write UTF-8 CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    with Path(path).open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(map(_neutralised, header))
+        writer.writerows(
+            [_neutralised(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
+        )
+
+
+@lru_cache(maxsize=4096)
+def _neutralised(text: str) -> str:
+    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+
+
+def _cleaned(text: str) -> str:
+    text = unicodedata.normalize("NFC", text).translate(_INVISIBLE).strip()
+    if quoted := _TEXT_FORMULA.fullmatch(text):
+        return quoted[1]
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+
+
+def _under_header(grid: Grid, header_index: int, known: Collection[str]) -> Sheet:
+    header = [column_name(cell) for cell in grid[header_index]]
+    repeated = [name for name in known if header.count(name) > 1]
+    problems = [(header_index + 1, f"there are two {name!r} columns; keep one") for name in repeated]
+    rows = []
+    for number, cells in enumerate(grid[header_index + 1 :], header_index + 2):
+        filled = [cell for cell in cells if cell]
+        is_comment = len(filled) == 1 and cells[0].startswith("# ")
+        if not filled or is_comment or [column_name(cell) for cell in cells] == header:
+            continue
+        if any(cells[len(header) :]):
+            problems.append(
+                (number, "it has more cells than the header; quote any text with a separator in it")
+            )
+        elif any("\n" in cell for name, cell in zip(header, cells, strict=False) if name in known):
+            problems.append((number, "a cell runs over several lines; close its quotes, or join the lines"))
+        else:
+            rows.append((number, dict(zip(header, cells + [""] * len(header), strict=False))))
+    return Sheet(header, rows, problems)
+
+
+def _splittings(path: Path) -> Iterator[Grid]:
+    """The text split at each separator that spreadsheets use. The header shows which one is right."""
+    text = read_text(path)
+    for separator in ",;\t|":
+        if separator == "," or separator in text:
+            rows = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+            yield [[_cleaned(cell) for cell in row] for row in rows]
+
+
+def _worksheets(path: Path) -> Iterator[Grid]:
+    import openpyxl
+
+    with zipfile.ZipFile(path) as archive:
+        unpacked = sum(part.file_size for part in archive.infolist() if part.filename.endswith(".xml"))
+    check_count(path, unpacked, MAX_TEXT_BYTES, "bytes of cells")
+    with path.open("rb") as file:
+        for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
+            if sheet.sheet_state == "visible":
+                sheet.reset_dimensions()  # some programs state a wrong size
+                yield [[_cleaned(_shown(cell)) for cell in row[:MAX_COLUMNS]] for row in sheet.iter_rows()]
+
+
+def _shown(cell: Any) -> str:
+    """A cell as the spreadsheet shows it: 7 in the format 000 is patient 007."""
+    value = cell.value
+    if isinstance(value, int | float) and not isinstance(value, bool) and value == int(value):
+        return str(int(value)).zfill(len(cell.number_format) if set(cell.number_format) == {"0"} else 0)
+    return "" if value is None else str(value)
