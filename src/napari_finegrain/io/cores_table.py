@@ -129,7 +129,7 @@ def _row_problems(
         elif text and check_files and column in FILE_COLUMNS and not _exists(getattr(core, column)):
             yield f"the {column} file {text} does not exist; paths start from the table's folder"
     if cells.get("labels_scale") and core.labels_scale is None:
-        yield f"labels_scale {cells['labels_scale']!r} is not a plain positive number; write it like 0.25 or 4"
+        yield f"labels_scale {cells['labels_scale']!r} is no plain positive number; write it like 0.25 or 4"
 
 
 def _scale(text: str) -> float | None:

@@ -19,7 +19,7 @@ def reading(path: Path) -> Iterator[None]:
         raise FinegrainError(f"{error.filename or path} does not exist. Check the path.") from error
     except PermissionError as error:
         raise FinegrainError(
-            f"{error.filename or path} may not be read. Check its permissions, and close it in other programs."
+            f"{error.filename or path} may not be read. Check its permissions, or close it elsewhere."
         ) from error
     except Exception as error:
         cause = " ".join(str(error).split())[:200] or type(error).__name__

@@ -12,6 +12,7 @@ MAX_BANDS = 20_000
 MAX_CLASSES = 1_000
 MAX_CLASS_VALUE = 65_535
 MAX_VERTICES = 20_000_000  # in one annotation file
+MAX_OUTLINE_PIXELS = 200_000_000  # the total height of the sides of its polygons
 MAX_LOADED_BYTES = 8 * 2**30  # of anything that can only be decoded whole
 MAX_DRAWING_BYTES = 2**30
 MAX_TEXT_BYTES = 64 * 2**20  # tables and headers

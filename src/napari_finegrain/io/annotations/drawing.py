@@ -8,11 +8,10 @@ import numpy as np
 
 from ...arrays import Array
 from ...errors import FinegrainError
-from ..limits import MAX_VERTICES, check_count, check_loadable, check_shape
+from ..limits import MAX_OUTLINE_PIXELS, MAX_VERTICES, check_count, check_loadable, check_shape
 from .legend import Classes, label_dtype, values_for
 
 MAX_COORDINATE = 1e9
-BLOCK_PIXELS = 2**24
 BLOCK_CROSSINGS = 2**22
 
 
@@ -31,6 +30,8 @@ class _Edges:
     y0: Array
     x1: Array
     y1: Array
+    outline_areas: Array  # one for each region
+    areas: Array  # the same, less the holes
 
 
 def draw(
@@ -44,19 +45,17 @@ def draw(
     labels = np.zeros(shape, dtype)
     if not regions:
         return labels
-    edges, outlines = _edges(source, regions, scale)
-    areas = _check_overlap(source, edges, outlines, shape)
+    edges = _edges(source, regions, scale)
     # Equal areas keep the file's order, the later one on top.
-    order = np.argsort(-areas, kind="stable")
-    rank = np.empty(len(regions), np.int64)
-    rank[order] = np.arange(len(regions))
+    order = np.argsort(-edges.outline_areas, kind="stable")
     ranked_values = np.array([values[regions[i].name] for i in order], dtype)
-    _fill(labels, edges, rank, ranked_values)
+    rank = np.argsort(order)
+    painted = _fill(source, labels, edges, rank, ranked_values)[rank]
+    _check_overlap(source, edges, painted, shape)
     return labels
 
 
-def _edges(source: Path, regions: Sequence[Region], scale: float) -> tuple[_Edges, Array]:
-    """Every side, and a mask of those that belong to an outline and not to a hole."""
+def _edges(source: Path, regions: Sequence[Region], scale: float) -> _Edges:
     rings = [ring for region in regions for ring in region.rings]
     lengths = np.array([len(ring) for ring in rings])
     check_count(source, int(lengths.sum()), MAX_VERTICES, "vertices")
@@ -65,46 +64,38 @@ def _edges(source: Path, regions: Sequence[Region], scale: float) -> tuple[_Edge
         raise FinegrainError(f"{source} has coordinates that are not pixel positions. Export it again.")
     following = np.arange(1, len(points) + 1)
     following[lengths.cumsum() - 1] -= lengths
+    (x0, y0), (x1, y1) = points.T, points[following].T
     ring_counts = np.array([len(region.rings) for region in regions])
-    is_outline = np.zeros(len(rings), bool)
-    is_outline[ring_counts.cumsum() - ring_counts] = True
+    outlines = ring_counts.cumsum() - ring_counts
+    ring_areas = np.abs(np.add.reduceat(x0 * y1 - x1 * y0, lengths.cumsum() - lengths)) / 2
+    areas = 2 * ring_areas[outlines] - np.add.reduceat(ring_areas, outlines)
     region = np.arange(len(regions)).repeat(ring_counts).repeat(lengths)
-    x, y = points.T
-    return _Edges(region, x, y, x[following], y[following]), is_outline.repeat(lengths)
+    return _Edges(region, x0, y0, x1, y1, ring_areas[outlines], areas)
 
 
-def _check_overlap(source: Path, edges: _Edges, outlines: Array, shape: tuple[int, int]) -> Array:
-    """Refuse a drawing that lies mostly outside the image. Returns the area within each outline."""
-    import shapely
-
-    region = edges.region[outlines]
-    x0, y0, x1, y1 = (values[outlines] for values in (edges.x0, edges.y0, edges.x1, edges.y1))
-    areas: Array = np.abs(np.bincount(region, x0 * y1 - x1 * y0)) / 2
-    rows, cols = shape
-    outside = 0.0
-    for index in np.unique(region[(x0 < 0) | (y0 < 0) | (x0 > cols) | (y0 > rows)]):
-        span = slice(*np.searchsorted(region, [index, index + 1]))
-        outline = shapely.make_valid(shapely.Polygon(np.column_stack([x0[span], y0[span]])))
-        areas[index] = outline.area
-        outside += outline.area - outline.intersection(shapely.box(0, 0, cols, rows)).area
-    if outside > areas.sum() / 2:
+def _check_overlap(source: Path, edges: _Edges, painted: Array, shape: tuple[int, int]) -> None:
+    (rows, cols), x, y = shape, edges.x0, edges.y0
+    sticking_out = np.unique(edges.region[(x < 0) | (y < 0) | (x > cols) | (y > rows)])
+    if (edges.areas - painted)[sticking_out].clip(0).sum() > edges.areas.clip(0).sum() / 2:
         raise FinegrainError(
-            f"{source} lies mostly outside the image: it spans x {x0.min():.0f} to {x0.max():.0f} and "
-            f"y {y0.min():.0f} to {y0.max():.0f}, and the image is {cols} wide and {rows} high. "
+            f"{source} lies mostly outside the image: it spans x {x.min():.0f} to {x.max():.0f} and "
+            f"y {y.min():.0f} to {y.max():.0f}, and the image is {cols} wide and {rows} high. "
             "If it was drawn on the same field at another size, give its scale (labels_scale)."
         )
-    return areas
 
 
-def _fill(labels: Array, edges: _Edges, rank: Array, ranked_values: Array) -> None:
-    """An even-odd scanline fill of all regions at once: time goes with perimeters, not with vertices × area."""
+def _fill(source: Path, labels: Array, edges: _Edges, rank: Array, ranked_values: Array) -> Array:
+    """An even-odd scanline fill of all regions at once. Returns the pixels that each covers, by rank."""
     rows, cols = labels.shape
     first, stop = (
         np.ceil(y - 0.5).clip(0, rows).astype(np.int64)
         for y in (np.minimum(edges.y0, edges.y1), np.maximum(edges.y0, edges.y1))
     )
     per_row = (np.bincount(first, minlength=rows + 1) - np.bincount(stop, minlength=rows + 1)).cumsum()
-    height = max(1, min(BLOCK_PIXELS // cols, BLOCK_CROSSINGS // max(1, int(per_row.max()))))
+    check_count(source, int(per_row.sum()), MAX_OUTLINE_PIXELS, "pixels of outline")
+    height = max(1, BLOCK_CROSSINGS // max(1, int(per_row.max())))
+    flat = labels.reshape(-1)
+    painted = np.zeros(len(rank))
     for top in range(0, rows, height):
         counts = (np.minimum(stop, top + height) - np.maximum(first, top)).clip(0)
         edge = np.arange(len(counts)).repeat(counts)
@@ -115,11 +106,13 @@ def _fill(labels: Array, edges: _Edges, rank: Array, ranked_values: Array) -> No
         # In this order the crossings of each region pair up as the two ends of its runs.
         layer = rank[edges.region[edge]]
         order = np.lexsort((position, layer))
-        position, layer = position[order], layer[order]
-        flat = labels.reshape(-1)
-        runs = (position[::2].tolist(), position[1::2].tolist(), ranked_values[layer[::2]].tolist())
-        for start, end, value in zip(*runs, strict=True):
+        starts, ends, layer = position[order[::2]], position[order[1::2]], layer[order[::2]]
+        painted += np.bincount(layer, ends - starts, len(rank))
+        for start, end, value in zip(
+            starts.tolist(), ends.tolist(), ranked_values[layer].tolist(), strict=True
+        ):
             flat[start:end] = value
+    return painted
 
 
 def _count_up(counts: Array) -> Array:

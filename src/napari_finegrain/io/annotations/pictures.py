@@ -40,7 +40,7 @@ def read_mask(path: Path) -> Array:
 
 
 def from_colours(path: Path, pixels: Array, classes: Classes | None) -> Array:
-    """Labels from (row, col, RGB or RGBA). Black, white and transparent are unlabelled unless in the legend."""
+    """From (row, col, RGB or RGBA). Black, white and transparent are unlabelled unless in the legend."""
     blocks = [slice(top, top + BLOCK_ROWS) for top in range(0, len(pixels), BLOCK_ROWS)]
     present = np.zeros(TRANSPARENT + 1, bool)
     for block in blocks:

@@ -1,7 +1,5 @@
-"""Annotations that are images: integer labels, one-hot planes, ENVI classifications, a mask for each class."""
+"""Annotations that are images: integer labels, one-hot planes, ENVI classes, a mask for each class."""
 
-import os
-import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -11,6 +9,7 @@ from ...arrays import Array
 from ...errors import FinegrainError, MissingDetailError
 from ..files import reading, visible_files
 from ..images import IMAGE_SUFFIXES, read_stack
+from ..images.band_names import distinct_parts
 from ..images.formats import TIFF_SUFFIXES, identify
 from ..limits import MAX_CLASSES, check_count, check_loadable
 from .legend import Classes, class_values, label_dtype, listed, values_for
@@ -113,8 +112,10 @@ def _mask_names(folder: Path, classes: Classes | None) -> dict[Path, str]:
             f"{folder} holds no masks. Put one PNG for each class in it, named after the class."
         )
     # Without known classes, `core1_tumour` and `core1_stroma` are tumour and stroma.
-    prefix = re.sub(r"[^_-]*$", "", os.path.commonprefix([file.stem for file in files])) if files[1:] else ""
-    return {file: class_in_file_name(file, classes) or file.stem.removeprefix(prefix) for file in files}
+    own_names = distinct_parts([file.stem for file in files])
+    return {
+        file: class_in_file_name(file, classes) or name for file, name in zip(files, own_names, strict=True)
+    }
 
 
 def _from_masks(folder: Path, classes: Classes | None) -> Array:

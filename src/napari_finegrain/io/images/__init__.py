@@ -13,6 +13,7 @@ from ...bands import Band, parse_band
 from ...errors import FinegrainError
 from ...stack import Signal, Stack
 from ..files import check_present, reading
+from .choice import Hints
 from .formats import IMAGE_SUFFIXES, find_stacks, identify
 
 __all__ = ["IMAGE_SUFFIXES", "find_stacks", "read_stack"]
@@ -35,7 +36,8 @@ def read_stack(
     with reading(path):
         check_present(path)
         reader, source = identify(path)
-        stack: Stack = import_module(f".{reader}", __name__).read(source, variable)
+        hints = Hints(variable, None if bands is None else len(bands))
+        stack: Stack = import_module(f".{reader}", __name__).read(source, hints)
     stack = replace(stack, path=path, name=path.name or path.resolve().name)
     if pixel_um is not None:
         stack = replace(stack, pixel_size_um=_checked_pixel_size(path, pixel_um))

@@ -1,12 +1,21 @@
 """Choosing among the images of a file that holds several."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
 from ...errors import FinegrainError, MissingDetailError
 
 T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the user said that helps to find the image in a file."""
+
+    variable: str | None = None
+    band_count: int | None = None
 
 
 def choose(path: Path, images: Mapping[str, T], variable: str | None) -> T:

@@ -1,6 +1,5 @@
 """Which reader opens a path, and which of a folder's files are scans."""
 
-import re
 from pathlib import Path
 
 from ...errors import FinegrainError
@@ -9,7 +8,6 @@ from ..files import find_beside, reading, visible_files
 TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".tf2", ".tf8")
 ENVI_DATA_SUFFIXES = (".dat", ".img", ".raw", ".bsq", ".bil", ".bip", ".bin", ".envi")
 ZARR_MARKERS = ("zarr.json", ".zattrs", ".zgroup", ".zarray")
-AGILENT_TILE = re.compile(r"(.+)_(\d{4})_(\d{4})\.dmd", re.IGNORECASE)
 
 _READERS = {
     **dict.fromkeys(TIFF_SUFFIXES, "tiff"),
@@ -34,9 +32,9 @@ def identify(path: Path) -> tuple[str, Path]:
         return "ome_zarr", path.parent
     suffix = path.suffix.lower()
     # Agilent writes an ENVI header too, which lacks the pixel size and has the image upside down.
-    if suffix in (".dat", ".hdr") and (settings := find_beside(path, f"{path.stem}.bsp")):
-        if find_beside(path, f"{path.stem}.dat"):
-            return "agilent", settings
+    settings = find_beside(path, f"{path.stem}.bsp") if suffix in (".dat", ".hdr") else None
+    if settings and find_beside(path, f"{path.stem}.dat"):
+        return "agilent", settings
     if suffix in _READERS:
         return _READERS[suffix], path
     if find_beside(path, f"{path.name}.hdr", f"{path.stem}.hdr"):

@@ -2,13 +2,14 @@
 
 import uuid
 from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ...arrays import Array
+from ...arrays import Array, Sliceable
 from ...errors import FinegrainError
 from ..files import reading
 from ..limits import check_shape
@@ -81,6 +82,31 @@ class LazyCube(ABC):
         if wanted != distinct:
             window = window[np.searchsorted(distinct, wanted)]
         return window if bands.ndim else window[0]
+
+
+class JoinedBands(LazyCube):
+    """Cubes of one size, each with the same number of bands, one after another."""
+
+    def __init__(self, path: Path, parts: Sequence[Sliceable]) -> None:
+        self._parts = parts
+        self._each, rows, cols = parts[0].shape
+        dtype = np.result_type(*{part.dtype for part in parts})
+        super().__init__(path, (self._each * len(parts), rows, cols), dtype)
+
+    def read_window(self, bands: list[int], rows: slice, cols: slice) -> Array:
+        window = self.empty_window(bands, rows, cols)
+        for plane, band in zip(window, bands, strict=True):
+            plane[:] = self._parts[band // self._each][band % self._each, rows, cols]
+        return window
+
+
+def overlaps(span: slice, step: int, size: int) -> Iterator[tuple[int, slice, slice, bool]]:
+    """For each segment along an axis: its number, the part wanted, where that goes, and if that is all."""
+    for number in range(span.start // step, (span.stop - 1) // step + 1):
+        first = number * step
+        start, stop = max(first, span.start), min(first + step, span.stop)
+        whole = start == first and stop == min(first + step, size)
+        yield number, slice(start - first, stop - first), slice(start - span.start, stop - span.start), whole
 
 
 def _three_keys(key: Any) -> list[Any]:

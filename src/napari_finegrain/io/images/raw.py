@@ -1,6 +1,5 @@
 """Uncompressed numbers in a file, in any axis order."""
 
-import math
 import mmap
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,7 +15,10 @@ MAPPED_BYTES = 64 * 2**20
 
 
 class RawCube(LazyCube):
-    """`axes` names the stored axes, slowest first: "byx" is band-sequential and "yxb" is by pixel."""
+    """`axes` names the stored axes, slowest first: "byx" is band-sequential and "yxb" is by pixel.
+
+    `gap` is the number of bytes between one run along the fastest axis and the next.
+    """
 
     def __init__(
         self,
@@ -27,14 +29,17 @@ class RawCube(LazyCube):
         axes: str,
         *,
         bottom_up: bool = False,
+        gap: int = 0,
     ) -> None:
         order = [axes.index(axis) for axis in "byx"]
         super().__init__(path, tuple(stored_shape[i] for i in order), dtype)
         self._file = path.absolute()
         self._stored_dtype = np.dtype(dtype)
-        self._strides = [math.prod(map(int, stored_shape[i + 1 :])) * self.dtype.itemsize for i in order]
+        slow, middle, fast = map(int, stored_shape)
+        run = fast * self.dtype.itemsize + gap
+        self._strides = [(middle * run, run, self.dtype.itemsize)[i] for i in order]
         self._offset = offset
-        self._end = offset + self.size * self.dtype.itemsize
+        self._end = offset + slow * middle * run - gap
         self._bottom_up = bottom_up
         check_holds(path, self._end)
 

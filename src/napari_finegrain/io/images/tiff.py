@@ -15,7 +15,7 @@ from ...errors import FinegrainError
 from ...stack import Stack
 from ..limits import MAX_BANDS, SAVE_AGAIN, check_count, check_loadable
 from . import ome_xml
-from .choice import choose
+from .choice import Hints, choose
 from .raw import RawCube
 from .tiff_cube import pages_cube
 from .units import named_bands, pixel_size, to_um
@@ -28,11 +28,11 @@ RESOLUTION_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "um"}
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
-def read(path: Path, variable: str | None) -> Stack:
+def read(path: Path, hints: Hints) -> Stack:
     with tifffile.TiffFile(path) as tiff:
         _check_pages(path, tiff)
         if tiff.is_ome:
-            return _read_ome(path, tiff, variable)
+            return _read_ome(path, tiff, hints.variable)
         imagej = tiff.imagej_metadata or {}
         check_count(path, int(imagej.get("images", 1)), MAX_BANDS, "bands")
         first = tiff.series[0]
@@ -42,7 +42,7 @@ def read(path: Path, variable: str | None) -> Stack:
             stack = Stack(pages_cube(path, [series.keyframe for series in alike]))
         else:
             numbered = {str(number): series for number, series in enumerate(alike, 1)}
-            stack = Stack(_series_cube(path, choose(path, numbered, variable)))
+            stack = Stack(_series_cube(path, choose(path, numbered, hints.variable)))
         if stack.shape[0] < imagej.get("images", 1):
             raise FinegrainError(f"{path} holds fewer bands than it claims. {SAVE_AGAIN}")
         labels = imagej.get("Labels", [])

@@ -1,7 +1,7 @@
 """Windows of a TIFF, read straight from its tiles or strips."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 from ...arrays import Array
 from ...errors import FinegrainError
 from ..limits import SAVE_AGAIN, check_holds, check_loadable
-from .lazy import LazyCube
+from .lazy import JoinedBands, LazyCube, overlaps
 from .raw import RawCube
 from .segment_cache import SEGMENTS
 
@@ -50,8 +50,8 @@ class TiffPageCube(LazyCube):
             planes = [(0, slice(None), bands)]
         with self._file.open("rb", buffering=0) as file:
             for plane, target, samples in planes:
-                for down, rows_in, rows_out, all_rows in _overlaps(rows, self._segment[0], self.shape[1]):
-                    for across, cols_in, cols_out, all_cols in _overlaps(
+                for down, rows_in, rows_out, all_rows in overlaps(rows, self._segment[0], self.shape[1]):
+                    for across, cols_in, cols_out, all_cols in overlaps(
                         cols, self._segment[1], self.shape[2]
                     ):
                         index = (plane * self._grid[1] + down) * self._grid[2] + across
@@ -74,22 +74,6 @@ class TiffPageCube(LazyCube):
         return segment
 
 
-class JoinedBands(LazyCube):
-    """Cubes of one size, each with the same number of bands, one after another."""
-
-    def __init__(self, path: Path, parts: Sequence[Any]) -> None:
-        self._parts = parts
-        self._each, rows, cols = parts[0].shape
-        dtype = np.result_type(*{part.dtype for part in parts})
-        super().__init__(path, (self._each * len(parts), rows, cols), dtype)
-
-    def read_window(self, bands: list[int], rows: slice, cols: slice) -> Array:
-        window = self.empty_window(bands, rows, cols)
-        for plane, band in zip(window, bands, strict=True):
-            plane[:] = self._parts[band // self._each].read_window([band % self._each], rows, cols)[0]
-        return window
-
-
 def pages_cube(path: Path, pages: Sequence[Any]) -> LazyCube:
     parts = [_page_cube(path, page) for page in pages]
     if len({part.shape for part in parts}) > 1:
@@ -110,12 +94,3 @@ def _page_cube(path: Path, page: Any) -> LazyCube:
             return RawCube(source, offsets[0], dtype, (rows, cols, samples), "yxb")
         return RawCube(source, offsets[0], dtype, (planes * depth, rows, cols), "byx")
     return TiffPageCube(source, page)
-
-
-def _overlaps(span: slice, step: int, size: int) -> Iterator[tuple[int, slice, slice, bool]]:
-    """For each segment along an axis: its number, the part wanted, where that goes, and if that is all."""
-    for number in range(span.start // step, (span.stop - 1) // step + 1):
-        first = number * step
-        start, stop = max(first, span.start), min(first + step, span.stop)
-        whole = start == first and stop == min(first + step, size)
-        yield number, slice(start - first, stop - first), slice(start - span.start, stop - span.start), whole

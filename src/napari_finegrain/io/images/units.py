@@ -7,6 +7,8 @@ from collections.abc import Iterable, Sequence
 from ...bands import Band, parse_band
 from ...stack import Signal
 
+INFRARED_CM1 = (300, 8000)  # where a number without a unit is taken for a wavenumber
+
 _MICROMETRES = {
     "pm": 1e-6, "picometer": 1e-6, "å": 1e-4, "angstrom": 1e-4, "nm": 1e-3, "nanometer": 1e-3,
     "um": 1.0, "μm": 1.0, "\\u00b5m": 1.0, "micron": 1.0, "micrometer": 1.0,

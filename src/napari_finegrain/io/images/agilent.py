@@ -1,0 +1,175 @@
+"""Agilent Resolutions Pro: one detector tile (.bsp and .dat), or a mosaic of them (.dmt and .dmd)."""
+
+import configparser
+import math
+import re
+import struct
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from ...arrays import Array
+from ...bands import Band
+from ...errors import FinegrainError
+from ...stack import Signal, Stack
+from ..files import find_beside, read_text, reading, visible_files
+from ..limits import MAX_BANDS, MAX_TEXT_BYTES, SAVE_AGAIN, check_count, check_holds
+from .choice import Hints
+from .lazy import LazyCube, overlaps
+from .raw import RawCube
+from .units import pair, pixel_size, signal_named, wavenumbers
+
+PREAMBLE_BYTES = 1020
+MAGIC = b"\x00rG\x00"
+DETECTOR_SIDES = (64, 128)
+
+_TILE = re.compile(r"(.+)_(\d{4})_(\d{4})\.dmd", re.IGNORECASE)
+# The settings are a stream of fields, most of which follow their length as a 32-bit integer.
+_AXIS = re.compile(rb"Data.{12}1\.00.{12}(.{8}).{4}(.{4}).{4}(.{4})", re.DOTALL)
+_UNIT = re.compile(rb"Parms.{0,80}?Wavenumber.{8}(.{4})", re.DOTALL)
+_DETECTOR_PIXEL = re.compile(rb"FPA Pixel Size.{0,60}?1\.00.{12}(.{8})", re.DOTALL)
+_AGGREGATION = re.compile(rb"PixelAggregationSize[\x00-\x08]{0,64}(\d{0,3})")
+
+
+@dataclass(frozen=True)
+class Settings:
+    bands: tuple[Band, ...]
+    signal: Signal
+    detector_pixel_um: float | None
+    aggregation: int | None  # detector pixels on a side of an image pixel
+
+    def pixel_size_um(self, tile_side: int | None) -> tuple[float, float] | None:
+        aggregation = self.aggregation or (1 if tile_side in DETECTOR_SIDES else None)
+        size = self.detector_pixel_um * aggregation if self.detector_pixel_um and aggregation else None
+        return pixel_size(size, size)
+
+
+def read(path: Path, hints: Hints) -> Stack:
+    if path.suffix.lower() == ".bsp":
+        settings = _settings(path)
+        tile = _tile(_companion(path, f"{path.stem}.dat"), len(settings.bands))
+        return Stack(tile, settings.bands, settings.pixel_size_um(tile.shape[1]), settings.signal)
+    if name := _TILE.fullmatch(path.name):
+        path = _companion(path, f"{name[1]}.dmt")
+    settings, info = _settings(path), _mosaic_info(path)
+    cube = _Mosaic(path, len(settings.bands), info)
+    return Stack(cube, settings.bands, settings.pixel_size_um(cube.side), settings.signal, _origin(info))
+
+
+def with_mosaic_details(export: Stack, mosaic: Path) -> Stack:
+    """A mosaic's ENVI export, with what only the .dmt beside it says."""
+    settings = _settings(mosaic)
+    size = export.pixel_size_um or settings.pixel_size_um(None)
+    return replace(
+        export, pixel_size_um=size, signal=settings.signal, origin_um=_origin(_mosaic_info(mosaic))
+    )
+
+
+class _Mosaic(LazyCube):
+    """Tile 0000_0000 is at the top left. A tile that is missing has no data."""
+
+    def __init__(self, path: Path, bands: int, info: dict[str, float]) -> None:
+        self._tiles = {
+            (int(name[3]), int(name[2])): _tile(file, bands)
+            for file in visible_files(path.parent)
+            if (name := _TILE.fullmatch(file.name)) and name[1].casefold() == path.stem.casefold()
+        }
+        if not self._tiles:
+            raise FinegrainError(
+                f"{path} has no tiles. Copy {path.stem}_0000_0000.dmd and the rest to its folder."
+            )
+        sides = {tile.shape[1] for tile in self._tiles.values()}
+        if len(sides) > 1:
+            raise FinegrainError(f"{path} has tiles of different sizes. Copy its .dmd files again.")
+        self.side = sides.pop()
+        down = max(int(info.get("ircollectfilesy", 0)), 1 + max(row for row, _ in self._tiles))
+        across = max(int(info.get("ircollectfilesx", 0)), 1 + max(col for _, col in self._tiles))
+        super().__init__(path, (bands, down * self.side, across * self.side), np.float32)
+
+    def read_window(self, bands: list[int], rows: slice, cols: slice) -> Array:
+        window = self.empty_window(bands, rows, cols)
+        for down, rows_in, rows_out, _ in overlaps(rows, self.side, self.shape[1]):
+            for across, cols_in, cols_out, _ in overlaps(cols, self.side, self.shape[2]):
+                tile = self._tiles.get((down, across))
+                window[:, rows_out, cols_out] = (
+                    np.nan if tile is None else tile.read_window(bands, rows_in, cols_in)
+                )
+        return window
+
+
+def _companion(path: Path, name: str) -> Path:
+    if found := find_beside(path, name):
+        return found
+    raise FinegrainError(f"{path} needs {name}. Copy it to the same folder.")
+
+
+def _tile(path: Path, bands: int) -> RawCube:
+    size = path.stat().st_size
+    side = math.isqrt(max(size - PREAMBLE_BYTES, 0) // (4 * bands))
+    with path.open("rb") as file:
+        preamble = file.read(26)
+    # A file cut to a quarter of its length is still a square, but not the one that its preamble states.
+    stated = int.from_bytes(preamble[24:], "little") if preamble.startswith(MAGIC) else side
+    if side == 0 or size != PREAMBLE_BYTES + 4 * bands * side**2 or stated > side:
+        raise FinegrainError(
+            f"{path} has {size:,} bytes, which is no whole tile of {bands} bands. {SAVE_AGAIN}"
+        )
+    return RawCube(path, PREAMBLE_BYTES, "<f4", (bands, side, side), "byx", bottom_up=True)
+
+
+def _settings(path: Path) -> Settings:
+    with reading(path):
+        stream = _spectrum_stream(path)
+    axis = _AXIS.search(stream)
+    step, first, count = struct.unpack("<dii", b"".join(axis.groups())) if axis else (0, 0, 0)
+    check_count(path, count, MAX_BANDS, "bands")
+    bands = wavenumbers(step * (first + number) for number in range(count))
+    if not bands or step <= 0:
+        raise FinegrainError(f"{path} has no wavenumbers. {SAVE_AGAIN}")
+    unit, pixel, aggregation = (pattern.search(stream) for pattern in (_UNIT, _DETECTOR_PIXEL, _AGGREGATION))
+    unit_name = stream[unit.end() :][: int.from_bytes(unit[1], "little")][:40] if unit else b""
+    return Settings(
+        bands,
+        signal_named(unit_name.decode("latin-1")),
+        struct.unpack("<d", pixel[1])[0] if pixel else None,
+        int(aggregation[1]) if aggregation and aggregation[1] else None,
+    )
+
+
+def _spectrum_stream(path: Path) -> bytes:
+    """Searching the file's own bytes would miss any field that falls across two of its sectors."""
+    import olefile
+
+    check_count(path, path.stat().st_size, MAX_TEXT_BYTES, "bytes of settings")
+    with path.open("rb") as file:
+        header = file.read(76).ljust(76, b"\0")
+        # olefile allocates whatever sector sizes and counts the header states.
+        shift, small_shift, fat_sectors, small_fat_sectors = struct.unpack_from("<HH10xI16xI", header, 30)
+        if not header.startswith(olefile.MAGIC) or shift not in (9, 12) or small_shift != 6:
+            raise FinegrainError(f"{path} is not an Agilent settings file. {SAVE_AGAIN}")
+        check_holds(path, (fat_sectors + small_fat_sectors) << shift)
+        container = olefile.OleFileIO(file, raise_defects=olefile.DEFECT_INCORRECT)
+        names = [name for name in container.listdir() if name[0] == "Spectra" and name[-1] != "IndexTable"]
+        if not names:
+            raise FinegrainError(f"{path} holds no spectrum. {SAVE_AGAIN}")
+        return bytes(container.openstream(names[0]).read())
+
+
+def _mosaic_info(path: Path) -> dict[str, float]:
+    """The file has one name for every mosaic, so it says nothing in a folder that holds several."""
+    info = find_beside(path, "IrMosaicInfo.cfg")
+    if info is None or sum(file.suffix.lower() == ".dmt" for file in visible_files(path.parent)) > 1:
+        return {}
+    with reading(info):
+        parser = configparser.ConfigParser(interpolation=None, strict=False)
+        parser.read_string(read_text(info))
+        wanted = [(key, text) for section in parser.values() for key, text in section.items()]
+        # The instrument's computer may write decimal commas.
+        return {key: float(text.replace(",", ".")) for key, text in wanted if key.startswith("ircollect")}
+
+
+def _origin(info: dict[str, float]) -> tuple[float, float] | None:
+    return pair(
+        info.get("ircollectstartstagecoordinatesabsy"), info.get("ircollectstartstagecoordinatesabsx")
+    )

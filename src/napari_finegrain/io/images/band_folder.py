@@ -1,0 +1,65 @@
+"""A folder with one TIFF for each band."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from ...errors import FinegrainError
+from ...stack import Stack
+from ..files import reading, visible_files
+from ..limits import MAX_BANDS, check_count
+from . import tiff
+from .band_names import bands_in_names
+from .choice import Hints
+from .formats import TIFF_SUFFIXES
+from .lazy import JoinedBands
+
+
+def read(folder: Path, hints: Hints) -> Stack:
+    files = [file for file in visible_files(folder) if file.suffix.lower() in TIFF_SUFFIXES]
+    check_count(folder, len(files), MAX_BANDS, "bands")
+    files.sort(key=_natural_order)
+    planes = [_plane(file) for file in files]
+    first = planes[0]
+    if len(planes) == 1 and first.shape[0] > 1:
+        return first
+    for file, plane in zip(files, planes, strict=True):
+        if plane.shape[0] > 1:
+            raise FinegrainError(
+                f"{folder} is not a folder with one TIFF a band: {file.name} has {plane.shape[0]} bands. "
+                "Choose one of its files."
+            )
+        if difference := _difference(first, plane):
+            raise FinegrainError(
+                f"{folder}: {file.name} and {files[0].name} differ in {difference}. "
+                "Keep only the bands of one scan in the folder."
+            )
+    bands = tuple(plane.bands[0] for plane in planes if plane.bands)
+    named = bands if len(set(bands)) == len(files) else bands_in_names([_stem(file) for file in files])
+    if named and len(set(named)) < len(named):
+        raise FinegrainError(f"{folder} has two files for one band. Keep only the bands of one scan in it.")
+    return replace(first, data=JoinedBands(folder, [plane.data for plane in planes]), bands=named)
+
+
+def _plane(file: Path) -> Stack:
+    with reading(file):
+        return tiff.read(file, Hints())
+
+
+def _difference(first: Stack, other: Stack) -> str | None:
+    if first.shape != other.shape:
+        return "size"
+    if not np.allclose(first.pixel_size_um or 0, other.pixel_size_um or 0, rtol=1e-3):
+        return "pixel size"
+    return "kind of signal" if first.signal != other.signal else None
+
+
+def _stem(file: Path) -> str:
+    return file.stem.removesuffix(".ome")
+
+
+def _natural_order(file: Path) -> list[str]:
+    """As a file manager lists them: band2 before band10."""
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", file.name.casefold())]

@@ -1,0 +1,189 @@
+"""ENVI: a text header beside raw numbers."""
+
+import math
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from ...arrays import Array
+from ...bands import Band
+from ...errors import FinegrainError
+from ...stack import Stack
+from ..files import find_beside, read_text, reading
+from ..limits import SAVE_AGAIN, check_shape
+from . import agilent
+from .choice import Hints
+from .formats import ENVI_DATA_SUFFIXES
+from .lazy import LazyCube
+from .raw import RawCube
+from .units import INFRARED_CM1, named_bands, pair, pixel_size, signal_named, to_um, wavenumbers
+
+DATA_TYPES = {1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 12: "u2", 13: "u4", 14: "i8", 15: "u8"}
+INTERLEAVES = {"bsq": "byx", "bil": "ybx", "bip": "yxb"}
+LARGEST_PIXEL_UM = 10_000  # ENVI fills in a pixel of one metre when it knows none
+
+_FIELD = re.compile(r"^([^;={}\n]+)=[ \t]*(?:\s*\{([^{}]*)\}|(.*))", re.MULTILINE)
+_OMNIC_POSITION = re.compile(r"position 1 of \d+ positions, X = (-?\d+\.?\d*), Y = (-?\d+\.?\d*)")
+
+
+class Header:
+    def __init__(self, path: Path) -> None:
+        found = (
+            path
+            if path.suffix.lower() == ".hdr"
+            else find_beside(path, f"{path.name}.hdr", f"{path.stem}.hdr")
+        )
+        if found is None:
+            raise FinegrainError(
+                f"{path} has no header. Copy {path.stem}.hdr (ENVI) or {path.stem}.bsp (Agilent) to its folder."
+            )
+        self.path = found
+        text = "\n".join(read_text(found).splitlines())
+        if not text.lstrip().upper().startswith("ENVI"):
+            raise FinegrainError(f"{found} does not start with ENVI. Export the image as ENVI again.")
+        self._fields = {}
+        for key, braced, plain in _FIELD.findall(re.sub(r"(?m)^[ \t]*;.*", "", text)):
+            if plain.startswith("{"):
+                raise FinegrainError(f"{found} never closes the list of {key.strip()!r}. {SAVE_AGAIN}")
+            self._fields[" ".join(key.lower().split())] = (braced or plain).strip()
+
+    def text(self, key: str) -> str:
+        return self._fields.get(key, "")
+
+    def items(self, key: str) -> list[str]:
+        return (
+            [item.strip() for item in self.text(key).removesuffix(",").split(",")] if self.text(key) else []
+        )
+
+    def integer(self, key: str, default: int | None = None) -> int:
+        if key not in self._fields and default is not None:
+            return default
+        if not re.fullmatch(r"\d{1,30}", self.text(key)):
+            raise self.error(key, "a whole number")
+        return int(self.text(key))
+
+    def error(self, key: str, wanted: str) -> FinegrainError:
+        found = f"gives {key} as {self.text(key)[:40]!r}" if key in self._fields else f"has no {key!r} line"
+        return FinegrainError(f"{self.path} {found}. It must be {wanted}: mend the header, or export again.")
+
+
+def read(path: Path, hints: Hints) -> Stack:
+    header = Header(path)
+    data_path = _data_beside(header.path) if header.path == path else path
+    from_agilent = _is_from_agilent(header, data_path)
+    cube: LazyCube = _cube(header, data_path, bottom_up=from_agilent)
+    if header.text("data ignore value"):
+        cube = _IgnoredAsNan(cube, float(header.text("data ignore value")))
+    signal = signal_named("".join(header.items("z plot titles")[1:2]) or header.text("data units"))
+    if signal == "other":
+        signal = signal_named(header.text("description"))
+    stack = _placed(Stack(cube, _bands(header, cube.shape[0]), signal=signal), header)
+    if from_agilent and (mosaic := find_beside(data_path, f"{data_path.stem}.dmt")):
+        with reading(mosaic):
+            return agilent.with_mosaic_details(stack, mosaic)
+    return stack
+
+
+def class_names(path: Path) -> list[str]:
+    return Header(path).items("class names")
+
+
+def _data_beside(header: Path) -> Path:
+    names = [header.stem, *(header.stem + suffix for suffix in ENVI_DATA_SUFFIXES)]
+    if found := find_beside(header, *names):
+        return found
+    raise FinegrainError(f"{header} has no data file. Copy {header.stem}.dat, .img or .raw to its folder.")
+
+
+def _is_from_agilent(header: Header, data_path: Path) -> bool:
+    if header.integer("header offset", 0) != agilent.PREAMBLE_BYTES:
+        return False
+    with data_path.open("rb") as file:
+        return file.read(len(agilent.MAGIC)) == agilent.MAGIC or header.text("description") == "IR Image"
+
+
+def _cube(header: Header, data_path: Path, *, bottom_up: bool) -> RawCube:
+    sizes = {"b": header.integer("bands"), "y": header.integer("lines"), "x": header.integer("samples")}
+    check_shape(header.path, *sizes.values())
+    axes = INTERLEAVES.get(header.text("interleave").lower(), "byx" if sizes["b"] == 1 else None)
+    if axes is None:
+        raise header.error("interleave", "bsq, bil or bip")
+    if header.integer("data type") not in DATA_TYPES:
+        raise header.error("data type", "that of real numbers (1 to 5, or 12 to 15)")
+    if header.integer("byte order", 0) > 1:
+        raise header.error("byte order", "0 or 1")
+    if header.integer("file compression", 0):
+        raise header.error("file compression", "0, with the data uncompressed")
+    dtype = np.dtype("<>"[header.integer("byte order", 0)] + DATA_TYPES[header.integer("data type")])
+    offset = header.integer("header offset", 0)
+    needed, held = math.prod(sizes.values()) * dtype.itemsize, data_path.stat().st_size - offset
+    # A little padding is harmless. Whole extra lines or bands mean that the header describes other data.
+    if held < needed or (held > needed and any(held % (needed // size) == 0 for size in sizes.values())):
+        raise FinegrainError(
+            f"{data_path} is too {'short' if held < needed else 'long'}: {header.path.name} describes "
+            f"{needed + offset:,} bytes and it has {held + offset:,}. Copy both files again."
+        )
+    return RawCube(data_path, offset, dtype, [sizes[axis] for axis in axes], axes, bottom_up=bottom_up)
+
+
+def _bands(header: Header, count: int) -> tuple[Band, ...] | None:
+    if not header.items("wavelength"):
+        return named_bands(header.items("band names"), count)
+    try:
+        values = np.array(header.items("wavelength"), float).reshape(count)
+    except ValueError as error:
+        raise header.error("wavelength", f"{count} numbers, one for each band") from error
+    unit = header.text("wavelength units").lower()
+    if unit in ("", "unknown"):
+        unit = "".join(header.items("z plot titles")[:1]).lower()
+    if re.search(r"wavenumber|cm\W*1|1/cm|cm⁻¹", unit):
+        return wavenumbers(values)
+    if micrometres := to_um(1, re.sub(r".*\((.*)\)", r"\1", unit)):
+        return wavenumbers(1e4 / (values * micrometres)) if values.min() > 0 else None
+    if unit != "index" and INFRARED_CM1[0] <= values.min() and values.max() <= INFRARED_CM1[1]:
+        return wavenumbers(values)
+    return named_bands(header.items("band names"), count)
+
+
+def _placed(stack: Stack, header: Header) -> Stack:
+    """With the pixel size and stage position, from whichever field has them."""
+    first_spectrum = _OMNIC_POSITION.search(header.text("description"))
+    grid, unit = _numbers_and_unit(header.items("map info")[1:])
+    if size := _pixel_size(grid[4:6], unit):
+        col, row, x, y = grid[:4]
+        origin = pair(to_um(y, unit), to_um(x, unit))
+        stack = replace(
+            stack, pixel_size_um=size, origin_um=origin, origin_pixel=(row - 1, col - 1), stage_y_up=True
+        )
+    sizes, unit = _numbers_and_unit(header.items("pixel size"))
+    # OMNIC writes millimetres without saying so.
+    if size := _pixel_size(sizes, unit or ("mm" if first_spectrum else None)):
+        stack = replace(stack, pixel_size_um=size)
+    if first_spectrum:
+        origin = float(first_spectrum[2]), float(first_spectrum[1])
+        stack = replace(stack, origin_um=origin, origin_pixel=(0.5, 0.5), stage_y_up=False)
+    return stack
+
+
+def _numbers_and_unit(items: list[str]) -> tuple[list[float], str | None]:
+    numbers = [float(item) for item in items if re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", item)]
+    units = [item.partition("=")[2] for item in items if item.lower().startswith("units")]
+    return numbers, units[0] if units else None
+
+
+def _pixel_size(x_and_y: list[float], unit: str | None) -> tuple[float, float] | None:
+    size = pixel_size(to_um(x_and_y[1], unit), to_um(x_and_y[0], unit)) if len(x_and_y) == 2 else None
+    return size if size and max(size) <= LARGEST_PIXEL_UM else None
+
+
+class _IgnoredAsNan(LazyCube):
+    def __init__(self, stored: LazyCube, ignored: float) -> None:
+        super().__init__(stored.path, stored.shape, np.result_type(stored.dtype, np.float32))
+        self._stored, self._ignored = stored, ignored
+
+    def read_window(self, bands: list[int], rows: slice, cols: slice) -> Array:
+        window = self._stored.read_window(bands, rows, cols).astype(self.dtype, copy=False)
+        window[window == self._ignored] = np.nan
+        return window

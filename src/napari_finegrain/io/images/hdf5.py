@@ -1,0 +1,99 @@
+"""HDF5 files, and the datasets inside the formats that are built on HDF5."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from ...arrays import Array
+from ...errors import FinegrainError
+from ...stack import Stack
+from ..limits import SAVE_AGAIN, check_loadable
+from .choice import Hints
+from .lazy import LazyCube
+from .raw import RawCube
+from .variables import Variable, assemble, three_axes, upright
+
+
+def read(path: Path, hints: Hints) -> Stack:
+    with opened(path) as file:
+        variables = {}
+        for name, node in [("", file), *nodes(file)]:
+            if isinstance(node, h5py.Dataset):
+                variables[name] = dataset_variable(path, node)
+            for key in node.attrs:
+                shape = node.attrs.get_id(key).shape
+                if shape is not None:
+                    variables[f"{name}/{key}".lstrip("/")] = Variable(
+                        shape, False, partial(node.attrs.get, key)
+                    )
+        return assemble(path, variables, hints)
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Any]:
+    # Locks fail on many network shares, and nothing is written.
+    with h5py.File(path, "r", locking=False) as file:
+        yield file
+
+
+def nodes(file: Any) -> list[tuple[str, Any]]:
+    """Every group, and every dataset whose values lie in this file."""
+    found: list[tuple[str, Any]] = []
+    file.visititems(lambda name, node: found.append((name, node)))
+    return [
+        (name, node)
+        for name, node in found
+        if isinstance(node, h5py.Group)
+        or (isinstance(node, h5py.Dataset) and not (node.shape is None or node.external or node.is_virtual))
+    ]
+
+
+def dataset_variable(path: Path, dataset: Any, *, reverse: bool = False) -> Variable:
+    step = -1 if reverse else 1
+    return Variable(
+        dataset.shape[::step],
+        dataset.dtype.kind in "biuf",
+        partial(loaded, path, dataset),
+        lambda axes: dataset_cube(path, dataset, axes[::step]),
+    )
+
+
+def loaded(path: Path, dataset: Any) -> Array:
+    check_loadable(path, dataset.shape, dataset.dtype.itemsize)
+    return np.asarray(dataset[()])
+
+
+def dataset_cube(path: Path, dataset: Any, axes: str) -> LazyCube:
+    """`axes` has one of "b", "y", "x" for each stored axis, or "-" for one of length 1."""
+    cube = _ChunkedCube(path, dataset, axes)
+    if not dataset.id.get_storage_size():
+        raise FinegrainError(f"{path} claims an image of {dataset.shape}, and holds none of it. {SAVE_AGAIN}")
+    if (offset := dataset.id.get_offset()) is not None and dataset.id.get_type() == h5py.h5t.py_create(
+        dataset.dtype
+    ):
+        return RawCube(path, offset, dataset.dtype, *three_axes(dataset.shape, axes))
+    return cube
+
+
+class _ChunkedCube(LazyCube):
+    def __init__(self, path: Path, dataset: Any, axes: str) -> None:
+        shape, order = three_axes(dataset.shape, axes)
+        super().__init__(path, tuple(shape[order.index(axis)] for axis in "byx"), dataset.dtype)
+        check_loadable(path, dataset.chunks or (), self.dtype.itemsize)
+        self._file, self._name, self._axes = path.absolute(), dataset.name, axes
+
+    def read_window(self, bands: list[int], rows: slice, cols: slice) -> Array:
+        adjacent = bands[-1] - bands[0] + 1 == len(bands)
+        keys = {
+            "b": slice(bands[0], bands[-1] + 1) if adjacent else bands,
+            "y": rows,
+            "x": cols,
+            "-": slice(1),
+        }
+        with opened(self._file) as file:
+            return upright(file[self._name][tuple(keys[axis] for axis in self._axes)], self._axes)

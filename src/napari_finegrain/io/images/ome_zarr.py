@@ -1,0 +1,112 @@
+"""OME-Zarr 0.4 and 0.5, at full resolution."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+from zarr.storage import LocalStore
+
+from ...arrays import Array
+from ...errors import FinegrainError
+from ...stack import Stack
+from ..limits import check_loadable
+from .choice import Hints, choose
+from .lazy import LazyCube
+from .units import named_bands, pair, pixel_size, to_um
+from .variables import three_axes, upright
+
+
+def read(path: Path, hints: Hints) -> Stack:
+    root = zarr.open(LocalStore(path.absolute(), read_only=True), mode="r")
+    groups: dict[str, Any] = {"": root}
+    if isinstance(root, zarr.Group) and "multiscales" not in _metadata(root):
+        groups = dict(root.groups())  # bioformats2raw puts each image in a group of its own
+    group = choose(
+        path, {name: g for name, g in groups.items() if "multiscales" in _metadata(g)}, hints.variable
+    )
+    metadata = _metadata(group)
+    pyramid = metadata["multiscales"][0]
+    level = pyramid["datasets"][0]
+    array = _checked_array(path, group[level["path"]])
+    axes = [axis if isinstance(axis, dict) else {"name": axis} for axis in pyramid.get("axes", "tczyx")]
+    names = [axis["name"].lower() for axis in axes]
+    letters = "".join(
+        name if name in ("y", "x") else "b" if size > 1 else "-"
+        for name, size in zip(names, array.shape, strict=True)
+    )
+    if sorted(letters.replace("-", "")) not in (["x", "y"], ["b", "x", "y"]):
+        raise FinegrainError(
+            f"{path} has the axes {', '.join(names)}, of sizes {array.shape}. "
+            "Export one time point and one focal plane, with only bands, rows and columns."
+        )
+    cube = _ZarrCube(path, array, letters)
+    scale, shift = _transform(
+        level.get("coordinateTransformations", []), pyramid.get("coordinateTransformations", [])
+    )
+
+    def in_um(values: Array | None) -> list[float | None]:
+        at = letters.index("y"), letters.index("x")
+        return [None if values is None else to_um(values[i], axes[i].get("unit")) for i in at]
+
+    labels = [channel.get("label") for channel in metadata.get("omero", {}).get("channels", [])]
+    return Stack(
+        cube, named_bands(labels, cube.shape[0]), pixel_size(*in_um(scale)), origin_um=pair(*in_um(shift))
+    )
+
+
+class _ZarrCube(LazyCube):
+    def __init__(self, path: Path, array: Any, axes: str) -> None:
+        shape, order = three_axes(array.shape, axes)
+        super().__init__(path, tuple(shape[order.index(axis)] for axis in "byx"), array.dtype)
+        self._array, self._axes = array, axes
+
+    def read_window(self, bands: list[int], rows: slice, cols: slice) -> Array:
+        keys = {"b": np.array(bands), "y": rows, "x": cols, "-": slice(1)}
+        return upright(self._array.oindex[tuple(keys[axis] for axis in self._axes)], self._axes)
+
+
+class _BloscStore(LocalStore):
+    """Blosc trusts the length in a chunk's header, and would read past the end of one that was cut short."""
+
+    async def get(self, key: str, prototype: Any = None, byte_range: Any = None) -> Any:
+        chunk = await super().get(key, prototype, byte_range)
+        if (
+            chunk is not None
+            and byte_range is None
+            and not key.endswith((".json", ".zarray", ".zattrs", ".zgroup"))
+        ):
+            stated = int.from_bytes(chunk[:16].to_bytes()[12:], "little")
+            if not 16 <= stated <= len(chunk):
+                raise EOFError(f"the chunk {key} is cut short")
+        return chunk
+
+
+def _metadata(node: Any) -> dict[str, Any]:
+    attributes = dict(node.attrs)
+    return dict(attributes.get("ome", attributes))
+
+
+def _checked_array(path: Path, array: Any) -> Any:
+    stored = array.metadata.to_dict()
+    codecs = json.dumps([stored.get(key) for key in ("filters", "compressor", "codecs")], default=str).lower()
+    if "pickle" in codecs:
+        raise FinegrainError(f"{path} holds pickled objects, which are unsafe. Export plain numbers.")
+    check_loadable(path, array.shards or array.chunks, array.dtype.itemsize)
+    if "blosc" in codecs and not array.shards:
+        return zarr.open_array(_BloscStore(path.absolute(), read_only=True), path=array.path, mode="r")
+    return array
+
+
+def _transform(*transforms: list[dict[str, Any]]) -> tuple[Array | None, Array | None]:
+    """The overall scale and translation of each axis, or None where no step gives one."""
+    scale = shift = None
+    for step in (step for steps in transforms for step in steps):
+        if step["type"] == "scale":
+            factors = np.array(step["scale"], float)
+            scale = factors if scale is None else scale * factors
+            shift = None if shift is None else shift * factors
+        elif step["type"] == "translation":
+            shift = np.array(step["translation"], float) + (0 if shift is None else shift)
+    return scale, shift

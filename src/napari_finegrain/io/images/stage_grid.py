@@ -1,0 +1,75 @@
+"""An image made of spectra that each have a stage position."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+
+from ...arrays import Array, Sliceable
+from ...bands import Band
+from ...errors import FinegrainError
+from ...stack import Signal, Stack
+from .lazy import LazyCube
+
+SAME_LINE_UM = 0.02  # single precision holds a stage position to about 0.004 µm
+OFF_GRID_STEPS = 0.25
+MOST_PIXELS_A_SPECTRUM = 20
+
+
+def gridded(
+    path: Path, spectra: Sliceable, x_um: Array, y_um: Array, bands: tuple[Band, ...] | None, signal: Signal
+) -> Stack:
+    """`spectra` is (band, 1, position). The largest y is on top, and the origin is the top-left pixel."""
+    (cols, width), (rows, height) = _steps(path, x_um), _steps(path, -y_um)
+    if len(rows) != spectra.shape[2] or (rows.max() + 1) * (cols.max() + 1) > MOST_PIXELS_A_SPECTRUM * len(
+        rows
+    ):
+        raise _no_grid(path)
+    positions = np.full((rows.max() + 1, cols.max() + 1), -1)
+    positions[rows, cols] = np.arange(len(rows))
+    if np.count_nonzero(positions >= 0) < len(rows):
+        raise _no_grid(path)
+    origin = float(y_um.max()), float(x_um.min())
+    size = (height, width) if height and width else None
+    return Stack(
+        _GridCube(path, spectra, positions), bands, size, signal, origin, (0.5, 0.5), stage_y_up=True
+    )
+
+
+class _GridCube(LazyCube):
+    def __init__(self, path: Path, spectra: Sliceable, positions: Array) -> None:
+        super().__init__(
+            path, (spectra.shape[0], *positions.shape), np.result_type(spectra.dtype, np.float32)
+        )
+        self._spectra, self._positions = spectra, positions
+
+    def read_window(self, bands: list[int], rows: slice, cols: slice) -> Array:
+        positions = self._positions[rows, cols]
+        measured = positions >= 0
+        window = np.full((len(bands), *positions.shape), np.nan, self.dtype)
+        if measured.any():
+            wanted = positions[measured]
+            span = self._spectra[bands, :, wanted.min() : wanted.max() + 1]
+            window[:, measured] = span[:, 0, wanted - wanted.min()]
+        return window
+
+
+def _steps(path: Path, along: Array) -> tuple[Array, float | None]:
+    """Each position's line of the grid, and the distance between lines."""
+    along = along.astype(float) - along.min()
+    extent = float(along.max())
+    if not math.isfinite(extent):
+        raise _no_grid(path)
+    gaps = np.diff(np.sort(along))
+    if extent <= SAME_LINE_UM:
+        return np.zeros(len(along), np.intp), None
+    # Gaps far below the largest are the stage's jitter within a line.
+    step = extent / round(extent / float(np.median(gaps[gaps >= gaps.max() / 8])))
+    lines = np.rint(along / step)
+    if np.abs(along / step - lines).max() > OFF_GRID_STEPS:
+        raise _no_grid(path)
+    return lines.astype(np.intp), float(f"{step:.5g}")
+
+
+def _no_grid(path: Path) -> FinegrainError:
+    return FinegrainError(f"{path} holds spectra that lie on no regular grid. Use an area map.")
