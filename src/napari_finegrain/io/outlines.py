@@ -29,7 +29,7 @@ def trace(labels: Array) -> Outlines:
     height, width = padded.shape
     if not len(x):
         return Outlines(x, y, value, east, east)
-    # Sorted along the rows, a region's corners pair up as the ends of its horizontal sides. So do the columns.
+    # Sorted along rows, a region's corners pair up as the ends of its horizontal sides. Columns likewise.
     order = np.argsort(((region * height + y) * width + x) * 2 + east)
     region, value, y, x, south, leaves_across = (
         a[order] for a in (region, value, y, x, south, leaves_across)

@@ -37,7 +37,7 @@ class Header:
         )
         if found is None:
             raise FinegrainError(
-                f"{path} has no header. Copy {path.stem}.hdr (ENVI) or {path.stem}.bsp (Agilent) to its folder."
+                f"{path} has no header. Copy its .hdr (ENVI) or .bsp (Agilent) to the same folder."
             )
         self.path = found
         text = "\n".join(read_text(found).splitlines())

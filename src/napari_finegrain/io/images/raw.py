@@ -1,6 +1,7 @@
 """Uncompressed numbers in a file, in any axis order."""
 
 import mmap
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -52,12 +53,16 @@ class RawCube(LazyCube):
             line_bytes *= len(bands)
         step = max(1, MAPPED_BYTES // line_bytes)
         by_row = row_stride >= col_stride
+        # Reading ahead would fetch every band of a line-interleaved file for the sake of a few.
+        scattered = min(self._strides) < band_stride < line_bytes and len(bands) < self.shape[0] / 8
         # Mapped pages count as resident until they are unmapped, so each few lines get a map of their own.
         with self._file.open("rb") as file:
             for start in range(0, window.shape[1 if by_row else 2], step):
                 lines = slice(start, start + step)
                 part = (lines, slice(None)) if by_row else (slice(None), lines)
                 mapped = mmap.mmap(file.fileno(), self._end, access=mmap.ACCESS_READ)
+                if scattered and sys.platform != "win32":
+                    mapped.madvise(mmap.MADV_RANDOM)
                 cube: Array = np.ndarray(self.shape, self._stored_dtype, mapped, self._offset, self._strides)
                 upright = cube[:, ::-1] if self._bottom_up else cube
                 window[:, *part] = upright[:, rows, cols][bands, *part]

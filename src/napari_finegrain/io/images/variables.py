@@ -117,7 +117,7 @@ def _axes(path: Path, image: Variable, band_count: int | None, *, stated: bool) 
             order = "byx" if band_count == sizes[0] else "ybx"
         elif stated:
             raise FinegrainError(
-                f"{path} lists {band_count} bands for a cube of {tuple(sizes)}. Save one wavenumber for each band."
+                f"{path} lists {band_count} bands for a cube of {tuple(sizes)}. List one for each band."
             )
     elif len(sizes) == 2 and stated and band_count in sizes:
         raise FinegrainError(f"{path} holds a list of spectra, not an image. Save it as (row, column, band).")
