@@ -158,6 +158,17 @@ def test_a_png_that_claims_too_much(side, cause, tmp_path):
         read_labels(tmp_path / "a.png")
 
 
+def test_too_many_classes(tmp_path):
+    with pytest.raises(FinegrainError, match="2,499 classes"):
+        read_labels(png(tmp_path / "a.png", np.arange(2500, dtype="u2").reshape(50, 50)))
+
+
+def test_an_endless_outline():
+    zigzag = np.tile([(0, 0), (9999, 9)], (20_000, 1))
+    with pytest.raises(FinegrainError, match="limit"):
+        rasterise_shapes([zigzag], ["polygon"], ["a"], (10_000, 10))
+
+
 def test_what_qupath_exports(tmp_path):
     cell = feature("dense stroma", [box(0, 0, 2, 2)], objectType="cell")
     path = geojson(

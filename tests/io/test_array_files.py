@@ -89,6 +89,19 @@ def test_an_hdf5_claim_is_refused(shape, cause, tmp_path):
         read_stack(tmp_path / "a.h5")
 
 
+@pytest.mark.parametrize("signal", ["absorbance", "absorbance" + " " * 6000])
+def test_a_broken_hdf5_heap_does_not_hang(signal, tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["cube"], file["signal"] = BY_PIXEL, signal
+    assert read_stack(tmp_path / "a.h5").signal == "absorbance"
+    content = bytearray((tmp_path / "a.h5").read_bytes())
+    first_entry = content.index(b"GCOL") + 16
+    content[first_entry : first_entry + 16] = bytes(16)
+    (tmp_path / "a.h5").write_bytes(content)
+    with pytest.raises(FinegrainError, match="heap"):
+        read_stack(tmp_path / "a.h5")
+
+
 def test_a_numpy_claim_is_refused(tmp_path):
     with (tmp_path / "a.npy").open("wb") as file:
         header = {"descr": "<f4", "fortran_order": False, "shape": (90000, 90000, 900)}

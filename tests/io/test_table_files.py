@@ -49,6 +49,13 @@ def test_as_spreadsheets_save_it(content, folder):
     assert_clean(folder / "cores.csv")
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+@pytest.mark.parametrize("name", ["€5", "é", "œ’"])
+def test_a_short_table_keeps_its_letters(name, encoding, tmp_path):
+    (tmp_path / "cores.csv").write_text(f"core,patient\n{name},1\n", encoding)
+    assert read_cores(tmp_path / "cores.csv").cores[0].name == name
+
+
 def test_a_workbook(folder):
     book = openpyxl.Workbook()
     book.active.append(["Notes come first"])

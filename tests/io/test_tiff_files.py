@@ -53,6 +53,14 @@ def test_pages_written_one_at_a_time_with_a_thumbnail(tmp_path):
     np.testing.assert_array_equal(read_stack(tmp_path / "a.tif").data[:], CUBE)
 
 
+def test_a_page_of_another_size_is_not_dropped(tmp_path):
+    with tifffile.TiffWriter(tmp_path / "a.tif") as writer:
+        for plane in (*CUBE, CUBE[0, :3]):
+            writer.write(plane)
+    with pytest.raises(FinegrainError, match="different sizes"):
+        read_stack(tmp_path / "a.tif")
+
+
 def test_imagej_file_with_one_page_for_all_bands(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", CUBE, imagej=True, truncate=True, byteorder=">")
     np.testing.assert_array_equal(read_stack(tmp_path / "a.tif").data[:], CUBE)

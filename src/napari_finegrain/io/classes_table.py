@@ -11,6 +11,8 @@ from .sheets import read_sheet, report_problems, write_table
 
 COLUMNS = ("value", "name", "colour")
 
+_UNLABELLED = re.compile(r"|un(labell?|annotat|classifi)ed|background|none|no data|ignored?")
+
 
 def find_classes(beside: Path) -> Path | None:
     return find_beside(beside, "classes.csv", "classes.xlsx")
@@ -25,11 +27,8 @@ def read_classes(path: Path) -> tuple[TissueClass, ...]:
     entries = []
     for row, cells in sheet.rows:
         name, typed_colour = cells["name"], cells.get("colour", "")
-        whole = re.fullmatch(r"\+?(\d{1,9})(?:[.,]0{1,2})?", cells["value"])
-        value = int(whole[1]) if whole else -1
-        if value == 0 and re.fullmatch(
-            r"|un(labell?|annotat|classifi)ed|background|none|no data|ignored?", name.lower()
-        ):
+        value = _whole_number(cells["value"])
+        if value == 0 and _UNLABELLED.fullmatch(name.lower()):
             continue
         if not 1 <= value <= MAX_CLASS_VALUE:
             remedy = f"use a whole number from 1 to {MAX_CLASS_VALUE} (0 means unlabelled)"
@@ -57,6 +56,14 @@ def read_classes(path: Path) -> tuple[TissueClass, ...]:
 
 def write_classes(path: Path, classes: Sequence[TissueClass]) -> None:
     write_table(path, COLUMNS, [(item.value, item.name, item.colour) for item in classes])
+
+
+def _whole_number(text: str) -> int:
+    """-1 for anything else, and for 1.000, which is one to some and a thousand to others."""
+    if not re.fullmatch(r"\+?\d{1,9}([.,]\d{1,2})?([eE]\+?0?\d)?", text):
+        return -1
+    number = float(text.replace(",", "."))
+    return int(number) if number.is_integer() else -1
 
 
 def _hex_colour(text: str) -> str | None:

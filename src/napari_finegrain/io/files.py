@@ -7,6 +7,8 @@ from pathlib import Path
 from ..errors import FinegrainError
 from .limits import MAX_TEXT_BYTES, SAVE_AGAIN, check_count
 
+ENCODINGS = ["utf_16", "utf_8", "cp1252"]  # most text is also valid in the last
+
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
@@ -37,7 +39,10 @@ def read_text(path: Path) -> str:
     from charset_normalizer import from_bytes
 
     check_count(path, path.stat().st_size, MAX_TEXT_BYTES, "bytes of text")
-    text = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100).best()
+    readings = from_bytes(
+        path.read_bytes(), cp_isolation=ENCODINGS, threshold=100, preemptive_behaviour=False
+    )
+    text = min(readings, key=lambda match: ENCODINGS.index(match.encoding), default=None)
     if text is None:
         raise FinegrainError(f"{path} is not text in a known encoding. Save it as UTF-8.")
     return str(text)

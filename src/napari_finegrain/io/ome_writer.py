@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from ..arrays import Array, Sliceable
+from ..arrays import Array, Sliceable, release, scratch
 from ..errors import FinegrainError
 from ..stack import Stack
 from .images import ome_xml, read_stack
@@ -36,11 +36,16 @@ def write_map(path: str | Path, array: Sliceable, pixel_um: tuple[float, float],
 
 
 def read_map(path: str | Path) -> Array:
+    """A large map comes back on disk, as a memory map."""
     stack = read_stack(path)
     if stack.shape[0] != 1:
         raise FinegrainError(f"{path} has {stack.shape[0]} bands, and a map has one. Restore the original.")
     check_loadable(Path(path), stack.shape, stack.data.dtype.itemsize)
-    return np.asarray(stack.data[0])
+    values = scratch(stack.shape[1:], stack.data.dtype)
+    for top in range(0, len(values), MAP_TILE):
+        values[top : top + MAP_TILE] = stack.data[0, top : top + MAP_TILE]
+        release(values)
+    return values
 
 
 class _OneBand:
@@ -50,7 +55,11 @@ class _OneBand:
         self.dtype = plane.dtype
 
     def __getitem__(self, key: Any) -> Any:
-        return self._plane[key[1:]]
+        if not isinstance(self._plane, np.memmap):
+            return self._plane[key[1:]]
+        strip = np.array(self._plane[key[1:]])
+        release(self._plane)
+        return strip
 
 
 def _write(path: Path, stack: Stack, name: str, tile: int, pyramid_steps: list[int]) -> None:

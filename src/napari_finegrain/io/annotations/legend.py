@@ -10,7 +10,7 @@ from ...errors import FinegrainError
 from ...tissue_classes import TissueClass
 from ..limits import MAX_CLASS_VALUE, MAX_CLASSES, check_count
 
-Classes = Sequence[str] | Sequence[TissueClass]
+Classes = Sequence[str | TissueClass]
 
 
 def class_values(classes: Classes) -> dict[str, int]:

@@ -24,7 +24,7 @@ DATA_TYPES = {1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 12: "u2", 13: "u4", 1
 INTERLEAVES = {"bsq": "byx", "bil": "ybx", "bip": "yxb"}
 LARGEST_PIXEL_UM = 10_000  # ENVI fills in a pixel of one metre when it knows none
 
-_FIELD = re.compile(r"^([^;={}\n]+)=[ \t]*(?:\s*\{([^{}]*)\}|(.*))", re.MULTILINE)
+_FIELD = re.compile(r"^([^;={}\n]+)=[ \t]*(?:\s*\{((?:[^{}]++|\{[^{}]*\})*+)\}|(.*))", re.MULTILINE)
 _OMNIC_POSITION = re.compile(r"position 1 of \d+ positions, X = (-?\d+\.?\d*), Y = (-?\d+\.?\d*)")
 
 
@@ -43,7 +43,7 @@ class Header:
         text = "\n".join(read_text(found).splitlines())
         if not text.lstrip().upper().startswith("ENVI"):
             raise FinegrainError(f"{found} does not start with ENVI. Export the image as ENVI again.")
-        self._fields = {}
+        self._fields: dict[str, str] = {}
         for key, braced, plain in _FIELD.findall(re.sub(r"(?m)^[ \t]*;.*", "", text)):
             if plain.startswith("{"):
                 raise FinegrainError(f"{found} never closes the list of {key.strip()!r}. {SAVE_AGAIN}")

@@ -1,5 +1,7 @@
 """HDF5 files, and the datasets inside the formats that are built on HDF5."""
 
+import io
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -17,6 +19,8 @@ from .choice import Hints
 from .lazy import LazyCube
 from .raw import RawCube
 from .variables import Variable, assemble, three_axes, upright
+
+HEAP_SIGNATURE = b"GCOL\x01\x00\x00\x00"
 
 
 def read(path: Path, hints: Hints) -> Stack:
@@ -36,9 +40,29 @@ def read(path: Path, hints: Hints) -> Stack:
 
 @contextmanager
 def opened(path: Path) -> Iterator[Any]:
-    # Locks fail on many network shares, and nothing is written.
-    with h5py.File(path, "r", locking=False) as file:
+    with _HeapCheckingFile(path) as source, h5py.File(source, "r") as file:
         yield file
+
+
+class _HeapCheckingFile(io.FileIO):
+    """libhdf5 loops for ever on a heap of strings in which an entry has no length."""
+
+    def readinto(self, buffer: Any) -> int:
+        count = super().readinto(buffer) or 0
+        start = bytes(memoryview(buffer)[:16])
+        if count >= 16 and start.startswith(HEAP_SIGNATURE):
+            resume = self.tell()
+            position = resume - count + 16
+            end = resume - count + int.from_bytes(start[8:], "little")
+            while position + 16 <= end:
+                self.seek(position)
+                number, size = struct.unpack("<H6xQ", self.read(16))
+                length = 16 + (size + 7) // 8 * 8 if number else size  # entry 0 is the free space
+                if not 0 < length <= end - position:
+                    raise ValueError("its heap of strings is broken")
+                position += length
+            self.seek(resume)
+        return count
 
 
 def nodes(file: Any) -> list[tuple[str, Any]]:
@@ -95,5 +119,6 @@ class _ChunkedCube(LazyCube):
             "x": cols,
             "-": slice(1),
         }
-        with opened(self._file) as file:
+        # Locks fail on many network shares, and nothing is written.
+        with h5py.File(self._file, "r", locking=False) as file:
             return upright(file[self._name][tuple(keys[axis] for axis in self._axes)], self._axes)

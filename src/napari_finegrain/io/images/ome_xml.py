@@ -90,7 +90,7 @@ def description(stack: Stack, dtype_name: str, name: str) -> str:
     for key, point in (("origin_um", stack.origin_um), ("origin_pixel", stack.origin_pixel)):
         if point:
             SubElement(entries, "M", K=key).text = f"{float(point[0])} {float(point[1])}"
-    return '<?xml version="1.0" encoding="UTF-8"?>' + ElementTree.tostring(root, "us-ascii").decode()
+    return f'<?xml version="1.0" encoding="UTF-8"?>{ElementTree.tostring(root, "us-ascii").decode()}'
 
 
 def _top_left_um(stack: Stack) -> tuple[float, float] | None:

@@ -38,6 +38,8 @@ def read(path: Path, hints: Hints) -> Stack:
         first = tiff.series[0]
         # Pages that were written one at a time are a series each. Smaller ones are thumbnails.
         alike = [series for series in tiff.series if series.shape == first.shape]
+        if not all(_is_thumbnail(series, first) for series in tiff.series if series.shape != first.shape):
+            raise FinegrainError(f"{path} has pages of different sizes. Export its bands again, on one grid.")
         if len(alike) > 1 and first.ndim == 2:
             stack = Stack(pages_cube(path, [series.keyframe for series in alike]))
         else:
@@ -59,6 +61,14 @@ def _check_pages(path: Path, tiff: Any) -> None:
         if link == struct.pack(tiff.tiff.offsetformat, 0):
             return
     raise FinegrainError(f"{path} ends before its last page. {SAVE_AGAIN}")
+
+
+def _is_thumbnail(series: Any, image: Any) -> bool:
+    small, full = series.keyframe, image.keyframe
+    return bool(
+        small.is_reduced
+        or (0 < small.imagelength < full.imagelength and 0 < small.imagewidth < full.imagewidth)
+    )
 
 
 def _read_ome(path: Path, tiff: Any, variable: str | None) -> Stack:

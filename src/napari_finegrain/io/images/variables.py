@@ -55,7 +55,7 @@ def assemble(path: Path, variables: Mapping[str, Variable], hints: Hints) -> Sta
     images = {
         name: item
         for name, item in variables.items()
-        if item.is_numeric and len(item.long_axes) in (2, 3) and math.prod(item.shape)
+        if item.is_numeric and len(item.long_axes) in (2, 3) and 0 not in item.shape
     }
     cubes = {name: item for name, item in images.items() if len(item.long_axes) == 3}
     offered = images if hints.variable else cubes or images
