@@ -1,0 +1,194 @@
+"""The slow step, done once for a stack: classes, features, EU, AU, DRUE and the alarm."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+import torch
+
+from .arrays import Array, block_mean, release, scratch, winner
+from .model import Model
+from .networks.inference import Segmented, pooled_features, rescan_input, segment, with_context
+from .networks.runtime import Runtime, within_memory
+from .networks.unet import FEATURES
+from .preprocess import FILL_REACH, fill_gaps
+from .progress import Progress, part, silent
+from .survey import Survey, is_tissue
+from .uncertainty.alarm import Verdict
+from .uncertainty.summaries import region_edges, statistics, summarise
+from .windows import Window
+
+STRIP_PIXELS = 2**14  # keeps a strip's features in the processor's cache
+_RELEASE_PIXELS = 2**20
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    """Maps on the LI grid, which may live on disk. Off the tissue, classes are 0 and scores NaN."""
+
+    model: Model
+    survey: Survey
+    runtime: Runtime
+    tissue: Array
+    classes: Array  # the values of the model's classes
+    eu: Array
+    au: Array
+    drue: Array
+    features: Array  # (row, col, feature), half precision
+    probabilities: Array  # (class, row, col) on the survey's own grid, half precision
+    verdict: Verdict
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.survey.grid.shape
+
+    def feature_strips(self, progress: Progress = silent) -> Iterator[tuple[Window, Array, torch.Tensor]]:
+        """Each strip that has tissue, its tissue mask, and the float32 features of those pixels."""
+        unreleased = 0
+        for strip in Window.whole(self.shape).strips(STRIP_PIXELS):
+            progress(strip.top / self.shape[0], "Sorting pixels")
+            tissue = self.tissue[strip.slices()]
+            if tissue.any():
+                features = self.features[strip.slices()]
+                features = features.reshape(-1, FEATURES) if tissue.all() else features[tissue]
+                yield strip, tissue, torch.from_numpy(features).float()
+            unreleased += tissue.size
+            if unreleased > _RELEASE_PIXELS:
+                release(self.features, self.probabilities)
+                unreleased = 0
+
+    def li_probabilities(self, window: Window) -> Array:
+        scale = self.survey.scale
+        return block_mean(to_float32(self.probabilities[:, *window.slices(scale)]), scale)
+
+
+def to_float32(half: Array) -> Array:
+    return torch.from_numpy(half).float().numpy()  # NumPy converts half precision ten times as slowly
+
+
+def survey_input(model: Model, survey: Survey, window: Window) -> Array:
+    """The LI network's input for a window."""
+    outer = window.grown(FILL_REACH, survey.grid.shape)
+    raw = survey.read(model.li.bands, outer, 1, model.card.sampling)
+    return fill_gaps(model.card.modes[0].preprocessing.apply(raw))[:, *window.inside(outer).slices()]
+
+
+def segment_rescan(
+    model: Model, survey: Survey, mode: int, read: Callable[[Window], Array], window: Window, runtime: Runtime
+) -> Segmented:
+    """Run a re-scan network. `read` gives the mode's raw bands in a window, NaN where not acquired."""
+    network, scale = model.segmenters[mode].network, model.modes[mode].scale
+    outer = with_context(window, survey.grid.shape, network, scale)
+    acquired = model.card.modes[mode].preprocessing.apply(read(outer))
+    image = rescan_input(survey_input(model, survey, outer), acquired)
+    return segment(network, image, runtime, window.inside(outer).slices(scale))
+
+
+def eu_of(model: Model, mode: int, segmented: Segmented) -> Array:
+    eu = model.segmenters[mode].familiar(segmented.features.view(-1, FEATURES))
+    return eu.view(segmented.au.shape).cpu().numpy()
+
+
+def find_tissue(model: Model, survey: Survey, level: float | None = None) -> Array:
+    """The model's tissue mask, or the one for another Amide I level."""
+    level = model.card.tissue_level if level is None else level
+    tissue = survey.has_data.copy()
+    if level is not None:
+        for strip in Window.whole(tissue.shape).strips(_RELEASE_PIXELS // survey.scale**2):
+            raw = survey.read(model.li.bands, strip, 1, model.card.sampling)
+            tissue[strip.slices()] &= is_tissue(raw, model.card.modes[0].preprocessing, level)
+    return tissue
+
+
+def run_analysis(
+    model: Model,
+    survey: Survey,
+    runtime: Runtime,
+    *,
+    tissue: Array | None = None,
+    drue: bool = True,
+    tile: int | None = None,
+    progress: Progress = silent,
+    on_start: Callable[[Analysis], None] | None = None,
+) -> Analysis:
+    """`on_start` gets the analysis while it is still being filled, so that it can be watched.
+
+    Without `drue`, that map is NaN and there is no alarm.
+    """
+    shape, scale, start = survey.grid.shape, survey.scale, survey.start
+    tissue = find_tissue(model, survey) if tissue is None else tissue & survey.has_data
+    analysis = Analysis(
+        model,
+        survey,
+        runtime,
+        tissue,
+        classes=np.zeros(shape, model.class_values.dtype),
+        eu=np.full(shape, np.nan, np.float32),
+        au=np.full(shape, np.nan, np.float32),
+        drue=np.full(shape, np.nan, np.float32),
+        features=scratch((*shape, FEATURES), np.float16),
+        probabilities=scratch((len(model.classes), shape[0] * scale, shape[1] * scale), np.float16),
+        verdict=Verdict(0.0, 0.0, model.alarm.limit(1)),
+    )
+    drue_bands = scratch((len(model.li.bands), *shape), np.float16)
+    li_eu = np.zeros(shape, np.float32) if start else analysis.eu
+    if on_start:
+        on_start(analysis)
+
+    def put(target: Array, window: Window, values: Array) -> None:
+        np.copyto(target[window.slices()], values, where=tissue[window.slices()])
+
+    def keep(window: Window, mode: int, found: Segmented) -> None:
+        probabilities = torch.from_numpy(analysis.probabilities[:, *window.slices(scale)])
+        probabilities.copy_(found.probabilities)
+        torch.from_numpy(analysis.features[window.slices()]).copy_(pooled_features(found.features, scale))
+        put(analysis.classes, window, model.class_values[winner(analysis.li_probabilities(window))])
+        put(analysis.eu, window, block_mean(eu_of(model, mode, found), scale))
+        put(analysis.au, window, block_mean(found.au.cpu().numpy(), scale))
+
+    def in_li(window: Window) -> None:
+        network = model.segmenters[0].network
+        outer = with_context(window, shape, network, 1)
+        image, inner = survey_input(model, survey, outer), window.inside(outer).slices()
+        found = segment(network, image, runtime, inner, model.decoders if drue else None)
+        if found.drue_bands is not None:
+            torch.from_numpy(drue_bands[:, *window.slices()]).copy_(found.drue_bands)
+            put(analysis.drue, window, found.drue_bands.abs().mean(dim=0).cpu().numpy())
+        if start:
+            li_eu[window.slices()] = eu_of(model, 0, found)
+        else:
+            keep(window, 0, found)
+
+    def in_start_mode(window: Window) -> None:
+        def read(outer: Window) -> Array:
+            return survey.read(model.modes[start].bands, outer, scale, model.card.sampling)
+
+        keep(window, start, segment_rescan(model, survey, start, read, window, runtime))
+
+    side = tile or runtime.tile
+    jobs = [(in_li, window) for window in Window.whole(shape).tiles(side)]
+    if start:
+        jobs += [(in_start_mode, window) for window in Window.whole(shape).tiles(max(1, side // scale))]
+    for done, (job, window) in enumerate(jobs):
+        progress(0.9 * done / len(jobs), "Analysing")
+        if tissue[window.grown(1, shape).slices()].any():
+            within_memory(job, window)
+        if window.right == shape[1]:
+            release(analysis.features, analysis.probabilities, drue_bands)
+    if not drue:
+        return analysis
+    return replace(analysis, verdict=_judge(analysis, drue_bands, li_eu, part(progress, 0.9, 1)))
+
+
+def _judge(analysis: Analysis, drue_bands: Array, li_eu: Array, progress: Progress) -> Verdict:
+    model, (height, width) = analysis.model, analysis.shape
+    rows, regions = [], []
+    for top, bottom in pairwise(region_edges(height).tolist()):
+        progress(top / height, "Checking that the scan is familiar")
+        strip = Window(top, 0, bottom, width)
+        bands, where = survey_input(model, analysis.survey, strip), strip.slices()
+        rows.append(summarise(bands, to_float32(drue_bands[:, *where]), li_eu[where], analysis.tissue[where]))
+        regions += [Window(top, left, bottom, right) for left, right in pairwise(region_edges(width).tolist())]
+    summaries, pixels = (np.concatenate(column) for column in zip(*rows, strict=True))
+    return model.alarm.judge(summaries, pixels, regions, statistics(model.li.bands))

@@ -1,0 +1,31 @@
+"""The `finegrain` command: arguments in, one workflow called.
+
+Each command imports its workflow when it runs, so that `--help` needs neither torch nor Qt.
+"""
+
+import sys
+
+import typer
+
+from ..errors import FinegrainError
+from . import models, reviews, stacks
+
+app = typer.Typer(
+    help="Survey a slide fast, see where the segmenter is unsure, and re-scan only what pays. "
+    "For research use only.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command("open")(stacks.open_in_napari)
+for command in (stacks.info, models.train, reviews.analyze, reviews.batch, reviews.fuse, models.evaluate, models.recalibrate):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app()
+    except FinegrainError as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(2)

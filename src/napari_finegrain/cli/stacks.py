@@ -1,0 +1,40 @@
+"""`finegrain open` and `finegrain info`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, echo
+
+from . import options as o
+
+
+def open_in_napari(
+    path: Annotated[Path | None, Argument(help="A stack, a review folder or a batch.")] = None,
+    model: Annotated[Path | None, Option(help="A .finegrain model.  [default: the last one used]")] = None,
+    hi: Annotated[Path | None, Option(help="A whole HI stack, to simulate the re-scans from.")] = None,
+    sample: Annotated[bool, Option("--sample", help="Open the simulated sample.")] = False,
+) -> None:
+    """Open napari with the dock."""
+    from ..errors import FinegrainError
+
+    for given in (path, model, hi):
+        if given is not None and not given.exists():
+            raise FinegrainError(f"{given} does not exist. Check the path.")
+    from ..gui.launch import launch
+
+    launch(path, model, hi, sample)
+
+
+def info(
+    file: Annotated[Path, Argument(help="A stack in any supported format.")],
+    pixel_um: o.PixelUm = None,
+    bands: o.Bands = None,
+    signal: o.Signal = None,
+    variable: o.Variable = None,
+) -> None:
+    """Print what a file holds, as JSON."""
+    from ..io.images import read_stack
+
+    stack = read_stack(file, **o.file_details(pixel_um, bands, signal, variable))
+    echo(json.dumps({name: getattr(stack, name) for name in ("shape", "bands", "pixel_size_um", "origin_um", "signal")}))

@@ -1,0 +1,1 @@
+"""Both papers' experiments, on labelled cores that a model has not seen."""

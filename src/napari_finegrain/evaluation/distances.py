@@ -1,0 +1,40 @@
+"""The other distances of Oh's Table 2. Each is fitted to features and labels, as the Mahalanobis one is."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..arrays import Array
+from ..uncertainty.distances import MIN_PER_CLASS, Distance, fit_mahalanobis
+
+Fit = Callable[[Array, Array], Distance | None]
+
+_CHUNK = 4096
+
+
+def fit_neighbours(features: Array, labels: Array, k: int = 100) -> Distance | None:
+    """The distance to the k-th nearest of the unit-length features (Sun et al., 2022)."""
+    if len(features) < MIN_PER_CLASS:
+        return None
+    bank = torch.nn.functional.normalize(torch.tensor(features, dtype=torch.float32))
+
+    def distance(queries: Tensor) -> Tensor:
+        chunks = torch.nn.functional.normalize(queries).split(_CHUNK)
+        cosines = [(chunk @ bank.T).topk(min(k, len(bank)), sorted=False).values.amin(dim=1) for chunk in chunks]
+        return (2 - 2 * torch.cat(cosines)).clamp(min=0).sqrt()
+
+    return distance
+
+
+def in_components(reference: Array, count: int) -> Fit:
+    """Mahalanobis in the first principal components of the `reference` features."""
+    centred = reference.astype(float) - reference.astype(float).mean(axis=0)
+    axes = np.linalg.eigh(centred.T @ centred)[1][:, ::-1][:, :count].astype(np.float32)
+
+    def fit(features: Array, labels: Array) -> Distance | None:
+        inner = fit_mahalanobis(features.astype(np.float32) @ axes, labels)
+        return None if inner is None else lambda queries: inner(queries @ torch.from_numpy(axes))
+
+    return fit

@@ -1,0 +1,113 @@
+"""The alarm against simulated faults that IR labs meet, each mild, moderate and severe."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy import ndimage
+from skimage import data, transform
+from sklearn.metrics import average_precision_score, roc_auc_score
+
+from ..analysis import Analysis
+from ..arrays import Array
+from ..progress import Progress, silent
+from ..survey import matching
+from ..windows import Window
+from .subjects import Subject, analysed
+
+Fault = Callable[[Array, Subject, np.random.Generator], Array]
+
+GRADES = {"mild": 0.25, "moderate": 0.5, "severe": 1.0}
+_PARAFFIN = ((1378, 12, 0.4), (1466, 15, 1.0), (2850, 15, 2.0), (2920, 20, 3.0))  # centre, width, strength
+
+
+def graded_faults(level: float) -> dict[str, Fault]:
+    """`level` is the tissue's typical signal, so that a grade means the same on any instrument."""
+    faults: dict[str, Fault] = {}
+    for grade, s in GRADES.items():
+        faults |= {f"{name}, {grade}": fault for name, fault in _at_strength(s, level).items()}
+    return faults | {"dead band": dead_band, "swapped bands": swapped_bands, "other tissue": other_bands, "photograph": photograph(3 * level)}
+
+
+def _at_strength(s: float, level: float) -> dict[str, Fault]:
+    def paraffin(x: Array, subject: Subject, rng: np.random.Generator) -> Array:
+        # It scatters at every band, and absorbs at its own where a mode has them.
+        bands = subject.analysis.survey.bands
+        own = [0 if isinstance(b, str) else sum(h * np.exp(-(((b - c) / w) ** 2)) for c, w, h in _PARAFFIN) for b in bands]
+        film = ndimage.gaussian_filter(rng.standard_normal(x.shape[1:]), 3)
+        return np.asarray(x + s * level * (0.5 + np.array(own))[:, None, None] * np.maximum(film / film.std(), 0))
+
+    def folds(x: Array, subject: Subject, rng: np.random.Generator) -> Array:
+        rows = np.arange(x.shape[1])[:, None] + np.arange(x.shape[2]) / 3
+        return np.asarray(x + np.roll(x, x.shape[2] // 5, axis=2) * ((rows / 24 + rng.random()) % 1 < 0.4 * s))
+
+    return {
+        "gain": lambda x, *_: x * (1 + s),
+        "baseline drift": lambda x, *_: x + 0.6 * s * level * np.linspace(0.5, 1.5, x.shape[1])[:, None],
+        "noise": lambda x, _, rng: x + rng.normal(0, 0.6 * s * level, x.shape),
+        "defocus": lambda x, *_: ndimage.gaussian_filter(x, (0, 2 * s, 2 * s)),
+        "stripes": lambda x, _, rng: x * (1 + 0.5 * s * rng.standard_normal((x.shape[1], 1))),
+        "residual paraffin": paraffin,
+        "folds": folds,
+    }
+
+
+def dead_band(x: Array, subject: Subject, rng: np.random.Generator) -> Array:
+    return np.asarray(x * (np.arange(len(x)) != rng.integers(len(x)))[:, None, None])
+
+
+def swapped_bands(x: Array, subject: Subject, rng: np.random.Generator) -> Array:
+    return x[np.minimum(np.arange(len(x)) ^ 1, len(x) - 1)]
+
+
+def other_bands(x: Array, subject: Subject, rng: np.random.Generator) -> Array:
+    """Real structure with another chemistry: HI's other bands stand in for another tissue."""
+    model, survey = subject.analysis.model, subject.analysis.survey
+    bands = [*(band for band in model.hi.bands if band not in model.li.bands), *model.hi.bands[::-1] * len(x)]
+    coarse = replace(model.hi, scale=1)
+    views = (matching(subject.hi, survey.stack, survey.grid, coarse, [b], model.card.sampling) for b in bands[: len(x)])
+    return np.concatenate([view.read(Window.whole(survey.grid.shape)) for view in views])
+
+
+def photograph(brightest: float) -> Fault:
+    def fault(x: Array, subject: Subject, rng: np.random.Generator) -> Array:
+        top, left = rng.integers(0, 300, 2)
+        crop = data.astronaut()[top : top + 200, left : left + 200] / 255
+        colours = np.moveaxis(transform.resize(crop, x.shape[1:]), -1, 0)
+        return np.asarray(brightest * colours[np.arange(len(x)) % 3])
+
+    return fault
+
+
+def stack_scores(analysis: Analysis) -> dict[str, float]:
+    def mean(values: Array) -> float:
+        return float(values[analysis.tissue].mean()) if analysis.tissue.any() else 0.0
+
+    verdict = analysis.verdict
+    maps = {"mean_drue": analysis.drue, "mean_eu": analysis.eu, "mean_entropy": analysis.au}
+    return {"alarm": verdict.score, "drue_summary": verdict.drue_score} | {k: mean(v) for k, v in maps.items()}
+
+
+def with_fault(subject: Subject, fault: Fault, rng: np.random.Generator) -> Analysis:
+    own = subject.analysis
+    values = np.maximum(fault(np.array(own.survey.stack.data), subject, rng), 0).astype(np.float32)
+    return analysed(own.model, replace(own.survey.stack, data=values), own.runtime)
+
+
+def detection(clean: Sequence[float], faulty: Sequence[float]) -> dict[str, float]:
+    truth, scores = [0] * len(clean) + [1] * len(faulty), [*clean, *faulty]
+    return {"auroc": float(roc_auc_score(truth, scores)), "aupr": float(average_precision_score(truth, scores))}
+
+
+def try_faults(subjects: Sequence[Subject], faults: Mapping[str, Fault], progress: Progress = silent) -> dict[str, dict[str, float]]:
+    """For each fault: the share of cores that raise the alarm, its AUROC and AUPR, and other scores' AUROC."""
+    clean, rows = [stack_scores(subject.analysis) for subject in subjects], {}
+    for done, (name, fault) in enumerate(faults.items()):
+        progress(done / len(faults), "Trying faults")
+        rng = np.random.default_rng(done)
+        analyses = (with_fault(subject, fault, rng) for subject in subjects)
+        raised, faulty = zip(*((each.verdict.unfamiliar, stack_scores(each)) for each in analyses), strict=True)
+        found = {kind: detection([s[kind] for s in clean], [s[kind] for s in faulty]) for kind in clean[0]}
+        others = {f"{kind}_auroc": each["auroc"] for kind, each in found.items() if kind != "alarm"}
+        rows[name] = {"raised": float(np.mean(raised)), **found["alarm"], **others}
+    return rows

@@ -1,0 +1,123 @@
+"""Every policy at every cost, with the budget pooled over the cores."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..arrays import Array, block_mean
+from ..planning.planner import Plan, Planner
+from ..planning.sharing import better_uniform, bid_of, shared_budgets
+from ..planning.tariff import pixel_cost
+from ..progress import Progress, part, silent
+from ..review import Case, Review, Reviewer
+from ..settings import Budget, Settings
+from ..uncertainty.categories import Category
+from .scoring import Answers, Score, answers_of, score, stitched, whole_scan
+from .subjects import Subject
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One way of scanning, on each core."""
+
+    cost: float  # as spent, in LI scans with the survey
+    scores: Sequence[Score]
+    full_context: Sequence[Score]
+    forecasts: Sequence[float] = ()  # of the gain in accuracy
+    mode: str | None = None  # if all was scanned in one
+
+
+def oracle_categories(review: Review, hi: Answers) -> Array:
+    """Oh's Eq. 3. An LI pixel is certain at HI if most of it is."""
+    analysis = review.case.analysis
+    resolved = block_mean(hi.certain, analysis.model.hi.scale) >= 0.5
+    return review.sorting.thresholds.categorise(analysis.eu, analysis.au, analysis.drue, resolved)
+
+
+class Experiment:
+    def __init__(self, subjects: Sequence[Subject], settings: Settings, progress: Progress = silent) -> None:
+        self.subjects, self.settings, self.model = subjects, settings, subjects[0].analysis.model
+        self._reviewers = [Reviewer() for _ in subjects]
+        self.reviews = self._reviews(settings)
+        self.whole_scans = []
+        for done, (subject, review) in enumerate(zip(subjects, self.reviews, strict=True)):
+            progress(done / len(subjects), "Scanning each core in each mode")
+            modes = range(len(self.model.modes))
+            self.whole_scans.append({k: whole_scan(subject, k, review.sorting.categories) for k in modes})
+        last = len(self.model.modes) - 1
+        self.oracles = [oracle_categories(r, scans[last]) for r, scans in zip(self.reviews, self.whole_scans, strict=True)]
+
+    @property
+    def hi_cost(self) -> float:
+        return pixel_cost(self.model.hi, len(self.model.hi.bands), self.model.li)
+
+    def budget(self, cost: float) -> Budget:
+        return Budget(amount=min(100, 100 * (cost - 1) / self.hi_cost), unit="%")
+
+    def uniform(self, mode: int) -> Outcome:
+        """A uniform re-scan pays for the survey too, and only for tissue, as the policies do."""
+        own, survey = self.model.modes[mode], self.subjects[0].analysis.survey
+        tissue = self._weighted([subject.analysis.tissue.mean() for subject in self.subjects])
+        cost = 1 + tissue * pixel_cost(own, len(survey.missing_bands(own)), self.model.li)
+        scores = [score(s, scans[mode]) for s, scans in zip(self.subjects, self.whole_scans, strict=True)]
+        return Outcome(cost, scores, scores, mode=own.name)
+
+    def policy(self, costs: Sequence[float], progress: Progress = silent, *, oracle: bool = False, **changes: object) -> list[Outcome]:
+        """With these changes to the settings. `oracle` replaces the blind categories with the true ones."""
+        settings = self.settings.changed(**changes)
+        planners = [review.planner for review in self._reviews(settings)]
+        if oracle:
+            planners = [self._with_oracle(r, own, settings) for r, own in zip(self.reviews, self.oracles, strict=True)]
+        bids, outcomes = [bid_of(planner) for planner in planners], list[Outcome]()
+        previous: list[Plan] = []
+        for done, cost in enumerate(costs):
+            pooled = settings.changed(budget=self.budget(cost))
+            budgets = shared_budgets(bids, pooled)
+            plans = [p.plan(p.tariff.allowance(budget)) for p, budget in zip(planners, budgets, strict=True)]
+            if previous and all(np.array_equal(a.modes, b.modes) for a, b in zip(plans, previous, strict=True)):
+                outcome = outcomes[-1]  # the policy has stopped buying
+            else:
+                outcome = self.outcome([plan.modes for plan in plans], part(progress, done / len(costs), (done + 1) / len(costs)))
+            forecasts = [planner.forecast(plan, 0).accuracy_gain for planner, plan in zip(planners, plans, strict=True)]
+            spent = self._weighted([plan.cost for plan in plans])
+            outcomes.append(replace(outcome, cost=spent, forecasts=forecasts, mode=better_uniform(bids, pooled)))
+            previous = plans
+        return outcomes
+
+    def recommended(self, outcomes: Sequence[Outcome]) -> list[Outcome]:
+        """What the product advises: the policy's plan, or a uniform scan that is forecast to do better."""
+        names = [mode.name for mode in self.model.modes]
+        return [self.uniform(names.index(each.mode)) if each.mode else each for each in outcomes]
+
+    def outcome(self, plans: Sequence[Array], progress: Progress = silent) -> Outcome:
+        """Of given plans. Pixels that are not re-scanned are certain by the experiment's own thresholds."""
+        real, full = [], []
+        for done, (subject, modes) in enumerate(zip(self.subjects, plans, strict=True)):
+            progress(done / len(plans), "Trying the policies")
+            real.append(score(subject, answers_of(subject, modes, self.reviews[done].sorting.categories)))
+            full.append(score(subject, stitched(self.whole_scans[done], modes)))
+        return Outcome(np.nan, real, full)
+
+    def _reviews(self, settings: Settings) -> list[Review]:
+        cases = (Case(subject.name, subject.analysis, settings) for subject in self.subjects)
+        return [reviewer.plan(case) for reviewer, case in zip(self._reviewers, cases, strict=True)]
+
+    def _weighted(self, values: Sequence[float]) -> float:
+        return float(np.average(values, weights=[subject.analysis.tissue.size for subject in self.subjects]))
+
+    @staticmethod
+    def _with_oracle(review: Review, categories: Array, settings: Settings) -> Planner:
+        sorting, own = replace(review.sorting, categories=categories), review.planner
+        return Planner(own.analysis, sorting, own.tariff, own.gains, settings, review.case.edits)
+
+
+def blind_against_oracle(blind: Sequence[Array], oracle: Sequence[Array]) -> float:
+    """The mean F1 of UAR and UAI, in percent."""
+    ours, truth = (np.concatenate([each.ravel() for each in maps]) for maps in (blind, oracle))
+    scores = [
+        2 * np.count_nonzero((ours == kind) & (truth == kind)) / total
+        for kind in (Category.UAR, Category.UAI)
+        if (total := np.count_nonzero(ours == kind) + np.count_nonzero(truth == kind))
+    ]
+    return 100 * float(np.mean(scores)) if scores else float("nan")

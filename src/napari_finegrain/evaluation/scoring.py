@@ -1,0 +1,87 @@
+"""A fused map's answers on the HI grid, and their scores against the labels."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Array, enlarge, winner
+from ..fusion.fuse import pieces, predict
+from ..fusion.interpolate import as_blocks, to_hi_blocks
+from ..fusion.sources import SimulatedRescans
+from ..metrics import confusion, ece, macro_f1, reliability
+from ..uncertainty.categories import Category
+from .subjects import Subject
+
+METRICS = ("f1", "ece", "pac", "accuracy")
+
+
+@dataclass(frozen=True, eq=False)
+class Answers:
+    classes: Array  # numbered as the labels are; 0 off the tissue
+    confidence: Array
+    certain: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Score:
+    """Counts, so that cores are pooled by adding."""
+
+    confusion: Array
+    reliability: Array
+    accurate_and_certain: int
+
+    def figures(self) -> dict[str, float]:
+        """In percent."""
+        pixels = max(1, int(self.confusion.sum()))
+        values = macro_f1(self.confusion), ece(self.reliability), self.accurate_and_certain / pixels, np.trace(self.confusion) / pixels
+        return {name: 100 * float(value) for name, value in zip(METRICS, values, strict=True)}
+
+
+def pooled(scores: Iterable[Score]) -> Score:
+    counts, bins, sure = zip(*((s.confusion, s.reliability, s.accurate_and_certain) for s in scores), strict=True)
+    return Score(np.sum(counts, axis=0), np.sum(bins, axis=0), sum(sure))
+
+
+def score(subject: Subject, answers: Answers) -> Score:
+    scored = (subject.labels > 0) & (answers.classes > 0)
+    correct = (subject.labels == answers.classes)[scored]
+    counts = confusion(subject.labels, answers.classes, len(subject.analysis.model.classes))
+    sure = int(np.count_nonzero(correct & answers.certain[scored]))
+    return Score(counts, reliability(answers.confidence[scored], correct), sure)
+
+
+def answers_of(subject: Subject, modes: Array, categories: Array, *, full_context: bool = False) -> Answers:
+    """Re-scanned pixels are certain by their own mode's thresholds, and the rest by their category."""
+    analysis, shape = subject.analysis, subject.labels.shape
+    model, fine = analysis.model, analysis.model.hi.scale
+    answers = Answers(np.zeros(shape, np.uint8), np.zeros(shape, np.float32), np.zeros(shape, bool))
+    rescans = SimulatedRescans(analysis, subject.hi, modes, full_context)
+    for window in pieces(analysis):
+        for found in predict(analysis, rescans, window, with_eu=True):
+            card, (rows, cols) = model.card.modes[found.mode], np.nonzero(found.taken)
+            probabilities = to_hi_blocks(found.probabilities, rows, cols, card.mode.scale, fine)
+            where = rows + window.top, cols + window.left
+            as_blocks(answers.classes, fine)[where] = winner(probabilities).reshape(-1, fine, fine) + 1
+            as_blocks(answers.confidence, fine)[where] = probabilities.max(axis=0).reshape(-1, fine, fine)
+            if found.mode:
+                own = as_blocks((found.eu < card.tau_eu) & (found.au < card.tau_au), card.mode.scale)[rows + 1, cols + 1]
+                nearest = ((np.arange(fine) + 0.5) * card.mode.scale / fine).astype(int)
+                as_blocks(answers.certain, fine)[where] = own[:, nearest][:, :, nearest]
+            else:
+                as_blocks(answers.certain, fine)[where] = (categories[where] == Category.C)[:, None, None]
+    return answers
+
+
+def whole_scan(subject: Subject, mode: int, categories: Array) -> Answers:
+    return answers_of(subject, np.full(subject.analysis.shape, mode, np.uint8), categories, full_context=True)
+
+
+def stitched(whole_scans: Mapping[int, Answers], modes: Array) -> Answers:
+    """Oh's protocol: each pixel from a prediction made on the whole image in its mode."""
+    result = Answers(*(array.copy() for array in vars(whole_scans[0]).values()))
+    for mode in np.unique(modes[modes > 0]):
+        where = enlarge(modes == mode, len(result.classes) // len(modes))
+        for name, array in vars(result).items():
+            np.copyto(array, getattr(whole_scans[mode], name), where=where)
+    return result

@@ -1,0 +1,1 @@
+"""Re-scans, simulated or delivered, and the fused map."""

@@ -1,0 +1,87 @@
+"""Whether re-scans are of the survey's tissue, and how far the stage drifted, from the bands they share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+from scipy import ndimage
+
+from ..analysis import Analysis
+from ..arrays import Array
+from ..regrid import Pair
+from ..survey import on_grid
+from ..windows import Window
+from .patches import Patch
+
+MATCHES = 0.6  # correlation of files together
+FILE_MATCHES = 0.3  # of one file, at the drift that all of them show
+ENOUGH_PIXELS = 80  # LI pixels; fewer can match other tissue by chance
+_MOST_DRIFT = 8  # LI pixels
+_MOST_PIXELS = 3000
+_LEAST_CONTRAST = 0.2  # of the training tissue's
+_WORTHWHILE = 0.01  # a larger or fractional drift must raise the correlation this much
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """LI bands as re-scans show them (NaN for a band that one lacks), and where they are meant to lie."""
+
+    values: Array  # (band, sample)
+    places: Array  # (2, sample), in LI pixels
+
+
+class Matcher:
+    def __init__(self, analysis: Analysis) -> None:
+        self._analysis, model = analysis, analysis.model
+        # Of the preprocessing, only what needs no other band: a re-scan may hold a single LI band.
+        self._rooted = np.array(model.card.modes[0].preprocessing.rooted)[:, None, None]
+        strips = Window.whole(analysis.shape).strips(2**18)
+        raw = [analysis.survey.read(model.li.bands, strip, 1, model.card.sampling) for strip in strips]
+        self._survey = self._scaled(np.concatenate(raw, axis=1))
+        self._spread = np.array([band[analysis.tissue].std() if analysis.tissue.any() else 0 for band in self._survey])
+
+    def sample(self, patch: Patch) -> Samples:
+        model, grid = self._analysis.model, self._analysis.survey.grid
+        shared = [band for band in model.li.bands if band in (patch.stack.bands or ())]
+        rows, cols = (patch.extent_um / grid.pixel_um + 1e-6).astype(int).tolist()
+        window = Window(rows // 2, cols // 2, rows // 2 + 1, cols // 2 + 1).grown(64, (rows, cols))
+        if not shared or not min(window.shape):
+            return Samples(np.zeros((len(model.li.bands), 0)), np.zeros((2, 0)))
+        values = np.full((len(model.li.bands), *window.shape), np.nan, np.float32)
+        view = on_grid(patch.stack, shared, grid, 1, model.card.sampling)
+        values[[model.li.bands.index(band) for band in shared]] = view.read(window)
+        places = np.mgrid[window.slices()].reshape(2, -1) + np.divide(patch.corner_um, grid.pixel_um)[:, None]
+        return Samples(self._scaled(values).reshape(len(values), -1), places)
+
+    def correlations(self, samples: Samples, drift: Array) -> list[float]:
+        """For each band on which there is enough to judge by."""
+        found = []
+        for own, survey, spread in zip(samples.values, self._survey, self._spread, strict=True):
+            theirs = ndimage.map_coordinates(survey, samples.places + drift[:, None], order=1, cval=np.nan)
+            both = ~np.isnan(own + theirs)
+            if both.sum() >= ENOUGH_PIXELS and theirs[both].std() > _LEAST_CONTRAST * spread:
+                flat = np.ptp(own[both]) == 0
+                found.append(0.0 if flat else float(np.corrcoef(own[both], theirs[both])[0, 1]))
+        return found
+
+    def register(self, each: Sequence[Samples]) -> tuple[Pair, float | None]:
+        """The drift in µm, and the match score; None if there is too little to check."""
+        values, places = (np.concatenate(c, axis=1) for c in zip(*((s.values, s.places) for s in each), strict=True))
+        step = max(1, values.shape[1] // _MOST_PIXELS)
+        samples = Samples(values[:, ::step], places[:, ::step])
+
+        def score(drift: Array) -> float:
+            return float(np.mean(self.correlations(samples, drift) or [-2]))
+
+        drift = np.zeros(2)
+        if score(drift) < -1:
+            return (0.0, 0.0), None
+        for steps in (np.arange(-_MOST_DRIFT, _MOST_DRIFT + 1), np.arange(-5, 6) / 10):
+            best = max((drift + np.array(move) for move in product(steps, steps)), key=score)
+            drift = best if score(best) > score(drift) + _WORTHWHILE else drift
+        down, across = (drift * self._analysis.survey.grid.pixel_um).tolist()
+        return (down, across), score(drift)
+
+    def _scaled(self, raw: Array) -> Array:
+        return np.where(self._rooted, np.sqrt(np.abs(raw)), raw)

@@ -1,0 +1,97 @@
+"""The plugin's layers, known by their role. Any of them may be renamed or deleted by the user."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from napari.layers import Image, Labels
+from napari.utils.colormaps import DirectLabelColormap
+
+from ..regrid import Pair
+
+ROLE = "finegrain"
+
+# From the bottom of the list to the top.
+NAMES = {
+    "li": "Survey bands (LI)",
+    "hi": "Full scan (HI)",
+    "tissue": "Tissue, false colour",
+    "classes": "Diagnosis from the survey",
+    "fused": "Fused diagnosis",
+    "beside": "Survey diagnosis, beside",
+    "eu": "Unfamiliarity (EU)",
+    "drue": "Oddness (DRUE)",
+    "au": "Doubt (AU)",
+    "au_veil": "AU means nothing here",
+    "uar": "Would a re-scan help? (UAR)",
+    "categories": "Doubt categories",
+    "plan": "Re-scan plan",
+    "outcomes": "What the re-scans brought",
+    "mask": "Tissue mask",
+    "corrections": "Pathologist's classes",
+    "excluded": "Excluded by the pathologist",
+    "paint": "Always or never re-scan",
+    "finding": "Region under review",
+    "growing": "Analysing…",
+}
+
+
+def placement(pixel_um: Pair, corner_um: Pair = (0, 0), bands: bool = False) -> dict[str, Any]:
+    """napari places a pixel's centre, and our µm count from the image's corner."""
+    translate = tuple(corner + size / 2 for corner, size in zip(corner_um, pixel_um, strict=True))
+    return {"scale": (1,) * bands + pixel_um, "translate": (0,) * bands + translate, "units": ("pixel",) * bands + ("um", "um")}
+
+
+def legend(entries: Mapping[int, tuple[str, str]]) -> dict[str, Any]:
+    """From each value's name and colour. The names appear in the status bar, which would take `<b>` as markup."""
+    colours = {None: "transparent", 0: "transparent", **{value: colour for value, (_, colour) in entries.items()}}
+    names = {"index": [0, *entries], "name": ["", *(name.replace("<", "<\u200b") for name, _ in entries.values())]}
+    return {"colormap": DirectLabelColormap(color_dict=colours), "features": names}
+
+
+class Canvas:
+    def __init__(self, viewer: Any) -> None:
+        self.viewer = viewer
+        self.on_new_layer: Callable[[str, Any], None] = lambda role, layer: None
+        self._layers: dict[str, Any] = {}
+
+    def get(self, role: str) -> Any:
+        layer = self._layers.get(role)
+        return layer if layer is not None and layer in self.viewer.layers else None
+
+    def put(self, role: str, data: Any, options: Callable[[], dict[str, Any]], *, labels: bool = True) -> Any:
+        """Give the role's layer this data. If there is none, one is made, hidden, with these options."""
+        if (layer := self.get(role)) is not None:
+            layer.data = data
+            return layer
+        own = {"name": NAMES[role], "metadata": {ROLE: role}, "visible": False, "multiscale": isinstance(data, list)}
+        layer = Labels(data, **own, **{"opacity": 1} | options()) if labels else Image(data, **own, **options())
+        if labels and role not in ("paint", "mask"):
+            layer.editable = False
+            layer.events.editable.connect(lambda: setattr(layer, "editable", False))  # new data turns it on
+        above = [self.viewer.layers.index(other) for name in list(NAMES)[list(NAMES).index(role) + 1 :] if (other := self.get(name)) is not None]
+        selected = list(self.viewer.layers.selection)
+        self.viewer.layers.insert(min(above, default=len(self.viewer.layers)), layer)
+        if selected:
+            self.viewer.layers.selection = selected
+        self._layers[role] = layer
+        self.on_new_layer(role, layer)
+        return layer
+
+    def remove(self, *roles: str) -> None:
+        for role in roles or list(self._layers):
+            if (layer := self.get(role)) is not None:
+                self.viewer.layers.remove(layer)
+            self._layers.pop(role, None)
+
+    def remove_strays(self) -> None:
+        """Layers that the sample, the reader or an earlier dock left with our roles."""
+        for layer in list(self.viewer.layers):
+            if layer.metadata.get(ROLE) in NAMES and not any(layer is own for own in self._layers.values()):
+                self.viewer.layers.remove(layer)
+
+    def look_at(self, box_um: Any, margin: float = 1.05) -> None:
+        """Fit (top, left, bottom, right) in the window."""
+        corner, far = np.reshape(box_um, (2, 2))
+        self.viewer.scene.camera.center = tuple((corner + far) / 2)
+        self.viewer.scene.camera.zoom = float(np.min(np.divide(self.viewer.canvas.size, margin * (far - corner))))

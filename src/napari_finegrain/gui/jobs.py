@@ -1,0 +1,151 @@
+"""What the session's tasks do. Each imports its workflow when it runs, on the task's own thread."""
+
+import shutil
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..arrays import Array
+from ..errors import FinegrainError
+from ..progress import Progress, part
+from ..stack import Stack
+from . import memory
+
+if TYPE_CHECKING:
+    from ..analysis import Analysis
+    from ..fusion.fuse import Fused
+    from ..model import Model
+    from ..review import Case, Reviewer
+    from .shown import Shown
+
+
+def is_review(path: Path) -> bool:
+    """A review folder, or its summary.json, which a file dialog can pick."""
+    return path.name == "summary.json" or (path / "summary.json").is_file() or (path / ".saved").is_dir()
+
+
+def load_model(path: Path) -> "Model":
+    from ..io import model_file
+
+    return model_file.load_model(path)
+
+
+def same_model(a: "Model", b: "Model") -> bool:
+    return a.card == b.card
+
+
+def read_survey(source: Path | Stack, details: Mapping[str, Any]) -> Stack:
+    from ..io.images import read_stack, with_details
+    from ..regrid import described
+
+    stack = read_stack(source, **details) if isinstance(source, Path) else with_details(source, **details)
+    described(stack)
+    return stack
+
+
+def read_hi(path: Path, details: Mapping[str, Any], case: "Case | None") -> Stack:
+    from ..workflows.analyze import with_hi
+
+    hi = read_survey(path, details)
+    if case:
+        with_hi(case, hi)
+    return hi
+
+
+def read_sample() -> tuple["Model", Stack, Stack]:
+    from .. import sample
+
+    return load_model(sample.MODEL), read_survey(sample.LI, {}), read_survey(sample.HI, {})
+
+
+def analyse(model: "Model", stack: Stack, hi: Stack | None, progress: Progress, watch: Callable[["Analysis"], None]) -> "Case":
+    from ..workflows.analyze import analyze, new_case, with_hi
+
+    return with_hi(new_case(analyze(model, stack, progress=progress, on_start=watch)), hi)
+
+
+def open_review(folder: Path, model: "Model | None") -> Callable[[Progress], "Case"]:
+    def work(progress: Progress) -> "Case":
+        from ..workflows import reopen
+
+        return reopen.open_review(folder, model, progress=progress)
+
+    return work
+
+
+def with_mask(case: "Case", mask: Array | float | None, progress: Progress) -> "Case":
+    from ..analysis import find_tissue
+    from ..workflows.analyze import with_tissue
+
+    tissue = find_tissue(case.analysis.model, case.analysis.survey, mask) if isinstance(mask, float | int) else mask
+    return with_tissue(case, tissue, progress)
+
+
+def add_rescans(case: "Case", paths: list[Path], details: Mapping[str, Any], progress: Progress) -> "Case":
+    from ..workflows.reopen import read_rescans, with_rescans
+
+    return with_rescans(case, read_rescans(paths, details), progress)
+
+
+def new_reviewer() -> "Reviewer":
+    from ..review import Reviewer
+
+    return Reviewer()
+
+
+def plan(case: "Case", reviewer: "Reviewer", before: "Shown | None", progress: Progress) -> "Shown":
+    from .shown import show
+
+    to_fuse = case.hi or case.delivered.patches or case.saved_fused
+    return show(reviewer.plan(case, progress), before, exact=not to_fuse)
+
+
+def fuse(
+    shown: "Shown",
+    reviewer: "Reviewer",
+    scans: tuple[tuple[object, object], Array | None] | None,
+    first: tuple[float, float],
+    watch: Callable[["Fused"], None],
+    progress: Progress,
+) -> tuple["Shown", Any]:
+    from .shown import show, whole_scans
+
+    case = shown.review.case
+    if case.hi is not None and (scans is None or scans[0] != (case.analysis, case.hi)):
+        scans = (case.analysis, case.hi), whole_scans(case.analysis, case.hi, part(progress, 0, 0.2))
+    review = reviewer.fuse(shown.review, part(progress, 0.2, 1), first=first, on_start=watch)
+    return show(review, shown, exact=True), scans
+
+
+def save(case: "Case", reviewer: "Reviewer", folder: Path, own: Path | None, geojson: bool, progress: Progress) -> "Case":
+    """`own` is the folder that the case came from, which it may replace."""
+    from ..workflows.cohort import update_batch_of
+    from ..workflows.reopen import shared_model_of
+    from ..workflows.save import continuing, save_review
+
+    if own is None or own.resolve() != folder.resolve():
+        elsewhere = continuing(case, folder)
+        if case.rounds and elsewhere.rounds is not case.rounds:
+            raise FinegrainError(f"{folder} holds another plan for this core. Choose a new folder.")
+        case = elsewhere
+    review = reviewer.review(case, part(progress, 0, 0.4))
+    shared = shared_model_of(folder, case)
+    review = save_review(review, folder, edited=True, geojson=geojson, shared_model=shared, progress=part(progress, 0.4, 1))
+    update_batch_of(folder)
+    if own is not None and own.parent == memory.unsaved_folder() and own.resolve() != folder.resolve():
+        shutil.rmtree(own, ignore_errors=True)
+    return review.case
+
+
+def keep_unsaved(case: "Case") -> Path:
+    """Save a case that is about to be closed, where the dock will offer it again."""
+    from ..workflows.batch import folder_name
+    from ..workflows.save import save_review
+
+    folder = memory.unsaved_folder() / f"{folder_name(case.name)} {time.strftime('%Y-%m-%d %H.%M.%S')}"
+    while folder.exists():
+        folder = folder.with_name(folder.name + "+")
+    save_review(new_reviewer().plan(replace(case, saved_fused=None)), folder, edited=True)
+    return folder

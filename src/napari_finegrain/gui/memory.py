@@ -1,0 +1,41 @@
+"""What the dock keeps between runs: a few paths, and reviews that were left with unsaved work."""
+
+import contextlib
+import json
+import os
+from pathlib import Path
+
+from platformdirs import user_data_path
+
+from ..errors import FinegrainError
+from ..io.atomic import atomic_file
+
+
+def home() -> Path:
+    return Path(os.environ.get("FINEGRAIN_HOME") or user_data_path("napari-finegrain", appauthor=False))
+
+
+def _remembered() -> dict[str, str]:
+    with contextlib.suppress(OSError, ValueError, TypeError):
+        return dict(json.loads((home() / "dock.json").read_text("utf-8")))
+    return {}
+
+
+def recall(name: str) -> Path | None:
+    path = _remembered().get(name)
+    return Path(path) if path and Path(path).exists() else None
+
+
+def remember(name: str, path: Path | None) -> None:
+    with contextlib.suppress(FinegrainError), atomic_file(home() / "dock.json") as draft:
+        draft.write_text(json.dumps(_remembered() | {name: str(path.absolute()) if path else ""}), "utf-8")
+
+
+def unsaved_folder() -> Path:
+    return home() / "unsaved"
+
+
+def unsaved_reviews() -> list[Path]:
+    """The newest first."""
+    summaries = sorted(unsaved_folder().glob("[!.]*/summary.json"), key=lambda path: -path.stat().st_mtime)
+    return [path.parent for path in summaries]

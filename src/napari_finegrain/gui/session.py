@@ -1,0 +1,343 @@
+"""The dock's state. Panels write to it and layers follow it; neither knows the other.
+
+The workflows are imported inside the tasks, on their thread, because importing torch takes seconds.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from qtpy.QtCore import QObject, QTimer, Signal  # type: ignore[attr-defined]
+
+from ..arrays import Array
+from ..edits import Edits
+from ..errors import FinegrainError
+from ..progress import Progress
+from ..settings import Settings
+from ..stack import Stack
+from . import jobs, memory
+from .tasks import Lane, Work
+
+if TYPE_CHECKING:
+    from ..model import Model
+    from ..review import Case, Reviewer
+    from .shown import Shown
+
+_REST_MS = 150
+_FOLLOWING = ("plan", "fuse")  # tasks that any change makes out of date
+
+
+class Session(QObject):
+    inputs_changed = Signal()  # the model, the stack or the HI stack
+    settings_changed = Signal()
+    shown_changed = Signal()
+    growing = Signal(object)  # an analysis that is still being filled, or None
+    fusing = Signal(object)  # a fused map that is still being filled
+    said = Signal(str)  # good news; an empty text clears any message
+    failed = Signal(str, object)  # the task's kind, and the error
+    saved = Signal(object)  # the folder
+    busy_changed = Signal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.lane, self.settings = Lane(), Settings()
+        self.model: Model | None = None
+        self.model_path = memory.recall("model")
+        self.stack: Stack | None = None  # as last opened, whether or not the model fits it
+        self.case: Case | None = None
+        self.shown: Shown | None = None
+        self.whole_scans: tuple[tuple[object, object], Array | None] | None = None
+        self.folder: Path | None = None  # where the case was opened from or saved to
+        self.view_centre: Callable[[], tuple[float, float]] = lambda: (0, 0)
+        self._analysed: tuple[object, object] | None = None  # the model and stack behind the case
+        self._waiting_hi: Stack | None = None
+        self._reviewer: Reviewer | None = None
+        self._saved_work: tuple[object, ...] = ()
+        self._rest = QTimer(self)
+        self._rest.setSingleShot(True)
+        self._rest.timeout.connect(self._follow)
+        self.lane.changed.connect(self.busy_changed)
+        self.lane.failed.connect(self._fail)
+
+    @property
+    def busy(self) -> bool:
+        return self.lane.busy or self._rest.isActive()
+
+    @property
+    def unsaved(self) -> bool:
+        case = self.case
+        return case is not None and _work_of(case) != self._saved_work and (case.edits.any or bool(case.delivered.patches))
+
+    def change(self, **changes: Any) -> None:
+        """Layers show a preview at once, and the exact maps when the changes rest."""
+        try:
+            settings = self.settings.changed(**changes)
+        except FinegrainError as error:
+            self.failed.emit("settings", error)
+            return
+        if settings != self.settings:
+            self.settings = settings
+            self._outdate()
+            self.settings_changed.emit()
+
+    def edit(self, edits: Edits) -> None:
+        if self.case:
+            self.case = replace(self.case, edits=edits)
+            self._outdate()
+
+    def plan_next_round(self) -> None:
+        if self.case:
+            self.case = self.case.for_next_round()
+            self._outdate()
+
+    def cancel(self) -> None:
+        self._rest.stop()
+        self.lane.cancel()
+        self.growing.emit(None)
+        self._return_to_shown()
+        self.said.emit("Cancelled.")
+
+    def open_model(self, path: Path) -> None:
+        def done(model: "Model") -> None:
+            self._use_model(model, path)
+            memory.remember("model", path)
+            self._analyse()
+
+        self._begin("model", lambda: lambda _: jobs.load_model(path), done)
+
+    def open_stack(self, source: Path | Stack, details: Mapping[str, Any] | None = None) -> None:
+        """A stack, a review folder, or an image that is already in memory."""
+        self.lane.cancel("stack", "analyse", "hi")
+        if isinstance(source, Path) and jobs.is_review(source):
+            folder = source.parent if source.is_file() else source
+            self._keep_unsaved()
+            self._begin("stack", lambda: jobs.open_review(folder, self.model), lambda case: self._adopt(case, folder))
+            return
+
+        def done(stack: Stack) -> None:
+            self._waiting_hi = self._waiting_hi if self.stack is None else None
+            self.stack = stack
+            self.inputs_changed.emit()
+            self._analyse()
+
+        self._begin("stack", lambda: lambda _: jobs.read_survey(source, details or {}), done)
+
+    def open_hi(self, path: Path | None, details: Mapping[str, Any] | None = None) -> None:
+        def prepare() -> Work | None:
+            if self.lane.has("analyse"):  # so that a wrong HI file does not cost the analysis
+                self.lane.add("hi", prepare, done)
+                return None
+            case = self.case if self._case_is_current() else None
+            return lambda _: jobs.read_hi(path, details or {}, case) if path else None
+
+        def done(hi: Stack | None) -> None:
+            self._waiting_hi = hi
+            if self.case and self._case_is_current():
+                self.case = replace(self.case, hi=hi, saved_fused=None)
+                self._follow()
+            self.inputs_changed.emit()
+
+        self._begin("hi", prepare, done)
+
+    def open_sample(self) -> None:
+        from .. import sample
+
+        self.lane.cancel("model", "stack", "analyse", "hi")
+
+        def done(opened: tuple["Model", Stack, Stack]) -> None:
+            model, self.stack, self._waiting_hi = opened
+            self._use_model(model, sample.MODEL)
+            self._analyse()
+
+        self._begin("stack", lambda: lambda _: jobs.read_sample(), done)
+
+    def set_tissue(self, mask: Array | float | None) -> None:
+        """A painted mask, an Amide I level, or None for the model's own."""
+        self._alter("tissue", lambda case, progress: jobs.with_mask(case, mask, progress), "analysis")
+
+    def add_rescans(self, paths: list[Path], details: Mapping[str, Any] | None = None) -> None:
+        def work(case: "Case", progress: Progress) -> "Case":
+            return jobs.add_rescans(case, paths, details or {}, progress)
+
+        self._alter("rescans", work, "delivered", "rounds")
+
+    def save(self, folder: Path, *, geojson: bool = False) -> None:
+        def prepare() -> Work | None:
+            if self.lane.has("model", "analyse"):  # what was opened before this call is not ready yet
+                self.save(folder, geojson=geojson)
+                return None
+            if (case := self._current()) is None:
+                self.failed.emit("save", FinegrainError("There is nothing to save yet. Open a survey first."))
+                return None
+            reviewer, own = self._own_reviewer(), self.folder
+            return lambda progress: jobs.save(case, reviewer, folder, own, geojson, progress)
+
+        def done(case: "Case") -> None:
+            assert self.case is not None
+            self.case, self.folder = replace(self.case, rounds=case.rounds), folder
+            self._saved_work = _work_of(case)
+            self._follow()
+            self.said.emit(f"Saved in {folder}")
+            self.saved.emit(folder)
+
+        self.lane.add("save", prepare, done)
+
+    def close(self) -> None:
+        """Stop all work, and keep any that is unsaved."""
+        self._rest.stop()
+        self.lane.stop()
+        if self.unsaved and (case := self._current()):
+            jobs.keep_unsaved(case)
+            self._saved_work = _work_of(case)
+
+    def _begin(self, kind: str, prepare: Callable[[], Work | None], done: Callable[[Any], None]) -> None:
+        self.said.emit("")
+        self.lane.add(kind, prepare, done)
+
+    def _use_model(self, model: "Model", path: Path | None) -> None:
+        """Thresholds, weights and modes belong to the model that they were set for."""
+        if self.model is not None and not jobs.same_model(self.model, model):
+            own = ("tau_eu", "tau_au", "tau_drue", "class_weights", "modes", "uniform")
+            self.settings = self.settings.changed(**{name: getattr(Settings(), name) for name in own})
+        self.model, self.model_path = model, path
+        self.inputs_changed.emit()
+
+    def _case_is_current(self) -> bool:
+        return self.case is not None and self._analysed == (self.model, self.stack)
+
+    def _current(self) -> "Case | None":
+        return replace(self.case, settings=self.settings) if self.case else None
+
+    def _own_reviewer(self) -> "Reviewer":
+        self._reviewer = self._reviewer or jobs.new_reviewer()
+        return self._reviewer
+
+    def _analyse(self) -> None:
+        if self.stack is None:
+            return
+        if self.model is None:
+            if self.model_path and not self.lane.has("model"):
+                self.open_model(self.model_path)
+            elif not self.model_path:
+                self.failed.emit("analyse", FinegrainError(f"{self.stack.name} is ready. Now choose a model, or train one."))
+            return
+
+        def prepare() -> Work | None:
+            model, stack, hi = self.model, self.stack, self._waiting_hi
+            if model is None or stack is None or self.lane.has("model", "stack"):
+                return None  # that task will ask again
+            watch = self.lane.relay(self.growing.emit)
+            return lambda progress: jobs.analyse(model, stack, hi, progress, watch)
+
+        self.lane.cancel("analyse", *_FOLLOWING)
+        self._keep_unsaved()
+        self.lane.add("analyse", prepare, lambda case: self._adopt(case, None))
+
+    def _keep_unsaved(self) -> None:
+        def prepare() -> Work | None:
+            case = self._current() if self.unsaved else None
+            return None if case is None else lambda _: (jobs.keep_unsaved(case), case)
+
+        def done(kept: tuple[Path, "Case"]) -> None:
+            self._saved_work = _work_of(kept[1])
+            self.inputs_changed.emit()
+
+        self.lane.add("keep", prepare, done)
+
+    def _adopt(self, case: "Case", folder: Path | None) -> None:
+        """Make this the open case. `folder` is the review folder that it was opened from."""
+        if self.unsaved and (old := self._current()):  # painted while the new one was being analysed
+            jobs.keep_unsaved(old)
+        if folder is not None:
+            self.model, self.model_path, self.stack = case.analysis.model, None, case.analysis.survey.stack
+            self.settings, self._waiting_hi = case.settings, case.hi
+        else:
+            self.settings = self.settings.changed(landmarks=(), uniform=None)
+        self.case, self.folder, self._analysed = case, folder, (self.model, self.stack)
+        self._saved_work, self._reviewer = _work_of(case), None
+        self.inputs_changed.emit()
+        self._follow()
+
+    def _alter(self, kind: str, work: Callable[["Case", Progress], "Case"], *fields: str) -> None:
+        """Run a change to the case, and take only its own fields, since the user may paint meanwhile."""
+
+        def prepare() -> Work | None:
+            case = self._current()
+            return None if case is None else lambda progress: work(case, progress)
+
+        def done(case: "Case") -> None:
+            assert self.case is not None
+            edits = replace(self.case.edits, tissue=case.edits.tissue)
+            self.case = replace(self.case, edits=edits, saved_fused=None, **{name: getattr(case, name) for name in fields})
+            self._follow()
+
+        self._begin(kind, prepare, done)
+
+    def _outdate(self) -> None:
+        if self.case:
+            self.lane.cancel(*_FOLLOWING)
+            self._rest.start(_REST_MS)
+            self.busy_changed.emit()
+
+    def _follow(self) -> None:
+        """Bring the review up to date: first the plan, then the fused map."""
+        self._rest.stop()
+        self.lane.cancel(*_FOLLOWING)
+
+        def plan() -> Work | None:
+            case, before = self._current(), self.shown
+            if case is None:
+                return None
+            reviewer = self._own_reviewer()
+            return lambda progress: jobs.plan(case, reviewer, before, progress)
+
+        def fuse() -> Work | None:
+            shown, scans, first = self.shown, self.whole_scans, self.view_centre()
+            if shown is None or shown.exact:
+                return None
+            reviewer, watch = self._own_reviewer(), self.lane.relay(self.fusing.emit)
+            return lambda progress: jobs.fuse(shown, reviewer, scans, first, watch, progress)
+
+        def show_fused(result: tuple["Shown", Any]) -> None:
+            self.whole_scans = result[1]
+            self._show(result[0])
+
+        self.lane.add("plan", plan, self._show)
+        self.lane.add("fuse", fuse, show_fused)
+
+    def _show(self, shown: "Shown") -> None:
+        self.shown = shown
+        self.growing.emit(None)
+        self.shown_changed.emit()
+
+    def _return_to_shown(self) -> None:
+        """After a change that was not carried through, the controls go back to what the layers show."""
+        if self.shown and self.case and self.shown.review.case.analysis is self.case.analysis:
+            self.settings = self.shown.review.case.settings
+            self.settings_changed.emit()
+            self.shown_changed.emit()
+
+    def _fail(self, kind: str, error: FinegrainError) -> None:
+        self.growing.emit(None)
+        if kind == "model" and self.model is None:
+            self.model_path = None
+        if kind == "keep":
+            self.lane.cancel("stack", "analyse")  # which would replace what could not be kept
+        elif kind == "stack":
+            self.lane.cancel("hi")
+        if kind in _FOLLOWING:
+            self.lane.cancel(*_FOLLOWING)
+            if self.settings.instrument and (not self.shown or self.shown.review.case.analysis is not self.case.analysis):  # type: ignore[union-attr]
+                self.change(instrument=None, budget=Settings().budget)  # a remembered profile for another model
+            self._return_to_shown()
+        elif kind in ("model", "stack") and self.stack is not None and self.model is not None and not self._case_is_current():
+            self._analyse()
+        elif self.case and (not self.shown or not self.shown.exact or self.shown.review.case.settings != self.settings):
+            self._follow()
+        self.inputs_changed.emit()
+        self.failed.emit(kind, error)
+
+
+def _work_of(case: "Case") -> tuple[object, ...]:
+    return case.edits, case.delivered

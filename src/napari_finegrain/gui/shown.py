@@ -1,0 +1,99 @@
+"""All that the dock shows of a review, worked out in the background so that the window never waits."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..analysis import Analysis
+from ..arrays import Array
+from ..fusion.fuse import fuse
+from ..fusion.sources import SimulatedRescans
+from ..planning.preview import PlanPreview
+from ..progress import Progress, part
+from ..report.pictures import composite_bands, display_range, thinned
+from ..report.rescan_status import Status, outcome_map, statuses
+from ..report.summary import summarise_review
+from ..review import Review
+from ..stack import Stack
+
+_BINS = 60
+_MOST_CACHED_PIXELS = 1500**2  # on the HI grid
+
+
+@dataclass(frozen=True, eq=False)
+class Histogram:
+    edges: Array
+    own: Array
+    familiar: Array
+    calibrated: float
+    most: float  # the highest threshold worth setting
+
+
+@dataclass(frozen=True, eq=False)
+class Looks:
+    """What depends on the analysis alone."""
+
+    analysis: Analysis
+    histograms: dict[str, Histogram]
+    colour_ranges: list[tuple[int, float, float]]  # for red, green and blue: a band and its limits
+
+
+@dataclass(frozen=True, eq=False)
+class Shown:
+    review: Review
+    summary: dict[str, Any]
+    looks: Looks
+    preview: PlanPreview | None
+    statuses: list[Status]
+    outcomes: Array | None
+    exact: bool  # false while the fused map is still to come
+
+
+def looks_of(analysis: Analysis) -> Looks:
+    card, start, familiar = analysis.model.card, analysis.survey.start, analysis.model.calibration
+    histograms = {
+        "tau_eu": _histogram(analysis.eu, familiar.eu[start], card.modes[start].tau_eu),
+        "tau_au": _histogram(analysis.au, familiar.au[start], card.modes[start].tau_au, top=1),
+        "tau_drue": _histogram(analysis.drue, familiar.drue, card.tau_drue),
+    }
+    data = analysis.survey.stack.data
+    ranges = [(k, *display_range(thinned(data[k], 400))) for k in composite_bands(data.shape[0])]
+    return Looks(analysis, histograms, ranges)
+
+
+def _histogram(scores: Array, familiar: Array, calibrated: float, top: float | None = None) -> Histogram:
+    own = thinned(scores, 400)
+    own = own[np.isfinite(own)]
+    highest = top or max(2.0 * calibrated, 1.05 * float(np.quantile(own, 0.9)) if own.size else 0, 1e-6)
+    edges = np.linspace(0, highest, _BINS + 1)
+    # Square roots, so that the tail, where the threshold lies, can be seen.
+    heights = [np.sqrt(np.histogram(each.clip(0, highest), edges)[0] / max(1, each.size)) for each in (own, familiar)]
+    most = top or max(highest, 1.01 * float(np.fmax.reduce(scores, axis=None, initial=0)))
+    return Histogram(edges, heights[0], heights[1], calibrated, most)
+
+
+def show(review: Review, before: Shown | None, *, exact: bool) -> Shown:
+    case = review.case
+    looks = before.looks if before and before.looks.analysis is case.analysis else looks_of(case.analysis)
+    if before and before.review.planner is review.planner:
+        preview = before.preview
+    else:
+        preview = PlanPreview(review.planner, review.sorting) if review.planner.tallies else None
+    rows = statuses(review) if case.delivered.patches else []
+    outcomes = outcome_map(review, rows) if rows or review.fused else None
+    return Shown(review, summarise_review(review), looks, preview, rows, outcomes, exact)
+
+
+def whole_scans(analysis: Analysis, hi: Stack, progress: Progress) -> Array | None:
+    """(mode, row, col): each mode's classes with all tissue scanned, for previews. None for a large stack."""
+    count = len(analysis.model.modes)
+    if analysis.tissue.size * analysis.model.hi.scale**2 > _MOST_CACHED_PIXELS:
+        return None
+    nothing = SimulatedRescans(analysis, hi, np.zeros(analysis.shape, np.uint8), full_context=True)
+    maps = []
+    for k, mode in enumerate(analysis.model.modes):
+        modes = np.full(analysis.shape, k if analysis.survey.missing_bands(mode) else 0, np.uint8)
+        own = part(progress, k / count, (k + 1) / count, "Preparing the preview")
+        maps.append(fuse(analysis, replace(nothing, modes=modes), own).classes)
+    return np.stack(maps)

@@ -1,0 +1,27 @@
+"""Instrument profiles, as TOML."""
+
+import tomllib
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from ..errors import FinegrainError
+from ..instrument import Instrument
+from ..settings import explain
+
+EXAMPLES = {path.stem: path for path in sorted((Path(__file__).parents[1] / "instruments").glob("*.toml"))}
+
+
+def read_instrument(path: str | Path) -> Instrument:
+    """From a file, or from the name of a shipped example: `ftir` or `laser`."""
+    path = Path(path) if Path(path).is_file() else EXAMPLES.get(str(path), Path(path))
+    try:
+        return Instrument.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except ValidationError as error:
+        raise FinegrainError(f"The profile {path.name} cannot be used. {explain(error)}") from error
+    except OSError as error:
+        raise FinegrainError(
+            f"Cannot read the profile {path}: {error.strerror}. The examples are {' and '.join(EXAMPLES)}."
+        ) from error
+    except ValueError as error:
+        raise FinegrainError(f"{path.name} is not a TOML file saved as UTF-8: {error}.") from error

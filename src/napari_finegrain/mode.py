@@ -1,0 +1,48 @@
+"""A way to scan: a set of bands and a pixel size. A model's modes run from LI, first, to HI, last."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from .bands import Band, find_band
+
+SAME_PIXEL = 0.02  # sizes this close, as a share, are the same
+
+Sampling = Literal["average", "sparse"]
+
+
+@dataclass(frozen=True)
+class Mode:
+    name: str
+    bands: tuple[Band, ...]
+    pixel_um: float
+    scale: int  # its network's pixels along one side of an LI pixel
+    simulated: bool = False  # trained only on scans simulated from HI
+
+    @property
+    def label(self) -> str:
+        return f"{len(self.bands)} bands at {self.pixel_um:.3g} µm"
+
+    def covers(self, other: "Mode") -> bool:
+        """Whether a scan in this mode holds all that one in `other` would."""
+        return self.scale >= other.scale and set(self.bands) >= set(other.bands)
+
+    def is_held_by(self, bands: Sequence[Band], pixel_um: Sequence[float]) -> bool:
+        """Whether a scan with these bands and this (y, x) pixel size can stand for this mode."""
+        fine_enough = max(pixel_um) <= self.pixel_um * (1 + SAME_PIXEL)
+        return fine_enough and all(find_band(band, bands) is not None for band in self.bands)
+
+
+def same_size(a: float, b: float) -> bool:
+    return abs(a - b) <= SAME_PIXEL * b * (1 + 1e-9)
+
+
+def scale_of(pixel_um: float, li_pixel_um: float) -> int:
+    """How many whole pixels of this size fit along an LI pixel."""
+    ratio = li_pixel_um / pixel_um
+    return round(ratio) if same_size(round(ratio), ratio) else int(ratio)
+
+
+def richness(mode: Mode) -> tuple[int, int]:
+    """Sorts modes by the data in a full scan."""
+    return len(mode.bands) * mode.scale**2, len(mode.bands)

@@ -1,0 +1,1 @@
+"""The segmenters and DRUE decoders, and how they are run."""

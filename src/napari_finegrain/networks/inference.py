@@ -1,0 +1,71 @@
+"""Running a segmenter on one piece of an image."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..arrays import Array, enlarge
+from ..uncertainty.entropy import probabilities_and_entropy
+from ..windows import Window
+from .drue import DrueDecoders
+from .runtime import Runtime
+from .unet import FEATURES, AttentionUNet
+
+
+@dataclass(frozen=True)
+class Segmented:
+    """Float32 tensors on the network's grid and device."""
+
+    features: Tensor  # (row, col, feature)
+    probabilities: Tensor  # (class, row, col)
+    au: Tensor  # (row, col)
+    drue_bands: Tensor | None  # (band, row, col), when decoders were given
+
+
+def rescan_input(survey: Array, rescan: Array) -> Array:
+    """A re-scan network's channels: the survey, what was acquired (NaN elsewhere), and where that is."""
+    acquired = ~np.isnan(rescan).any(axis=-3, keepdims=True)
+    context = enlarge(survey, rescan.shape[-1] // survey.shape[-1])
+    return np.concatenate([context, np.where(acquired, rescan, 0), acquired], axis=-3, dtype=np.float32)
+
+
+def with_context(window: Window, shape: tuple[int, int], network: AttentionUNet, scale: int) -> Window:
+    """All that the network looks at for this window, cut on its pooling grid, so tiling changes nothing."""
+    return window.grown(-(-network.reach // scale), shape, network.grid // math.gcd(network.grid, scale))
+
+
+@torch.inference_mode()
+def segment(
+    network: AttentionUNet,
+    image: Array,
+    runtime: Runtime,
+    keep: tuple[slice, slice] | None = None,
+    decoders: DrueDecoders | None = None,
+) -> Segmented:
+    """Segment a (channel, row, col) input, and keep the given rows and columns."""
+    _, height, width = image.shape
+    rows, cols = keep or (slice(0, height), slice(0, width))
+    if height % network.grid or width % network.grid:
+        image = np.pad(image, ((0, 0), (0, -height % network.grid), (0, -width % network.grid)), mode="edge")
+    x, running = runtime.batch(image[None]), runtime.ready(network)
+    blocks = running.encode(x)
+    features = running.decode(blocks)[0].permute(1, 2, 0)[rows, cols]
+    features = features.to(torch.float32, memory_format=torch.contiguous_format).contiguous()
+    head = Runtime(runtime.device, torch.float32).ready(network.classifier)  # AU needs the full precision
+    assert head.bias is not None
+    logits = torch.addmm(head.bias[:, None], head.weight.flatten(1), features.view(-1, FEATURES).T)
+    probabilities, au = probabilities_and_entropy(logits)
+    drue = runtime.ready(decoders)(x, blocks)[0, :, rows, cols] if decoders else None
+    grid = features.shape[:2]
+    return Segmented(features, probabilities.view(-1, *grid), au.view(grid), drue)
+
+
+def pooled_features(features: Tensor, scale: int) -> Tensor:
+    """(row, col, feature) averaged onto the LI grid."""
+    rows, cols, _ = features.shape
+    if scale == 1:
+        return features
+    return features.view(rows // scale, scale, cols // scale, scale, FEATURES).mean(dim=(1, 3))

@@ -1,0 +1,37 @@
+"""The one training loop."""
+
+from collections.abc import Callable, Iterable
+
+import torch
+from torch import Tensor
+
+from ..progress import Progress
+
+
+def optimise(
+    parameters: Iterable[Tensor],
+    losses: Iterable[Tensor],
+    steps: int,
+    progress: Progress,
+    *,
+    rate: float,
+    decay: float = 0.01,
+    one_cycle: bool = True,
+    on_loss: Callable[[float], None] | None = None,
+) -> None:
+    """Take one AdamW step for each of the next `steps` losses, which are computed as they are drawn."""
+    optimiser = torch.optim.AdamW(parameters, rate, weight_decay=decay, fused=True)
+    warm_up = max(1.0, 0.1 * steps)
+
+    def share_of_rate(step: int) -> float:
+        return min((step + 1) / warm_up, (steps - step) / max(1.0, steps - warm_up), 1) if one_cycle else 1
+
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, share_of_rate)
+    for step, loss in zip(range(steps), losses, strict=False):
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+        schedule.step()
+        if on_loss:
+            on_loss(loss.item())
+        progress((step + 1) / steps, "Training")

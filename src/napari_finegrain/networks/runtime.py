@@ -1,0 +1,78 @@
+"""Where the networks run, and in what arithmetic."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar, cast
+from weakref import WeakKeyDictionary
+
+import torch
+from torch import Tensor, nn
+
+from ..arrays import Array
+from ..errors import FinegrainError
+from ..windows import Window
+
+Network = TypeVar("Network", bound=nn.Module)
+
+_copies: WeakKeyDictionary[nn.Module, dict["Runtime", nn.Module]] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class Runtime:
+    device: torch.device
+    dtype: torch.dtype
+
+    @property
+    def reduced(self) -> bool:
+        return self.dtype != torch.float32
+
+    @property
+    def tile(self) -> int:
+        """A window's side, in a network's own pixels: on a CPU, one that stays in its cache."""
+        return 256 if self.device.type == "cpu" else 1536
+
+    def ready(self, network: Network) -> Network:
+        """A copy of a trained network on this device, made once."""
+        copies = _copies.setdefault(network, {})
+        if self not in copies:
+            moved = copy.deepcopy(network).to(self.device, self.dtype)
+            copies[self] = moved.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return cast(Network, copies[self])
+
+    def batch(self, images: Array) -> Tensor:
+        """(image, channel, row, col) as a network takes it."""
+        return torch.from_numpy(images).to(self.device, self.dtype, memory_format=torch.channels_last)
+
+
+def choose_runtime(device: str = "auto", precision: str = "auto") -> Runtime:
+    """A GPU when there is one, and bfloat16 only on hardware that computes in it."""
+    if precision not in ("auto", "float32"):
+        raise FinegrainError(f"The precision must be auto or float32, not {precision!r}.")
+    if device == "auto":
+        device = "cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu"
+    try:
+        place = torch.device(device)
+        torch.zeros(1, device=place).item()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise FinegrainError(f"The device {device!r} is not available here. Use auto or cpu.") from error
+    reduced = precision == "auto" and _has_bfloat16(place)
+    return Runtime(place, torch.bfloat16 if reduced else torch.float32)
+
+
+def _has_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def within_memory(work: Callable[[Window], None], window: Window) -> None:
+    """Do `work` on the window, in smaller pieces if the GPU runs out of memory."""
+    try:
+        return work(window)
+    except torch.OutOfMemoryError:
+        if max(window.shape) <= 8:
+            raise FinegrainError("The GPU has too little free memory. Use --device cpu.") from None
+    for piece in window.tiles(-(-max(window.shape) // 2)):
+        within_memory(work, piece)
+    return None

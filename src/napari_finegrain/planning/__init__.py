@@ -1,0 +1,1 @@
+"""Cost, policies, plans and forecasts."""

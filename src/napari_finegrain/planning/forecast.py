@@ -1,0 +1,55 @@
+"""The forecast: what a plan is expected to bring. It needs no HI data, and is never a measurement."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Array
+
+INTERVAL = 1.645  # standard errors; nine cores in ten
+_ENOUGH = 0.9  # of the most that scanning can bring
+LEAST_SCALE = 0.03  # a forecast of almost no gain is still unsure by a share of this
+
+
+@dataclass(frozen=True)
+class Rival:
+    """Scanning all tissue in one mode."""
+
+    mode: str
+    label: str
+    spent: float
+    worth: float  # in pixels
+    accuracy_gain: float
+
+
+@dataclass(frozen=True, eq=False)
+class Forecast:
+    """Shares of the tissue, from 0 to 1."""
+
+    accuracy: float  # of the survey
+    certainty: float
+    accuracy_gain: float  # of the plan
+    certainty_gain: float
+    error: float  # relative, from held-out cores
+    better_uniform: Rival | None
+    percents: Array  # the curve's budgets, as percentages of a full HI scan
+    accuracy_gains: Array
+    certainty_gains: Array
+
+    def interval(self, gain: Array | float) -> tuple[Array, Array]:
+        half = INTERVAL * self.error * np.maximum(np.abs(gain), np.minimum(LEAST_SCALE, 10 * np.abs(gain)))
+        return np.asarray(gain - half), np.asarray(np.minimum(gain + half, 1 - self.accuracy))
+
+    @property
+    def enough_percent(self) -> float:
+        """The budget past which more scanning buys little."""
+        return float(self.percents[np.argmax(self.accuracy_gains >= _ENOUGH * self.accuracy_gains.max())])
+
+    @property
+    def advice(self) -> str | None:
+        if (rival := self.better_uniform) is None:
+            return None
+        return (
+            f"Scanning all tissue with {rival.label} fits this budget and is forecast to do better than "
+            f"this plan (accuracy {100 * rival.accuracy_gain:+.1f} points)."
+        )

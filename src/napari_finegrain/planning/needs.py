@@ -1,0 +1,25 @@
+"""What a re-scan in each mode adds to the survey, in the pathologist's words and in colour."""
+
+from ..model import Model
+
+_SHADES = {
+    "more bands": ("#56B4E9", "#0072B2", "#332288"),
+    "finer pixels": ("#F0E442", "#E69F00", "#997700"),
+    "more bands and finer pixels": ("#EE99AA", "#CC6677", "#AA3377", "#661133"),
+    "nothing": ("#999999",),
+}
+
+
+def mode_needs(model: Model, start: int) -> list[str]:
+    survey = model.modes[start]
+    added = (
+        ["more bands"] * bool(set(mode.bands) - set(survey.bands)) + ["finer pixels"] * (mode.scale > survey.scale)
+        for mode in model.modes
+    )
+    return [" and ".join(each) or "nothing" for each in added]
+
+
+def mode_colours(model: Model, start: int) -> list[str]:
+    """One hue for each need, darker as the modes get richer."""
+    needs = mode_needs(model, start)
+    return [_SHADES[need][min(needs[:k].count(need), len(_SHADES[need]) - 1)] for k, need in enumerate(needs)]

@@ -1,0 +1,68 @@
+"""Policies: what each tile is worth in each mode, and which tiles the thresholds allow."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..arrays import Array
+from ..settings import Policy
+from ..sorting import Sorting
+from ..uncertainty.categories import Category
+from .tiles import TileGrid
+
+_LEAST_GAIN = 0.02  # of a tile's pixels: below this, more scanning does not help
+_LEAST_GAIN_FOR_HI_COST = 0.02
+INSISTED = 1e3  # a pixel painted "always re-scan" outranks any gain
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """Counts of the pixels that may be re-scanned, by tile."""
+
+    grid: TileGrid
+    sorting: Sorting
+    au: Array
+    scannable: Array
+    always: Array | None
+    seed: tuple[int, ...]
+
+    def _where(self, category: Category) -> Array:
+        return np.asarray((self.sorting.categories == category.value) & self.scannable)
+
+    @cached_property
+    def area(self) -> Array:
+        return self.grid.sum(self.scannable)
+
+    @cached_property
+    def uar(self) -> Array:
+        return self.grid.sum(self._where(Category.UAR))
+
+    @cached_property
+    def insisted(self) -> Array:
+        if self.always is None:
+            return np.zeros(self.grid.shape, bool)
+        return self.grid.sum(self.always & self.scannable) > 0
+
+    def allowed(self, policy: Policy) -> Array:
+        if policy == "random":
+            return self.area > 0
+        if policy == "max-au":
+            return self.uar + self.grid.sum(self._where(Category.UAI)) > 0
+        if policy == "uar":
+            return self.uar > 0
+        return (self.uar > 0) & (2 * self.grid.sum(self._where(Category.UE)) <= self.area)
+
+    def paper_worth(self, policy: Policy) -> Array:
+        """Oh's orders, as a worth for each pixel times the tile's area. It is positive on all tissue."""
+        area = self.area.astype(float)
+        if policy == "random":
+            return np.asarray((1 - np.random.default_rng(self.seed).random(area.shape)) * area)
+        if policy == "max-au":
+            uncertain = self._where(Category.UAR) | self._where(Category.UAI)
+            return self.grid.sum(np.where(uncertain, self.au, np.float32(0))) + 1e-6 * area
+        distance = self.grid.sum(self.sorting.to_uar * self._where(Category.UAR)) / np.maximum(self.uar, 1)
+        return np.asarray(self.uar + area * 1e-4 / (1 + distance.astype(float)))
+
+    def gain_worth(self, expected: Array, share_of_hi_cost: float) -> Array:
+        return np.asarray(expected - self.area * (_LEAST_GAIN + _LEAST_GAIN_FOR_HI_COST * share_of_hi_cost))

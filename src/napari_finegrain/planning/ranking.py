@@ -1,0 +1,95 @@
+"""The best mix of modes on one grid of tiles: every worthwhile step, from the best buy to the worst.
+
+A step moves one tile to a dearer mode. Any budget buys the first steps, so one price on cost picks the
+mode of every tile, and moving the budget needs no new search.
+"""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+
+from ..arrays import Array
+from .tariff import fits
+
+Choice = tuple[Array, ...]  # for each offer, which of its tiles are taken
+
+_DEMAND_POINTS = 4000
+
+
+class Chooser(Protocol):
+    def choose(self, allowance: float) -> Choice: ...
+
+    def curve(self, gains: Sequence[Array]) -> tuple[Array, Array]:
+        """Rising costs, and the (kind, point) totals of each offer's (kind, row, col) gains at them."""
+
+    def demand(self) -> tuple[Array, Array]:
+        """Falling prices (worth for each unit of cost), and what is spent down to each."""
+
+
+class Ranking:
+    def __init__(self, worth: Sequence[Array], pixel_costs: Sequence[float], area: Array, allowed: Array):
+        self._shape, self._offers = area.shape, len(worth)
+        tiles = np.flatnonzero(allowed & (area > 0))
+        sizes = area.ravel()[tiles].astype(float)
+        per_pixel = np.stack([np.zeros(len(tiles)), *(each.ravel()[tiles] / sizes for each in worth)])
+        costs = np.array([0.0, *pixel_costs])
+        position, self._old, self._new, prices = _hull_steps(per_pixel, costs)
+        order = np.argsort(-prices, kind="stable")
+        position, self._old, self._new = position[order], self._old[order], self._new[order]
+        self._tile, self._price = tiles[position], prices[order]
+        self._spent = np.cumsum((costs[self._new] - costs[self._old]) * sizes[position])
+
+    def _steps_within(self, allowance: float) -> int:
+        return int(np.searchsorted(self._spent, fits(0, allowance), side="right"))
+
+    def price(self, allowance: float) -> float:
+        """That of the first step that the allowance does not buy."""
+        count = self._steps_within(allowance)
+        return float(self._price[count]) if count < len(self._price) else 0.0
+
+    def choose(self, allowance: float) -> Choice:
+        count = self._steps_within(allowance)
+        chosen = np.zeros(self._shape, np.uint8)
+        chosen.ravel()[self._tile[:count]] = self._new[:count]  # a tile's last step stands
+        return tuple(chosen == k + 1 for k in range(self._offers))
+
+    def curve(self, gains: Sequence[Array]) -> tuple[Array, Array]:
+        steps = np.zeros((3, len(self._tile) + 1))
+        for k, each in enumerate(gains, start=1):
+            for sign, mode in ((1, self._new), (-1, self._old)):
+                taken = np.flatnonzero(mode == k)
+                steps[:, taken + 1] += sign * each[:, *np.unravel_index(self._tile[taken], self._shape)]
+        points = np.concatenate([[0], self._sample() + 1])
+        return np.concatenate([[0], self._spent])[points], steps.cumsum(axis=1)[:, points]
+
+    def demand(self) -> tuple[Array, Array]:
+        points = self._sample()
+        return self._price[points], self._spent[points]
+
+    def _sample(self) -> Array:
+        count = len(self._tile)
+        if count <= _DEMAND_POINTS:
+            return np.arange(count)
+        return np.unique(np.geomspace(1, count, _DEMAND_POINTS).round().astype(int)) - 1
+
+
+def _hull_steps(worth: Array, costs: Array) -> tuple[Array, Array, Array, Array]:
+    """Walk up each tile's concave hull of worth against cost. `worth` is (option, tile); option 0 is none."""
+    tiles = np.arange(worth.shape[1])
+    now, last_price = np.zeros(len(tiles), np.uint8), np.full(len(tiles), np.inf)
+    steps = [(tiles[:0], now[:0], now[:0], last_price[:0])]
+    while len(tiles):
+        held, paid = worth[now, np.arange(len(tiles))], costs[now]
+        best, price = now.copy(), np.zeros(len(tiles))
+        for option in np.argsort(costs, kind="stable")[1:]:
+            extra = costs[option] - paid
+            ratio = np.divide(worth[option] - held, extra, out=np.zeros(len(tiles)), where=extra > 0)
+            better = ratio > price
+            best[better], price = option, np.maximum(price, ratio)
+        moving = price > 0
+        tiles, worth, last_price = tiles[moving], worth[:, moving], np.minimum(price, last_price)[moving]
+        steps.append((tiles, now[moving], best[moving], last_price))
+        now = best[moving]
+    position, old, new, prices = (np.concatenate(column) for column in zip(*steps, strict=True))
+    return position, old, new, prices

@@ -1,0 +1,47 @@
+"""A plan as rectangles, none overlapping, and back as pixels."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Regions:
+    """One entry a rectangle, grouped by mode and in scan order."""
+
+    boxes: Array  # (region, 4): top, left, bottom and right, in LI pixels; frames need not be whole pixels
+    modes: Array
+    costs: Array  # in LI scans
+    minutes: Array  # zero without an instrument; a mode's set-up is counted with its first region
+
+    def __len__(self) -> int:
+        return len(self.modes)
+
+    def raster(self, shape: tuple[int, int], values: Array | None = None) -> Array:
+        """The mode, or the given value, of the region that holds each pixel's centre; else 0."""
+        values = self.modes if values is None else values
+        top, left, bottom, right = np.ceil(self.boxes - 0.5).astype(int).clip(0, shape * 2).T
+        steps = np.zeros((shape[0] + 1, shape[1] + 1), np.int16)
+        for rows, cols, sign in ((top, left, 1), (top, right, -1), (bottom, left, -1), (bottom, right, 1)):
+            np.add.at(steps, (rows, cols), sign * values.astype(np.int16))
+        return steps.cumsum(axis=0, dtype=np.int16).cumsum(axis=1, dtype=np.int16)[:-1, :-1].astype(np.uint8)
+
+
+def rectangles(taken: Array) -> Array:
+    """(rectangle, 4) covering the true cells: runs along rows, joined where the next row repeats them."""
+    rows, edges = np.nonzero(np.diff(taken, axis=1, prepend=False, append=False))
+    rows, lefts, rights = rows[::2], edges[::2], edges[1::2]
+    order = np.argsort((lefts * (taken.shape[1] + 1) + rights), kind="stable")
+    rows, lefts, rights = rows[order], lefts[order], rights[order]
+    repeats = (np.diff(rows, prepend=-2) == 1) & (np.diff(lefts, prepend=-1) == 0)
+    first = np.flatnonzero(~(repeats & (np.diff(rights, prepend=-1) == 0)))
+    heights = np.diff(first, append=len(rows))
+    return np.stack([rows[first], lefts[first], rows[first] + heights, rights[first]], axis=1)
+
+
+def in_scan_order(boxes: Array) -> Array:
+    """Row by row, there and back, so that the stage never returns empty."""
+    backwards = np.unique(boxes[:, 0], return_inverse=True)[1] % 2 == 1
+    return np.asarray(boxes[np.lexsort((np.where(backwards, -boxes[:, 1], boxes[:, 1]), boxes[:, 0]))])

@@ -1,0 +1,88 @@
+"""A review's printable pages: the report, and the operator's sheet."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from ..edits import ALWAYS, NEVER
+from ..model import RESEARCH_ONLY
+from ..planning.needs import mode_colours, mode_needs
+from ..review import Review
+from ..uncertainty.categories import Category
+from .card import card_facts, card_table
+from .pictures import coloured, data_url, false_colour
+from .sentences import alarm_sentence, plan_sentences, rescan_sentences
+
+MOST_SHEET_ROWS = 500
+
+
+@cache
+def _environment() -> Environment:
+    loader = PackageLoader(__package__)
+    return Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+
+
+def write_page(path: Path, template: str, **content: Any) -> None:
+    path.write_text(_environment().get_template(template).render(notice=RESEARCH_ONLY, **content), "utf-8")
+
+
+def write_report(path: Path, review: Review, summary: dict[str, Any]) -> None:
+    analysis, edits, regions = review.case.analysis, review.case.edits, review.plan.regions
+    model, start = analysis.model, analysis.survey.start
+    classes = {entry.value: entry.colour for entry in model.classes}
+    colours, needs = mode_colours(model, start), mode_needs(model, start)
+    maps = {
+        "Tissue, in false colour": false_colour(analysis),
+        "Diagnosis from the survey": coloured(analysis.classes, classes),
+        "Doubt": coloured(review.sorting.categories, {c.value: c.colour for c in Category}),
+        "Re-scan plan": coloured(analysis.tissue + review.plan.modes, dict(enumerate(["#e8e8e8", *colours[1:]], 1))),
+    }
+    if review.fused:
+        maps[f"Diagnosis fused with {summary['fused_from']}"] = coloured(review.fused.classes, classes)
+    if edits.classes is not None:
+        maps["Classes set by the pathologist"] = coloured(edits.classes, classes)
+    if edits.excluded is not None:
+        maps["Excluded by the pathologist"] = coloured(np.minimum(edits.excluded, 1), {1: "#444444"})
+    if edits.rescan is not None:
+        title = "Painted by the pathologist: always (green) and never (black) re-scan"
+        maps[title] = coloured(edits.rescan, {ALWAYS: "#009E73", NEVER: "#000000"})
+    plan = [
+        (colours[k], needs[k], model.modes[k].label, int(own.sum()), regions.costs[own].sum(), regions.minutes[own].sum())
+        for k in dict.fromkeys(regions.modes.tolist())
+        if (own := regions.modes == k).any()
+    ]
+    write_page(
+        path,
+        "review.html",
+        summary=summary,
+        settings=review.case.settings,
+        maps={title: data_url(picture) for title, picture in maps.items()},
+        width_mm=analysis.shape[1] * analysis.survey.grid.pixel_um[1] / 1000,
+        categories=list(Category),
+        plan=plan,
+        alarm=alarm_sentence(summary),
+        sentences=[*plan_sentences(summary), *rescan_sentences(summary)],
+        facts=card_facts(model),
+        card=card_table(model),
+    )
+
+
+def write_sheet(path: Path, review: Review, columns: dict[str, list[Any]]) -> None:
+    analysis, instrument = review.case.analysis, review.case.settings.instrument
+    rows = [dict(zip(columns, row, strict=True)) for row in zip(*(c[:MOST_SHEET_ROWS] for c in columns.values()), strict=True)]
+    height, width = np.multiply(analysis.shape, analysis.survey.grid.pixel_um)
+    write_page(
+        path,
+        "sheet.html",
+        review=review,
+        rows=rows,
+        picture=data_url(false_colour(analysis, 1600)),
+        width=width,
+        height=height,
+        instrument=instrument,
+        stage=review.round.stage(analysis.survey),
+        has_origin=analysis.survey.stack.origin_um is not None,
+    )

@@ -1,0 +1,104 @@
+"""summary.json: every figure of a review. The dock, the report and the cohort tables all show these."""
+
+from collections import Counter
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from ..io.model_file import model_digest
+from ..io.review_folder import FORMAT_VERSION
+from ..model import RESEARCH_ONLY
+from ..review import Review
+from ..uncertainty.categories import Category
+from .areas import class_areas, other_areas
+from .rescan_status import statuses
+
+
+def summarise_review(review: Review) -> dict[str, Any]:
+    case, sorting, plan = review.case, review.sorting, review.plan
+    analysis, tariff = case.analysis, review.planner.tariff
+    model, grid, verdict = analysis.model, analysis.survey.grid, analysis.verdict
+    counts = np.bincount(plan.regions.modes, minlength=len(model.modes))
+    spent = plan.minutes if tariff.timed else (plan.cost - 1) * analysis.tissue.size
+    return {
+        "format_version": FORMAT_VERSION,
+        "software": f"napari-finegrain {version('napari-finegrain')}",
+        "notice": RESEARCH_ONLY,
+        "core": case.name,
+        "patient": case.patient,
+        "cost": plan.cost,
+        "minutes": plan.minutes if tariff.timed else None,
+        "percent_of_hi": tariff.percent(spent),
+        "round": review.round.number,
+        "regions": {mode.name: int(count) for mode, count in zip(model.modes, counts, strict=True) if count},
+        "tau_eu": sorting.thresholds.eu,
+        "tau_au": sorting.thresholds.au,
+        "tau_drue": sorting.thresholds.drue,
+        "fractions": sorting.fractions,
+        "areas_mm2": class_areas(review),
+        "category_areas_mm2": {c.name: sorting.counts[c] * grid.pixel_mm2 for c in Category},
+        "other_areas_mm2": other_areas(review),
+        "unfamiliar_score": verdict.score,
+        "unfamiliar": verdict.unfamiliar,
+        "alarm": {
+            "limit": verdict.limit,
+            "drue_score": verdict.drue_score,
+            "reasons": list(verdict.reasons),
+            "regions_checked": len(verdict.summaries),
+            "regions_um": [(np.array(region) * (grid.pixel_um * 2)).tolist() for region in verdict.regions],
+        },
+        "forecast": _forecast(review),
+        "fused_from": None if not review.fused else "re-scans" if case.delivered.patches else "simulated re-scans",
+        "rescans": _rescans(review),
+        "pathologist": {
+            "maps": list(case.edits.maps),
+            "exclusion_reasons": list(case.edits.reasons),
+            "core_excluded": case.edits.core_excluded,
+        },
+        "notes": list(review.notes),
+        "settings": case.settings.model_dump(mode="json"),
+        "model": {
+            "digest": model_digest(model),
+            "simulated": model.card.simulated,
+            "classes": [vars(entry) for entry in model.classes],
+        },
+        "input": {
+            "file": case.source.name if case.source else None,
+            "digest": analysis.survey.digest,
+            "file_pixel_um": list(analysis.survey.file_pixel_um),
+            "pixel_um": list(grid.pixel_um),
+            "starts_from": model.modes[analysis.survey.start].name,
+            "notes": list(analysis.survey.notes),
+            "precision": str(analysis.runtime.dtype).removeprefix("torch."),
+        },
+    }
+
+
+def _forecast(review: Review) -> dict[str, Any]:
+    forecast, rival = review.forecast, review.forecast.better_uniform
+    return {
+        "survey_accuracy": forecast.accuracy,
+        "survey_certainty": forecast.certainty,
+        "accuracy_gain": max(0.0, forecast.accuracy_gain),
+        "accuracy_gain_interval": [max(0.0, float(end)) for end in forecast.interval(forecast.accuracy_gain)],
+        "certainty_gain": forecast.certainty_gain,
+        "enough_budget_percent": forecast.enough_percent,
+        "better_uniform_mode": rival.mode if rival else None,
+        "advice": forecast.advice,
+    }
+
+
+def _rescans(review: Review) -> dict[str, Any] | None:
+    delivered = review.case.delivered
+    if not delivered.patches:
+        return None
+    rows = statuses(review)
+    return {
+        "counts": dict(Counter(row.status for row in rows)),
+        "repeat": [{"region": r.region, "file": r.file, "reason": r.reason} for r in rows if r.status == "repeat"],
+        "rounds": [
+            {"round": number, "drift_y_um": down, "drift_x_um": across, "match": delivered.match[number]}
+            for number, (down, across) in sorted(delivered.drift_um.items())
+        ],
+    }

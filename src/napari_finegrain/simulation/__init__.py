@@ -1,0 +1,1 @@
+"""Simulated infrared cores of breast tissue. Nothing here was measured."""

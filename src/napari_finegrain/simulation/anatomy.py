@@ -1,0 +1,90 @@
+"""The layout of a simulated breast core: ducts, tumour nests and stroma, with regions planted in them."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+from scipy import ndimage
+
+from ..arrays import Array
+
+
+class Tissue(IntEnum):
+    BENIGN = 1
+    MALIGNANT = 2
+    LOOSE = 3
+    DENSE = 4
+    DESMOPLASTIC = 5
+    OTHER = 6
+
+
+class Planted(IntEnum):
+    NEEDS_BANDS = 1  # three classes that look alike in the LI bands
+    NEEDS_PIXELS = 2  # three classes mingled within each LI pixel
+    NEVER_RESOLVED = 3  # cautery: three classes that look alike in every band
+    FOLD = 4
+    FIBRE = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Anatomy:
+    labels: Array  # 0 is bare slide
+    planted: Array
+    grain: Array  # fibres in stroma and nuclei in epithelium, about -1 to 1
+
+
+def smooth_noise(size: int, width: float, rng: np.random.Generator) -> Array:
+    """Of unit variance, with features about `width` pixels across."""
+    coarse = max(1, int(width / 3))
+    field = ndimage.gaussian_filter(rng.standard_normal((size // coarse + 2,) * 2), width / coarse, mode="wrap")
+    field = ndimage.zoom(field, coarse, order=1)[:size, :size] if coarse > 1 else field[:size, :size]
+    return np.asarray((field - field.mean()) / field.std(), np.float32)
+
+
+def draw_anatomy(size: int, plant: tuple[Planted, ...], rng: np.random.Generator) -> Anatomy:
+    def noise(width: float) -> Array:
+        return smooth_noise(size, width, rng)
+
+    y, x = np.mgrid[:size, :size].astype(np.float32)
+    y, x = y + 4 * noise(22), x + 4 * noise(22)
+    labels = np.where(noise(45) > 0.5, Tissue.LOOSE, Tissue.DENSE).astype(np.uint8)
+    for _ in range(max(2, size**2 // 45000)):
+        (row, col), radius, turn = rng.uniform(0, size, 2), rng.uniform(24, 46), rng.uniform(0, np.pi)
+        along, across = (np.cos(a) * (x - col) + np.sin(a) * (y - row) for a in (turn, turn + np.pi / 2))
+        distance = np.hypot(along / rng.uniform(1, 1.6), across)
+        labels[(distance < radius + 16) & (labels == Tissue.DENSE)] = Tissue.LOOSE
+        labels[distance < radius] = Tissue.BENIGN
+        labels[distance < radius - 17] = Tissue.OTHER
+    front = noise(90) + rng.uniform(-0.3, 0.3)
+    labels[(front > 0.35) & np.isin(labels, (Tissue.LOOSE, Tissue.DENSE))] = Tissue.DESMOPLASTIC
+    nests = np.minimum(noise(15), 4 * (front - 0.5))
+    labels[(nests > 0.05) & (labels == Tissue.DESMOPLASTIC)] = Tissue.MALIGNANT
+    labels[(nests > 1.9) & (labels == Tissue.MALIGNANT)] = Tissue.OTHER
+
+    planted = np.zeros((size, size), np.uint8)
+    mixtures = {
+        Planted.NEEDS_BANDS: (16.0, (Tissue.BENIGN, Tissue.MALIGNANT, Tissue.OTHER)),
+        Planted.NEEDS_PIXELS: (2.2, (Tissue.MALIGNANT, Tissue.LOOSE, Tissue.DENSE)),
+        Planted.NEVER_RESOLVED: (5.0, (Tissue.BENIGN, Tissue.MALIGNANT, Tissue.DESMOPLASTIC)),
+    }
+    first = rng.uniform(0, 2 * np.pi)
+    for kind in plant:
+        angle = first + 2 * np.pi * kind / len(Planted)
+        dy, dx = y - size * (0.5 + 0.28 * np.sin(angle)), x - size * (0.5 + 0.28 * np.cos(angle))
+        along, across = np.cos(angle) * dy - np.sin(angle) * dx, np.sin(angle) * dy + np.cos(angle) * dx
+        if kind in mixtures:
+            width, members = mixtures[kind]
+            where = np.hypot(dy, dx) < 0.115 * size
+            labels[where] = np.array(members)[np.argmax([noise(width) for _ in members], axis=0)][where]
+        elif kind == Planted.FOLD:
+            where = np.hypot(along / 0.14, across / 0.035) < size
+        else:
+            where = (np.abs(across + along**2 / (0.4 * size)) < 15) & (np.abs(along) < 0.13 * size)
+        planted[where] = kind
+    outside = np.hypot(y - size / 2, x - size / 2) > 0.48 * size
+    labels[outside], planted[outside] = 0, 0
+
+    fibres = np.sin(0.55 * (y * np.cos(first) + x * np.sin(first)) + 14 * noise(60) + noise(6))
+    nuclei = np.tanh(noise(2.2))
+    grain = np.where(np.isin(labels, (Tissue.BENIGN, Tissue.MALIGNANT, Tissue.OTHER)), nuclei, fibres)
+    return Anatomy(labels, planted, np.where(planted == Planted.NEVER_RESOLVED, nuclei, grain))

@@ -1,0 +1,31 @@
+"""Simulated cores as files, with their cores table."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from PIL import Image
+
+from ..io.cores_table import Core, write_cores
+from ..io.ome_writer import write_stack
+from .anatomy import Planted
+from .core import CLASSES, FAMILIAR, simulate_core
+
+SIMULATED_NOTE = "SIMULATED.txt"  # beside a cores table, it marks models trained on that table
+
+
+def write_cohort(
+    folder: Path, seeds: Iterable[int], side: int = 64, plant: tuple[Planted, ...] = FAMILIAR
+) -> Path:
+    """Returns the path of the cores table."""
+    folder.mkdir(parents=True, exist_ok=True)
+    rows = []
+    for seed in seeds:
+        core, name = simulate_core(seed, side, plant), f"simulated{seed}"
+        li, hi, labels = (folder / f"{name}_{end}" for end in ("li.ome.tif", "hi.ome.tif", "labels.png"))
+        write_stack(li, core.li)
+        write_stack(hi, core.hi)
+        Image.fromarray(core.labels).save(labels)
+        rows.append(Core(name, name, "", li, hi, labels, None, (), len(rows) + 2))
+    write_cores(folder / "cores.csv", rows, CLASSES)
+    (folder / SIMULATED_NOTE).write_text("These cores are simulated. Nothing here was measured.\n")
+    return folder / "cores.csv"

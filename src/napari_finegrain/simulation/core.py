@@ -1,0 +1,89 @@
+"""A simulated core as an infrared microscope would see it: spectra, thickness, blur and noise."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from ..arrays import Array, block_mean
+from ..stack import Stack
+from ..tissue_classes import TissueClass
+from .anatomy import Planted, Tissue, draw_anatomy, smooth_noise
+
+BANDS = (1030.0, 1080.0, 1170.0, 1238.0, 1280.0, 1338.0, 1400.0, 1452.0, 1545.0, 1655.0)
+LI_BANDS = (1080.0, 1238.0, 1545.0, 1655.0)
+HI_UM, LI_UM, SCALE = 1.1, 11.0, 10
+
+CLASSES = (
+    TissueClass(1, "benign epithelium", "#009E73"),
+    TissueClass(2, "malignant epithelium", "#D55E00"),
+    TissueClass(3, "loose stroma", "#56B4E9"),
+    TissueClass(4, "dense stroma", "#0072B2"),
+    TissueClass(5, "desmoplastic stroma", "#CC79A7"),
+    TissueClass(6, "other", "#F0E442"),
+)
+FAMILIAR = (Planted.NEEDS_BANDS, Planted.NEEDS_PIXELS, Planted.NEVER_RESOLVED)
+
+# Invented absorbances with the usual pattern: phosphate (1080, 1238) in cells, the collagen triplet
+# (1238, 1280, 1338) in stroma, sugars (1030) in secretions, and the amide bands in everything.
+_SPECTRA = np.array(
+    [
+        [0.00, 0.00, 0.00, 0.00, 0.00, 0.00, 0.00, 0.00, 0.00, 0.00],  # bare slide
+        [0.17, 0.20, 0.08, 0.19, 0.09, 0.07, 0.17, 0.16, 0.44, 0.66],
+        [0.10, 0.25, 0.12, 0.23, 0.09, 0.07, 0.21, 0.17, 0.47, 0.68],
+        [0.09, 0.09, 0.06, 0.16, 0.11, 0.10, 0.11, 0.13, 0.30, 0.45],
+        [0.14, 0.14, 0.10, 0.33, 0.23, 0.21, 0.19, 0.25, 0.53, 0.76],
+        [0.16, 0.16, 0.13, 0.27, 0.16, 0.13, 0.20, 0.19, 0.48, 0.70],
+        [0.24, 0.22, 0.13, 0.11, 0.07, 0.06, 0.11, 0.18, 0.27, 0.44],
+    ],
+    np.float32,
+)
+_ATYPICAL = (0.27, 0.18, 0.38, 0.60)  # in the LI bands, whatever the class
+_CAUTERISED = (0.09, 0.11, 0.08, 0.17, 0.12, 0.10, 0.16, 0.17, 0.51, 0.62)
+_FIBRE = (0.20, 0.17, 0.12, 0.30, 0.15, 0.12, 0.14, 0.19, 0.31, 0.66)  # Amide II too weak for its Amide I
+_GRAIN = np.array([0.10, 0.20, 0.08, 0.18, 0.14, 0.14, 0.08, 0.08, 0.08, 0.08], np.float32)
+_IN_LI = [BANDS.index(band) for band in LI_BANDS]
+_HI_NOISE, _LI_NOISE = 0.02, 0.003
+
+
+@dataclass(frozen=True, eq=False)
+class SimulatedCore:
+    li: Stack
+    hi: Stack
+    labels: Array  # HI grid; 0 on bare slide, folds and fibres
+    planted: Array  # HI grid, values of `Planted`
+
+    def planted_on_li(self, kind: Planted) -> Array:
+        """The LI pixels that lie almost wholly in a planted region."""
+        return block_mean(self.planted == kind, SCALE) >= 0.9
+
+
+def simulate_core(seed: int, side: int = 64, plant: tuple[Planted, ...] = FAMILIAR) -> SimulatedCore:
+    """A core `side` LI pixels wide, from a simulated patient of its own."""
+    rng, size = np.random.default_rng(seed), side * SCALE
+    anatomy = draw_anatomy(size, plant, rng)
+    labels, planted = anatomy.labels, anatomy.planted
+    spectra = _SPECTRA * rng.normal(1, 0.012, _SPECTRA.shape).astype(np.float32)
+    cube = spectra.T[:, labels]
+    for band, value in zip(_IN_LI, _ATYPICAL, strict=True):
+        cube[band, planted == Planted.NEEDS_BANDS] = value
+    cube[:, planted == Planted.NEVER_RESOLVED] = np.array(_CAUTERISED)[:, None]
+    cube *= 1 + _GRAIN[:, None, None] * anatomy.grain
+    fold = planted == Planted.FOLD
+    below = np.roll(cube, size // 12, axis=1)
+    cube[:, fold] += np.where(below.any(axis=0), below, spectra[Tissue.DENSE][:, None, None])[:, fold]
+    cube[:, planted == Planted.FIBRE] = np.array(_FIBRE)[:, None]
+    cube *= np.float32(rng.normal(1, 0.05)) + 0.05 * smooth_noise(size, 50, rng)  # section thickness
+    for band, wavenumber in zip(cube, BANDS, strict=True):
+        band *= 1 + 0.015 * smooth_noise(size, 20, rng)
+        band[...] = ndimage.gaussian_filter(band, 1300 / wavenumber)  # longer waves blur more
+    li = block_mean(cube[_IN_LI], SCALE)
+    li += _LI_NOISE * rng.standard_normal(li.shape, np.float32)
+    cube += _HI_NOISE * rng.standard_normal(cube.shape, np.float32)
+    name = f"simulated core {seed}"
+    return SimulatedCore(
+        Stack(li, LI_BANDS, (LI_UM, LI_UM), "absorbance", name=name),
+        Stack(cube, BANDS, (HI_UM, HI_UM), "absorbance", name=f"{name}, HI"),
+        np.where(planted >= Planted.FOLD, 0, labels).astype(np.uint8),
+        planted,
+    )

@@ -1,0 +1,62 @@
+"""The fast step after a threshold moves: refit the blind rule, and give each pixel its category."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .analysis import Analysis
+from .arrays import Array
+from .progress import Progress, silent
+from .settings import Settings
+from .uncertainty.blind import fit_blind_rule
+from .uncertainty.categories import Category, Thresholds
+
+
+@dataclass(frozen=True, eq=False)
+class Sorting:
+    thresholds: Thresholds
+    categories: Array
+    lean: Array  # the UAR score, of every tissue pixel: a drag can then reuse it
+    to_uar: Array  # the distance to the UAR set
+    note: str | None = None
+
+    @property
+    def uar(self) -> Array:
+        """The UAR score, NaN outside UA."""
+        return uar_score(self.categories, self.lean)
+
+    @cached_property
+    def counts(self) -> dict[Category, int]:
+        return {category: int(np.count_nonzero(self.categories == category.value)) for category in Category}
+
+    @property
+    def fractions(self) -> dict[str, float]:
+        total = max(1, sum(self.counts.values()))
+        return {category.name: count / total for category, count in self.counts.items()}
+
+
+def uar_score(categories: Array, lean: Array) -> Array:
+    uncertain = (categories == Category.UAR.value) | (categories == Category.UAI.value)
+    return np.where(uncertain, lean, np.float32("nan"))
+
+
+def thresholds_for(analysis: Analysis, settings: Settings) -> Thresholds:
+    card = analysis.model.card
+    own = card.modes[analysis.survey.start]
+    return Thresholds(
+        own.tau_eu if settings.tau_eu is None else settings.tau_eu,
+        own.tau_au if settings.tau_au is None else settings.tau_au,
+        card.tau_drue if settings.tau_drue is None else settings.tau_drue,
+        settings.ue_rule,
+    )
+
+
+def sort_pixels(analysis: Analysis, thresholds: Thresholds, progress: Progress = silent) -> Sorting:
+    rule = fit_blind_rule(analysis.model.calibration, analysis.survey.start, thresholds)
+    lean, to_uar = np.zeros(analysis.shape, np.float32), np.zeros(analysis.shape, np.float32)
+    for strip, tissue, features in analysis.feature_strips(progress):
+        near, score = rule(features)
+        to_uar[strip.slices()][tissue], lean[strip.slices()][tissue] = near.numpy(), score.numpy()
+    categories = thresholds.categorise(analysis.eu, analysis.au, analysis.drue, lean > 0)
+    return Sorting(thresholds, categories, lean, to_uar, rule.note)

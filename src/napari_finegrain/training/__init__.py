@@ -1,0 +1,1 @@
+"""From annotated cores to the parts of a model."""

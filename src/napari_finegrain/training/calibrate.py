@@ -1,0 +1,139 @@
+"""What each mode does on held-out patients: its thresholds, its scores, and the calibration set's rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from ..arrays import Array, block_mean, enlarge, winner
+from ..errors import FinegrainError
+from ..metrics import class_f1, confusion
+from ..networks.inference import Segmented, pooled_features
+from ..networks.unet import FEATURES, AttentionUNet
+from ..progress import Progress
+from ..settings import DEFAULT_TILE_PIXELS
+from ..uncertainty.categories import best_tau_au, familiar_limit
+from ..uncertainty.distances import Mahalanobis, fit_mahalanobis
+from ..uncertainty.soundness import RescanLimits, fit_rescan_limits
+from .batches import random_tiles
+from .fields import Field
+from .ladder import scan_of
+from .segmenters import Bench
+
+
+def stratified_spots(fields: Sequence[Field], count: int, rng: np.random.Generator) -> list[Array]:
+    """For each field, (spot, 2) labelled HI pixels: about `count` in all, alike for each class and core."""
+    sizes = [np.bincount(field.targets.ravel())[1:] for field in fields]
+    quota = max(1, round(count / max(1, sum(np.count_nonzero(each) for each in sizes))))
+    spots = []
+    for field, each in zip(fields, sizes, strict=True):
+        # One LI pixel's worth of a class is one sample, however many HI pixels it has.
+        enough = -(-each // (field.labels.size // field.tissue.size))
+        chosen = [
+            rng.choice(np.flatnonzero(field.targets == k + 1), min(quota, enough[k]), replace=False)
+            for k in np.flatnonzero(each)
+        ]
+        flat = np.concatenate([np.zeros(0, int), *chosen])
+        spots.append(np.stack(np.unravel_index(flat, field.labels.shape), axis=1))
+    return spots
+
+
+def at_spots(values: Array, spots: Array, field: Field) -> Array:
+    """The values of a (row, col, ...) map on any grid, at HI pixels."""
+    rows, cols = (spots * values.shape[0] // field.labels.shape[0]).T
+    return np.asarray(values[rows, cols])
+
+
+def fit_familiar(
+    bench: Bench, network: AttentionUNet, mode: int, fields: Sequence[Field], spots: Sequence[Array], progress: Progress
+) -> Mahalanobis:
+    features, labels = [], []
+    for done, (field, own) in enumerate(zip(fields, spots, strict=True)):
+        progress(done / len(fields), "Calibrating")
+        features.append(at_spots(bench.segment(network, field, mode).features.cpu().numpy(), own, field))
+        labels.append(at_spots(field.targets, own, field))
+    if (familiar := fit_mahalanobis(np.concatenate(features), np.concatenate(labels))) is None:
+        raise FinegrainError("Too little tissue is annotated to train on. Annotate more of each class.")
+    return familiar
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """One mode on the held-out fields."""
+
+    tau_eu: float
+    tau_au: float
+    limits: RescanLimits
+    f1: tuple[float | None, ...]
+    at_spots: dict[str, Array]  # features, eu, au and correct
+    # For every LI pixel of tissue, with pixels last:
+    features: Array
+    probabilities: Array
+    au: Array
+    certain: Array
+    hits: Array  # (class, pixel): the share that is of the class, and right
+    hits_in_tiles: Array  # the same when only scattered tiles were acquired
+
+
+def try_mode(
+    bench: Bench,
+    network: AttentionUNet,
+    familiar: Mahalanobis,
+    mode: int,
+    fields: Sequence[Field],
+    spots: Sequence[Array],
+    progress: Progress,
+) -> Trial:
+    scale = bench.modes[mode].scale
+    pixels: list[dict[str, Array]] = []
+    samples: list[dict[str, Array]] = []
+    scores, worst_eu, counts = [], [], np.zeros((bench.classes,) * 2, int)
+
+    def eu_of(found: Segmented) -> Array:
+        return familiar(found.features.view(-1, FEATURES)).view(found.au.shape).cpu().numpy()
+
+    def hits_of(answer: Array, field: Field) -> Array:
+        return bench.shares(field.targets * (answer == field.targets), field.tissue.shape, 1)[:, field.tissue]
+
+    for done, (field, own) in enumerate(zip(fields, spots, strict=True)):
+        progress(done / len(fields), "Calibrating")
+        found = bench.segment(network, field, mode)
+        eu, au, answer = eu_of(found), found.au.cpu().numpy(), _answer(found, field)
+        features = pooled_features(found.features, scale).cpu().numpy()
+        counts += confusion(field.labels, answer, bench.classes)
+        in_tiles, eu_in_tiles = answer.copy(), eu.copy()
+        half = random_tiles(field.tissue.shape, DEFAULT_TILE_PIXELS, 0.5, bench.rng)
+        for acquired in (half, ~half) if mode else ():
+            partly = bench.segment(network, field, mode, acquired)
+            np.copyto(in_tiles, _answer(partly, field), where=enlarge(acquired, bench.modes[-1].scale))
+            np.copyto(eu_in_tiles, eu_of(partly), where=enlarge(acquired, scale))
+        scores.append((eu, au, field.tissue))
+        worst_eu.append(np.where(field.tissue, block_mean(np.maximum(eu, eu_in_tiles), scale), np.nan))
+        maps = {"features": features, "eu": eu, "au": au, "correct": answer == field.targets}
+        samples.append({name: at_spots(values, own, field) for name, values in maps.items()})
+        pixels.append(
+            {
+                "features": features[field.tissue].T,
+                "probabilities": block_mean(found.probabilities.cpu().numpy(), scale)[:, field.tissue],
+                "au": block_mean(au, scale)[field.tissue],
+                "hits": hits_of(answer, field),
+                "hits_in_tiles": hits_of(in_tiles, field),
+            }
+        )
+    sampled = {name: np.concatenate([each[name] for each in samples]) for name in samples[0]}
+    tau_eu = familiar_limit(np.concatenate([eu[enlarge(tissue, scale)] for eu, _, tissue in scores]))
+    tau_au = best_tau_au(sampled["au"], sampled["correct"])
+    certain = [block_mean((eu < tau_eu) & (au < tau_au), scale)[tissue] for eu, au, tissue in scores]
+    limits = fit_rescan_limits([scan_of(f, bench.modes, mode, bench.sampling) for f in fields], worst_eu)
+    f1 = tuple(None if np.isnan(value) else value for value in class_f1(counts).tolist())
+    joined = {name: np.concatenate([each[name] for each in pixels], axis=-1) for name in pixels[0]}
+    return Trial(tau_eu, tau_au, limits, f1, sampled, certain=np.concatenate(certain), **joined)
+
+
+def _answer(found: Segmented, field: Field) -> Array:
+    """On the HI grid, numbered as the labels are."""
+    with torch.inference_mode():
+        fine = functional.interpolate(found.probabilities[None], size=field.labels.shape, mode="bilinear")
+    return winner(fine[0].cpu().numpy()) + np.uint8(1)

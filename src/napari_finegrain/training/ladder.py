@@ -1,0 +1,125 @@
+"""The modes between LI and HI, and their scans simulated from HI."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..arrays import Array, enlarge
+from ..bands import Band, band_names
+from ..errors import FinegrainError
+from ..mode import Mode, Sampling, richness, scale_of
+from ..regrid import Regridded
+from ..stack import Stack
+from ..uncertainty.distances import shrunk_covariance
+from ..windows import Window
+from .cohort import as_in
+from .fields import Field
+from .recipe import TrainOptions
+
+_SELECTION_FIELDS = 48
+_SELECTION_PIXELS = 600  # from each field
+
+
+def coarsened(fine: Array, channels: Sequence[int], shape: tuple[int, ...], scale: int, how: Sampling) -> Array:
+    """Some channels of an HI-grid array, on a grid `scale` times as fine as the LI grid of `shape`."""
+    step = fine.shape[-1] / (shape[-1] * scale)
+    return Regridded(Stack(fine), tuple(channels), (step, step), how).read(Window.whole(shape), scale)
+
+
+def scan_of(field: Field, modes: Sequence[Mode], index: int, sampling: Sampling) -> Array:
+    """The field's raw bands in a mode. Bands that the survey holds at that pixel size come from the survey."""
+    li, mode, hi = modes[0], modes[index], modes[-1]
+    if index == 0:
+        return field.li
+    if mode.scale == hi.scale > 1 and mode.bands == hi.bands:
+        return field.hi
+    channels = [hi.bands.index(band) for band in mode.bands]
+    real = field.scans.get(index)
+    scan = coarsened(field.hi, channels, field.tissue.shape, mode.scale, sampling) if real is None else real.copy()
+    for k, band in enumerate(mode.bands):
+        if mode.scale == 1 and band in li.bands:
+            scan[k] = field.li[li.bands.index(band)]
+    return scan
+
+
+def build_ladder(
+    li: Mode, hi: Mode, real: Sequence[Mode], fields: Sequence[Field], options: TrainOptions
+) -> tuple[Mode, ...]:
+    """LI, the middle modes from the poorest to the richest, and HI."""
+    wanted = options.modes
+    if wanted is None and options.instrument:
+        wanted = tuple((offered.bands or "hi", offered.pixel) for offered in options.instrument.modes)
+    if wanted is not None:
+        middle = [_named(bands, pixel_um, li, hi) for bands, pixel_um in wanted]
+    else:
+        middle = [] if options.preset == "paper" else _default_steps(li, hi, fields, options.coarse_sampling)
+    modes: list[Mode] = []
+    for mode in sorted([*real, *middle], key=richness):
+        if not (li.covers(mode) or any(mode.covers(m) and m.covers(mode) for m in (*modes, hi))):
+            name = f"{len(mode.bands)}bands-{mode.pixel_um:.3g}um"
+            twins = sum(other.name.startswith(name) for other in modes)
+            modes.append(replace(mode, name=f"{name}-{twins + 1}" if twins else name, simulated=True))
+    return (li, *modes, hi)
+
+
+def _named(bands: Sequence[Band] | str, pixel_um: float, li: Mode, hi: Mode) -> Mode:
+    named = {"li": li.bands, "hi": hi.bands}[bands] if isinstance(bands, str) else as_in(hi, bands)
+    mode = Mode("", named, pixel_um, scale_of(pixel_um, li.pixel_um))
+    if not (mode.scale >= 1 and (hi.covers(mode) or li.covers(mode))):
+        raise FinegrainError(
+            f"The mode {band_names(named)} at {pixel_um:g} µm cannot be simulated from HI. Its bands must be "
+            f"among HI's, and its pixels between {hi.pixel_um:g} and {li.pixel_um:g} µm."
+        )
+    return mode
+
+
+def _default_steps(li: Mode, hi: Mode, fields: Sequence[Field], sampling: Sampling) -> list[Mode]:
+    """More bands, finer pixels, and both. Which of them pays is left to the gain regressor."""
+
+    def step(bands: Sequence[Band], scale: int) -> Mode:
+        return Mode("", tuple(band for band in hi.bands if band in bands), li.pixel_um / scale, scale)
+
+    finer = [scale for scale in sorted({2, hi.scale // 2}) if 1 < scale < hi.scale]
+    steps = [step(bands, scale) for scale in finer or [hi.scale] for bands in (li.bands, hi.bands)]
+    steps.append(step(hi.bands, 1))
+    extra = [band for band in hi.bands if band not in li.bands]
+    if len(extra) >= 4:
+        steps.append(step([*li.bands, *_most_telling(extra, len(extra) // 2, 1, hi, fields, sampling)], 1))
+        if finer:
+            chosen = _most_telling(hi.bands, len(hi.bands) // 2, finer[0], hi, fields, sampling)
+            steps.append(step(chosen, finer[0]))
+    return [mode for mode in steps if mode.bands]
+
+
+def _most_telling(
+    bands: Sequence[Band], count: int, scale: int, hi: Mode, fields: Sequence[Field], sampling: Sampling
+) -> list[Band]:
+    """Add, one at a time, the band that best helps a linear discriminant that already has the survey."""
+    rng, channels = np.random.default_rng(0), [hi.bands.index(band) for band in bands]
+    samples, answers = [], []
+    for field in fields[:: -(-len(fields) // _SELECTION_FIELDS)]:
+        shape = field.tissue.shape
+        values = np.concatenate([enlarge(field.li, scale), coarsened(field.hi, channels, shape, scale, sampling)])
+        labels = coarsened(field.labels[None], [0], shape, scale, "sparse")[0]
+        usable = rng.permutation(np.flatnonzero((labels > 0) & ~np.isnan(values).any(axis=0)))[:_SELECTION_PIXELS]
+        samples.append(values.reshape(len(values), -1).T[usable])
+        answers.append(labels.ravel()[usable])
+    x, y = np.concatenate(samples).astype(float), np.unique(np.concatenate(answers), return_inverse=True)[1]
+    if len(x) < 2:
+        return list(bands[:count])
+    x = np.sign(x) * np.sqrt(np.abs(x))
+    x = (x - x.mean(axis=0)) / (x.std(axis=0) + 1e-9)
+    means = np.stack([x[y == k].mean(axis=0) for k in range(y.max() + 1)])
+    covariance, sizes = shrunk_covariance(x - means[y]) + 1e-6 * np.eye(x.shape[1]), np.bincount(y)
+
+    def balanced_accuracy(columns: list[int]) -> float:
+        weights = np.linalg.solve(covariance[np.ix_(columns, columns)], means[:, columns].T)
+        scores = x[:, columns] @ weights - (means[:, columns] * weights.T).sum(axis=1) / 2
+        return float(((scores.argmax(axis=1) == y) / sizes[y]).sum())
+
+    survey = len(fields[0].li)
+    used = list(range(survey))
+    for _ in range(count):
+        used.append(max((k for k in range(x.shape[1]) if k not in used), key=lambda k: balanced_accuracy([*used, k])))
+    return [bands[k - survey] for k in used[survey:]]

@@ -1,0 +1,68 @@
+"""What the user chooses for training, and the recipes behind the presets."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ..bands import Band
+from ..instrument import Instrument
+from ..mode import Sampling
+from ..stack import Signal
+
+Preset = Literal["default", "paper"]
+
+
+@dataclass(frozen=True)
+class TrainOptions:
+    seed: int = 0
+    steps: int | None = None  # for each segmenter
+    preset: Preset = "default"
+    device: str = "auto"
+    sampling: Sampling | None = None  # the preset's, if not given
+    hi_bands: tuple[Band, ...] | None = None
+    li_bands: tuple[Band, ...] | None = None
+    li_pixel_um: float | None = None
+    # Between LI and HI, each as (bands, pixel size). None is the default ladder, and () is no middle modes.
+    modes: tuple[tuple[tuple[Band, ...] | Literal["li", "hi"], float], ...] | None = None
+    instrument: Instrument | None = None
+    preprocessing: Literal["auto", "ir", "none"] = "auto"
+    anchors: tuple[Band, ...] | None = None
+    tissue_level: float | None = None  # fitted, if not given; 0 is no mask
+    calibration_pixels: int = 6000
+    simulated: bool = False
+    # For HI files that do not state them:
+    pixel_um: float | None = None
+    bands: tuple[Band, ...] | None = None
+    signal: Signal | None = None
+
+    @property
+    def coarse_sampling(self) -> Sampling:
+        return self.sampling or ("sparse" if self.preset == "paper" else "average")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    widths: tuple[int, ...]
+    steps: int
+    batch: int
+    crop: float  # in the mode's own pixels
+    rate: float = 5e-3
+    decay: float = 0.05
+    one_cycle: bool = True
+    balance: float = 0.5  # classes are weighted by their prevalence to the minus this
+    focus: float = 0.0  # the focal loss's gamma
+    pixel_dropout: float = 0.0
+
+    @property
+    def effort(self) -> float:
+        """Roughly proportional to training time."""
+        return self.steps * (self.batch * self.crop**2 * self.widths[0] + 1e5)
+
+
+def recipe_for(scale: int, options: TrainOptions, *, is_hi: bool) -> Recipe:
+    widths = (32, 64) if scale < 4 else (16, 32, 64)
+    crop = min(64, 24 * scale**0.4)
+    if options.preset == "paper":
+        steps = options.steps or 5000
+        return Recipe(widths, steps, 16, crop, 1e-4, 0.01, False, balance=0, focus=2, pixel_dropout=0.1)
+    steps = options.steps or (2400 if is_hi else 1000 if scale == 1 else 1400)
+    return Recipe(widths, steps, 16 if scale < 4 else 8, crop)

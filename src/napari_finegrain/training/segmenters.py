@@ -1,0 +1,123 @@
+"""Training one mode's Attention U-Net."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..arrays import Array, enlarge, winner
+from ..mode import Mode, Sampling
+from ..networks.inference import Segmented, rescan_input, segment
+from ..networks.optimise import optimise
+from ..networks.runtime import Runtime
+from ..networks.unet import AttentionUNet, fold_batch_norm
+from ..preprocess import Preprocessing, fill_gaps
+from ..progress import Progress
+from ..survey import only_where
+from .batches import Example, batches, crop_side
+from .fields import Field, Shelf
+from .ladder import coarsened, scan_of
+from .recipe import Recipe
+
+_CONFIDENT = 0.6
+
+
+@dataclass(frozen=True, eq=False)
+class Bench:
+    """What every step of training shares."""
+
+    modes: Sequence[Mode]
+    preprocessing: Sequence[Preprocessing]
+    classes: int
+    sampling: Sampling
+    runtime: Runtime
+    rng: np.random.Generator
+
+    def survey(self, field: Field) -> Array:
+        return fill_gaps(self.preprocessing[0].apply(field.li))
+
+    def rescan(self, field: Field, mode: int) -> Array:
+        return self.preprocessing[mode].apply(scan_of(field, self.modes, mode, self.sampling))
+
+    def shares(self, labels: Array, shape: tuple[int, ...], scale: int) -> Array:
+        """(class, row, col): the share of each class under each pixel of a mode's grid."""
+        one_hot = labels == np.arange(1, self.classes + 1, dtype=np.uint8)[:, None, None]
+        return coarsened(one_hot, range(self.classes), shape, scale, "average")
+
+    def segment(self, network: AttentionUNet, field: Field, mode: int, acquired: Array | None = None) -> Segmented:
+        if mode == 0:
+            return segment(network, self.survey(field), self.runtime)
+        rescan = self.rescan(field, mode)
+        rescan = rescan if acquired is None else only_where(rescan, acquired)
+        return segment(network, rescan_input(self.survey(field), rescan), self.runtime)
+
+
+def examples_of(bench: Bench, fields: Sequence[Field], mode: int, progress: Progress) -> list[Example]:
+    shelf, examples = Shelf(), []
+    for field in fields:
+        progress(0, "Training")
+        shares = bench.shares(field.targets, field.tissue.shape, bench.modes[mode].scale)
+        rescan = shelf.keep(bench.rescan(field, mode)) if mode else None
+        examples.append(Example(bench.survey(field), rescan, shelf.keep((shares * 255 + 0.5).astype(np.uint8))))
+    return examples
+
+
+def train_segmenter(
+    bench: Bench,
+    fields: Sequence[Field],
+    mode: int,
+    recipe: Recipe,
+    progress: Progress,
+    on_loss: Callable[[float], None] | None = None,
+    *,
+    patchwork: bool = False,
+) -> AttentionUNet:
+    examples, device = examples_of(bench, fields, mode, progress), bench.runtime.device
+    inputs = len(bench.modes[0].bands) + (len(bench.modes[mode].bands) + 1 if mode else 0)
+    network = AttentionUNet(inputs, bench.classes, recipe.widths)
+    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    prevalence = sum(example.shares.sum(axis=(1, 2), dtype=float) for example in examples)
+    weights = np.maximum(prevalence / np.sum(prevalence), 1e-3) ** -recipe.balance
+    class_weights = torch.tensor(weights, dtype=torch.float32, device=device)[:, None, None]
+    side = crop_side(recipe.crop, bench.modes[mode].scale, network.grid)
+
+    def losses() -> Iterator[Tensor]:
+        for image, shares in batches(examples, recipe.batch, side, bench.rng, patchwork=patchwork):
+            x = Runtime(device, torch.float32).batch(image)
+            if recipe.pixel_dropout:
+                x = x * (torch.rand_like(x[:, :1]) >= recipe.pixel_dropout)
+            with torch.autocast(device.type, torch.bfloat16, enabled=bench.runtime.reduced):
+                logits = network(x)
+            logs = logits.float().contiguous().log_softmax(dim=1)
+            if recipe.focus:
+                logs = logs * (1 - logs.exp()) ** recipe.focus
+            targets = torch.from_numpy(shares).to(device) * class_weights
+            yield -(logs * targets).sum() / targets.sum().clamp(min=1)
+
+    optimise(
+        network.parameters(),
+        losses(),
+        recipe.steps,
+        progress,
+        rate=recipe.rate,
+        decay=recipe.decay,
+        one_cycle=recipe.one_cycle,
+        on_loss=on_loss,
+    )
+    fold_batch_norm(network)
+    return network.cpu().half().float()  # as the model file will hold it
+
+
+def add_stand_ins(
+    bench: Bench, teacher: AttentionUNet, fields: Sequence[Field], shelf: Shelf, progress: Progress
+) -> None:
+    """On unlabelled tissue, let the HI network's confident answer stand in for the label."""
+    for done, field in enumerate(fields):
+        progress(done / len(fields), "Labelling the unannotated tissue")
+        unlabelled = (field.labels == 0) & enlarge(field.tissue, bench.modes[-1].scale)
+        if unlabelled.any():
+            answer = bench.segment(teacher, field, len(bench.modes) - 1).probabilities.cpu().numpy()
+            confident = unlabelled & (answer.max(axis=0) >= _CONFIDENT)
+            field.stand_ins = shelf.keep(np.where(confident, winner(answer) + 1, field.labels))

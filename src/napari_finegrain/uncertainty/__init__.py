@@ -1,0 +1,1 @@
+"""Distances, entropy, thresholds, categories and the alarm."""

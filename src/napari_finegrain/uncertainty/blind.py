@@ -1,0 +1,66 @@
+"""The blind rule (Oh, Eq. 4): an uncertain pixel joins the nearer of the calibration set's UAR and UAI."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ..arrays import Array
+from .categories import Category, Thresholds
+from .distances import Distance, fit_mahalanobis
+
+
+@dataclass(frozen=True, eq=False)
+class CalibrationSet:
+    """Oh's D_v: labelled pixels of held-out patients, as each mode sees them."""
+
+    labels: Array  # (pixel,) position among the model's classes
+    features: Array  # (mode, pixel, feature), on the LI grid
+    eu: Array  # (mode, pixel)
+    au: Array  # (mode, pixel)
+    correct: Array  # (mode, pixel)
+    drue: Array  # (pixel,)
+    certain_at_hi: Array  # (pixel,)
+
+    def oracle(self, mode: int, thresholds: Thresholds) -> Array:
+        """Each pixel's category by Oh's Eq. 3, for a survey in this mode."""
+        return thresholds.categorise(self.eu[mode], self.au[mode], self.drue, self.certain_at_hi)
+
+
+@dataclass(frozen=True)
+class BlindRule:
+    to_uar: Distance | None
+    to_uai: Distance | None
+
+    def __call__(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """The distance to the UAR set, and the UAR score: positive where a re-scan helps."""
+        if self.to_uar is None:
+            return torch.zeros(len(features)), torch.full((len(features),), -1.0)
+        near = self.to_uar(features)
+        return near, torch.ones_like(near) if self.to_uai is None else self.to_uai(features) - near
+
+    @property
+    def note(self) -> str | None:
+        if self.to_uar is None:
+            return (
+                "At these thresholds a re-scan resolved almost none of the model's calibration pixels, "
+                "so no pixel is marked 'Re-scan will help'."
+            )
+        if self.to_uai is None:
+            return (
+                "At these thresholds a re-scan resolved nearly all of the model's uncertain calibration "
+                "pixels, so every uncertain pixel is marked 'Re-scan will help'."
+            )
+        return None
+
+
+def fit_blind_rule(
+    calibration: CalibrationSet,
+    mode: int,
+    thresholds: Thresholds,
+    fit: Callable[[Array, Array], Distance | None] = fit_mahalanobis,
+) -> BlindRule:
+    oracle = calibration.oracle(mode, thresholds)
+    sets = (oracle == Category.UAR, oracle == Category.UAI)
+    return BlindRule(*(fit(calibration.features[mode][chosen], calibration.labels[chosen]) for chosen in sets))

@@ -1,0 +1,50 @@
+"""Rectangles of LI pixels, by which large images are worked through."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+
+class Window(NamedTuple):
+    top: int
+    left: int
+    bottom: int
+    right: int
+
+    @classmethod
+    def whole(cls, shape: tuple[int, ...]) -> "Window":
+        return cls(0, 0, shape[-2], shape[-1])
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.bottom - self.top, self.right - self.left
+
+    def slices(self, scale: int = 1) -> tuple[slice, slice]:
+        """Rows and columns on a grid `scale` times as fine."""
+        return slice(self.top * scale, self.bottom * scale), slice(self.left * scale, self.right * scale)
+
+    def inside(self, outer: "Window") -> "Window":
+        """This window, counted from the corner of `outer`."""
+        top, left = outer.top, outer.left
+        return Window(self.top - top, self.left - left, self.bottom - top, self.right - left)
+
+    def overlap(self, other: "Window") -> "Window":
+        top, left = max(self.top, other.top), max(self.left, other.left)
+        bottom, right = min(self.bottom, other.bottom), min(self.right, other.right)
+        return Window(top, left, max(top, bottom), max(left, right))
+
+    def grown(self, margin: int, shape: tuple[int, int], align: int = 1) -> "Window":
+        """With a margin, widened to multiples of `align`, and kept within an image of `shape`."""
+        top, left = ((edge - margin) // align * align for edge in (self.top, self.left))
+        bottom, right = (-(-(edge + margin) // align) * align for edge in (self.bottom, self.right))
+        return Window(top, left, bottom, right).overlap(Window.whole(shape))
+
+    def tiles(self, height: int, width: int | None = None) -> Iterator["Window"]:
+        width = width or height
+        for top in range(self.top, self.bottom, height):
+            for left in range(self.left, self.right, width):
+                yield Window(top, left, min(top + height, self.bottom), min(left + width, self.right))
+
+    def strips(self, pixels: int) -> Iterator["Window"]:
+        """Whole rows, about `pixels` at a time."""
+        width = self.shape[1]
+        return self.tiles(max(1, pixels // width), width)

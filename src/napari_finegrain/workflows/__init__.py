@@ -1,0 +1,1 @@
+"""Whole jobs, as the dock and the command line both call them."""
