@@ -3,6 +3,7 @@
 For research use only. Importing this package imports neither torch nor Qt: each name loads when it is used.
 """
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +27,9 @@ if TYPE_CHECKING:
     from .workflows.evaluate import evaluate as evaluate
     from .workflows.save import save_review as save_review
     from .workflows.train import train as train
+
+# OpenMP's idle threads spin for milliseconds by default, which slows torch tenfold on a busy machine.
+os.environ.setdefault("GOMP_SPINCOUNT", "5000")
 
 _HOMES = {
     "FinegrainError": "errors",

@@ -2,25 +2,28 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 import numpy as np
 import torch
 
 from .arrays import Array, block_mean, release, scratch, winner
+from .bands import band_name
 from .model import Model
+from .networks.drue import EXTRA_REACH
 from .networks.inference import Segmented, pooled_features, rescan_input, segment, with_context
 from .networks.runtime import Runtime, within_memory
 from .networks.unet import FEATURES
 from .preprocess import FILL_REACH, fill_gaps
 from .progress import Progress, part, silent
+from .regional import summarise_row
 from .survey import Survey, is_tissue
 from .uncertainty.alarm import Verdict
-from .uncertainty.summaries import region_edges, statistics, summarise
+from .uncertainty.summaries import regions_of, statistics
 from .windows import Window
 
 STRIP_PIXELS = 2**14  # keeps a strip's features in the processor's cache
 _RELEASE_PIXELS = 2**20
+_ALL_MASKED = 10  # times the limit: the score of a scan in which the mask finds no tissue
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +96,7 @@ def eu_of(model: Model, mode: int, segmented: Segmented) -> Array:
 def find_tissue(model: Model, survey: Survey, level: float | None = None) -> Array:
     """The model's tissue mask, or the one for another Amide I level."""
     level = model.card.tissue_level if level is None else level
-    tissue = survey.has_data.copy()
+    tissue = survey.measured.copy()
     if level is not None:
         for strip in Window.whole(tissue.shape).strips(_RELEASE_PIXELS // survey.scale**2):
             raw = survey.read(model.li.bands, strip, 1, model.card.sampling)
@@ -117,7 +120,7 @@ def run_analysis(
     Without `drue`, that map is NaN and there is no alarm.
     """
     shape, scale, start = survey.grid.shape, survey.scale, survey.start
-    tissue = find_tissue(model, survey) if tissue is None else tissue & survey.has_data
+    tissue = find_tissue(model, survey) if tissue is None else tissue & survey.measured
     analysis = Analysis(
         model,
         survey,
@@ -149,7 +152,7 @@ def run_analysis(
 
     def in_li(window: Window) -> None:
         network = model.segmenters[0].network
-        outer = with_context(window, shape, network, 1)
+        outer = with_context(window, shape, network, 1, EXTRA_REACH)
         image, inner = survey_input(model, survey, outer), window.inside(outer).slices()
         found = segment(network, image, runtime, inner, model.decoders if drue else None)
         if found.drue_bands is not None:
@@ -182,13 +185,20 @@ def run_analysis(
 
 
 def _judge(analysis: Analysis, drue_bands: Array, li_eu: Array, progress: Progress) -> Verdict:
-    model, (height, width) = analysis.model, analysis.shape
-    rows, regions = [], []
-    for top, bottom in pairwise(region_edges(height).tolist()):
-        progress(top / height, "Checking that the scan is familiar")
-        strip = Window(top, 0, bottom, width)
+    model, found = analysis.model, []
+    for row in regions_of(analysis.shape):
+        strip = row[0]._replace(right=row[-1].right)
+        progress(strip.top / analysis.shape[0], "Checking that the scan is familiar")
         bands, where = survey_input(model, analysis.survey, strip), strip.slices()
-        rows.append(summarise(bands, to_float32(drue_bands[:, *where]), li_eu[where], analysis.tissue[where]))
-        regions += [Window(top, left, bottom, right) for left, right in pairwise(region_edges(width).tolist())]
-    summaries, pixels = (np.concatenate(column) for column in zip(*rows, strict=True))
-    return model.alarm.judge(summaries, pixels, regions, statistics(model.li.bands))
+        maps = to_float32(drue_bands[:, *where]), li_eu[where], analysis.tissue[where]
+        found += summarise_row(model.critic, analysis.runtime, row, bands, *maps)
+    if not found:
+        limit, amide = analysis.verdict.limit, model.card.modes[0].preprocessing.amide
+        if amide is None or not analysis.survey.measured.any():
+            return analysis.verdict
+        reason = f"the slide is bare, or band {band_name(model.li.bands[amide])} is flat"
+        return Verdict(
+            _ALL_MASKED * limit, _ALL_MASKED * limit, limit, (Window.whole(analysis.shape),), (reason,)
+        )
+    regions, summaries, pixels = zip(*found, strict=True)
+    return model.alarm.judge(np.array(summaries), np.array(pixels), regions, statistics(model.li.bands))

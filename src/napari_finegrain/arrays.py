@@ -39,6 +39,11 @@ def release(*arrays: Array) -> None:
             array.base.madvise(mmap.MADV_DONTNEED)
 
 
+def has_data(bands: Array) -> Array:
+    """Where no band of a (band, ...) array is NaN."""
+    return np.asarray(~np.isnan(bands).any(axis=0))
+
+
 def winner(scores: Array) -> Array:
     """`argmax` over a short first axis, several times faster than NumPy's."""
     best, index = scores[0].copy(), np.zeros(scores.shape[1:], np.uint8)

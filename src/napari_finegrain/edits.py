@@ -58,7 +58,9 @@ class Edits:
         if reason is None:
             return replace(self, excluded=_marked(self.excluded, where, 0))
         reasons = tuple(dict.fromkeys((*self.reasons, reason)))
-        return replace(self, excluded=_marked(self.excluded, where, reasons.index(reason) + 1), reasons=reasons)
+        return replace(
+            self, excluded=_marked(self.excluded, where, reasons.index(reason) + 1), reasons=reasons
+        )
 
 
 def _marked(marks: Array | None, where: Array, value: int) -> Array | None:

@@ -31,7 +31,9 @@ Microns = Annotated[
     PlainSerializer(lambda value: f"{value!r} µm"),
 ]
 Minutes = Annotated[
-    float, BeforeValidator(lambda text: quantity(text, MINUTES)), PlainSerializer(lambda value: f"{value!r} min")
+    float,
+    BeforeValidator(lambda text: quantity(text, MINUTES)),
+    PlainSerializer(lambda value: f"{value!r} min"),
 ]
 
 

@@ -28,7 +28,9 @@ def macro_f1(counts: Array) -> float:
 def reliability(confidence: Array, correct: Array) -> Array:
     """(3, bin): the pixels in each confidence bin, the sum of their confidence, and how many are right."""
     bins = (np.ceil(confidence.ravel() * CONFIDENCE_BINS).astype(np.intp) - 1).clip(0, CONFIDENCE_BINS - 1)
-    return np.stack([np.bincount(bins, w, CONFIDENCE_BINS) for w in (None, confidence.ravel(), correct.ravel())])
+    return np.stack(
+        [np.bincount(bins, w, CONFIDENCE_BINS) for w in (None, confidence.ravel(), correct.ravel())]
+    )
 
 
 def ece(bins: Array) -> float:

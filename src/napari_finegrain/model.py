@@ -7,6 +7,7 @@ import numpy as np
 
 from .arrays import Array
 from .mode import Mode, Sampling
+from .networks.critic import Critic
 from .networks.drue import DrueDecoders
 from .networks.gain import GainRegressor
 from .networks.unet import AttentionUNet
@@ -29,7 +30,8 @@ class ModeCard:
     preprocessing: Preprocessing
     widths: tuple[int, ...]
     tau_eu: float
-    tau_au: float
+    tau_au: float  # for a re-scan in this mode
+    survey_tau_au: float  # for a survey in it
     limits: RescanLimits
     f1: tuple[float | None, ...]  # of each class, on the real labels of held-out patients
     forecast_error: float  # of the forecast gain on a held-out core, as a share of that gain
@@ -74,6 +76,7 @@ class Model:
     card: ModelCard
     segmenters: tuple[Segmenter, ...]  # one for each of `card.modes`
     decoders: DrueDecoders
+    critic: Critic
     calibration: CalibrationSet
     alarm: Alarm
 

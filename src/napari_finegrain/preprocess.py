@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import ndimage
 
-from .arrays import Array
+from .arrays import Array, has_data
 from .bands import Band, find_band
 
 AMIDE_I = 1655.0
@@ -94,7 +94,7 @@ def fit_preprocessing(
 
 def fill_gaps(values: Array) -> Array:
     """Give no-data pixels their neighbours' mean, so that they do not disturb them."""
-    known = ~np.isnan(values).any(axis=0)
+    known = has_data(values)
     if known.all():
         return values
     values = np.where(known, values, np.float32(0))

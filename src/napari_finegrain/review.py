@@ -70,7 +70,9 @@ class Review:
     def notes(self) -> tuple[str, ...]:
         analysis = self.case.analysis
         notes = [SIMULATED_MODEL] if analysis.model.card.simulated else []
-        notes += [] if analysis.tissue.any() else ["The stack has no tissue: it is all bare slide or no data."]
+        notes += (
+            [] if analysis.tissue.any() else ["The stack has no tissue: it is all bare slide or no data."]
+        )
         return (*notes, *analysis.survey.notes, *filter(None, [self.sorting.note]), *self.plan.notes)
 
 
@@ -106,33 +108,54 @@ class Reviewer:
         """All but the fused map."""
         analysis, settings, edits = case.analysis, case.settings, case.edits
         check_settings(analysis.model, settings)
-        thresholds, tariff = thresholds_for(analysis, settings), make_tariff(analysis.model, analysis.survey, settings)
+        thresholds, tariff = (
+            thresholds_for(analysis, settings),
+            make_tariff(analysis.model, analysis.survey, settings),
+        )
         weights, placed = class_weights(analysis.model, settings.class_weights), self._placed(case)
         acquired = placed.modes if placed else None
 
         def find_gains() -> Any:
             scannable = scannable_pixels(analysis, edits, acquired)
-            return expected_gains(analysis, tariff.offers, weights, scannable, acquired, part(progress, 0.4, 0.8, "Planning"))
+            return expected_gains(
+                analysis, tariff.offers, weights, scannable, acquired, part(progress, 0.4, 0.8, "Planning")
+            )
 
         sorting = self._cached(
-            "sorting", (analysis, thresholds), lambda: sort_pixels(analysis, thresholds, part(progress, 0, 0.4))
+            "sorting",
+            (analysis, thresholds),
+            lambda: sort_pixels(analysis, thresholds, part(progress, 0, 0.4)),
         )
-        gains = self._cached("gains", (analysis, tariff, weights.tobytes(), edits.plan_key, placed), find_gains)
+        gains = self._cached(
+            "gains", (analysis, tariff, weights.tobytes(), edits.plan_key, placed), find_gains
+        )
         planner = self._cached(
             "planner",
             (sorting, gains, settings.policy, settings.seed),
-            lambda: Planner(analysis, sorting, tariff, gains, settings, edits, acquired, part(progress, 0.8, 1)),
+            lambda: Planner(
+                analysis, sorting, tariff, gains, settings, edits, acquired, part(progress, 0.8, 1)
+            ),
         )
         allowance, last = tariff.allowance(settings.budget), case.rounds[-1] if case.rounds else None
         if last and last.key == case.plan_key:
-            plan = self._cached("frozen", (last.regions,), lambda: Plan(last.regions.raster(analysis.shape), last.regions))
+            plan = self._cached(
+                "frozen", (last.regions,), lambda: Plan(last.regions.raster(analysis.shape), last.regions)
+            )
         else:
             key = planner, allowance, settings.uniform
             plan = self._cached("plan", key, lambda: planner.plan(allowance, settings.uniform))
         bands = {offer.mode: offer.bands for offer in tariff.offers if offer.mode in plan.regions.modes}
         directions = settings.instrument.directions if settings.instrument else None
         number = last.number + 1 if last else 1
-        own = Round(number, analysis.survey.digest[:4], case.plan_key, plan.regions, bands, settings.landmarks, directions)
+        own = Round(
+            number,
+            analysis.survey.digest[:4],
+            case.plan_key,
+            plan.regions,
+            bands,
+            settings.landmarks,
+            directions,
+        )
         if last and own.asks_the_same(last):
             own = replace(own, number=last.number)
         return Review(case, sorting, planner, plan, own, planner.forecast(plan, allowance), acquired)
@@ -150,12 +173,18 @@ class Reviewer:
         key: tuple[Any, ...] = (rescans,)
         if rescans is None and case.hi is not None:
             rescans = SimulatedRescans(case.analysis, case.hi, review.plan.modes)
-            key = case.analysis, case.hi, hashlib.sha256(np.ascontiguousarray(review.plan.modes).data).digest()
+            key = (
+                case.analysis,
+                case.hi,
+                hashlib.sha256(np.ascontiguousarray(review.plan.modes).data).digest(),
+            )
         if rescans is None:
             saved = case.saved_fused
             return replace(review, fused=saved[1] if saved and saved[0] == case.plan_key else None)
         source = rescans
-        fused = self._cached("fused", key, lambda: fuse(case.analysis, source, progress, first=first, on_start=on_start))
+        fused = self._cached(
+            "fused", key, lambda: fuse(case.analysis, source, progress, first=first, on_start=on_start)
+        )
         return replace(review, fused=fused)
 
     def review(self, case: Case, progress: Progress = silent) -> Review:

@@ -3,7 +3,7 @@
 from importlib.resources import files
 from pathlib import Path
 
-FOLDER = Path(str(files("napari_finegrain_assets"))) / "sample_data"
+FOLDER = Path(str(files("napari_finegrain_assets.sample_data")))
 LI = FOLDER / "simulated_core_li.ome.tif"
 HI = FOLDER / "simulated_core_hi.ome.tif"
 MODEL = FOLDER / "simulated.finegrain"

@@ -46,7 +46,7 @@ def thresholds_for(analysis: Analysis, settings: Settings) -> Thresholds:
     own = card.modes[analysis.survey.start]
     return Thresholds(
         own.tau_eu if settings.tau_eu is None else settings.tau_eu,
-        own.tau_au if settings.tau_au is None else settings.tau_au,
+        own.survey_tau_au if settings.tau_au is None else settings.tau_au,
         card.tau_drue if settings.tau_drue is None else settings.tau_drue,
         settings.ue_rule,
     )

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from .arrays import Array, Sliceable
 from .bands import Band
@@ -50,5 +51,35 @@ class Stack:
     def crop(self, top: int, left: int, height: int, width: int) -> "Stack":
         """A part of the stack, which keeps its place on the stage."""
         row, col = self.origin_pixel
-        data = self.data[:, top : top + height, left : left + width]
+        _, rows, cols = self.shape
+        data = _Cropped(self.data, range(rows)[top : top + height], range(cols)[left : left + width])
         return replace(self, data=data, origin_pixel=(row - top, col - left))
+
+
+@dataclass(frozen=True)
+class _Cropped:
+    """Reads nothing until it is indexed."""
+
+    whole: Sliceable
+    rows: range
+    cols: range
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.whole.shape[0], len(self.rows), len(self.cols)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.whole.dtype
+
+    def __getitem__(self, key: Any) -> Any:
+        bands, *spans = (*(key if isinstance(key, tuple) else (key,)), slice(None), slice(None))[:3]
+        picked = (own[span] for own, span in zip((self.rows, self.cols), spans, strict=True))
+        rows, cols = (
+            slice(p.start, None if p.stop < 0 else p.stop, p.step) if isinstance(p, range) else p
+            for p in picked
+        )
+        return self.whole[bands, rows, cols]
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        return np.asarray(self[:], dtype)

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .arrays import Array, block_mean, enlarge, release, scratch
+from .arrays import Array, block_mean, enlarge, has_data, release, scratch
 from .bands import Band, find_band
 from .errors import FinegrainError
 from .mode import SAME_PIXEL, Mode, Sampling, richness, same_size
@@ -41,7 +41,7 @@ class Survey:
     stack: Stack  # in memory or scratch: float32 absorbance, on the grid of the mode `start`
     grid: Grid
     start: int  # the richest of the model's modes that the file holds
-    has_data: Array  # LI grid
+    measured: Array  # LI grid: where there is data
     file_pixel_um: Pair  # of the file itself, in whose pixels QuPath counts
     notes: tuple[str, ...] = ()
 
@@ -71,7 +71,9 @@ def content_digest(stack: Stack, bands: Sequence[Band]) -> str:
     """Of the geometry, and of the values of those of `bands` that the stack has."""
     held, size = described(stack)
     found = {band: index for band in bands if (index := find_band(band, held)) is not None}
-    digest = hashlib.sha256(f"{list(found)}{stack.shape[1:]}{np.round(size, 4).tolist()}{stack.origin_um}".encode())
+    digest = hashlib.sha256(
+        f"{list(found)}{stack.shape[1:]}{np.round(size, 4).tolist()}{stack.origin_um}".encode()
+    )
     for strip in Window.whole(stack.shape).strips(_READ_VALUES // len(found)) if found else ():
         digest.update(np.ascontiguousarray(stack.read(list(found.values()), *strip.slices())).data)
     return digest.hexdigest()[:16]
@@ -145,19 +147,21 @@ def load_survey(
     held, size = described(stack)
     band_indices(stack, modes[0].bands)
     grid = grid_of(stack, modes[0])
-    start = max((k for k, m in enumerate(modes) if m.is_held_by(held, size)), key=lambda k: richness(modes[k]))
+    start = max(
+        (k for k, m in enumerate(modes) if m.is_held_by(held, size)), key=lambda k: richness(modes[k])
+    )
     scale = modes[start].scale
     wanted = dict.fromkeys(band for mode in modes for band in mode.bands)
     bands = tuple(band for band in wanted if find_band(band, held) is not None)
     source = on_grid(stack, bands, grid, scale, sampling)
     needed = [bands.index(band) for band in {*modes[0].bands, *modes[start].bands}]
     values = scratch((len(bands), grid.shape[0] * scale, grid.shape[1] * scale), np.float32)
-    has_data = np.zeros(grid.shape, bool)
+    measured = np.zeros(grid.shape, bool)
     pixels = _READ_VALUES / (len(bands) * source.step[0] * source.step[1] * scale**2)
     for strip in Window.whole(grid.shape).strips(int(pixels)):
         progress(strip.top / grid.shape[0], "Reading")
         values[:, *strip.slices(scale)] = piece = source.read(strip, scale)
-        has_data[strip.slices()] = block_mean(~np.isnan(piece[needed]).any(axis=0), scale) >= 0.5
+        measured[strip.slices()] = block_mean(has_data(piece[needed]), scale) >= 0.5
         release(values)
     notes = []
     if max(source.step) > 1 + SAME_PIXEL:
@@ -174,15 +178,15 @@ def load_survey(
         signal="other" if stack.signal == "other" else "absorbance",
         origin_pixel=(row / source.step[0], col / source.step[1]),
     )
-    return Survey(own, grid, start, has_data, size, tuple(notes))
+    return Survey(own, grid, start, measured, size, tuple(notes))
 
 
 def is_tissue(li_raw: Array, preprocessing: Preprocessing, level: float | None) -> Array:
     """Bare slide absorbs almost nothing at Amide I. With no level, all that has data is tissue."""
     amide = amide_index(preprocessing.bands)
     if level is None or amide is None:
-        return np.asarray(~np.isnan(li_raw).any(axis=0))
-    return np.asarray((preprocessing.without_baseline(li_raw)[amide] >= level) & ~np.isnan(li_raw).any(axis=0))
+        return has_data(li_raw)
+    return np.asarray((preprocessing.without_baseline(li_raw)[amide] >= level) & has_data(li_raw))
 
 
 def only_where(values: Array, where: Array) -> Array:

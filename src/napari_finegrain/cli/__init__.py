@@ -19,7 +19,15 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command("open")(stacks.open_in_napari)
-for command in (stacks.info, models.train, reviews.analyze, reviews.batch, reviews.fuse, models.evaluate, models.recalibrate):
+for command in (
+    stacks.info,
+    models.train,
+    reviews.analyze,
+    reviews.batch,
+    reviews.fuse,
+    models.evaluate,
+    models.recalibrate,
+):
     app.command()(command)
 
 

@@ -14,22 +14,48 @@ def train(
     cores: o.CoresFile,
     output: o.OutputModel,
     seed: o.Seed = 0,
-    steps: Annotated[int | None, Option(min=1, help="Training steps for each network.  [default: the preset's]")] = None,
-    preset: Annotated[Literal["default", "paper"], Option(help="paper is Oh's recipe: two modes, sparse sampling, 5,000 steps.")] = "default",
+    steps: Annotated[
+        int | None, Option(min=1, help="Training steps for each network.  [default: the preset's]")
+    ] = None,
+    preset: Annotated[
+        Literal["default", "paper"],
+        Option(help="paper is Oh's recipe: two modes, sparse sampling, 5,000 steps."),
+    ] = "default",
     device: o.Device = "auto",
-    li_bands: Annotated[str | None, Option(help="The LI bands, to simulate LI when the table has no li column.")] = None,
+    li_bands: Annotated[
+        str | None, Option(help="The LI bands, to simulate LI when the table has no li column.")
+    ] = None,
     li_pixel_um: Annotated[float | None, Option(min=1e-3, help="The LI pixel size, likewise.")] = None,
     hi_bands: Annotated[str | None, Option(help="The HI bands, when the files hold whole spectra.")] = None,
-    sampling: Annotated[Literal["average", "sparse"] | None, Option(help="How coarse modes are simulated. sparse simulates LI too.")] = None,
+    sampling: Annotated[
+        Literal["average", "sparse"] | None,
+        Option(help="How coarse modes are simulated. sparse simulates LI too."),
+    ] = None,
     mode: Annotated[
         list[str] | None,
-        Option(metavar="BANDS@UM", help="A middle mode, in place of the default ladder: hi@5, li@2 or 1030,1080@5. Repeatable; none for LI and HI alone."),
+        Option(
+            metavar="BANDS@UM",
+            help=(
+                "A middle mode, in place of the default ladder: hi@5, "
+                "li@2 or 1030,1080@5. Repeatable; none for LI and HI alone."
+            ),
+        ),
     ] = None,
     instrument: o.InstrumentFile = None,
-    preprocessing: Annotated[Literal["auto", "ir", "none"], Option(help="auto preprocesses IR absorbance and leaves other data alone.")] = "auto",
-    anchors: Annotated[str | None, Option(help="Non-absorbing bands, through which the baseline is drawn.")] = None,
-    tissue_level: Annotated[float | None, Option(min=0, help="Amide I under which a pixel is bare slide; 0 for no mask.  [default: fitted]")] = None,
-    simulated: Annotated[bool, Option("--simulated", help="Mark the model as trained on simulated tissue.")] = False,
+    preprocessing: Annotated[
+        Literal["auto", "ir", "none"],
+        Option(help="auto preprocesses IR absorbance and leaves other data alone."),
+    ] = "auto",
+    anchors: Annotated[
+        str | None, Option(help="Non-absorbing bands, through which the baseline is drawn.")
+    ] = None,
+    tissue_level: Annotated[
+        float | None,
+        Option(min=0, help="Amide I under which a pixel is bare slide; 0 for no mask.  [default: fitted]"),
+    ] = None,
+    simulated: Annotated[
+        bool, Option("--simulated", help="Mark the model as trained on simulated tissue.")
+    ] = False,
     pixel_um: o.PixelUm = None,
     bands: o.Bands = None,
     signal: o.Signal = None,
@@ -61,26 +87,38 @@ def train(
         model = run_training(cores, output, options, progress=progress)
     header, rows = card_table(model)
     echo("\n".join(card_facts(model)))
-    echo("Held-out F1: " + ", ".join(f"{name} {f1}" for name, f1 in zip(header[1:], rows[-1][1:], strict=True)) + ".")
+    echo(
+        "Held-out F1: "
+        + ", ".join(f"{name} {f1}" for name, f1 in zip(header[1:], rows[-1][1:], strict=True))
+        + "."
+    )
     echo(f"The model is {output}")
 
 
 def _mode(text: str) -> tuple[Any, float]:
     bands, _, size = text.rpartition("@")
     try:
-        if not bands or not 0 < (pixel_um := float(size.removesuffix("um").removesuffix("µm"))) < float("inf"):
+        if not bands or not 0 < (pixel_um := float(size.removesuffix("um").removesuffix("µm"))) < float(
+            "inf"
+        ):
             raise ValueError(text)
     except ValueError:
-        raise FinegrainError(f"--mode {text} must be bands and a pixel size in µm, such as hi@5 or 1030,1080@5.") from None
+        raise FinegrainError(
+            f"--mode {text} must be bands and a pixel size in µm, such as hi@5 or 1030,1080@5."
+        ) from None
     return bands.lower() if bands.lower() in ("li", "hi") else parse_bands(bands), pixel_um
 
 
 def evaluate(
-    models: Annotated[list[Path], Argument(metavar="MODEL...", help="One model, or several trained with different seeds.")],
+    models: Annotated[
+        list[Path], Argument(metavar="MODEL...", help="One model, or several trained with different seeds.")
+    ],
     cores: Annotated[Path, Option(metavar="CORES.csv", help="Labelled cores with their HI stacks.")],
     output: o.OutputFolder,
     budget: Annotated[str, Option(help="The budget of the main table.")] = "20%",
-    quick: Annotated[bool, Option("--quick", help="That budget only: no curves, variants or faults.")] = False,
+    quick: Annotated[
+        bool, Option("--quick", help="That budget only: no curves, variants or faults.")
+    ] = False,
     tile_um: o.TileUm = None,
     tau_eu: o.TauEu = None,
     tau_au: o.TauAu = None,
@@ -100,9 +138,14 @@ def evaluate(
     from ..training.recipe import TrainOptions
     from ..workflows.evaluate import evaluate as run_evaluation
 
-    loaded, details = [load_model(path) for path in models], TrainOptions(**o.file_details(pixel_um, bands, signal))
+    loaded, details = (
+        [load_model(path) for path in models],
+        TrainOptions(**o.file_details(pixel_um, bands, signal)),
+    )
     with o.progress_bar() as progress:
-        metrics = run_evaluation(loaded, cores, output, settings, quick=quick, device=device, details=details, progress=progress)
+        metrics = run_evaluation(
+            loaded, cores, output, settings, quick=quick, device=device, details=details, progress=progress
+        )
     for note in metrics["notes"]:
         echo(note, err=True)
     echo(f"{'':14}{'cost':>7}{'F1':>7}{'ECE':>7}{'P(a,c)':>8}")
@@ -113,7 +156,10 @@ def evaluate(
 
 def recalibrate(
     model: o.ModelFile,
-    cores: Annotated[Path, Argument(metavar="CORES.csv", help="A few cores of the new slide that you have confirmed are sound.")],
+    cores: Annotated[
+        Path,
+        Argument(metavar="CORES.csv", help="A few cores of the new slide that you have confirmed are sound."),
+    ],
     output: o.OutputModel,
     pixel_um: o.PixelUm = None,
     bands: o.Bands = None,

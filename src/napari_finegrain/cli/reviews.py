@@ -13,7 +13,10 @@ from . import options as o
 
 Landmarks = Annotated[
     list[str] | None,
-    Option(metavar="X,Y,STAGE_X,STAGE_Y", help="A point of the survey and its stage position today, in µm. Give three or more."),
+    Option(
+        metavar="X,Y,STAGE_X,STAGE_Y",
+        help="A point of the survey and its stage position today, in µm. Give three or more.",
+    ),
 ]
 
 
@@ -21,7 +24,9 @@ def analyze(
     model: o.ModelFile,
     stack: Annotated[Path, Argument(help="The survey (LI).")],
     output: o.OutputFolder,
-    hi: Annotated[Path | None, Option(help="A whole HI stack: the planned re-scans are simulated from it and fused.")] = None,
+    hi: Annotated[
+        Path | None, Option(help="A whole HI stack: the planned re-scans are simulated from it and fused.")
+    ] = None,
     budget: o.BudgetText = None,
     policy: o.PolicyName = None,
     tile_um: o.TileUm = None,
@@ -48,7 +53,10 @@ def analyze(
     settings = o.settings_from({**locals(), "landmarks": _landmarks(landmark)})
     from ..io.images import read_stack
 
-    survey, whole = read_stack(stack, **o.file_details(pixel_um, bands, signal, variable)), read_stack(hi) if hi else None
+    survey, whole = (
+        read_stack(stack, **o.file_details(pixel_um, bands, signal, variable)),
+        read_stack(hi) if hi else None,
+    )
     from ..io.model_file import load_model
     from ..review import Reviewer, check_settings
     from ..workflows import analyze as workflow
@@ -57,7 +65,9 @@ def analyze(
     trained = load_model(model)
     check_settings(trained, settings)
     with o.progress_bar() as progress:
-        analysis = workflow.analyze(trained, survey, device=device, precision=precision, progress=part(progress, 0, 0.5))
+        analysis = workflow.analyze(
+            trained, survey, device=device, precision=precision, progress=part(progress, 0, 0.5)
+        )
         case = workflow.with_hi(replace(workflow.new_case(analysis), settings=settings), whole)
         review = Reviewer().review(continuing(case, output), part(progress, 0.5, 0.8))
         save_review(review, output, geojson=geojson, progress=part(progress, 0.8, 1))
@@ -69,8 +79,12 @@ def batch(
     cores: o.CoresFile,
     output: o.OutputFolder,
     budget: o.BudgetText = None,
-    share_budget: Annotated[bool, Option("--share-budget", help="Spend one budget across all the cores.")] = False,
-    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster, which must see the same files.")] = None,
+    share_budget: Annotated[
+        bool, Option("--share-budget", help="Spend one budget across all the cores.")
+    ] = False,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster, which must see the same files.")
+    ] = None,
     policy: o.PolicyName = None,
     tile_um: o.TileUm = None,
     tau_eu: o.TauEu = None,
@@ -95,7 +109,7 @@ def batch(
     settings = o.settings_from(locals())
     from ..io.cores_table import read_cores
 
-    table = read_cores(cores, need=("li",), check_files=False)
+    table = read_cores(cores, check_files=False)
     from ..io.model_file import load_model
     from ..model import SIMULATED_MODEL
     from ..workflows.batch import batch as run_batch
@@ -118,19 +132,26 @@ def batch(
     for core, cause in result.failures.items():
         echo(f"Error in {core}: {cause}", err=True)
     words = {"edited": "left as a person edited them"}
-    counts = ", ".join(f"{n} {words.get(state, state)}" for state, n in Counter(result.states.values()).items())
+    counts = ", ".join(
+        f"{n} {words.get(state, state)}" for state, n in Counter(result.states.values()).items()
+    )
     echo(f"Cores: {counts}. See {output / 'cohort.csv'}")
     if trained.card.simulated:
         echo(SIMULATED_MODEL)
     if result.better_uniform:
-        echo(f"Scanning all tissue in one mode fits this budget and is forecast to do better: add --uniform {result.better_uniform}")
+        echo(
+            "Scanning all tissue in one mode fits this budget and is forecast to do better: "
+            f"add --uniform {result.better_uniform}"
+        )
     if result.failures:
         raise Exit(1)
 
 
 def fuse(
     folder: Annotated[Path, Argument(metavar="DIR", help="A review folder.")],
-    rescans: Annotated[list[Path], Argument(help="The instrument's files, or folders of them, in any order.")],
+    rescans: Annotated[
+        list[Path], Argument(help="The instrument's files, or folders of them, in any order.")
+    ],
     landmark: Landmarks = None,
     model: Annotated[Path | None, Option(help="Only for a core that was moved out of its batch.")] = None,
     pixel_um: o.PixelUm = None,
@@ -148,12 +169,19 @@ def fuse(
 
     stacks = reopen.read_rescans(rescans, o.file_details(pixel_um, bands, signal, variable))
     with o.progress_bar() as progress:
-        case = reopen.open_review(folder, load_model(model) if model else None, device=device, progress=part(progress, 0, 0.3))
+        case = reopen.open_review(
+            folder, load_model(model) if model else None, device=device, progress=part(progress, 0, 0.3)
+        )
         if landmark:
             case = replace(case, settings=case.settings.changed(landmarks=_landmarks(landmark)))
         case = reopen.with_rescans(case, stacks, part(progress, 0.3, 0.6))
         review = Reviewer().review(case, part(progress, 0.6, 0.85))
-        save_review(review, folder, shared_model=reopen.shared_model_of(folder, case), progress=part(progress, 0.85, 1))
+        save_review(
+            review,
+            folder,
+            shared_model=reopen.shared_model_of(folder, case),
+            progress=part(progress, 0.85, 1),
+        )
     update_batch_of(folder)
     _tell(folder)
 

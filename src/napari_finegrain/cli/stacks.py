@@ -37,4 +37,11 @@ def info(
     from ..io.images import read_stack
 
     stack = read_stack(file, **o.file_details(pixel_um, bands, signal, variable))
-    echo(json.dumps({name: getattr(stack, name) for name in ("shape", "bands", "pixel_size_um", "origin_um", "signal")}))
+    echo(
+        json.dumps(
+            {
+                name: getattr(stack, name)
+                for name in ("shape", "bands", "pixel_size_um", "origin_um", "signal")
+            }
+        )
+    )

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from ..arrays import Array
-from ..uncertainty.distances import MIN_PER_CLASS, Distance, fit_mahalanobis
+from ..uncertainty.blind import fit_set
+from ..uncertainty.distances import MIN_PER_CLASS, Distance
 
 Fit = Callable[[Array, Array], Distance | None]
 
@@ -22,7 +23,9 @@ def fit_neighbours(features: Array, labels: Array, k: int = 100) -> Distance | N
 
     def distance(queries: Tensor) -> Tensor:
         chunks = torch.nn.functional.normalize(queries).split(_CHUNK)
-        cosines = [(chunk @ bank.T).topk(min(k, len(bank)), sorted=False).values.amin(dim=1) for chunk in chunks]
+        cosines = [
+            (chunk @ bank.T).topk(min(k, len(bank)), sorted=False).values.amin(dim=1) for chunk in chunks
+        ]
         return (2 - 2 * torch.cat(cosines)).clamp(min=0).sqrt()
 
     return distance
@@ -34,7 +37,7 @@ def in_components(reference: Array, count: int) -> Fit:
     axes = np.linalg.eigh(centred.T @ centred)[1][:, ::-1][:, :count].astype(np.float32)
 
     def fit(features: Array, labels: Array) -> Distance | None:
-        inner = fit_mahalanobis(features.astype(np.float32) @ axes, labels)
+        inner = fit_set(features.astype(np.float32) @ axes, labels)
         return None if inner is None else lambda queries: inner(queries @ torch.from_numpy(axes))
 
     return fit

@@ -26,20 +26,32 @@ def graded_faults(level: float) -> dict[str, Fault]:
     faults: dict[str, Fault] = {}
     for grade, s in GRADES.items():
         faults |= {f"{name}, {grade}": fault for name, fault in _at_strength(s, level).items()}
-    return faults | {"dead band": dead_band, "swapped bands": swapped_bands, "other tissue": other_bands, "photograph": photograph(3 * level)}
+    return faults | {
+        "dead band": dead_band,
+        "swapped bands": swapped_bands,
+        "other tissue": other_bands,
+        "photograph": photograph(3 * level),
+    }
 
 
 def _at_strength(s: float, level: float) -> dict[str, Fault]:
     def paraffin(x: Array, subject: Subject, rng: np.random.Generator) -> Array:
         # It scatters at every band, and absorbs at its own where a mode has them.
         bands = subject.analysis.survey.bands
-        own = [0 if isinstance(b, str) else sum(h * np.exp(-(((b - c) / w) ** 2)) for c, w, h in _PARAFFIN) for b in bands]
+        own = [
+            0 if isinstance(b, str) else sum(h * np.exp(-(((b - c) / w) ** 2)) for c, w, h in _PARAFFIN)
+            for b in bands
+        ]
         film = ndimage.gaussian_filter(rng.standard_normal(x.shape[1:]), 3)
-        return np.asarray(x + s * level * (0.5 + np.array(own))[:, None, None] * np.maximum(film / film.std(), 0))
+        return np.asarray(
+            x + s * level * (0.5 + np.array(own))[:, None, None] * np.maximum(film / film.std(), 0)
+        )
 
     def folds(x: Array, subject: Subject, rng: np.random.Generator) -> Array:
         rows = np.arange(x.shape[1])[:, None] + np.arange(x.shape[2]) / 3
-        return np.asarray(x + np.roll(x, x.shape[2] // 5, axis=2) * ((rows / 24 + rng.random()) % 1 < 0.4 * s))
+        return np.asarray(
+            x + np.roll(x, x.shape[2] // 5, axis=2) * ((rows / 24 + rng.random()) % 1 < 0.4 * s)
+        )
 
     return {
         "gain": lambda x, *_: x * (1 + s),
@@ -57,7 +69,7 @@ def dead_band(x: Array, subject: Subject, rng: np.random.Generator) -> Array:
 
 
 def swapped_bands(x: Array, subject: Subject, rng: np.random.Generator) -> Array:
-    return x[np.minimum(np.arange(len(x)) ^ 1, len(x) - 1)]
+    return x[[min(k ^ 1, len(x) - 1) for k in range(len(x))]]
 
 
 def other_bands(x: Array, subject: Subject, rng: np.random.Generator) -> Array:
@@ -65,7 +77,10 @@ def other_bands(x: Array, subject: Subject, rng: np.random.Generator) -> Array:
     model, survey = subject.analysis.model, subject.analysis.survey
     bands = [*(band for band in model.hi.bands if band not in model.li.bands), *model.hi.bands[::-1] * len(x)]
     coarse = replace(model.hi, scale=1)
-    views = (matching(subject.hi, survey.stack, survey.grid, coarse, [b], model.card.sampling) for b in bands[: len(x)])
+    views = (
+        matching(subject.hi, survey.stack, survey.grid, coarse, [b], model.card.sampling)
+        for b in bands[: len(x)]
+    )
     return np.concatenate([view.read(Window.whole(survey.grid.shape)) for view in views])
 
 
@@ -85,7 +100,9 @@ def stack_scores(analysis: Analysis) -> dict[str, float]:
 
     verdict = analysis.verdict
     maps = {"mean_drue": analysis.drue, "mean_eu": analysis.eu, "mean_entropy": analysis.au}
-    return {"alarm": verdict.score, "drue_summary": verdict.drue_score} | {k: mean(v) for k, v in maps.items()}
+    return {"alarm": verdict.score, "drue_summary": verdict.drue_score} | {
+        k: mean(v) for k, v in maps.items()
+    }
 
 
 def with_fault(subject: Subject, fault: Fault, rng: np.random.Generator) -> Analysis:
@@ -96,17 +113,25 @@ def with_fault(subject: Subject, fault: Fault, rng: np.random.Generator) -> Anal
 
 def detection(clean: Sequence[float], faulty: Sequence[float]) -> dict[str, float]:
     truth, scores = [0] * len(clean) + [1] * len(faulty), [*clean, *faulty]
-    return {"auroc": float(roc_auc_score(truth, scores)), "aupr": float(average_precision_score(truth, scores))}
+    return {
+        "auroc": float(roc_auc_score(truth, scores)),
+        "aupr": float(average_precision_score(truth, scores)),
+    }
 
 
-def try_faults(subjects: Sequence[Subject], faults: Mapping[str, Fault], progress: Progress = silent) -> dict[str, dict[str, float]]:
-    """For each fault: the share of cores that raise the alarm, its AUROC and AUPR, and other scores' AUROC."""
+def try_faults(
+    subjects: Sequence[Subject], faults: Mapping[str, Fault], progress: Progress = silent
+) -> dict[str, dict[str, float]]:
+    """For each fault: the share of cores that raise the alarm, its AUROC and AUPR, and other scores'
+    AUROC."""
     clean, rows = [stack_scores(subject.analysis) for subject in subjects], {}
     for done, (name, fault) in enumerate(faults.items()):
         progress(done / len(faults), "Trying faults")
         rng = np.random.default_rng(done)
         analyses = (with_fault(subject, fault, rng) for subject in subjects)
-        raised, faulty = zip(*((each.verdict.unfamiliar, stack_scores(each)) for each in analyses), strict=True)
+        raised, faulty = zip(
+            *((each.verdict.unfamiliar, stack_scores(each)) for each in analyses), strict=True
+        )
         found = {kind: detection([s[kind] for s in clean], [s[kind] for s in faulty]) for kind in clean[0]}
         others = {f"{kind}_auroc": each["auroc"] for kind, each in found.items() if kind != "alarm"}
         rows[name] = {"raised": float(np.mean(raised)), **found["alarm"], **others}

@@ -17,7 +17,10 @@ def patient_resamples(patients: Sequence[str]) -> list[Array]:
     """Each is the positions of the cores of patients drawn with replacement."""
     names, rng = np.array(patients), np.random.default_rng(0)
     cores = [np.flatnonzero(names == name) for name in dict.fromkeys(patients)]
-    return [np.concatenate([cores[k] for k in rng.integers(len(cores), size=len(cores))]) for _ in range(_RESAMPLES)]
+    return [
+        np.concatenate([cores[k] for k in rng.integers(len(cores), size=len(cores))])
+        for _ in range(_RESAMPLES)
+    ]
 
 
 def mean_and_spread(rows: Sequence[Mapping[str, float]]) -> dict[str, float]:
@@ -28,14 +31,19 @@ def mean_and_spread(rows: Sequence[Mapping[str, float]]) -> dict[str, float]:
     return means | {f"{name}_sd": float(np.std([row[name] for row in rows], ddof=1)) for name in rows[0]}
 
 
-def figures_of(outcomes: Sequence[Outcome], resamples: Sequence[Array], classes: Sequence[str]) -> dict[str, Any]:
+def figures_of(
+    outcomes: Sequence[Outcome], resamples: Sequence[Array], classes: Sequence[str]
+) -> dict[str, Any]:
     """Of one way of scanning, given each model's outcome."""
 
     def over_models(scores: Sequence[Sequence[Score]]) -> dict[str, float]:
         return mean_and_spread([pooled(each).figures() for each in scores])
 
     drawn = [over_models([[outcome.scores[k] for k in cores] for outcome in outcomes]) for cores in resamples]
-    intervals = {f"{name}_interval": np.nanquantile([each[name] for each in drawn], [0.025, 0.975]).tolist() for name in METRICS}
+    intervals = {
+        f"{name}_interval": np.nanquantile([each[name] for each in drawn], [0.025, 0.975]).tolist()
+        for name in METRICS
+    }
     total = pooled(score for outcome in outcomes for score in outcome.scores)
     pixels, confidence, right = total.reliability
     return {
@@ -43,18 +51,29 @@ def figures_of(outcomes: Sequence[Outcome], resamples: Sequence[Array], classes:
         **over_models([outcome.scores for outcome in outcomes]),
         **intervals,
         "class_f1": dict(zip(classes, (100 * class_f1(total.confusion)).tolist(), strict=True)),
-        "reliability": {"confidence": (confidence[pixels > 0] / pixels[pixels > 0]).tolist(), "accuracy": (right[pixels > 0] / pixels[pixels > 0]).tolist()},
+        "reliability": {
+            "confidence": (confidence[pixels > 0] / pixels[pixels > 0]).tolist(),
+            "accuracy": (right[pixels > 0] / pixels[pixels > 0]).tolist(),
+        },
         "full_context": over_models([outcome.full_context for outcome in outcomes]),
     }
 
 
-def mean_over_costs(survey: Mapping[str, Any], curve: Sequence[Mapping[str, Any]], most: float) -> dict[str, float]:
+def mean_over_costs(
+    survey: Mapping[str, Any], curve: Sequence[Mapping[str, Any]], most: float
+) -> dict[str, float]:
     """Along a curve of points with their `allowed` cost, from the survey's cost of 1 up to `most`."""
     costs, steps = [1, *(point["allowed"] for point in curve)], np.linspace(1, most, 200)
-    return {name: float(np.interp(steps, costs, [survey[name], *(p[name] for p in curve)]).mean()) for name in METRICS}
+    return {
+        name: float(np.interp(steps, costs, [survey[name], *(p[name] for p in curve)]).mean())
+        for name in METRICS
+    }
 
 
 def forecast_error(outcome: Outcome, survey: Outcome) -> float:
     """In points of accuracy: the forecast gain against the real one, on average over cores."""
-    real = [a.figures()["accuracy"] - b.figures()["accuracy"] for a, b in zip(outcome.scores, survey.scores, strict=True)]
+    real = [
+        a.figures()["accuracy"] - b.figures()["accuracy"]
+        for a, b in zip(outcome.scores, survey.scores, strict=True)
+    ]
     return float(np.mean(np.abs(100 * np.array(outcome.forecasts) - real)))

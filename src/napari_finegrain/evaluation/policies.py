@@ -46,7 +46,9 @@ class Experiment:
             modes = range(len(self.model.modes))
             self.whole_scans.append({k: whole_scan(subject, k, review.sorting.categories) for k in modes})
         last = len(self.model.modes) - 1
-        self.oracles = [oracle_categories(r, scans[last]) for r, scans in zip(self.reviews, self.whole_scans, strict=True)]
+        self.oracles = [
+            oracle_categories(r, scans[last]) for r, scans in zip(self.reviews, self.whole_scans, strict=True)
+        ]
 
     @property
     def hi_cost(self) -> float:
@@ -63,25 +65,37 @@ class Experiment:
         scores = [score(s, scans[mode]) for s, scans in zip(self.subjects, self.whole_scans, strict=True)]
         return Outcome(cost, scores, scores, mode=own.name)
 
-    def policy(self, costs: Sequence[float], progress: Progress = silent, *, oracle: bool = False, **changes: object) -> list[Outcome]:
+    def policy(
+        self, costs: Sequence[float], progress: Progress = silent, *, oracle: bool = False, **changes: object
+    ) -> list[Outcome]:
         """With these changes to the settings. `oracle` replaces the blind categories with the true ones."""
         settings = self.settings.changed(**changes)
         planners = [review.planner for review in self._reviews(settings)]
         if oracle:
-            planners = [self._with_oracle(r, own, settings) for r, own in zip(self.reviews, self.oracles, strict=True)]
+            planners = [
+                self._with_oracle(r, own, settings) for r, own in zip(self.reviews, self.oracles, strict=True)
+            ]
         bids, outcomes = [bid_of(planner) for planner in planners], list[Outcome]()
         previous: list[Plan] = []
         for done, cost in enumerate(costs):
             pooled = settings.changed(budget=self.budget(cost))
             budgets = shared_budgets(bids, pooled)
             plans = [p.plan(p.tariff.allowance(budget)) for p, budget in zip(planners, budgets, strict=True)]
-            if previous and all(np.array_equal(a.modes, b.modes) for a, b in zip(plans, previous, strict=True)):
+            if previous and all(
+                np.array_equal(a.modes, b.modes) for a, b in zip(plans, previous, strict=True)
+            ):
                 outcome = outcomes[-1]  # the policy has stopped buying
             else:
-                outcome = self.outcome([plan.modes for plan in plans], part(progress, done / len(costs), (done + 1) / len(costs)))
-            forecasts = [planner.forecast(plan, 0).accuracy_gain for planner, plan in zip(planners, plans, strict=True)]
+                outcome = self.outcome(
+                    [plan.modes for plan in plans], part(progress, done / len(costs), (done + 1) / len(costs))
+                )
+            forecasts = [
+                planner.forecast(plan, 0).accuracy_gain for planner, plan in zip(planners, plans, strict=True)
+            ]
             spent = self._weighted([plan.cost for plan in plans])
-            outcomes.append(replace(outcome, cost=spent, forecasts=forecasts, mode=better_uniform(bids, pooled)))
+            outcomes.append(
+                replace(outcome, cost=spent, forecasts=forecasts, mode=better_uniform(bids, pooled))
+            )
             previous = plans
         return outcomes
 

@@ -34,12 +34,19 @@ class Score:
     def figures(self) -> dict[str, float]:
         """In percent."""
         pixels = max(1, int(self.confusion.sum()))
-        values = macro_f1(self.confusion), ece(self.reliability), self.accurate_and_certain / pixels, np.trace(self.confusion) / pixels
+        values = (
+            macro_f1(self.confusion),
+            ece(self.reliability),
+            self.accurate_and_certain / pixels,
+            np.trace(self.confusion) / pixels,
+        )
         return {name: 100 * float(value) for name, value in zip(METRICS, values, strict=True)}
 
 
 def pooled(scores: Iterable[Score]) -> Score:
-    counts, bins, sure = zip(*((s.confusion, s.reliability, s.accurate_and_certain) for s in scores), strict=True)
+    counts, bins, sure = zip(
+        *((s.confusion, s.reliability, s.accurate_and_certain) for s in scores), strict=True
+    )
     return Score(np.sum(counts, axis=0), np.sum(bins, axis=0), sum(sure))
 
 
@@ -65,7 +72,9 @@ def answers_of(subject: Subject, modes: Array, categories: Array, *, full_contex
             as_blocks(answers.classes, fine)[where] = winner(probabilities).reshape(-1, fine, fine) + 1
             as_blocks(answers.confidence, fine)[where] = probabilities.max(axis=0).reshape(-1, fine, fine)
             if found.mode:
-                own = as_blocks((found.eu < card.tau_eu) & (found.au < card.tau_au), card.mode.scale)[rows + 1, cols + 1]
+                own = as_blocks((found.eu < card.tau_eu) & (found.au < card.tau_au), card.mode.scale)[
+                    rows + 1, cols + 1
+                ]
                 nearest = ((np.arange(fine) + 0.5) * card.mode.scale / fine).astype(int)
                 as_blocks(answers.certain, fine)[where] = own[:, nearest][:, :, nearest]
             else:

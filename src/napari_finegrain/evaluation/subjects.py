@@ -43,7 +43,9 @@ def load_subjects(
         if reader.fingerprint() in seen:
             left_out.append(row.name)
             continue
-        row_at, col_at = (at / step for at, step in zip(reader.survey.origin_pixel, reader.li.step, strict=True))
+        row_at, col_at = (
+            at / step for at, step in zip(reader.survey.origin_pixel, reader.li.step, strict=True)
+        )
         li = replace(
             reader.survey,
             data=reader.li.read(Window.whole(reader.grid.shape)),
@@ -52,7 +54,9 @@ def load_subjects(
             signal="other",
             origin_pixel=(row_at, col_at),
         )
-        subjects.append(Subject(row.name, row.patient or row.name, analysed(model, li, runtime), core.hi, reader.labels()))
+        subjects.append(
+            Subject(row.name, row.patient or row.name, analysed(model, li, runtime), core.hi, reader.labels())
+        )
     return subjects, left_out
 
 
@@ -70,4 +74,6 @@ def _as_in_table(model: Model, table: CoresTable) -> tuple[TissueClass, ...]:
         known = ", ".join(entry.name for entry in model.classes)
         raise FinegrainError(f"classes.csv has {unknown[0]!r}, which the model lacks. It has {known}.")
     spare = max(values.values()) + 1
-    return tuple(replace(c, value=values.get(c.name.casefold(), spare + k)) for k, c in enumerate(model.classes))
+    return tuple(
+        replace(c, value=values.get(c.name.casefold(), spare + k)) for k, c in enumerate(model.classes)
+    )

@@ -21,7 +21,7 @@ from ..networks.inference import pooled_features
 from ..networks.unet import FEATURES
 from ..planning.tariff import pixel_cost
 from ..progress import Progress, silent
-from ..uncertainty.blind import fit_blind_rule
+from ..uncertainty.blind import fit_blind_rule, fit_set
 from ..uncertainty.categories import Category, Thresholds, familiar_limit
 from ..uncertainty.distances import Distance, fit_mahalanobis
 from ..windows import Window
@@ -65,7 +65,14 @@ def views_of(subject: Subject) -> tuple[View, View]:
     probabilities = np.zeros((len(model.classes), *subject.labels.shape), np.float16)
     features, au = np.zeros((*analysis.shape, FEATURES), np.float16), np.zeros(analysis.shape, np.float32)
     for window in Window.whole(analysis.shape).tiles(max(1, analysis.runtime.tile // scale)):
-        found = segment_rescan(model, analysis.survey, last, lambda w: mode_bands(analysis, everything, last, w), window, analysis.runtime)
+        found = segment_rescan(
+            model,
+            analysis.survey,
+            last,
+            lambda w: mode_bands(analysis, everything, last, w),
+            window,
+            analysis.runtime,
+        )
         probabilities[:, *window.slices(scale)] = found.probabilities.cpu().numpy()
         features[window.slices()] = pooled_features(found.features, scale).cpu().numpy()
         au[window.slices()] = block_mean(found.au.cpu().numpy(), scale)
@@ -73,17 +80,31 @@ def views_of(subject: Subject) -> tuple[View, View]:
 
 
 def _measure(distance: Callable[[torch.Tensor], torch.Tensor], features: Array) -> Array:
-    return distance(torch.tensor(features, dtype=torch.float32).reshape(-1, FEATURES)).numpy().reshape(features.shape[:-1])
+    return (
+        distance(torch.tensor(features, dtype=torch.float32).reshape(-1, FEATURES))
+        .numpy()
+        .reshape(features.shape[:-1])
+    )
 
 
-def read_with(model: Model, views: Sequence[tuple[View, View]], static: Sequence[Fit], blind: Fit) -> list[Reading]:
+def read_with(
+    model: Model, views: Sequence[tuple[View, View]], static: Sequence[Fit], blind: Fit
+) -> list[Reading]:
     """`static` fits EU, in LI and in HI; `blind` fits the two sets of the blind rule."""
     calibration, cards = model.calibration, (model.card.modes[0], model.card.modes[-1])
-    fitted = [fit(calibration.features[k], calibration.labels) for fit, k in zip(static, (0, -1), strict=True)]
-    distances: list[Distance] = [each or model.segmenters[k].familiar for each, k in zip(fitted, (0, -1), strict=True)]
-    own = np.stack([_measure(each, calibration.features[k]) for each, k in zip(distances, (0, -1), strict=True)])
+    fitted = [
+        fit(calibration.features[k], calibration.labels) for fit, k in zip(static, (0, -1), strict=True)
+    ]
+    distances: list[Distance] = [
+        each or model.segmenters[k].familiar for each, k in zip(fitted, (0, -1), strict=True)
+    ]
+    own = np.stack(
+        [_measure(each, calibration.features[k]) for each, k in zip(distances, (0, -1), strict=True)]
+    )
     limits = [familiar_limit(each) for each in own]
-    refitted = replace(calibration, eu=own, certain_at_hi=(own[1] < limits[1]) & (calibration.au[-1] < cards[1].tau_au))
+    refitted = replace(
+        calibration, eu=own, certain_at_hi=(own[1] < limits[1]) & (calibration.au[-1] < cards[1].tau_au)
+    )
     rule = fit_blind_rule(refitted, 0, Thresholds(limits[0], cards[0].tau_au, np.inf), blind)
     readings = []
     for pair in views:
@@ -92,7 +113,10 @@ def read_with(model: Model, views: Sequence[tuple[View, View]], static: Sequence
             replace(view, eu=eu, certain=(eu < limit) & (view.au < card.tau_au))
             for view, eu, limit, card in zip(pair, eus, limits, cards, strict=True)
         )
-        to_uar, lean = (each.numpy().reshape(li.au.shape) for each in rule(torch.tensor(li.features).float().view(-1, FEATURES)))
+        to_uar, lean = (
+            each.numpy().reshape(li.au.shape)
+            for each in rule(torch.tensor(li.features).float().view(-1, FEATURES))
+        )
         readings.append(Reading(li, hi, (eus[0] < limits[0]) & (li.au >= cards[0].tau_au), to_uar, lean))
     return readings
 
@@ -105,17 +129,32 @@ def read_as_ensemble(members: Sequence[Sequence[Reading]]) -> list[Reading]:
         joined = []
         for core in zip(*members, strict=True):
             own: list[View] = [getattr(reading, side) for reading in core]
-            mean = np.mean([view.probabilities for view in own], axis=0, dtype=np.float32)
-            total = block_mean(special.entr(mean).sum(axis=0), len(mean[0]) // len(own[0].au)) / np.log(len(mean))
+            mean = np.asarray(np.mean([view.probabilities for view in own], axis=0, dtype=np.float32))
+            total = block_mean(special.entr(mean).sum(axis=0), len(mean[0]) // len(own[0].au)) / np.log(
+                len(mean)
+            )
             au = np.mean([view.au for view in own], axis=0)
             joined.append(View(mean, own[0].features, au, total - au))
         eu, au = (np.concatenate([getattr(view, name).ravel() for view in joined]) for name in ("eu", "au"))
         familiar = eu < (tau_eu := np.nanquantile(eu, 0.95))
-        certain = np.mean([np.concatenate([getattr(r, side).certain.ravel() for r in each]).sum() for each in members])
+        certain = np.mean(
+            [np.concatenate([getattr(r, side).certain.ravel() for r in each]).sum() for each in members]
+        )
         tau_au = np.quantile(au[familiar], min(1, certain / max(1, familiar.sum())))
-        sides.append([(replace(v, certain=(v.eu < tau_eu) & (v.au < tau_au)), (v.eu < tau_eu) & (v.au >= tau_au)) for v in joined])
+        sides.append(
+            [
+                (replace(v, certain=(v.eu < tau_eu) & (v.au < tau_au)), (v.eu < tau_eu) & (v.au >= tau_au))
+                for v in joined
+            ]
+        )
     return [
-        Reading(li, hi, uncertain, np.mean([r.to_uar for r in core], axis=0), np.mean([r.lean for r in core], axis=0))
+        Reading(
+            li,
+            hi,
+            uncertain,
+            np.mean([r.to_uar for r in core], axis=0),
+            np.mean([r.lean for r in core], axis=0),
+        )
         for (li, uncertain), (hi, _), core in zip(*sides, zip(*members, strict=True), strict=True)
     ]
 
@@ -126,29 +165,44 @@ def row_of(subjects: Sequence[Subject], readings: Sequence[Reading]) -> dict[str
     scans = [{0: _answers(s, r.li), 1: _answers(s, r.hi)} for s, r in zip(subjects, readings, strict=True)]
     blind = [r.uncertain * np.where(r.lean > 0, Category.UAR, Category.UAI) for r in readings]
     oracle = [r.uncertain * np.where(np.asarray(r.hi.certain), Category.UAR, Category.UAI) for r in readings]
-    ranks = [np.where(each == Category.UAR, r.to_uar, np.inf) for each, r in zip(blind, readings, strict=True)]
+    ranks = [
+        np.where(each == Category.UAR, r.to_uar, np.inf) for each, r in zip(blind, readings, strict=True)
+    ]
     order = np.sort(np.concatenate([each.ravel() for each in ranks]))
     curve = []
     for cost in COSTS:
         count = int((cost - 1) / pixel_cost(model.hi, len(model.hi.bands), model.li) * len(order))
         plans = [(each < order[min(count, len(order) - 1)]).astype(np.uint8) for each in ranks]
-        curve.append(pooled(score(s, stitched(own, plan)) for s, own, plan in zip(subjects, scans, plans, strict=True)).figures())
+        curve.append(
+            pooled(
+                score(s, stitched(own, plan)) for s, own, plan in zip(subjects, scans, plans, strict=True)
+            ).figures()
+        )
     kendall, areas = [], []
     for k, side in enumerate(("li", "hi")):
         views: list[View] = [getattr(reading, side) for reading in readings]
-        eu, au = (np.concatenate([getattr(v, name)[t] for v, t in zip(views, tissue, strict=True)]) for name in ("eu", "au"))
+        eu, au = (
+            np.concatenate([getattr(v, name)[t] for v, t in zip(views, tissue, strict=True)])
+            for name in ("eu", "au")
+        )
         step = max(1, len(eu) // _MOST_RANKED)
         kendall.append(stats.kendalltau(eu[::step], au[::step]).statistic)
         columns = [_at_labels(s, view, own[k]) for s, view, own in zip(subjects, views, scans, strict=True)]
-        areas.append(aucc(*(np.concatenate(column) for column in zip(*columns, strict=True))))
-    means = {name: float(np.trapezoid([point[name] for point in curve], COSTS) / np.ptp(COSTS)) for name in ("f1", "ece", "pac")}
+        eu, confidence, correct = (np.concatenate(column) for column in zip(*columns, strict=True))
+        areas.append(aucc(eu, confidence, correct))
+    means = {
+        name: float(np.trapezoid([point[name] for point in curve], COSTS) / np.ptp(COSTS))
+        for name in ("f1", "ece", "pac")
+    }
     static = {"kendall": 100 * float(np.mean(kendall)), "aucc": 100 * float(np.mean(areas))}
     return {**static, "blind_f1": blind_against_oracle(blind, oracle), **means}
 
 
 def _answers(subject: Subject, view: View) -> Answers:
     shape, scale = subject.labels.shape, subject.analysis.model.hi.scale
-    fine = functional.interpolate(torch.tensor(view.probabilities).float()[None], size=shape, mode="bilinear")[0].numpy()
+    fine = functional.interpolate(
+        torch.tensor(view.probabilities).float()[None], size=shape, mode="bilinear"
+    )[0].numpy()
     classes = (winner(fine) + 1) * enlarge(subject.analysis.tissue, scale)
     return Answers(classes, fine.max(axis=0), enlarge(np.asarray(view.certain), scale))
 
@@ -156,16 +210,22 @@ def _answers(subject: Subject, view: View) -> Answers:
 def _at_labels(subject: Subject, view: View, answers: Answers) -> tuple[Array, Array, Array]:
     scored = np.flatnonzero((subject.labels > 0) & (answers.classes > 0))[::7]
     eu = enlarge(np.asarray(view.eu), subject.analysis.model.hi.scale)
-    return eu.ravel()[scored], answers.confidence.ravel()[scored], (answers.classes == subject.labels).ravel()[scored]
+    return (
+        eu.ravel()[scored],
+        answers.confidence.ravel()[scored],
+        (answers.classes == subject.labels).ravel()[scored],
+    )
 
 
-def table_two(subjects: Sequence[Subject], progress: Progress = silent) -> tuple[dict[str, dict[str, float]], list[Reading]]:
+def table_two(
+    subjects: Sequence[Subject], progress: Progress = silent
+) -> tuple[dict[str, dict[str, float]], list[Reading]]:
     """The rows that one model gives, and its readings, from which several models make the ensemble's row."""
     model, views = subjects[0].analysis.model, [views_of(subject) for subject in subjects]
     li, hi = model.calibration.features[0], model.calibration.features[-1]
     reduced = in_components(li, _COMPONENTS), in_components(hi, _COMPONENTS)
     variants: dict[str, tuple[Sequence[Fit], Fit]] = {
-        "Mahalanobis": ((fit_mahalanobis,) * 2, fit_mahalanobis),
+        "Mahalanobis": ((fit_mahalanobis,) * 2, fit_set),
         "first component, in the blind rule": ((fit_mahalanobis,) * 2, in_components(li, 1)),
         "100 nearest neighbours": ((fit_neighbours,) * 2, fit_neighbours),
         f"Mahalanobis after PCA to {_COMPONENTS}": (reduced, reduced[0]),

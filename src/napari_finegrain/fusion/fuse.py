@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from ..analysis import Analysis, eu_of, segment_rescan, to_float32
-from ..arrays import Array, block_mean, enlarge, release, scratch, winner
+from ..arrays import Array, block_mean, enlarge, has_data, release, scratch, winner
 from ..networks.runtime import within_memory
 from ..progress import Progress, silent
 from ..windows import Window
@@ -29,7 +29,9 @@ class Outcome(IntEnum):
 
     @property
     def meaning(self) -> str:
-        return ("Diagnosis confirmed", "Diagnosis changed", "Still uncertain", "Outstanding", "Repeat")[self - 1]
+        return ("Diagnosis confirmed", "Diagnosis changed", "Still uncertain", "Outstanding", "Repeat")[
+            self - 1
+        ]
 
     @property
     def colour(self) -> str:
@@ -54,7 +56,9 @@ class Prediction:
     eu: Array
 
 
-def predict(analysis: Analysis, rescans: Rescans, window: Window, with_eu: bool = False) -> Iterator[Prediction]:
+def predict(
+    analysis: Analysis, rescans: Rescans, window: Window, with_eu: bool = False
+) -> Iterator[Prediction]:
     """Each re-scan mode's answer in the window, then the survey's for the rest of the tissue."""
     planned, left = rescans.modes[window.slices()], analysis.tissue[window.slices()].copy()
     outer = window.grown(1, analysis.shape)
@@ -73,7 +77,9 @@ def predict(analysis: Analysis, rescans: Rescans, window: Window, with_eu: bool 
         yield Prediction(analysis.survey.start, left, maps[2:], maps[0], maps[1])
 
 
-def _rescanned(analysis: Analysis, rescans: Rescans, mode: int, area: Window, with_eu: bool) -> tuple[Array, Array]:
+def _rescanned(
+    analysis: Analysis, rescans: Rescans, mode: int, area: Window, with_eu: bool
+) -> tuple[Array, Array]:
     model, scale = analysis.model, analysis.model.modes[mode].scale
     maps = np.zeros((2 + len(model.classes), area.shape[0] * scale, area.shape[1] * scale), np.float32)
     acquired = np.zeros(area.shape, bool)
@@ -81,7 +87,7 @@ def _rescanned(analysis: Analysis, rescans: Rescans, mode: int, area: Window, wi
 
     def read(window: Window) -> Array:
         values, shared = mode_bands(analysis, rescans, mode, window), window.overlap(area)
-        held = block_mean(~np.isnan(values).any(axis=0), scale) >= 0.5
+        held = block_mean(has_data(values), scale) >= 0.5
         acquired[shared.inside(area).slices()] = held[shared.inside(window).slices()]
         return values
 
@@ -155,4 +161,6 @@ def _place(analysis: Analysis, found: Prediction, window: Window, blocks: Array,
         same = blocks[found.taken] == analysis.classes[window.slices()][found.taken][:, None]
         au = block_mean(found.au, scale)[1:-1, 1:-1][found.taken]
         settled = np.where(same.mean(axis=1) >= 0.5, Outcome.CONFIRMED, Outcome.CHANGED)
-        outcomes[found.taken] = np.where(au >= model.card.modes[found.mode].tau_au, Outcome.UNCERTAIN, settled)
+        outcomes[found.taken] = np.where(
+            au >= model.card.modes[found.mode].tau_au, Outcome.UNCERTAIN, settled
+        )

@@ -15,7 +15,9 @@ def to_hi_blocks(bordered: Array, rows: Array, cols: Array, scale: int, hi_scale
     margin = 0 if scale == hi_scale else 1
     side, corner = scale + 2 * margin, scale - margin
     patches = sliding_window_view(bordered[:, corner:, corner:], (side, side), axis=(1, 2))
-    blocks = np.ascontiguousarray(patches[:, rows * scale, cols * scale]).reshape(len(bordered), len(rows), -1)
+    blocks = np.ascontiguousarray(patches[:, rows * scale, cols * scale]).reshape(
+        len(bordered), len(rows), -1
+    )
     return (torch.from_numpy(blocks) @ _weights(scale, hi_scale)).numpy() if margin else blocks
 
 

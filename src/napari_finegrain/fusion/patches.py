@@ -9,7 +9,7 @@ import numpy as np
 from scipy import ndimage
 
 from ..analysis import Analysis
-from ..arrays import Array, release, scratch
+from ..arrays import Array, has_data, release, scratch
 from ..bands import band_names, find_band
 from ..errors import FinegrainError
 from ..mode import richness
@@ -43,7 +43,9 @@ class Patch:
 @dataclass(frozen=True, eq=False)
 class Delivered:
     patches: tuple[Patch, ...] = ()
-    drift_um: Mapping[int, Pair] = field(default_factory=dict)  # by round: the slide is remounted between them
+    drift_um: Mapping[int, Pair] = field(
+        default_factory=dict
+    )  # by round: the slide is remounted between them
     match: Mapping[int, float | None] = field(default_factory=dict)
 
     def corner_um(self, patch: Patch) -> Array:
@@ -53,7 +55,9 @@ class Delivered:
 class PlacedRescans:
     """The sound patches, as fusion reads them. Where they overlap, the richer and then the later wins."""
 
-    def __init__(self, analysis: Analysis, delivered: Delivered, patches: Sequence[Patch] | None = None) -> None:
+    def __init__(
+        self, analysis: Analysis, delivered: Delivered, patches: Sequence[Patch] | None = None
+    ) -> None:
         self._analysis, self._delivered = analysis, delivered
         sound = [patch for patch in delivered.patches if not patch.fault] if patches is None else patches
         self._patches = sorted(sound, key=lambda patch: richness(analysis.model.modes[patch.mode]))
@@ -72,12 +76,14 @@ class PlacedRescans:
     def read(self, mode: int, window: Window) -> Array:
         own = self._analysis.model.modes[mode]
         count = len(self._analysis.survey.missing_bands(own))
-        values = np.full((count, window.shape[0] * own.scale, window.shape[1] * own.scale), np.nan, np.float32)
+        values = np.full(
+            (count, window.shape[0] * own.scale, window.shape[1] * own.scale), np.nan, np.float32
+        )
         near = (self._boxes[:, :2] < window[2:]).all(axis=1) & (self._boxes[:, 2:] > window[:2]).all(axis=1)
         for k in np.flatnonzero(near):
             if self._patches[k].mode == mode and min((shared := self.windows[k].overlap(window)).shape):
                 piece = self._view(self._patches[k], own.scale).read(shared, own.scale)
-                np.copyto(values[:, *shared.inside(window).slices(own.scale)], piece, where=~np.isnan(piece).any(0))
+                np.copyto(values[:, *shared.inside(window).slices(own.scale)], piece, where=has_data(piece))
         return values
 
     def _view(self, patch: Patch, scale: int, first_band: bool = False) -> Regridded:
@@ -112,14 +118,19 @@ def place(stack: Stack, analysis: Analysis, rounds: Sequence[Round]) -> Patch:
         centre = centres[index]
     elif stack.origin_um is not None:
         centre = stage.to_image(stage_of(stack, axes).to_stage(extent / 2))
-        if index is None and len(same := np.flatnonzero(alike & (np.abs(centres - centre) < pixel).all(axis=1))):
+        if index is None and len(
+            same := np.flatnonzero(alike & (np.abs(centres - centre) < pixel).all(axis=1))
+        ):
             index = int(same[np.abs(centres[same] - centre).sum(axis=1).argmin()])
     elif index is not None and _is_cut_by_edge(boxes[index], extent, survey.grid):
         centre = boxes[index, :2] + extent / 2
     else:
         cause = "has no region identifier in its name"
         if index is not None:
-            cause = f"is {extent[1]:.0f} x {extent[0]:.0f} µm, but its region is {sizes[index, 1]:.0f} x {sizes[index, 0]:.0f} µm"
+            cause = (
+                f"is {extent[1]:.0f} x {extent[0]:.0f} µm, "
+                f"but its region is {sizes[index, 1]:.0f} x {sizes[index, 0]:.0f} µm"
+            )
         raise FinegrainError(
             f"{stack.name} {cause}, and it states no stage position, so it cannot be placed. "
             "Name each file after its region in plan.csv."
@@ -138,7 +149,9 @@ def place(stack: Stack, analysis: Analysis, rounds: Sequence[Round]) -> Patch:
     digest.update(values.data)
     region = own.identifiers()[index] if own and index is not None else ""
     kept = Stack(values, bands, size, name=stack.name)
-    return Patch(stack.name, digest.hexdigest()[:16], kept, own.number if own else 0, region, mode, (top, left))
+    return Patch(
+        stack.name, digest.hexdigest()[:16], kept, own.number if own else 0, region, mode, (top, left)
+    )
 
 
 def copied(stack: Stack, indices: Sequence[int]) -> Array:
@@ -155,9 +168,13 @@ def _named_region(stack: Stack, rounds: Sequence[Round], tag: str) -> tuple[Roun
         return rounds[-1] if rounds else None, None
     own = next((each for each in rounds if each.number == found[1]), None)
     if found[0] != tag:
-        raise FinegrainError(f"{stack.name} is named after a region of another core: this one's begin {tag}-.")
+        raise FinegrainError(
+            f"{stack.name} is named after a region of another core: this one's begin {tag}-."
+        )
     if own is None or not 0 <= found[2] < len(own.regions):
-        raise FinegrainError(f"{stack.name} is named after no region of this review. Check it against plan.csv.")
+        raise FinegrainError(
+            f"{stack.name} is named after no region of this review. Check it against plan.csv."
+        )
     return own, found[2]
 
 
@@ -185,7 +202,12 @@ def _upright(values: Array, to_survey: Array, size: Pair) -> Array:
     back = np.linalg.inv(in_pixels)
     offset = (shape - 1) / 2 - back @ (turned - 1) / 2
     return np.stack(
-        [ndimage.affine_transform(band, back, offset, tuple(turned), order=0, mode="grid-constant", cval=np.nan) for band in values]
+        [
+            ndimage.affine_transform(
+                band, back, offset, tuple(turned), order=0, mode="grid-constant", cval=np.nan
+            )
+            for band in values
+        ]
     )
 
 

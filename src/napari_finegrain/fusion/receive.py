@@ -7,7 +7,8 @@ from functools import partial
 import numpy as np
 
 from ..analysis import Analysis, eu_of, segment_rescan
-from ..arrays import block_mean
+from ..arrays import block_mean, has_data
+from ..bands import band_name
 from ..errors import FinegrainError
 from ..planning.rounds import Round
 from ..progress import Progress, part, silent
@@ -47,10 +48,16 @@ def receive(
         own = {key: max(matcher.correlations(each, drift), default=None) for key, each in samples.items()}
         if any(score is not None and score < MATCHES for score in (matches[number], alone)):
             raise _other_tissue([new[key] for key in fresh])
-        if strangers := [new[key] for key in fresh if (score := own[key]) is not None and score < FILE_MATCHES]:
+        if strangers := [
+            new[key]
+            for key in fresh
+            if (score := own[key]) is not None and score < FILE_MATCHES * (matches[number] or 0)
+        ]:
             raise _other_tissue(strangers)
         for key, each in samples.items():
-            patches[key] = replace(patches[key], verified=matches[number] is not None and bool(each.values.size))
+            patches[key] = replace(
+                patches[key], verified=matches[number] is not None and bool(each.values.size)
+            )
     delivered = Delivered(tuple(patches.values()), drifts, matches)
     checked, checking = [], part(progress, 0.4, 1, "Checking the re-scans")
     for done, patch in enumerate(delivered.patches):
@@ -72,14 +79,23 @@ def _fault(analysis: Analysis, delivered: Delivered, patch: Patch) -> str | None
     model, alone = analysis.model, PlacedRescans(analysis, delivered, [patch])
     card, (top, left, bottom, right) = model.card.modes[patch.mode], alone.windows[0]
     scale, row, col = card.mode.scale, (top + bottom) // 2, (left + right) // 2
-    window = Window(row, col, row, col).grown(_CHECKED_SIDE // scale // 2, analysis.shape).overlap(alone.windows[0])
+    window = (
+        Window(row, col, row, col)
+        .grown(_CHECKED_SIDE // scale // 2, analysis.shape)
+        .overlap(alone.windows[0])
+    )
     if not min(window.shape):
         return "it lies outside the survey"
     read = partial(mode_bands, analysis, alone, patch.mode)
     raw = read(window)
-    held = block_mean(~np.isnan(raw).any(axis=0), scale) >= 0.5
-    if np.isnan(raw).any(axis=0).all():
+    held = block_mean(has_data(raw), scale) >= 0.5
+    if not has_data(raw).any():
         return "it holds no data"
+    for band, values in zip(card.mode.bands, raw, strict=True):
+        if band in model.li.bands and held.sum() > 1 and np.nanmax(values) == np.nanmin(values):
+            surveyed = analysis.survey.read([band], window, 1, model.card.sampling)[0, held]
+            if np.mean(surveyed != np.nanmax(values)) > 0.5:
+                return f"band {band_name(band)} is flat"
     found = segment_rescan(model, analysis.survey, patch.mode, read, window, analysis.runtime)
     # Where the survey was already unfamiliar, a high EU is no fault of the re-scan.
     familiar = analysis.eu[window.slices()] < model.card.modes[analysis.survey.start].tau_eu

@@ -15,12 +15,12 @@ from ..windows import Window
 from .patches import Patch
 
 MATCHES = 0.6  # correlation of files together
-FILE_MATCHES = 0.3  # of one file, at the drift that all of them show
+FILE_MATCHES = 0.7  # of one file, as a share of that of all together
 ENOUGH_PIXELS = 80  # LI pixels; fewer can match other tissue by chance
 _MOST_DRIFT = 8  # LI pixels
 _MOST_PIXELS = 3000
 _LEAST_CONTRAST = 0.2  # of the training tissue's
-_WORTHWHILE = 0.01  # a larger or fractional drift must raise the correlation this much
+_WORTHWHILE = 0.2  # a drift must mend this share of the mismatch
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +39,10 @@ class Matcher:
         strips = Window.whole(analysis.shape).strips(2**18)
         raw = [analysis.survey.read(model.li.bands, strip, 1, model.card.sampling) for strip in strips]
         self._survey = self._scaled(np.concatenate(raw, axis=1))
-        self._spread = np.array([band[analysis.tissue].std() if analysis.tissue.any() else 0 for band in self._survey])
+        self._survey[:, ~analysis.tissue] = np.nan  # any two cores have bare slide around them
+        self._spread = np.array(
+            [band[analysis.tissue].std() if analysis.tissue.any() else 0 for band in self._survey]
+        )
 
     def sample(self, patch: Patch) -> Samples:
         model, grid = self._analysis.model, self._analysis.survey.grid
@@ -60,14 +63,16 @@ class Matcher:
         for own, survey, spread in zip(samples.values, self._survey, self._spread, strict=True):
             theirs = ndimage.map_coordinates(survey, samples.places + drift[:, None], order=1, cval=np.nan)
             both = ~np.isnan(own + theirs)
-            if both.sum() >= ENOUGH_PIXELS and theirs[both].std() > _LEAST_CONTRAST * spread:
-                flat = np.ptp(own[both]) == 0
-                found.append(0.0 if flat else float(np.corrcoef(own[both], theirs[both])[0, 1]))
+            telling = both.sum() >= ENOUGH_PIXELS and theirs[both].std() > _LEAST_CONTRAST * spread
+            if telling and np.ptp(own[both]) > 0:  # a dead band is a fault, and no sign of other tissue
+                found.append(float(np.corrcoef(own[both], theirs[both])[0, 1]))
         return found
 
     def register(self, each: Sequence[Samples]) -> tuple[Pair, float | None]:
         """The drift in µm, and the match score; None if there is too little to check."""
-        values, places = (np.concatenate(c, axis=1) for c in zip(*((s.values, s.places) for s in each), strict=True))
+        values, places = (
+            np.concatenate(c, axis=1) for c in zip(*((s.values, s.places) for s in each), strict=True)
+        )
         step = max(1, values.shape[1] // _MOST_PIXELS)
         samples = Samples(values[:, ::step], places[:, ::step])
 
@@ -79,7 +84,7 @@ class Matcher:
             return (0.0, 0.0), None
         for steps in (np.arange(-_MOST_DRIFT, _MOST_DRIFT + 1), np.arange(-5, 6) / 10):
             best = max((drift + np.array(move) for move in product(steps, steps)), key=score)
-            drift = best if score(best) > score(drift) + _WORTHWHILE else drift
+            drift = best if score(best) - score(drift) > _WORTHWHILE * (1 - score(drift)) else drift
         down, across = (drift * self._analysis.survey.grid.pixel_um).tolist()
         return (down, across), score(drift)
 

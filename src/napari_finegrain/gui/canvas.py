@@ -7,7 +7,7 @@ import numpy as np
 from napari.layers import Image, Labels
 from napari.utils.colormaps import DirectLabelColormap
 
-from ..regrid import Pair
+Pair = tuple[float, float]
 
 ROLE = "finegrain"
 
@@ -39,13 +39,25 @@ NAMES = {
 def placement(pixel_um: Pair, corner_um: Pair = (0, 0), bands: bool = False) -> dict[str, Any]:
     """napari places a pixel's centre, and our µm count from the image's corner."""
     translate = tuple(corner + size / 2 for corner, size in zip(corner_um, pixel_um, strict=True))
-    return {"scale": (1,) * bands + pixel_um, "translate": (0,) * bands + translate, "units": ("pixel",) * bands + ("um", "um")}
+    return {
+        "scale": (1,) * bands + pixel_um,
+        "translate": (0,) * bands + translate,
+        "units": ("pixel",) * bands + ("um", "um"),
+    }
 
 
 def legend(entries: Mapping[int, tuple[str, str]]) -> dict[str, Any]:
-    """From each value's name and colour. The names appear in the status bar, which would take `<b>` as markup."""
-    colours = {None: "transparent", 0: "transparent", **{value: colour for value, (_, colour) in entries.items()}}
-    names = {"index": [0, *entries], "name": ["", *(name.replace("<", "<\u200b") for name, _ in entries.values())]}
+    """From each value's name and colour. The names appear in the status bar, which would take `<b>` as
+    markup."""
+    colours: dict[int | None, str] = {
+        None: "transparent",
+        0: "transparent",
+        **{value: colour for value, (_, colour) in entries.items()},
+    }
+    names = {
+        "index": [0, *entries],
+        "name": ["", *(name.replace("<", "<\u200b") for name, _ in entries.values())],
+    }
     return {"colormap": DirectLabelColormap(color_dict=colours), "features": names}
 
 
@@ -64,12 +76,23 @@ class Canvas:
         if (layer := self.get(role)) is not None:
             layer.data = data
             return layer
-        own = {"name": NAMES[role], "metadata": {ROLE: role}, "visible": False, "multiscale": isinstance(data, list)}
-        layer = Labels(data, **own, **{"opacity": 1} | options()) if labels else Image(data, **own, **options())
+        own = {
+            "name": NAMES[role],
+            "metadata": {ROLE: role},
+            "visible": False,
+            "multiscale": isinstance(data, list),
+        }
+        layer = (
+            Labels(data, **own, **{"opacity": 1} | options()) if labels else Image(data, **options() | own)
+        )
         if labels and role not in ("paint", "mask"):
             layer.editable = False
             layer.events.editable.connect(lambda: setattr(layer, "editable", False))  # new data turns it on
-        above = [self.viewer.layers.index(other) for name in list(NAMES)[list(NAMES).index(role) + 1 :] if (other := self.get(name)) is not None]
+        above = [
+            self.viewer.layers.index(other)
+            for name in list(NAMES)[list(NAMES).index(role) + 1 :]
+            if (other := self.get(name)) is not None
+        ]
         selected = list(self.viewer.layers.selection)
         self.viewer.layers.insert(min(above, default=len(self.viewer.layers)), layer)
         if selected:
@@ -94,4 +117,6 @@ class Canvas:
         """Fit (top, left, bottom, right) in the window."""
         corner, far = np.reshape(box_um, (2, 2))
         self.viewer.scene.camera.center = tuple((corner + far) / 2)
-        self.viewer.scene.camera.zoom = float(np.min(np.divide(self.viewer.canvas.size, margin * (far - corner))))
+        self.viewer.scene.camera.zoom = float(
+            np.min(np.divide(self.viewer.canvas.size, margin * (far - corner)))
+        )

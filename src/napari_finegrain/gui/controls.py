@@ -25,18 +25,18 @@ class _Control(QWidget):
 
     valueChanged = Signal(float)
 
-    def __init__(self, name: str, title: str, tip: str, plot: Plot, most: float) -> None:
+    def __init__(self, name: str, title: str, tip: str, plot: Plot, most: float, *beside: QWidget) -> None:
         super().__init__()
         self.setObjectName(name)
         self._value, self._most, self._per_unit = 0.0, most, 1.0
         self.plot, self.box = plot, QDoubleSpinBox()
         self.box.setKeyboardTracking(False)
         self.box.setDecimals(3)
-        shrinkable(self.box)
-        self.box.setFixedWidth(104)
+        self.box.setButtonSymbols(QDoubleSpinBox.ButtonSymbols.NoButtons)
+        self.box.setStyleSheet("padding: 1px; min-width: 0px;")
+        shrinkable(self.box, 80 if name == "budget" else 62)
         self.box.valueChanged.connect(lambda typed: self.setValue(typed / self._per_unit))
-        self._header = row(Text(title), self.box, stretch=0)
-        column(self, self._header, plot).setSpacing(0)
+        column(self, row(Text(title), self.box, *beside, stretch=0), plot).setSpacing(0)
         tooltip(self, tip)
         plot.scene().sigMouseClicked.connect(lambda event: self._drag_to(plot.clicked_x(event)))
 
@@ -71,16 +71,18 @@ class _Control(QWidget):
 class ThresholdControl(_Control):
     def __init__(self, name: str, title: str, tip: str, reset: Callable[[], None]) -> None:
         tip += " Blue is this stack, and grey is familiar tissue. Drag the line, or type a value."
-        super().__init__(name, title, tip, Plot(50), 1.0 if name == "tau_au" else 1e6)
+        resetter = button("Reset", reset, "Back to the model's calibrated value", f"reset_{name}")
+        super().__init__(name, title, tip, Plot(50), 1.0, resetter)
         self._shown_up_to = 1.0
         self._familiar, self._own = (
             self.plot.plot([0, 1], [0], stepMode="center", fillLevel=0, brush=brush, pen=None)
             for brush in ((*GREY, 120), ACCENT + "a0")
         )
-        self.line = pg.InfiniteLine(movable=True, pen=pg.mkPen(_HANDLE, width=3), hoverPen=pg.mkPen(_HANDLE, width=5))
+        self.line = pg.InfiniteLine(
+            movable=True, pen=pg.mkPen(_HANDLE, width=3), hoverPen=pg.mkPen(_HANDLE, width=5)
+        )
         self.line.sigDragged.connect(lambda: self._drag_to(self.line.value()))
         self.plot.addItem(self.line)
-        self._header.layout().addWidget(button("Reset", reset, "Back to the model's calibrated value", f"reset_{name}"))  # type: ignore[union-attr]
 
     def set_histogram(self, histogram: "Histogram") -> None:
         self._shown_up_to = float(histogram.edges[-1])
@@ -109,7 +111,8 @@ class BudgetControl(_Control):
     def __init__(self) -> None:
         tip = (
             "How much re-scanning to allow. The curves are forecasts, not measurements: the points gained in "
-            "accuracy (blue, with its interval) and in certain tissue (dashed). Drag the point, or type a value."
+            "accuracy (blue, with its interval) and in certain tissue (dashed). "
+            "Drag the point, or type a value."
         )
         super().__init__("budget", "Budget, and its forecast gain", tip, Plot(104, left_axis=True), 100.0)
         self._curve = np.log10([_LEAST_PERCENT, 100]), np.zeros(2)
@@ -137,9 +140,17 @@ class BudgetControl(_Control):
 
     def set_forecast(self, forecast: "Forecast") -> None:
         x = np.linspace(math.log10(_LEAST_PERCENT), 2, 120)
-        accuracy, certainty = (np.interp(10**x, forecast.percents, each) for each in (forecast.accuracy_gains, forecast.certainty_gains))
+        accuracy, certainty = (
+            np.interp(10**x, forecast.percents, each)
+            for each in (forecast.accuracy_gains, forecast.certainty_gains)
+        )
         low, high = forecast.interval(accuracy)
-        for curve, gains in ((self._accuracy, accuracy), (self._certainty, certainty), (self._low, low.clip(0)), (self._high, high)):
+        for curve, gains in (
+            (self._accuracy, accuracy),
+            (self._certainty, certainty),
+            (self._low, low.clip(0)),
+            (self._high, high),
+        ):
             curve.setData(x, 100 * gains)
         self.plot.setYRange(0, max(1, 100 * high.max(), 100 * certainty.max()), padding=0.1)
         self._curve = x, 100 * accuracy

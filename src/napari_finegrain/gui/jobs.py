@@ -60,7 +60,9 @@ def read_sample() -> tuple["Model", Stack, Stack]:
     return load_model(sample.MODEL), read_survey(sample.LI, {}), read_survey(sample.HI, {})
 
 
-def analyse(model: "Model", stack: Stack, hi: Stack | None, progress: Progress, watch: Callable[["Analysis"], None]) -> "Case":
+def analyse(
+    model: "Model", stack: Stack, hi: Stack | None, progress: Progress, watch: Callable[["Analysis"], None]
+) -> "Case":
     from ..workflows.analyze import analyze, new_case, with_hi
 
     return with_hi(new_case(analyze(model, stack, progress=progress, on_start=watch)), hi)
@@ -79,7 +81,11 @@ def with_mask(case: "Case", mask: Array | float | None, progress: Progress) -> "
     from ..analysis import find_tissue
     from ..workflows.analyze import with_tissue
 
-    tissue = find_tissue(case.analysis.model, case.analysis.survey, mask) if isinstance(mask, float | int) else mask
+    tissue = (
+        find_tissue(case.analysis.model, case.analysis.survey, mask)
+        if isinstance(mask, float | int)
+        else mask
+    )
     return with_tissue(case, tissue, progress)
 
 
@@ -119,7 +125,9 @@ def fuse(
     return show(review, shown, exact=True), scans
 
 
-def save(case: "Case", reviewer: "Reviewer", folder: Path, own: Path | None, geojson: bool, progress: Progress) -> "Case":
+def save(
+    case: "Case", reviewer: "Reviewer", folder: Path, own: Path | None, geojson: bool, progress: Progress
+) -> "Case":
     """`own` is the folder that the case came from, which it may replace."""
     from ..workflows.cohort import update_batch_of
     from ..workflows.reopen import shared_model_of
@@ -132,7 +140,9 @@ def save(case: "Case", reviewer: "Reviewer", folder: Path, own: Path | None, geo
         case = elsewhere
     review = reviewer.review(case, part(progress, 0, 0.4))
     shared = shared_model_of(folder, case)
-    review = save_review(review, folder, edited=True, geojson=geojson, shared_model=shared, progress=part(progress, 0.4, 1))
+    review = save_review(
+        review, folder, edited=True, geojson=geojson, shared_model=shared, progress=part(progress, 0.4, 1)
+    )
     update_batch_of(folder)
     if own is not None and own.parent == memory.unsaved_folder() and own.resolve() != folder.resolve():
         shutil.rmtree(own, ignore_errors=True)

@@ -8,10 +8,12 @@ from superqt.utils import qthrottled
 
 from ..arrays import Array
 from ..edits import ALWAYS, NEVER
+from ..stack import Stack
 from ..uncertainty.categories import Category
 from . import levels
 from .canvas import NAMES, Canvas, legend, placement
 from .levels import Source, layer_data
+from .reader import stack_layer
 from .session import Session
 
 if TYPE_CHECKING:
@@ -62,13 +64,23 @@ class Layers(QObject):
             self._looks, self._last_fused, self._painted = shown.looks, None, None
         self._put_fixed(shown)
         self._put_categories(levels.of(sorting.categories))
-        self._put_score("uar", lambda r, c: uar_score(sorting.categories[r, c], sorting.lean[r, c]), (-5, 5), "PuOr")
+        self._put_score(
+            "uar", lambda r, c: uar_score(sorting.categories[r, c], sorting.lean[r, c]), (-5, 5), "PuOr"
+        )
         start = analysis.survey.start
         modes = zip(model.modes, mode_needs(model, start), mode_colours(model, start), strict=True)
-        self._mode_legend = {k: (f"{need}: {mode.label}", colour) for k, (mode, need, colour) in enumerate(modes) if k}
+        self._mode_legend = {
+            k: (f"{need}: {mode.label}", colour) for k, (mode, need, colour) in enumerate(modes) if k
+        }
         self._put_labels("plan", levels.of(shown.review.plan.modes), self._mode_legend)
-        marks = {"corrections": (case.edits.classes, self._class_legend), "outcomes": (shown.outcomes, {o.value: (o.meaning, o.colour) for o in Outcome})}
-        marks["excluded"] = case.edits.excluded, {k: (why, "#333333") for k, why in enumerate(case.edits.reasons, 1)}
+        marks = {
+            "corrections": (case.edits.classes, self._class_legend),
+            "outcomes": (shown.outcomes, {o.value: (o.meaning, o.colour) for o in Outcome}),
+        }
+        marks["excluded"] = (
+            case.edits.excluded,
+            {k: (why, "#333333") for k, why in enumerate(case.edits.reasons, 1)},
+        )
         for role, (values, entries) in marks.items():
             if values is None or role == "excluded":  # whose legend grows
                 self.canvas.remove(role)
@@ -95,15 +107,22 @@ class Layers(QObject):
 
         def wanted(*roles: str) -> bool:
             layers = (self.canvas.get(role) for role in roles)
-            return any(layer is not None and (layer.visible or analysis.tissue.size <= _SMALL_PIXELS) for layer in layers)
+            return any(
+                layer is not None and (layer.visible or analysis.tissue.size <= _SMALL_PIXELS)
+                for layer in layers
+            )
 
         def categories(rows: slice, cols: slice) -> Array:
-            scores = (each[rows, cols] for each in (analysis.eu, analysis.au, analysis.drue))
-            return thresholds.categorise(*scores, review.sorting.lean[rows, cols] > 0)  # type: ignore[call-arg]
+            eu, au, drue = (each[rows, cols] for each in (analysis.eu, analysis.au, analysis.drue))
+            return thresholds.categorise(eu, au, drue, review.sorting.lean[rows, cols] > 0)
 
         if wanted("categories", "au_veil"):
             self._put_categories(categories, veil=wanted("au_veil"))
-        if shown.preview and settings.instrument == review.case.settings.instrument and wanted("plan", "fused"):
+        if (
+            shown.preview
+            and settings.instrument == review.case.settings.instrument
+            and wanted("plan", "fused")
+        ):
             plan = shown.preview
             price = plan.price(thresholds, review.planner.tariff.allowance(settings.budget))
 
@@ -124,23 +143,41 @@ class Layers(QObject):
     def _class_legend(self) -> dict[int, tuple[str, str]]:
         return {entry.value: (entry.name, entry.colour) for entry in self._analysis.model.classes}
 
-    def _put_labels(self, role: str, source: Source, entries: dict[int, tuple[str, str]], dtype: Any = np.uint8, scale: int = 1, left_um: float = 0) -> Any:
+    def _put_labels(
+        self,
+        role: str,
+        source: Source,
+        entries: dict[int, tuple[str, str]],
+        dtype: Any = np.uint8,
+        scale: int = 1,
+        left_um: float = 0,
+    ) -> Any:
         grid = self._analysis.survey.grid
         data = layer_data(source, (grid.shape[0] * scale, grid.shape[1] * scale), dtype)
-        return self.canvas.put(role, data, lambda: placement(grid.fine_pixel_um(scale), (0, left_um)) | legend(entries))
+        return self.canvas.put(
+            role, data, lambda: placement(grid.fine_pixel_um(scale), (0, left_um)) | legend(entries)
+        )
 
     def _put_score(self, role: str, source: Source, limits: tuple[float, float], colours: str) -> None:
         grid, style = self._analysis.survey.grid, {"contrast_limits": limits, "colormap": colours}
-        self.canvas.put(role, layer_data(source, grid.shape, np.float32), lambda: placement(grid.pixel_um) | style, labels=False)
+        self.canvas.put(
+            role,
+            layer_data(source, grid.shape, np.float32),
+            lambda: placement(grid.pixel_um) | style,
+            labels=False,
+        )
 
     def _put_categories(self, source: Source, veil: bool = True) -> None:
         self._put_labels("categories", source, {c.value: (c.meaning, c.colour) for c in Category})
         if veil:
-            self._put_labels("au_veil", lambda r, c: source(r, c) == Category.UE.value, {1: ("Unfamiliar tissue", "#808080")})
+            self._put_labels(
+                "au_veil",
+                lambda r, c: source(r, c) == Category.UE.value,
+                {1: ("Unfamiliar tissue", "#808080")},
+            )
 
     def _put_fixed(self, shown: "Shown") -> None:
         """The layers that no control changes."""
-        from ..report.pictures import display_range
         from ..survey import aligned
 
         analysis, looks, hi = self._analysis, shown.looks, shown.review.case.hi
@@ -149,44 +186,61 @@ class Layers(QObject):
         pixel_um = survey.grid.fine_pixel_um(survey.scale)
 
         def false_colour(rows: slice, cols: slice) -> Array:
-            channels = [(stack.data[k, rows, cols] - low) * (255 / (high - low)) for k, low, high in looks.colour_ranges]
-            return np.nan_to_num(np.stack(channels, axis=-1)).clip(0, 255)
+            channels = [
+                (stack.data[k, rows, cols] - low) * (255 / (high - low))
+                for k, low, high in looks.colour_ranges
+            ]
+            return np.asarray(np.nan_to_num(np.stack(channels, axis=-1)).clip(0, 255))
 
         if hi is not self._hi:
             self._hi, self._last_fused = hi, None
             self.canvas.remove("hi")
         missing = {role for role in NAMES if self.canvas.get(role) is None}
-        bands = {"rgb": False, "contrast_limits": (min(r[1] for r in looks.colour_ranges), max(r[2] for r in looks.colour_ranges))}
         if "li" in missing:
-            data = layer_data(levels.of(stack.data), size, np.float32, before=stack.shape[:1])
-            self.canvas.put("li", data, lambda: placement(pixel_um, bands=True) | bands, labels=False)
+            self._put_stack("li", stack, (0, 0))
         if "hi" in missing and hi is not None:
             fitted, offset = aligned(hi, stack, survey.grid, analysis.model.hi)
-            assert fitted.pixel_size_um is not None
-            top, left = (-np.multiply(offset, fitted.pixel_size_um)).tolist()
-            data = layer_data(lambda r, c: hi.data[:, r, c], hi.shape[1:], hi.data.dtype, before=hi.shape[:1])
-            middle = (slice(max(0, n // 2 - 128), n // 2 + 128) for n in hi.shape[1:])
-            style = {"rgb": False, "contrast_limits": display_range(np.asarray(hi.data[0, *middle], float))}
-            self.canvas.put("hi", data, lambda: placement(fitted.pixel_size_um or pixel_um, (top, left), True) | style, labels=False)
+            top, left = (-np.multiply(offset, fitted.pixel_size_um or 0)).tolist()
+            self._put_stack("hi", fitted, (top, left))
         if "tissue" in missing:
-            data = layer_data(false_colour, size, np.uint8, after=(3,))
-            self.canvas.put("tissue", data, lambda: placement(pixel_um) | {"rgb": True, "contrast_limits": (0, 255)}, labels=False)
+            data = layer_data(false_colour, (*size, 3), np.uint8)
+            self.canvas.put(
+                "tissue",
+                data,
+                lambda: placement(pixel_um) | {"rgb": True, "contrast_limits": (0, 255)},
+                labels=False,
+            )
         if "classes" in missing:
             self._put_labels("classes", levels.of(analysis.classes), self._class_legend, dtype)
         for role, colours in (("eu", "magma"), ("drue", "magma"), ("au", "viridis")):
             if role in missing:
-                self._put_score(role, levels.of(getattr(analysis, role)), (0, looks.histograms[f"tau_{role}"].edges[-1]), colours)
+                self._put_score(
+                    role,
+                    levels.of(getattr(analysis, role)),
+                    (0, looks.histograms[f"tau_{role}"].edges[-1]),
+                    colours,
+                )
         if "mask" in missing and analysis.model.card.tissue_level is not None:
             self.put_mask()
 
+    def _put_stack(self, role: str, stack: Stack, corner_um: tuple[float, float]) -> None:
+        data, options, _ = stack_layer(stack, role, corner_um)
+        self.canvas.put(role, data, lambda: options, labels=False)
+
     def put_mask(self) -> Any:
         grid, entries = self._analysis.survey.grid, {1: ("Tissue", "#009E73")}
-        return self.canvas.put("mask", self._analysis.tissue.astype(np.uint8), lambda: placement(grid.pixel_um) | legend(entries) | {"opacity": 0.4})
+        return self.canvas.put(
+            "mask",
+            self._analysis.tissue.astype(np.uint8),
+            lambda: placement(grid.pixel_um) | legend(entries) | {"opacity": 0.4},
+        )
 
     def put_beside(self) -> None:
         analysis, grid = self._analysis, self._analysis.survey.grid
         left = -1.03 * grid.shape[1] * grid.pixel_um[1]
-        self._put_labels("beside", levels.of(analysis.classes), self._class_legend, analysis.classes.dtype, left_um=left)
+        self._put_labels(
+            "beside", levels.of(analysis.classes), self._class_legend, analysis.classes.dtype, left_um=left
+        )
 
     def put_finding(self, mask: Array) -> None:
         layer = self._put_labels("finding", levels.of(mask), {1: ("Region under review", "#FFFFFF")})
@@ -195,12 +249,16 @@ class Layers(QObject):
     def _put_paint(self) -> None:
         assert self._session.case is not None
         marks, grid = self._session.case.edits.rescan, self._analysis.survey.grid
-        if self._session.case.analysis is not self._analysis or (self.canvas.get("paint") is not None and marks is self._painted):
+        if self._session.case.analysis is not self._analysis or (
+            self.canvas.get("paint") is not None and marks is self._painted
+        ):
             return
         is_new, self._painted = self.canvas.get("paint") is None, marks
         entries = {ALWAYS: ("Always re-scan", "#009E73"), NEVER: ("Never re-scan", "#000000")}
         data = np.zeros(grid.shape, np.uint8) if marks is None else marks.copy()
-        layer = self.canvas.put("paint", data, lambda: placement(grid.pixel_um) | legend(entries) | {"opacity": 0.6})
+        layer = self.canvas.put(
+            "paint", data, lambda: placement(grid.pixel_um) | legend(entries) | {"opacity": 0.6}
+        )
         if is_new:
             layer.brush_size = max(2, min(grid.shape) // 16)
             layer.events.paint.connect(lambda: QTimer.singleShot(0, self._take_paint))
@@ -208,15 +266,26 @@ class Layers(QObject):
 
     def _take_paint(self) -> None:
         layer, case = self.canvas.get("paint"), self._session.case
-        if layer is None or case is None or case.analysis is not self._analysis or layer.data.shape != case.analysis.shape:
+        if (
+            layer is None
+            or case is None
+            or case.analysis is not self._analysis
+            or layer.data.shape != case.analysis.shape
+        ):
             return
-        if layer.data.any() if case.edits.rescan is None else not np.array_equal(layer.data, case.edits.rescan):
+        if (
+            layer.data.any()
+            if case.edits.rescan is None
+            else not np.array_equal(layer.data, case.edits.rescan)
+        ):
             self._session.edit(edits := case.edits.with_rescan(layer.data))
             self._painted = edits.rescan
 
     def _put_fused(self, source: Source, *, exact: bool) -> None:
         analysis = self._analysis
-        layer = self._put_labels("fused", source, self._class_legend, analysis.classes.dtype, analysis.model.hi.scale)
+        layer = self._put_labels(
+            "fused", source, self._class_legend, analysis.classes.dtype, analysis.model.hi.scale
+        )
         if (name := layer.name.removesuffix(_PREVIEW) + ("" if exact else _PREVIEW)) != layer.name:
             layer.name = name
         layer.metadata["preview"] = not exact
@@ -226,11 +295,17 @@ class Layers(QObject):
         analysis, last, cached = self._analysis, self._last_fused, self._session.whole_scans
         scale = analysis.model.hi.scale
         scans = cached[1] if cached and cached[0] == (analysis, self._hi) else None
-        fine_modes, survey = (levels.coarse(each, analysis.shape, scale) for each in (modes, levels.of(analysis.classes)))
+        fine_modes, survey = (
+            levels.coarse(each, analysis.shape, scale) for each in (modes, levels.of(analysis.classes))
+        )
 
         def source(rows: slice, cols: slice) -> Array:
             if scans is None:
-                return survey(rows, cols) if last is None else np.where(fine_modes(rows, cols), last[rows, cols], survey(rows, cols))
+                return (
+                    survey(rows, cols)
+                    if last is None
+                    else np.where(fine_modes(rows, cols), last[rows, cols], survey(rows, cols))
+                )
             chosen, result = fine_modes(rows, cols), scans[0, rows, cols].copy()
             for mode in range(1, len(scans)):
                 np.copyto(result, scans[mode, rows, cols], where=chosen == mode)
@@ -254,7 +329,9 @@ class Layers(QObject):
             grid, first = growing.survey.grid, self.canvas.get("growing") is None
             entries = {entry.value: (entry.name, entry.colour) for entry in growing.model.classes}
             data = layer_data(levels.of(growing.classes), grid.shape, growing.classes.dtype)
-            self.canvas.put("growing", data, lambda: placement(grid.pixel_um) | legend(entries)).visible = True
+            self.canvas.put(
+                "growing", data, lambda: placement(grid.pixel_um) | legend(entries)
+            ).visible = True
             if first:
                 self.canvas.look_at([0, 0, *np.multiply(grid.shape, grid.pixel_um)])
         elif growing is not None and shown is not None and self._session.lane.has("fuse"):

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 _REST_MS = 150
 _FOLLOWING = ("plan", "fuse")  # tasks that any change makes out of date
+# Tasks that must not run once another has failed. After "keep", they would replace what could not be kept.
+_DEPENDENT = {"keep": ("stack", "analyse"), "stack": ("hi",), "plan": ("fuse",)}
 
 
 class Session(QObject):
@@ -49,9 +51,11 @@ class Session(QObject):
         self.shown: Shown | None = None
         self.whole_scans: tuple[tuple[object, object], Array | None] | None = None
         self.folder: Path | None = None  # where the case was opened from or saved to
+        self.retry: Callable[[Mapping[str, Any]], None] | None = None  # the last opening, with more details
         self.view_centre: Callable[[], tuple[float, float]] = lambda: (0, 0)
         self._analysed: tuple[object, object] | None = None  # the model and stack behind the case
-        self._waiting_hi: Stack | None = None
+        self.hi: Stack | None = None
+        self._analysis_put_off = False  # for a model or a stack that is still being opened
         self._reviewer: Reviewer | None = None
         self._saved_work: tuple[object, ...] = ()
         self._rest = QTimer(self)
@@ -65,9 +69,18 @@ class Session(QObject):
         return self.lane.busy or self._rest.isActive()
 
     @property
+    def case_is_current(self) -> bool:
+        """Whether the case is of the model and stack that were last chosen."""
+        return self.case is not None and self._analysed == (self.model, self.stack)
+
+    @property
     def unsaved(self) -> bool:
         case = self.case
-        return case is not None and _work_of(case) != self._saved_work and (case.edits.any or bool(case.delivered.patches))
+        return (
+            case is not None
+            and _work_of(case) != self._saved_work
+            and (case.edits.any or bool(case.delivered.patches))
+        )
 
     def change(self, **changes: Any) -> None:
         """Layers show a preview at once, and the exact maps when the changes rest."""
@@ -109,14 +122,17 @@ class Session(QObject):
     def open_stack(self, source: Path | Stack, details: Mapping[str, Any] | None = None) -> None:
         """A stack, a review folder, or an image that is already in memory."""
         self.lane.cancel("stack", "analyse", "hi")
+        self.retry = lambda more: self.open_stack(source, {**(details or {}), **more})
         if isinstance(source, Path) and jobs.is_review(source):
             folder = source.parent if source.is_file() else source
             self._keep_unsaved()
-            self._begin("stack", lambda: jobs.open_review(folder, self.model), lambda case: self._adopt(case, folder))
+            self._begin(
+                "stack", lambda: jobs.open_review(folder, self.model), lambda case: self._adopt(case, folder)
+            )
             return
 
         def done(stack: Stack) -> None:
-            self._waiting_hi = self._waiting_hi if self.stack is None else None
+            self.hi = self.hi if self.stack is None else None
             self.stack = stack
             self.inputs_changed.emit()
             self._analyse()
@@ -125,15 +141,16 @@ class Session(QObject):
 
     def open_hi(self, path: Path | None, details: Mapping[str, Any] | None = None) -> None:
         def prepare() -> Work | None:
+            self.retry = lambda more: self.open_hi(path, {**(details or {}), **more})
             if self.lane.has("analyse"):  # so that a wrong HI file does not cost the analysis
                 self.lane.add("hi", prepare, done)
                 return None
-            case = self.case if self._case_is_current() else None
+            case = self.case if self.case_is_current else None
             return lambda _: jobs.read_hi(path, details or {}, case) if path else None
 
         def done(hi: Stack | None) -> None:
-            self._waiting_hi = hi
-            if self.case and self._case_is_current():
+            self.hi = hi
+            if self.case and self.case_is_current:
                 self.case = replace(self.case, hi=hi, saved_fused=None)
                 self._follow()
             self.inputs_changed.emit()
@@ -146,7 +163,7 @@ class Session(QObject):
         self.lane.cancel("model", "stack", "analyse", "hi")
 
         def done(opened: tuple["Model", Stack, Stack]) -> None:
-            model, self.stack, self._waiting_hi = opened
+            model, self.stack, self.hi = opened
             self._use_model(model, sample.MODEL)
             self._analyse()
 
@@ -160,6 +177,7 @@ class Session(QObject):
         def work(case: "Case", progress: Progress) -> "Case":
             return jobs.add_rescans(case, paths, details or {}, progress)
 
+        self.retry = lambda more: self.add_rescans(paths, {**(details or {}), **more})
         self._alter("rescans", work, "delivered", "rounds")
 
     def save(self, folder: Path, *, geojson: bool = False) -> None:
@@ -201,10 +219,13 @@ class Session(QObject):
             own = ("tau_eu", "tau_au", "tau_drue", "class_weights", "modes", "uniform")
             self.settings = self.settings.changed(**{name: getattr(Settings(), name) for name in own})
         self.model, self.model_path = model, path
+        try:
+            if instrument := self.settings.instrument:
+                instrument.match(model.modes)
+        except FinegrainError:
+            self.said.emit("This model lacks a mode of the instrument profile, so no profile is in use.")
+            self.settings = self.settings.changed(instrument=None, budget=Settings().budget)
         self.inputs_changed.emit()
-
-    def _case_is_current(self) -> bool:
-        return self.case is not None and self._analysed == (self.model, self.stack)
 
     def _current(self) -> "Case | None":
         return replace(self.case, settings=self.settings) if self.case else None
@@ -220,13 +241,17 @@ class Session(QObject):
             if self.model_path and not self.lane.has("model"):
                 self.open_model(self.model_path)
             elif not self.model_path:
-                self.failed.emit("analyse", FinegrainError(f"{self.stack.name} is ready. Now choose a model, or train one."))
+                self.failed.emit(
+                    "analyse",
+                    FinegrainError(f"{self.stack.name} is ready. Now choose a model, or train one."),
+                )
             return
 
         def prepare() -> Work | None:
-            model, stack, hi = self.model, self.stack, self._waiting_hi
-            if model is None or stack is None or self.lane.has("model", "stack"):
-                return None  # that task will ask again
+            model, stack, hi = self.model, self.stack, self.hi
+            self._analysis_put_off = self.lane.has("model", "stack")
+            if model is None or stack is None or self._analysis_put_off:
+                return None
             watch = self.lane.relay(self.growing.emit)
             return lambda progress: jobs.analyse(model, stack, hi, progress, watch)
 
@@ -250,8 +275,9 @@ class Session(QObject):
         if self.unsaved and (old := self._current()):  # painted while the new one was being analysed
             jobs.keep_unsaved(old)
         if folder is not None:
-            self.model, self.model_path, self.stack = case.analysis.model, None, case.analysis.survey.stack
-            self.settings, self._waiting_hi = case.settings, case.hi
+            self.model, self.model_path = case.analysis.model, None
+            self.stack = replace(case.analysis.survey.stack, path=None, name=case.name)
+            self.settings, self.hi = case.settings, case.hi
         else:
             self.settings = self.settings.changed(landmarks=(), uniform=None)
         self.case, self.folder, self._analysed = case, folder, (self.model, self.stack)
@@ -269,7 +295,9 @@ class Session(QObject):
         def done(case: "Case") -> None:
             assert self.case is not None
             edits = replace(self.case.edits, tissue=case.edits.tissue)
-            self.case = replace(self.case, edits=edits, saved_fused=None, **{name: getattr(case, name) for name in fields})
+            self.case = replace(
+                self.case, edits=edits, saved_fused=None, **{name: getattr(case, name) for name in fields}
+            )
             self._follow()
 
         self._begin(kind, prepare, done)
@@ -312,28 +340,26 @@ class Session(QObject):
         self.shown_changed.emit()
 
     def _return_to_shown(self) -> None:
-        """After a change that was not carried through, the controls go back to what the layers show."""
-        if self.shown and self.case and self.shown.review.case.analysis is self.case.analysis:
-            self.settings = self.shown.review.case.settings
+        """After a change that was not carried through, all goes back to what the layers show."""
+        shown = self.shown.review.case if self.shown else None
+        if self.case and (shown is None or shown.analysis is not self.case.analysis):
+            self.case, self.folder, self._analysed = shown, None, None
+        if shown:
+            self.settings = shown.settings
             self.settings_changed.emit()
             self.shown_changed.emit()
 
     def _fail(self, kind: str, error: FinegrainError) -> None:
         self.growing.emit(None)
+        if kind in _DEPENDENT:
+            self.lane.cancel(*_DEPENDENT[kind])
         if kind == "model" and self.model is None:
             self.model_path = None
-        if kind == "keep":
-            self.lane.cancel("stack", "analyse")  # which would replace what could not be kept
-        elif kind == "stack":
-            self.lane.cancel("hi")
         if kind in _FOLLOWING:
-            self.lane.cancel(*_FOLLOWING)
-            if self.settings.instrument and (not self.shown or self.shown.review.case.analysis is not self.case.analysis):  # type: ignore[union-attr]
-                self.change(instrument=None, budget=Settings().budget)  # a remembered profile for another model
             self._return_to_shown()
-        elif kind in ("model", "stack") and self.stack is not None and self.model is not None and not self._case_is_current():
+        elif self._analysis_put_off:
             self._analyse()
-        elif self.case and (not self.shown or not self.shown.exact or self.shown.review.case.settings != self.settings):
+        elif self.shown and (not self.shown.exact or self.shown.review.case.settings != self.settings):
             self._follow()
         self.inputs_changed.emit()
         self.failed.emit(kind, error)

@@ -54,7 +54,7 @@ def looks_of(analysis: Analysis) -> Looks:
     card, start, familiar = analysis.model.card, analysis.survey.start, analysis.model.calibration
     histograms = {
         "tau_eu": _histogram(analysis.eu, familiar.eu[start], card.modes[start].tau_eu),
-        "tau_au": _histogram(analysis.au, familiar.au[start], card.modes[start].tau_au, top=1),
+        "tau_au": _histogram(analysis.au, familiar.au[start], card.modes[start].survey_tau_au, top=1),
         "tau_drue": _histogram(analysis.drue, familiar.drue, card.tau_drue),
     }
     data = analysis.survey.stack.data
@@ -68,7 +68,9 @@ def _histogram(scores: Array, familiar: Array, calibrated: float, top: float | N
     highest = top or max(2.0 * calibrated, 1.05 * float(np.quantile(own, 0.9)) if own.size else 0, 1e-6)
     edges = np.linspace(0, highest, _BINS + 1)
     # Square roots, so that the tail, where the threshold lies, can be seen.
-    heights = [np.sqrt(np.histogram(each.clip(0, highest), edges)[0] / max(1, each.size)) for each in (own, familiar)]
+    heights = [
+        np.sqrt(np.histogram(each.clip(0, highest), edges)[0] / max(1, each.size)) for each in (own, familiar)
+    ]
     most = top or max(highest, 1.01 * float(np.fmax.reduce(scores, axis=None, initial=0)))
     return Histogram(edges, heights[0], heights[1], calibrated, most)
 

@@ -64,7 +64,9 @@ class Lane(QObject):
     def relay(self, slot: Callable[[Any], None]) -> Callable[[Any], None]:
         """For the task being prepared: a function by which its work calls `slot` on the window's thread."""
         task = self._running
-        return lambda value: self._relayed.emit(lambda: None if task is None or task.cancelled.is_set() else slot(value))
+        return lambda value: self._relayed.emit(
+            lambda: None if task is None or task.cancelled.is_set() else slot(value)
+        )
 
     def stop(self) -> None:
         """Cancel all but a save, and wait for the thread."""

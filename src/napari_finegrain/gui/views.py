@@ -58,7 +58,9 @@ class Views(QObject):
     def look_at_pixels(self, box: Any, margin: float = 1.05) -> None:
         """Fit (top, left, bottom, right), in LI pixels, in the window."""
         if self._session.shown is not None:
-            self.canvas.look_at(np.multiply(box, self._session.shown.looks.analysis.survey.grid.pixel_um * 2), margin)
+            self.canvas.look_at(
+                np.multiply(box, self._session.shown.looks.analysis.survey.grid.pixel_um * 2), margin
+            )
 
     def select(self, role: str) -> Any:
         layer = self.canvas.get(role)
@@ -78,7 +80,13 @@ class Views(QObject):
         if (paint := self.canvas.get("paint")) is not None:
             paint.mode = "pan_zoom"
         # The selected layer is the one whose names show in the status bar.
-        for role in reversed([role for role in VIEWS[self.current] if role not in ("paint", "excluded", "corrections", "au_veil")]):
+        for role in reversed(
+            [
+                role
+                for role in VIEWS[self.current]
+                if role not in ("paint", "excluded", "corrections", "au_veil")
+            ]
+        ):
             if self.select(role) is not None:
                 break
         if refit:
@@ -95,7 +103,9 @@ class Views(QObject):
     def _dress(self, role: str, layer: Any) -> None:
         self._dress_for_view(role, layer)
         if role == "au":
-            layer.events.visible.connect(lambda: setattr(self.canvas.get("au_veil") or layer, "visible", layer.visible))
+            layer.events.visible.connect(
+                lambda: setattr(self.canvas.get("au_veil") or layer, "visible", layer.visible)
+            )
 
     def _after_update(self, is_new: bool) -> None:
         if self.current == "Compare" and self.canvas.get("fused") is None:

@@ -63,6 +63,7 @@ def tooltip(widget: Any, text: str) -> None:
 def button(text: str, action: Callable[[], object], tip: str = "", name: str = "") -> QPushButton:
     widget = QPushButton(text)
     widget.setObjectName(name)
+    widget.setMinimumWidth(40)  # a long caption must not widen the dock
     widget.clicked.connect(lambda: action())
     if tip:
         tooltip(widget, tip)
@@ -104,10 +105,13 @@ class _NoWheel(QObject):
         return False
 
 
-def shrinkable(widget: QWidget) -> None:
+def shrinkable(widget: QWidget, width: int | None = None) -> None:
     """It never widens the dock, and scrolling the panel past it does not change its value."""
-    widget.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
-    widget.setMinimumWidth(60)
+    if width is None:
+        widget.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        widget.setMinimumWidth(60)
+    else:
+        widget.setFixedWidth(width)
     widget.installEventFilter(_NoWheel(widget))
     if isinstance(widget, QComboBox):
         widget.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
@@ -136,21 +140,32 @@ class Table(QTableWidget):
         self.setFixedHeight(height or 0)
         self.setEditTriggers(QAbstractItemView.EditTrigger.NoEditTriggers)
         self.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
-        self.setSelectionMode(QAbstractItemView.SelectionMode.NoSelection if self._fits else QAbstractItemView.SelectionMode.SingleSelection)
+        self.setSelectionMode(
+            QAbstractItemView.SelectionMode.NoSelection
+            if self._fits
+            else QAbstractItemView.SelectionMode.SingleSelection
+        )
         self.setShowGrid(False)
         self.setWordWrap(False)
         self.setStyleSheet("QHeaderView::section { padding: 1px 3px; } QTableView::item { padding: 0px; }")
-        self.rows_header: Any = self.verticalHeader()
-        self.header: Any = self.horizontalHeader()
-        self.rows_header.hide()
-        self.rows_header.setMinimumSectionSize(16)
-        self.rows_header.setDefaultSectionSize(18)
+        rows_header, header = self.verticalHeader(), self.horizontalHeader()
+        assert rows_header is not None and header is not None
+        self.header = header
+        rows_header.hide()
+        rows_header.setMinimumSectionSize(16)
+        rows_header.setDefaultSectionSize(18)
         self.header.setMinimumSectionSize(24)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         if self._fits:
             self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
 
-    def fill(self, header: Sequence[str], rows: Sequence[Sequence[object]], colours: Sequence[str] = (), wide: int = 0) -> None:
+    def fill(
+        self,
+        header: Sequence[str],
+        rows: Sequence[Sequence[object]],
+        colours: Sequence[str] = (),
+        wide: int = 0,
+    ) -> None:
         """Numbers sort as numbers. Each row's first cell knows its position in `rows`."""
         sorting = self.isSortingEnabled()
         self.setSortingEnabled(False)
@@ -200,7 +215,9 @@ class ProgressRow(QWidget):
         self._progress(0, "Working…" if self._lane.busy else "Ready")
 
 
-def ask_path(parent: QWidget, title: str, kind: str = "file", patterns: str = "", suggestion: Path | None = None) -> list[Path]:
+def ask_path(
+    parent: QWidget, title: str, kind: str = "file", patterns: str = "", suggestion: Path | None = None
+) -> list[Path]:
     """`kind` is file, files, folder or new. Empty if the user cancels."""
     start = str(suggestion or memory.recall("folder") or Path.home())
     if kind == "files":
@@ -208,7 +225,11 @@ def ask_path(parent: QWidget, title: str, kind: str = "file", patterns: str = ""
     elif kind == "folder":
         names = [QFileDialog.getExistingDirectory(parent, title, start)]
     else:
-        names = [(QFileDialog.getSaveFileName if kind == "new" else QFileDialog.getOpenFileName)(parent, title, start, patterns)[0]]
+        names = [
+            (QFileDialog.getSaveFileName if kind == "new" else QFileDialog.getOpenFileName)(
+                parent, title, start, patterns
+            )[0]
+        ]
     paths = [Path(name) for name in names if name]
     if paths:
         memory.remember("folder", paths[0].parent)
@@ -218,4 +239,7 @@ def ask_path(parent: QWidget, title: str, kind: str = "file", patterns: str = ""
 def scan_patterns() -> str:
     from ..io.images import IMAGE_SUFFIXES
 
-    return f"Scans and reviews (summary.json {' '.join(f'*{suffix}' for suffix in IMAGE_SUFFIXES)});;All files (*)"
+    return (
+        "Scans and reviews (summary.json "
+        f"{' '.join(f'*{suffix}' for suffix in IMAGE_SUFFIXES)});;All files (*)"
+    )

@@ -17,6 +17,7 @@ from torch import nn
 from ..arrays import Array
 from ..errors import FinegrainError
 from ..model import Model, ModelCard, Segmenter
+from ..networks.critic import Critic
 from ..networks.drue import DrueDecoders
 from ..networks.gain import GainRegressor
 from ..networks.unet import AttentionUNet, fold_batch_norm
@@ -34,7 +35,9 @@ Network = TypeVar("Network", bound=nn.Module)
 
 @lru_cache(maxsize=4)
 def model_bytes(model: Model) -> bytes:
-    parts: dict[str, Any] = {"decoders": model.decoders, "calibration": model.calibration, "alarm": model.alarm}
+    parts: dict[str, Any] = {
+        name: getattr(model, name) for name in ("decoders", "critic", "calibration", "alarm")
+    }
     for k, segmenter in enumerate(model.segmenters):
         parts |= {f"mode{k}.{field.name}": getattr(segmenter, field.name) for field in fields(segmenter)}
     tensors = {
@@ -114,4 +117,6 @@ def _assembled(card: ModelCard, tensors: dict[str, Array]) -> Model:
         segmenters.append(Segmenter(network, Mahalanobis(**part(f"mode{k}.familiar")), gain))
     decoders = loaded(DrueDecoders([len(li.mode.bands), *li.widths]), "decoders")
     calibration, alarm = CalibrationSet(**part("calibration")), Alarm(**part("alarm"))
-    return Model(card, tuple(segmenters), decoders, calibration, alarm)
+    return Model(
+        card, tuple(segmenters), decoders, loaded(Critic(len(li.mode.bands)), "critic"), calibration, alarm
+    )

@@ -55,7 +55,10 @@ def write_plan_geojson(path: Path, own: Round, model: Model, survey: Survey) -> 
         f"[[[{x0},{y0}],[{x1},{y0}],[{x1},{y1}],[{x0},{y1}],[{x0},{y0}]]]}},"
         f'"properties":{{"objectType":"annotation","name":"{name}","classification":{kinds[mode]}}}}}'
         for name, mode, (y0, x0, y1, x1) in zip(
-            own.identifiers(), own.regions.modes.tolist(), (map(repr, box) for box in boxes.round(4).tolist()), strict=True
+            own.identifiers(),
+            own.regions.modes.tolist(),
+            (map(repr, box) for box in boxes.round(4).tolist()),
+            strict=True,
         )
     )
     path.write_text('{"type":"FeatureCollection","features":[\n' + ",\n".join(features) + "\n]}\n", "utf-8")

@@ -20,7 +20,13 @@ from .images import read_stack
 from .ome_writer import read_map, write_map, write_stack
 
 FORMAT_VERSION = 1
-SUMMARY, SURVEY, MODEL, ROUNDS, PATCHES = "summary.json", "survey.ome.tif", "model.finegrain", "rounds.json", "rescans.json"
+SUMMARY, SURVEY, MODEL, ROUNDS, PATCHES = (
+    "summary.json",
+    "survey.ome.tif",
+    "model.finegrain",
+    "rounds.json",
+    "rescans.json",
+)
 EDIT_FILES = {name: f"pathologist-{name}.ome.tif" for name in MAPS}
 _PATCH_FIELDS = ("name", "digest", "round", "region", "mode", "corner_um", "verified", "fault")
 
@@ -51,7 +57,9 @@ def read_summary(folder: Path) -> dict[str, Any]:
     with reading_review(folder):
         summary: dict[str, Any] = read_json(folder / SUMMARY)
         if summary["format_version"] > FORMAT_VERSION:
-            raise FinegrainError(f"{folder} was saved by a newer release. Update napari-finegrain to open it.")
+            raise FinegrainError(
+                f"{folder} was saved by a newer release. Update napari-finegrain to open it."
+            )
     return summary
 
 
@@ -77,7 +85,9 @@ def read_rounds(folder: Path) -> tuple[Round, ...]:
             entry["number"],
             entry["tag"],
             entry["key"],
-            Regions(**{k: np.array(v, np.uint8 if k == "modes" else float) for k, v in entry["regions"].items()}),
+            Regions(
+                **{k: np.array(v, np.uint8 if k == "modes" else float) for k, v in entry["regions"].items()}
+            ),
             {int(mode): tuple(bands) for mode, bands in entry["bands"].items()},
             tuple(map(tuple, entry["landmarks"])),
             tuple(entry["directions"]) if entry["directions"] else None,
@@ -98,11 +108,17 @@ def write_delivered(draft: Path, folder: Path, delivered: Delivered) -> None:
             write_stack(_patch_file(draft, patch.digest), patch.stack)
     if delivered.patches:
         patches = [{name: getattr(patch, name) for name in _PATCH_FIELDS} for patch in delivered.patches]
-        write_json(draft / PATCHES, {"patches": patches, "drift_um": delivered.drift_um, "match": delivered.match})
+        write_json(
+            draft / PATCHES, {"patches": patches, "drift_um": delivered.drift_um, "match": delivered.match}
+        )
 
 
 def delivered_digests(folder: Path) -> set[str]:
-    return {entry["digest"] for entry in read_json(folder / PATCHES)["patches"]} if (folder / PATCHES).exists() else set()
+    return (
+        {entry["digest"] for entry in read_json(folder / PATCHES)["patches"]}
+        if (folder / PATCHES).exists()
+        else set()
+    )
 
 
 def read_delivered(folder: Path) -> Delivered:
@@ -114,7 +130,9 @@ def read_delivered(folder: Path) -> Delivered:
         stack = Stack(copied(file, range(file.shape[0])), file.bands, file.pixel_size_um, name=entry["name"])
         patches.append(Patch(**entry | {"corner_um": tuple(entry["corner_um"])}, stack=stack))
     drifts = {int(number): (down, across) for number, (down, across) in content["drift_um"].items()}
-    return Delivered(tuple(patches), drifts, {int(number): score for number, score in content["match"].items()})
+    return Delivered(
+        tuple(patches), drifts, {int(number): score for number, score in content["match"].items()}
+    )
 
 
 def write_edits(folder: Path, edits: Edits, grid: Grid) -> None:

@@ -15,6 +15,7 @@ from ..progress import Progress, part, silent
 from .optimise import optimise
 
 _NARROWEST = 16
+EXTRA_REACH = 2  # pixels that the decoders see beyond what a two-level U-Net does
 
 
 class DrueDecoders(nn.Module):

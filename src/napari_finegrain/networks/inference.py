@@ -32,9 +32,13 @@ def rescan_input(survey: Array, rescan: Array) -> Array:
     return np.concatenate([context, np.where(acquired, rescan, 0), acquired], axis=-3, dtype=np.float32)
 
 
-def with_context(window: Window, shape: tuple[int, int], network: AttentionUNet, scale: int) -> Window:
+def with_context(
+    window: Window, shape: tuple[int, int], network: AttentionUNet, scale: int, more: int = 0
+) -> Window:
     """All that the network looks at for this window, cut on its pooling grid, so tiling changes nothing."""
-    return window.grown(-(-network.reach // scale), shape, network.grid // math.gcd(network.grid, scale))
+    return window.grown(
+        -(-(network.reach + more) // scale), shape, network.grid // math.gcd(network.grid, scale)
+    )
 
 
 @torch.inference_mode()

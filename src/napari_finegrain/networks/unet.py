@@ -69,7 +69,7 @@ class AttentionUNet(nn.Module):
     @property
     def reach(self) -> int:
         """How many pixels beyond a window cut on the pooling grid can affect what is inside it."""
-        return 5 * self.grid - 3
+        return 5 * self.grid - 2
 
     def encode(self, x: Tensor) -> list[Tensor]:
         blocks = []

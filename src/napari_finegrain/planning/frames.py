@@ -69,7 +69,9 @@ class FramePicker:
         totals = [np.zeros(3)]
         for trial in self._frontier:
             choice = self._at(trial.offers, trial.price)
-            totals.append(np.sum([g[:, taken].sum(axis=1) for g, taken in zip(gains, choice, strict=True)], 0))
+            totals.append(
+                np.sum([g[:, taken].sum(axis=1) for g, taken in zip(gains, choice, strict=True)], 0)
+            )
         return np.array([0, *(trial.minutes for trial in self._frontier)]), np.stack(totals, axis=1)
 
     def demand(self) -> tuple[Array, Array]:
@@ -83,7 +85,9 @@ class FramePicker:
     @cached_property
     def _frontier(self) -> list[_Trial]:
         frontier: list[_Trial] = []
-        for trial in sorted((t for sweep in self._sweeps for t in sweep), key=lambda t: (t.minutes, -t.worth)):
+        for trial in sorted(
+            (t for sweep in self._sweeps for t in sweep), key=lambda t: (t.minutes, -t.worth)
+        ):
             if trial.worth > (frontier[-1].worth if frontier else 0):
                 frontier.append(trial)
         return frontier
@@ -123,7 +127,9 @@ def _slope(a: _Trial, b: _Trial) -> float:
 
 def _extra_moves(taken: Array) -> Array:
     around = np.pad(taken, 1).view(np.int8)
-    return np.asarray(1 - np.maximum(around[1:-1, :-2] + around[1:-1, 2:], around[:-2, 1:-1] + around[2:, 1:-1]))
+    return np.asarray(
+        1 - np.maximum(around[1:-1, :-2] + around[1:-1, 2:], around[:-2, 1:-1] + around[2:, 1:-1])
+    )
 
 
 def _touching(values: Array, source: TileGrid, target: TileGrid) -> Array:
@@ -135,4 +141,6 @@ def _touching(values: Array, source: TileGrid, target: TileGrid) -> Array:
 @lru_cache(maxsize=256)
 def _overlaps(source: TileGrid, target: TileGrid, axis: int) -> sparse.csr_array:
     own, other = (np.arange(grid.shape[axis] + 1) * grid.side[axis] for grid in (target, source))
-    return sparse.csr_array((own[:-1, None] < other[1:] - 1e-6) & (other[:-1] < own[1:, None] - 1e-6), dtype=float)
+    return sparse.csr_array(
+        (own[:-1, None] < other[1:] - 1e-6) & (other[:-1] < own[1:, None] - 1e-6), dtype=float
+    )

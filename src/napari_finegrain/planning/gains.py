@@ -88,11 +88,13 @@ def expected_gains(
             gains = gains * scannable[where]
         for (grid, modes), total in zip(runs, totals, strict=True):
             grid.add(total, gains[:, modes], strip.top)
-    own /= max(1, np.count_nonzero(analysis.tissue))
+    own /= max(1, int(np.count_nonzero(analysis.tissue)))
     tiles = tuple(total[:, k] for total in totals for k in range(total.shape[1]))
     return Gains(tiles, float(own[ACCURACY]), float(own[CERTAINTY]), weights)
 
 
 def covered(model: Model) -> Array:
     """(wanted, acquired): whether a re-scan in one mode is already held by one in the other."""
-    return np.array([[k > 0 and held.covers(mode) for k, held in enumerate(model.modes)] for mode in model.modes])
+    return np.array(
+        [[k > 0 and held.covers(mode) for k, held in enumerate(model.modes)] for mode in model.modes]
+    )

@@ -67,7 +67,9 @@ class Planner:
         self._never = edits.rescan == NEVER if edits.rescan is not None and tariff.timed else None
         seed = (settings.seed, int(analysis.survey.digest, 16)) if self.policy == "random" else ()
         grids = {offer.grid for offer in tariff.offers}
-        tallies = {grid: Tally(grid, sorting, analysis.au, self.scannable, self._always, seed) for grid in grids}
+        tallies = {
+            grid: Tally(grid, sorting, analysis.au, self.scannable, self._always, seed) for grid in grids
+        }
         self.tallies = [tallies[offer.grid] for offer in tariff.offers]
         self.worth = [self._worth(k) for k in range(len(tariff.offers))]  # whatever the thresholds allow
         allowed = {grid: tally.allowed(self.policy) | tally.insisted for grid, tally in tallies.items()}
@@ -114,10 +116,10 @@ class Planner:
     def expected(self, plan: Plan) -> Array:
         """The plan's gain of each kind, in pixels."""
         totals = np.zeros(3)
-        for k in np.flatnonzero(np.isin([offer.mode for offer in self.tariff.offers], plan.regions.modes)):
-            offer, area = self.tariff.offers[k], self.tallies[k].area
-            taken = offer.grid.sum(plan.modes == offer.mode) > 0
-            totals += self._total(k, taken, area[taken].sum() / max(1, area.sum()))
+        for k, (offer, tally) in enumerate(zip(self.tariff.offers, self.tallies, strict=True)):
+            if offer.mode in plan.regions.modes:
+                taken = offer.grid.max(plan.modes == offer.mode)
+                totals += self._total(k, taken, tally.area[taken].sum() / max(1, tally.area.sum()))
         return totals
 
     @cached_property
@@ -178,14 +180,20 @@ class Planner:
         offers = self.tariff.offers
         if mode not in [offer.mode for offer in offers]:
             name = self.analysis.model.modes[mode].name
-            raise FinegrainError(f"The mode {name} is not on offer: the survey holds it, or the profile lacks it.")
-        return tuple(self._open(k) if o.mode == mode else np.zeros(o.grid.shape, bool) for k, o in enumerate(offers))
+            raise FinegrainError(
+                f"The mode {name} is not on offer: the survey holds it, or the profile lacks it."
+            )
+        return tuple(
+            self._open(k) if o.mode == mode else np.zeros(o.grid.shape, bool) for k, o in enumerate(offers)
+        )
 
     def _spent(self, choice: Choice) -> float:
         if self.tariff.move_minutes is not None:
             return minutes_of(choice, self.tariff.offers, self.tariff.move_minutes)
         each = zip(self.tariff.offers, self.tallies, choice, strict=True)
-        return sum(offer.pixel_cost * float(tally.area[taken].sum(dtype=float)) for offer, tally, taken in each)
+        return sum(
+            offer.pixel_cost * float(tally.area[taken].sum(dtype=float)) for offer, tally, taken in each
+        )
 
     def _regions(self, choice: Choice) -> Regions:
         columns = [(np.zeros((0, 4)), np.zeros(0, np.uint8), np.zeros(0), np.zeros(0))]
@@ -193,7 +201,9 @@ class Planner:
             if not taken.any():
                 continue
             if self.tariff.move_minutes is None:
-                boxes = in_scan_order(rectangles(offer.grid.spread(taken) & self._wanted(offer))).astype(float)
+                boxes = in_scan_order(rectangles(offer.grid.spread(taken) & self._wanted(offer))).astype(
+                    float
+                )
                 minutes = np.zeros(len(boxes))
             else:
                 frames = in_scan_order(rectangles(taken))

@@ -60,7 +60,7 @@ class Tally:
             return np.asarray((1 - np.random.default_rng(self.seed).random(area.shape)) * area)
         if policy == "max-au":
             uncertain = self._where(Category.UAR) | self._where(Category.UAI)
-            return self.grid.sum(np.where(uncertain, self.au, np.float32(0))) + 1e-6 * area
+            return np.asarray(self.grid.sum(np.where(uncertain, self.au, np.float32(0))) + 1e-6 * area)
         distance = self.grid.sum(self.sorting.to_uar * self._where(Category.UAR)) / np.maximum(self.uar, 1)
         return np.asarray(self.uar + area * 1e-4 / (1 + distance.astype(float)))
 

@@ -21,12 +21,19 @@ class PlanPreview:
         tally = min(planner.tallies, key=lambda each: each.grid.side)
         self._grid, self._area, self._insisted = tally.grid, tally.area, tally.insisted
         self._total_area = float(self._area.sum())
-        firsts = np.searchsorted(self._grid.row_of, range(self._grid.shape[0])), np.searchsorted(self._grid.col_of, range(self._grid.shape[1]))
+        firsts = (
+            np.searchsorted(self._grid.row_of, range(self._grid.shape[0])),
+            np.searchsorted(self._grid.col_of, range(self._grid.shape[1])),
+        )
         used = [k for k, worth in enumerate(planner.worth) if (worth > 0).any()]
         self._modes = [offers[k].mode for k in used]
-        self._costs = [offers[k].frame_minutes / math.prod(offers[k].grid.side) or offers[k].pixel_cost for k in used]
+        self._costs = [
+            offers[k].frame_minutes / math.prod(offers[k].grid.side) or offers[k].pixel_cost for k in used
+        ]
         self._worth = [  # for one pixel, on the finest of the offers' grids
-            offers[k].grid.spread(planner.worth[k] / np.maximum(planner.tallies[k].area, 1), *firsts).astype(np.float32)
+            offers[k]
+            .grid.spread(planner.worth[k] / np.maximum(planner.tallies[k].area, 1), *firsts)
+            .astype(np.float32)
             for k in used
         ]
         candidates = self._scannable if self._policy == "max-au" else self._scannable & (sorting.lean > 0)
@@ -40,7 +47,12 @@ class PlanPreview:
         step = math.ceil(math.sqrt(self._area.size / _SAMPLED_TILES))
         sample = (slice(None, None, step),) * 2
         area = self._area[sample]
-        ranking = Ranking([worth[sample] * area for worth in self._worth], self._costs, area, self._allowed(thresholds, sample))
+        ranking = Ranking(
+            [worth[sample] * area for worth in self._worth],
+            self._costs,
+            area,
+            self._allowed(thresholds, sample),
+        )
         return ranking.price(allowance * float(area.sum()) / max(1.0, self._total_area))
 
     def modes(self, thresholds: Thresholds, price: float, rows: slice, cols: slice) -> Array:
@@ -48,8 +60,13 @@ class PlanPreview:
         tile_rows, tile_cols = self._grid.row_of[rows], self._grid.col_of[cols]
         if not len(tile_rows) * len(tile_cols):
             return np.zeros((len(tile_rows), len(tile_cols)), np.uint8)
-        steps = (max(1, int((span.step or 1) / side)) for span, side in zip((rows, cols), self._grid.side, strict=True))
-        down, across = (slice(own[0], own[-1] + 1, step) for own, step in zip((tile_rows, tile_cols), steps, strict=True))
+        steps = (
+            max(1, int((span.step or 1) / side))
+            for span, side in zip((rows, cols), self._grid.side, strict=True)
+        )
+        down, across = (
+            slice(own[0], own[-1] + 1, step) for own, step in zip((tile_rows, tile_cols), steps, strict=True)
+        )
         allowed = self._allowed(thresholds, (down, across))
         best, chosen = np.zeros(allowed.shape, np.float32), np.zeros(allowed.shape, np.uint8)
         for mode, worth, cost in zip(self._modes, self._worth, self._costs, strict=True):
@@ -58,7 +75,9 @@ class PlanPreview:
             np.maximum(best, net, out=best)
         chosen *= allowed
         chosen = chosen.take((tile_cols - across.start) // across.step, axis=1)
-        return np.asarray(chosen.take((tile_rows - down.start) // down.step, axis=0) * self._scannable[rows, cols])
+        return np.asarray(
+            chosen.take((tile_rows - down.start) // down.step, axis=0) * self._scannable[rows, cols]
+        )
 
     def _allowed(self, thresholds: Thresholds, tiles: tuple[slice, ...]) -> Array:
         if self._policy == "random":

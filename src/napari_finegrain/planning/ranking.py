@@ -59,7 +59,7 @@ class Ranking:
         for k, each in enumerate(gains, start=1):
             for sign, mode in ((1, self._new), (-1, self._old)):
                 taken = np.flatnonzero(mode == k)
-                steps[:, taken + 1] += sign * each[:, *np.unravel_index(self._tile[taken], self._shape)]
+                steps[:, taken + 1] += sign * each.reshape(3, -1)[:, self._tile[taken]]
         points = np.concatenate([[0], self._sample() + 1])
         return np.concatenate([[0], self._spent])[points], steps.cumsum(axis=1)[:, points]
 
@@ -71,7 +71,7 @@ class Ranking:
         count = len(self._tile)
         if count <= _DEMAND_POINTS:
             return np.arange(count)
-        return np.unique(np.geomspace(1, count, _DEMAND_POINTS).round().astype(int)) - 1
+        return np.unique(np.geomspace(1, count, _DEMAND_POINTS).round().astype(np.intp) - 1)
 
 
 def _hull_steps(worth: Array, costs: Array) -> tuple[Array, Array, Array, Array]:

@@ -46,7 +46,10 @@ def _shares(bids: Sequence[Bid], pool: float) -> Array:
 
 
 def _uniform(bids: Sequence[Bid], mode: str) -> list[Rival | None]:
-    own = ((rival for rival in bid.rivals if bid.fixed is None and rival.mode.casefold() == mode.casefold()) for bid in bids)
+    own = (
+        (rival for rival in bid.rivals if bid.fixed is None and rival.mode.casefold() == mode.casefold())
+        for bid in bids
+    )
     return [next(each, None) for each in own]
 
 
@@ -69,7 +72,10 @@ def better_uniform(bids: Sequence[Bid], settings: Settings) -> str | None:
         return None
     pool = _pool(bids, settings.budget)
     shares = _shares(bids, pool)
-    best, most = None, 1.001 * sum(np.interp(share, *bid.curve) for share, bid in zip(shares, bids, strict=True))
+    best, most = (
+        None,
+        1.001 * sum(np.interp(share, *bid.curve) for share, bid in zip(shares, bids, strict=True)),
+    )
     for mode in dict.fromkeys(rival.mode for bid in bids for rival in bid.rivals):
         rivals = [rival for rival in _uniform(bids, mode) if rival]
         if fits(sum(r.spent for r in rivals), pool) >= 0 and (worth := sum(r.worth for r in rivals)) > most:

@@ -55,7 +55,9 @@ def pixel_cost(mode: Mode, bands: int, li: Mode) -> float:
 def mode_named(model: Model, name: str) -> int:
     names = [mode.name.casefold() for mode in model.modes]
     if name.casefold() not in names:
-        raise FinegrainError(f"The model has no mode {name!r}. It has {', '.join(m.name for m in model.modes)}.")
+        raise FinegrainError(
+            f"The model has no mode {name!r}. It has {', '.join(m.name for m in model.modes)}."
+        )
     return names.index(name.casefold())
 
 
@@ -76,7 +78,9 @@ def make_tariff(model: Model, survey: Survey, settings: Settings) -> Tariff:
     bands = {k: to_acquire(model.modes[k]) for k in useful}
     costs = {k: pixel_cost(model.modes[k], len(bands[k]), li) for k in useful}
     if instrument is None:
-        side = DEFAULT_TILE_PIXELS if settings.tile_um is None else max(1, round(settings.tile_um / li.pixel_um))
+        side = (
+            DEFAULT_TILE_PIXELS if settings.tile_um is None else max(1, round(settings.tile_um / li.pixel_um))
+        )
         side = min(side, max(height, width))
         grid = TileGrid((height, width), (side, side))
         full = pixel_cost(model.hi, len(model.hi.bands), li) * height * width

@@ -47,7 +47,9 @@ class TileGrid:
         down = _combine(np.fmax, values.T, _starts(self.row_of), values.dtype).T
         return _combine(np.fmax, down, self._col_starts, values.dtype)
 
-    def spread(self, tiles: Array, rows: Array | slice = slice(None), cols: Array | slice = slice(None)) -> Array:
+    def spread(
+        self, tiles: Array, rows: Array | slice = slice(None), cols: Array | slice = slice(None)
+    ) -> Array:
         """Each pixel's tile's value."""
         return np.asarray(tiles.take(self.row_of[rows], axis=-2).take(self.col_of[cols], axis=-1))
 

@@ -1,5 +1,7 @@
 """Areas in mm², of each class and of what is set aside."""
 
+from typing import Any
+
 import numpy as np
 
 from ..arrays import Array, enlarge, release
@@ -9,7 +11,8 @@ from ..windows import Window
 
 
 def class_areas(review: Review) -> dict[str, dict[str, float] | None]:
-    """The reviewed map is the fused one, or else the survey's, with the pathologist's classes and exclusions."""
+    """The reviewed map is the fused one, or else the survey's, with the pathologist's classes and
+    exclusions."""
     analysis, edits = review.case.analysis, review.case.edits
     model, pixel = analysis.model, analysis.survey.grid.pixel_mm2
 
@@ -25,7 +28,9 @@ def class_areas(review: Review) -> dict[str, dict[str, float] | None]:
                 values = values * ~enlarge(left_out[where], scale)
             counts += [np.count_nonzero(values == value) for value in model.class_values]
             release(classes)
-        return {entry.name: float(n * pixel / scale**2) for entry, n in zip(model.classes, counts, strict=True)}
+        return {
+            entry.name: float(n * pixel / scale**2) for entry, n in zip(model.classes, counts, strict=True)
+        }
 
     survey = areas(analysis.classes, False)
     fused = areas(review.fused.classes, False) if review.fused else None
@@ -36,11 +41,11 @@ def class_areas(review: Review) -> dict[str, dict[str, float] | None]:
 def other_areas(review: Review) -> dict[str, float]:
     analysis, edits = review.case.analysis, review.case.edits
     tissue = int(np.count_nonzero(analysis.tissue))
-    counts = {
+    counts: dict[str, Any] = {
         "tissue": tissue,
         "unfamiliar": review.sorting.counts[Category.UE],
         "excluded": np.count_nonzero(edits.left_out(analysis.shape) & analysis.tissue),
-        "masked": np.count_nonzero(analysis.survey.has_data) - tissue,
+        "masked": np.count_nonzero(analysis.survey.measured) - tissue,
         "relabelled": 0 if edits.classes is None else np.count_nonzero(edits.classes * analysis.tissue),
     }
     return {name: float(count * analysis.survey.grid.pixel_mm2) for name, count in counts.items()}

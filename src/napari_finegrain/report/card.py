@@ -6,7 +6,9 @@ from ..model import SIMULATED_MODEL, Model
 
 def card_facts(model: Model) -> list[str]:
     card, steps = model.card, model.card.modes[0].preprocessing
-    corrections = ["baseline correction"] * bool(steps.anchors) + ["Amide I normalisation"] * (steps.amide is not None)
+    corrections = ["baseline correction"] * bool(steps.anchors) + ["Amide I normalisation"] * (
+        steps.amide is not None
+    )
     facts = [SIMULATED_MODEL] if card.simulated else []
     facts += [
         f"Survey (LI): {band_names(model.li.bands)} at {model.li.pixel_um:.4g} µm.",
@@ -16,8 +18,12 @@ def card_facts(model: Model) -> list[str]:
         f"Preprocessing: {', '.join([*corrections, 'standardisation'])}.",
     ]
     if card.tissue_level is not None:
-        removed = (f"{share:.1%} of {c.name}" for c, share in zip(card.classes, card.masked_share, strict=True))
-        facts.append(f"Amide I under {card.tissue_level:.3g} is bare slide. That removed {', '.join(removed)}.")
+        removed = (
+            f"{share:.1%} of {c.name}" for c, share in zip(card.classes, card.masked_share, strict=True)
+        )
+        facts.append(
+            f"Amide I under {card.tissue_level:.3g} is bare slide. That removed {', '.join(removed)}."
+        )
     if simulated := [mode.name for mode in model.modes if mode.simulated]:
         how = "averaging" if card.sampling == "average" else "sparse sampling"
         facts.append(f"Only simulated from HI, by {how}: {', '.join(simulated)}.")
@@ -32,4 +38,7 @@ def card_table(model: Model) -> tuple[list[str], list[list[str]]]:
 
     modes = model.card.modes
     rows = [[entry.name, *(percent(mode.f1[k]) for mode in modes)] for k, entry in enumerate(model.classes)]
-    return ["F1 (%)", *(m.name for m in model.modes)], [*rows, ["mean", *(percent(m.macro_f1) for m in modes)]]
+    return ["F1 (%)", *(m.name for m in model.modes)], [
+        *rows,
+        ["mean", *(percent(m.macro_f1) for m in modes)],
+    ]

@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ..edits import ALWAYS, NEVER
 from ..model import RESEARCH_ONLY
-from ..planning.needs import mode_colours, mode_needs
+from ..planning.needs import mode_colours, plan_legend
 from ..review import Review
 from ..uncertainty.categories import Category
 from .card import card_facts, card_table
@@ -33,12 +33,14 @@ def write_report(path: Path, review: Review, summary: dict[str, Any]) -> None:
     analysis, edits, regions = review.case.analysis, review.case.edits, review.plan.regions
     model, start = analysis.model, analysis.survey.start
     classes = {entry.value: entry.colour for entry in model.classes}
-    colours, needs = mode_colours(model, start), mode_needs(model, start)
+    colours = mode_colours(model, start)
     maps = {
-        "Tissue, in false colour": false_colour(analysis),
+        "Tissue, in false colour": false_colour(analysis.survey.stack),
         "Diagnosis from the survey": coloured(analysis.classes, classes),
         "Doubt": coloured(review.sorting.categories, {c.value: c.colour for c in Category}),
-        "Re-scan plan": coloured(analysis.tissue + review.plan.modes, dict(enumerate(["#e8e8e8", *colours[1:]], 1))),
+        "Re-scan plan": coloured(
+            analysis.tissue + review.plan.modes, dict(enumerate(["#e8e8e8", *colours[1:]], 1))
+        ),
     }
     if review.fused:
         maps[f"Diagnosis fused with {summary['fused_from']}"] = coloured(review.fused.classes, classes)
@@ -49,11 +51,6 @@ def write_report(path: Path, review: Review, summary: dict[str, Any]) -> None:
     if edits.rescan is not None:
         title = "Painted by the pathologist: always (green) and never (black) re-scan"
         maps[title] = coloured(edits.rescan, {ALWAYS: "#009E73", NEVER: "#000000"})
-    plan = [
-        (colours[k], needs[k], model.modes[k].label, int(own.sum()), regions.costs[own].sum(), regions.minutes[own].sum())
-        for k in dict.fromkeys(regions.modes.tolist())
-        if (own := regions.modes == k).any()
-    ]
     write_page(
         path,
         "review.html",
@@ -62,7 +59,7 @@ def write_report(path: Path, review: Review, summary: dict[str, Any]) -> None:
         maps={title: data_url(picture) for title, picture in maps.items()},
         width_mm=analysis.shape[1] * analysis.survey.grid.pixel_um[1] / 1000,
         categories=list(Category),
-        plan=plan,
+        plan=plan_legend(model, start, regions),
         alarm=alarm_sentence(summary),
         sentences=[*plan_sentences(summary), *rescan_sentences(summary)],
         facts=card_facts(model),
@@ -72,14 +69,17 @@ def write_report(path: Path, review: Review, summary: dict[str, Any]) -> None:
 
 def write_sheet(path: Path, review: Review, columns: dict[str, list[Any]]) -> None:
     analysis, instrument = review.case.analysis, review.case.settings.instrument
-    rows = [dict(zip(columns, row, strict=True)) for row in zip(*(c[:MOST_SHEET_ROWS] for c in columns.values()), strict=True)]
+    rows = [
+        dict(zip(columns, row, strict=True))
+        for row in zip(*(c[:MOST_SHEET_ROWS] for c in columns.values()), strict=True)
+    ]
     height, width = np.multiply(analysis.shape, analysis.survey.grid.pixel_um)
     write_page(
         path,
         "sheet.html",
         review=review,
         rows=rows,
-        picture=data_url(false_colour(analysis, 1600)),
+        picture=data_url(false_colour(analysis.survey.stack, 1600)),
         width=width,
         height=height,
         instrument=instrument,

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from PIL import Image
 
-from ..analysis import Analysis
 from ..arrays import Array
+from ..stack import Stack
 
 _MOST_SIDE = 900
 
@@ -29,15 +29,14 @@ def display_range(values: Array) -> tuple[float, float]:
     return low, high if high > low else low + 1
 
 
-def false_colour(analysis: Analysis, most: int = _MOST_SIDE) -> Array:
+def false_colour(stack: Stack, most: int = _MOST_SIDE) -> Array:
     """(row, col, 3) uint8, from three of the survey's bands. For display only: it is scaled to the stack."""
-    survey = analysis.survey
     channels = []
-    for k in composite_bands(len(survey.bands)):
-        values = thinned(survey.stack.data[k], most)
+    for k in composite_bands(stack.shape[0]):
+        values = thinned(stack.data[k], most)
         low, high = display_range(values)
         channels.append(np.nan_to_num((values - low) / (high - low)).clip(0, 1))
-    return (255 * np.stack(channels, axis=-1)).astype(np.uint8)
+    return np.asarray(255 * np.stack(channels, axis=-1), np.uint8)
 
 
 def coloured(labels: Array, colours: Mapping[int, str], background: str = "#ffffff") -> Array:

@@ -22,9 +22,17 @@ def plot_curves(path: Path, metrics: Mapping[str, Any]) -> None:
         for k, (policy, own) in enumerate(metrics["policies"].items()):
             points = [metrics["li"], *own["curve"]]
             costs = [point.get("allowed", 1) for point in points]
-            axes.plot(costs, [point[name] for point in points], ".-", color=_LINES[k % len(_LINES)], label=policy)
+            axes.plot(
+                costs, [point[name] for point in points], ".-", color=_LINES[k % len(_LINES)], label=policy
+            )
         uniform = metrics["uniform"].values()
-        axes.plot([p["cost"] for p in uniform], [p[name] for p in uniform], "ks", fillstyle="none", label="one mode everywhere")
+        axes.plot(
+            [p["cost"] for p in uniform],
+            [p[name] for p in uniform],
+            "ks",
+            fillstyle="none",
+            label="one mode everywhere",
+        )
         axes.set(xscale="log", xlabel="Cost allowed, in surveys", ylabel=title)
         axes.grid(alpha=0.3)
     figure.legend(*axes.get_legend_handles_labels(), loc="outside right center")
@@ -43,12 +51,17 @@ def plot_reliability(path: Path, rows: Mapping[str, Mapping[str, Any]]) -> None:
     figure.savefig(path, dpi=90)
 
 
-def plot_blind_and_oracle(path: Path, names: Sequence[str], blind: Sequence[Array], oracle: Sequence[Array]) -> None:
+def plot_blind_and_oracle(
+    path: Path, names: Sequence[str], blind: Sequence[Array], oracle: Sequence[Array]
+) -> None:
     figure = Figure(figsize=(12, 4.4), layout="constrained")
     grid = figure.subplots(2, len(names), squeeze=False)
     for row, title, maps in zip(grid, ("Blind", "Oracle"), (blind, oracle), strict=True):
         for axes, name, categories in zip(row, names, maps, strict=False):
-            axes.imshow(coloured(np.asarray(categories), {c.value: c.colour for c in Category}), interpolation="nearest")
+            axes.imshow(
+                coloured(np.asarray(categories), {c.value: c.colour for c in Category}),
+                interpolation="nearest",
+            )
             axes.set_title(f"{title}: {name}", fontsize=9, parse_math=False)
             axes.set_axis_off()
     for category in Category:

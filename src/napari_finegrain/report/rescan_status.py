@@ -55,4 +55,8 @@ def outcome_map(review: Review, rows: list[Status]) -> Array:
     for row in rows:
         if row.status in ("outstanding", "repeat"):
             outcomes[row.window.slices()] = Outcome[row.status.upper()]
-    return outcomes if review.fused is None else np.where(review.fused.outcomes > 0, review.fused.outcomes, outcomes)
+    return (
+        outcomes
+        if review.fused is None
+        else np.where(review.fused.outcomes > 0, review.fused.outcomes, outcomes)
+    )

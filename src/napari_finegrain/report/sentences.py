@@ -12,13 +12,19 @@ def alarm_sentence(summary: Summary) -> str | None:
         return None
     flagged, total = len(summary["alarm"]["regions_um"]), summary["alarm"]["regions_checked"]
     where = f" in {flagged} of {total} regions" if total > 1 else ""
-    return f"Unfamiliar scan{where}: {'; '.join(summary['alarm']['reasons'])}. Do not rely on the maps there until that is explained."
+    return (
+        f"Unfamiliar scan{where}: {'; '.join(summary['alarm']['reasons'])}. "
+        "Do not rely on the maps there until that is explained."
+    )
 
 
 def cost_sentence(summary: Summary) -> str:
     regions, share = sum(summary["regions"].values()), f"{summary['percent_of_hi']:.3g}% of a full scan"
     if summary["minutes"] is None:
-        return f"{regions} regions to re-scan, {share}. With the survey, that costs {summary['cost']:.2f} surveys."
+        return (
+            f"{regions} regions to re-scan, {share}. With the survey, "
+            f"that costs {summary['cost']:.2f} surveys."
+        )
     example = " (example times)" if summary["settings"]["instrument"]["example"] else ""
     return f"{regions} regions to re-scan in {summary['minutes']:.1f} minutes{example}, {share}."
 
@@ -27,14 +33,19 @@ def forecast_sentence(summary: Summary) -> str:
     forecast = summary["forecast"]
     low, high = (100 * end for end in forecast["accuracy_gain_interval"])
     return (
-        f"Forecast, not measured: accuracy {100 * forecast['accuracy_gain']:+.1f} points ({low:.1f} to {high:.1f}), "
+        f"Forecast, not measured: accuracy {100 * forecast['accuracy_gain']:+.1f} "
+        f"points ({low:.1f} to {high:.1f}), "
         f"certain tissue {100 * forecast['certainty_gain']:+.0f} points. "
         f"A budget above {forecast['enough_budget_percent']:.2g}% buys little more."
     )
 
 
 def plan_sentences(summary: Summary) -> list[str]:
-    return [cost_sentence(summary), forecast_sentence(summary), *filter(None, [summary["forecast"]["advice"]])]
+    return [
+        cost_sentence(summary),
+        forecast_sentence(summary),
+        *filter(None, [summary["forecast"]["advice"]]),
+    ]
 
 
 def rescan_sentences(summary: Summary) -> list[str]:
@@ -47,7 +58,9 @@ def rescan_sentences(summary: Summary) -> list[str]:
         for own in rescans["rounds"]
         if own["match"] is not None
     ]
-    return sentences + [f"Repeat {row['region'] or row['file']}: {row['reason']}." for row in rescans["repeat"]]
+    return sentences + [
+        f"Repeat {row['region'] or row['file']}: {row['reason']}." for row in rescans["repeat"]
+    ]
 
 
 def outcome_sentences(summary: Summary) -> list[str]:

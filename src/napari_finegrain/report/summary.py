@@ -49,7 +49,11 @@ def summarise_review(review: Review) -> dict[str, Any]:
             "regions_um": [(np.array(region) * (grid.pixel_um * 2)).tolist() for region in verdict.regions],
         },
         "forecast": _forecast(review),
-        "fused_from": None if not review.fused else "re-scans" if case.delivered.patches else "simulated re-scans",
+        "fused_from": None
+        if not review.fused
+        else "re-scans"
+        if case.delivered.patches
+        else "simulated re-scans",
         "rescans": _rescans(review),
         "pathologist": {
             "maps": list(case.edits.maps),
@@ -96,7 +100,9 @@ def _rescans(review: Review) -> dict[str, Any] | None:
     rows = statuses(review)
     return {
         "counts": dict(Counter(row.status for row in rows)),
-        "repeat": [{"region": r.region, "file": r.file, "reason": r.reason} for r in rows if r.status == "repeat"],
+        "repeat": [
+            {"region": r.region, "file": r.file, "reason": r.reason} for r in rows if r.status == "repeat"
+        ],
         "rounds": [
             {"round": number, "drift_y_um": down, "drift_x_um": across, "match": delivered.match[number]}
             for number, (down, across) in sorted(delivered.drift_um.items())

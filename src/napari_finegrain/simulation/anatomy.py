@@ -36,7 +36,9 @@ class Anatomy:
 def smooth_noise(size: int, width: float, rng: np.random.Generator) -> Array:
     """Of unit variance, with features about `width` pixels across."""
     coarse = max(1, int(width / 3))
-    field = ndimage.gaussian_filter(rng.standard_normal((size // coarse + 2,) * 2), width / coarse, mode="wrap")
+    field = ndimage.gaussian_filter(
+        rng.standard_normal((size // coarse + 2,) * 2), width / coarse, mode="wrap"
+    )
     field = ndimage.zoom(field, coarse, order=1)[:size, :size] if coarse > 1 else field[:size, :size]
     return np.asarray((field - field.mean()) / field.std(), np.float32)
 
@@ -64,7 +66,7 @@ def draw_anatomy(size: int, plant: tuple[Planted, ...], rng: np.random.Generator
     planted = np.zeros((size, size), np.uint8)
     mixtures = {
         Planted.NEEDS_BANDS: (16.0, (Tissue.BENIGN, Tissue.MALIGNANT, Tissue.OTHER)),
-        Planted.NEEDS_PIXELS: (2.2, (Tissue.MALIGNANT, Tissue.LOOSE, Tissue.DENSE)),
+        Planted.NEEDS_PIXELS: (1.8, (Tissue.MALIGNANT, Tissue.LOOSE, Tissue.DENSE)),
         Planted.NEVER_RESOLVED: (5.0, (Tissue.BENIGN, Tissue.MALIGNANT, Tissue.DESMOPLASTIC)),
     }
     first = rng.uniform(0, 2 * np.pi)

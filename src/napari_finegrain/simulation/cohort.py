@@ -18,7 +18,7 @@ def write_cohort(
 ) -> Path:
     """Returns the path of the cores table."""
     folder.mkdir(parents=True, exist_ok=True)
-    rows = []
+    rows: list[Core] = []
     for seed in seeds:
         core, name = simulate_core(seed, side, plant), f"simulated{seed}"
         li, hi, labels = (folder / f"{name}_{end}" for end in ("li.ome.tif", "hi.ome.tif", "labels.png"))

@@ -29,7 +29,11 @@ class Example:
             return self
         fine = ((0, 0), (0, rows * self.scale), (0, cols * self.scale))
         rescan = None if self.rescan is None else np.pad(self.rescan, fine, mode="edge")
-        return Example(np.pad(self.survey, ((0, 0), (0, rows), (0, cols)), mode="edge"), rescan, np.pad(self.shares, fine))
+        return Example(
+            np.pad(self.survey, ((0, 0), (0, rows), (0, cols)), mode="edge"),
+            rescan,
+            np.pad(self.shares, fine),
+        )
 
 
 def random_tiles(shape: tuple[int, ...], side: int, coverage: float, rng: np.random.Generator) -> Array:
@@ -45,45 +49,46 @@ def crop_side(pixels: float, scale: int, grid: int) -> int:
 
 
 def batches(
-    examples: Sequence[Example], size: int, side: int, rng: np.random.Generator, *, patchwork: bool = False
+    examples: Sequence[Example], size: int, side: int, rng: np.random.Generator, *, hi_alone: bool = False
 ) -> Iterator[tuple[Array, Array]]:
     """Endless (input, target) batches. Every crop holds a labelled pixel.
 
-    `patchwork` pastes labelled patches over one another, which gives borders to labels that have none.
+    With `hi_alone`, all is acquired and the survey is blank.
     """
     examples = [example.padded(side) for example in examples]
-    scale = examples[0].scale
-    labelled = [np.argwhere(block_mean(example.shares.any(axis=0), scale) > 0) for example in examples]
+    scale, jitter = examples[0].scale, (side - 1) // 2
+    labelled = [np.argwhere(block_mean(example.shares.max(axis=0), scale) > 0) for example in examples]
     odds = np.array([len(spots) for spots in labelled], float)
 
-    def draw(jitter: int) -> tuple[Array, Array, Array]:
+    def draw() -> tuple[Array, Array, Array]:
         crops = []
         for k in rng.choice(len(examples), size, p=odds / odds.sum()):
             example, spot = examples[k], labelled[k][rng.integers(len(labelled[k]))]
             corner = spot - side // 2 + rng.integers(-jitter, jitter + 1, size=2)
             top, left = corner.clip(0, np.subtract(example.survey.shape[1:], side))
-            fine = slice(None), slice(top * scale, (top + side) * scale), slice(left * scale, (left + side) * scale)
+            fine = (
+                slice(None),
+                slice(top * scale, (top + side) * scale),
+                slice(left * scale, (left + side) * scale),
+            )
             survey = example.survey[:, top : top + side, left : left + side]
-            crops.append((survey, survey if example.rescan is None else example.rescan[fine], example.shares[fine]))
+            crops.append(
+                (survey, survey if example.rescan is None else example.rescan[fine], example.shares[fine])
+            )
         survey, rescan, shares = (np.stack(column) for column in zip(*crops, strict=True))
         return survey, rescan, shares
 
     while True:
-        survey, rescan, shares = draw((side - 1) // 2)
-        for _ in range(_PATCHES if patchwork else 0):
-            _, other, other_shares = draw((side - 1) // 2)
-            paste = other_shares.any(axis=1, keepdims=True) & (rng.random((size, 1, 1, 1)) < 0.8)
-            rescan, shares = np.where(paste, other, rescan), np.where(paste, other_shares, shares)
+        survey, rescan, shares = draw()
         inputs, targets = survey, shares * np.float32(1 / 255)
-        if examples[0].rescan is not None:
+        if hi_alone:
+            inputs = rescan_input(0 * survey, rescan)
+        elif examples[0].rescan is not None:
             coverages = np.where(rng.random(size) < _FULLY_ACQUIRED, 1, rng.uniform(0.15, 0.85, size))
             masks = [random_tiles((side, side), rng.choice([1, 2, 3, 3, 5]), each, rng) for each in coverages]
             acquired = enlarge(np.stack(masks)[:, None], scale)
-            inputs = rescan_input(survey * (not patchwork), np.where(acquired, rescan, np.float32("nan")))
+            inputs = rescan_input(survey, np.where(acquired, rescan, np.float32("nan")))
             targets *= np.where(acquired, np.float32(1), np.float32(_OUTSIDE_WEIGHT))
         turns, mirror = int(rng.integers(4)), int(rng.choice([-1, 1]))
         inputs, targets = (np.rot90(each, turns, axes=(2, 3))[..., ::mirror] for each in (inputs, targets))
         yield np.ascontiguousarray(inputs), np.ascontiguousarray(targets)
-
-
-_PATCHES = 4

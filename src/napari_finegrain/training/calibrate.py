@@ -47,7 +47,12 @@ def at_spots(values: Array, spots: Array, field: Field) -> Array:
 
 
 def fit_familiar(
-    bench: Bench, network: AttentionUNet, mode: int, fields: Sequence[Field], spots: Sequence[Array], progress: Progress
+    bench: Bench,
+    network: AttentionUNet,
+    mode: int,
+    fields: Sequence[Field],
+    spots: Sequence[Array],
+    progress: Progress,
 ) -> Mahalanobis:
     features, labels = [], []
     for done, (field, own) in enumerate(zip(fields, spots, strict=True)):
@@ -65,6 +70,7 @@ class Trial:
 
     tau_eu: float
     tau_au: float
+    survey_tau_au: float
     limits: RescanLimits
     f1: tuple[float | None, ...]
     at_spots: dict[str, Array]  # features, eu, au and correct
@@ -124,12 +130,15 @@ def try_mode(
         )
     sampled = {name: np.concatenate([each[name] for each in samples]) for name in samples[0]}
     tau_eu = familiar_limit(np.concatenate([eu[enlarge(tissue, scale)] for eu, _, tissue in scores]))
-    tau_au = best_tau_au(sampled["au"], sampled["correct"])
+    survey_tau_au = best_tau_au(sampled["au"], sampled["correct"], as_shares=True)
+    tau_au = best_tau_au(sampled["au"], sampled["correct"]) if mode else survey_tau_au
     certain = [block_mean((eu < tau_eu) & (au < tau_au), scale)[tissue] for eu, au, tissue in scores]
     limits = fit_rescan_limits([scan_of(f, bench.modes, mode, bench.sampling) for f in fields], worst_eu)
     f1 = tuple(None if np.isnan(value) else value for value in class_f1(counts).tolist())
     joined = {name: np.concatenate([each[name] for each in pixels], axis=-1) for name in pixels[0]}
-    return Trial(tau_eu, tau_au, limits, f1, sampled, certain=np.concatenate(certain), **joined)
+    return Trial(
+        tau_eu, tau_au, survey_tau_au, limits, f1, sampled, certain=np.concatenate(certain), **joined
+    )
 
 
 def _answer(found: Segmented, field: Field) -> Array:

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from ..arrays import Array, block_mean
+from ..arrays import Array, block_mean, has_data
 from ..bands import Band, find_band
 from ..errors import FinegrainError
 from ..io.annotations import annotation_class_names, is_drawn, read_labels
@@ -24,6 +24,7 @@ from .fields import Field, Shelf
 from .recipe import TrainOptions
 
 MOST_BANDS = 64
+MOST_CLASSES = 100
 CORRECTIONS = "_corrections.ome.tif"  # labels whose name ends so are never held out
 _FIELD_SIDE = 80  # LI pixels
 
@@ -129,22 +130,23 @@ class CoreReader:
         assert row.labels is not None
         hi_shape = core.hi.shape[1:]
         needs_shape = is_drawn(row.labels) or row.labels_scale is not None
-        values = read_labels(row.labels, hi_shape if needs_shape else None, self._classes, scale=row.labels_scale)
+        values = read_labels(
+            row.labels, hi_shape if needs_shape else None, self._classes, scale=row.labels_scale
+        )
         if values.shape == hi_shape:
             step, offset = self.hi.step, self.hi.offset
         elif values.shape == core.li.shape[1:]:
-            step, offset = on_grid(core.li, described(core.li)[0][:1], self.grid, self._scale, "average").step, (0, 0)
+            step, offset = (
+                on_grid(core.li, described(core.li)[0][:1], self.grid, self._scale, "average").step,
+                (0, 0),
+            )
         else:
             raise FinegrainError(
                 f"{row.labels.name} is {values.shape[1]} x {values.shape[0]} pixels, and {core.hi.name} is "
-                f"{hi_shape[1]} x {hi_shape[0]}. Give its scale in a labels_scale column, or draw it on that stack."
+                f"{hi_shape[1]} x {hi_shape[0]}. "
+                "Give its scale in a labels_scale column, or draw it on that stack."
             )
         known = np.array([0, *(entry.value for entry in self._classes)])
-        present = np.flatnonzero(np.bincount(values.ravel()))
-        if len(unknown := np.setdiff1d(present, known)):
-            raise FinegrainError(
-                f"{row.labels.name} holds the value {unknown[0]}, which is no class. Add it to classes.csv."
-            )
         positions = np.zeros(known.max() + 1, np.uint8)
         positions[known] = np.arange(len(known))
         rows, cols = (
@@ -155,8 +157,12 @@ class CoreReader:
 
 
 def field_windows(grid: Grid) -> Iterator[Window]:
-    rows, cols = (np.linspace(0, n, -(-n // _FIELD_SIDE) + 1).round().astype(int).tolist() for n in grid.shape)
-    return (Window(top, left, bottom, right) for top, bottom in pairwise(rows) for left, right in pairwise(cols))
+    rows, cols = (
+        np.linspace(0, n, -(-n // _FIELD_SIDE) + 1).round().astype(int).tolist() for n in grid.shape
+    )
+    return (
+        Window(top, left, bottom, right) for top, bottom in pairwise(rows) for left, right in pairwise(cols)
+    )
 
 
 def scan_mode(scan: Stack, li: Mode, hi: Mode) -> Mode:
@@ -166,10 +172,14 @@ def scan_mode(scan: Stack, li: Mode, hi: Mode) -> Mode:
     scale = scale_of(max(size), li.pixel_um)
     if not held or not 1 <= scale <= hi.scale:
         raise FinegrainError(f"{scan.name} is no scan between LI and HI: check its bands and pixel size.")
-    return Mode("", held, li.pixel_um / scale if same_size(max(size), li.pixel_um / scale) else max(size), scale)
+    return Mode(
+        "", held, li.pixel_um / scale if same_size(max(size), li.pixel_um / scale) else max(size), scale
+    )
 
 
-def read_fields(readers: Sequence[CoreReader], shelf: Shelf, progress: Progress) -> list[tuple[Field, Window]]:
+def read_fields(
+    readers: Sequence[CoreReader], shelf: Shelf, progress: Progress
+) -> list[tuple[Field, Window]]:
     """The fields that hold any annotation, each with its place in its core."""
     fields = []
     for index, reader in enumerate(readers):
@@ -180,9 +190,14 @@ def read_fields(readers: Sequence[CoreReader], shelf: Shelf, progress: Progress)
         for window in field_windows(reader.grid):
             if (own := labels[window.slices(scale)]).any():
                 li, hi = reader.li.read(window), reader.hi.read(window, scale)
-                has_data = ~np.isnan(li).any(axis=0) & (block_mean(~np.isnan(hi).any(axis=0), scale) >= 0.5)
-                kept = (shelf.keep(array) for array in (li, hi, own.copy()))
-                fields.append((Field(index, row.patient or row.name, row.slide, *kept, has_data, corrected), window))
+                measured = has_data(li) & (block_mean(has_data(hi), scale) >= 0.5)
+                li, hi, own = (shelf.keep(array) for array in (li, hi, own.copy()))
+                fields.append(
+                    (
+                        Field(index, row.patient or row.name, row.slide, li, hi, own, measured, corrected),
+                        window,
+                    )
+                )
     return fields
 
 
@@ -216,6 +231,11 @@ def open_readers(
             problems.append((row.row, str(error)))
     if cores:
         (li, hi), classes = end_modes(cores, options), classes_of(table)
+        if len(classes) > MOST_CLASSES:
+            raise FinegrainError(
+                f"The annotations have {len(classes)} classes, and a model takes at most {MOST_CLASSES}. "
+                "Check that their values number classes, not objects."
+            )
     for done, core in enumerate(cores):
         progress(0.5 + done / len(cores) / 2, "Checking the cores")
         try:

@@ -1,46 +1,102 @@
-"""DRUE's decoders and threshold, and the alarm."""
+"""DRUE's decoders and threshold, and the alarm with its critic."""
 
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Iterator, Sequence
+from typing import cast
 
 import numpy as np
 import torch
+from torch import Tensor
+from torch.nn import functional
 
 from ..arrays import Array
+from ..networks.critic import Critic
 from ..networks.drue import DrueDecoders, fit_drue
 from ..networks.inference import segment
+from ..networks.optimise import optimise
 from ..networks.runtime import Runtime
-from ..networks.unet import FEATURES, AttentionUNet
+from ..networks.unet import FEATURES, AttentionUNet, fold_batch_norm
+from ..preprocess import fill_gaps
 from ..progress import Progress
+from ..regional import summarise_row
 from ..uncertainty.alarm import Alarm, fit_alarm
 from ..uncertainty.distances import Mahalanobis
-from ..uncertainty.summaries import region_edges, statistics, summarise
+from ..uncertainty.summaries import REGION_SIDE, regions_of, statistics
+from ..windows import Window
 from .batches import batches
+from .distortions import distorted
 from .fields import Field
 from .segmenters import Bench, examples_of
 
 _BATCH, _CROP = 16, 24
+_CRITIC_PAIRS, _CRITIC_CROP = 12, 28
+_SOUND_GAIN = 0.07  # a band's gain may vary this much in a sound scan
 
 
 def train_decoders(
     bench: Bench, network: AttentionUNet, fields: Sequence[Field], steps: int, progress: Progress
 ) -> DrueDecoders:
     exact = Runtime(bench.runtime.device, torch.float32)
-    crops = (exact.batch(x) for x, _ in batches(examples_of(bench, fields, 0, progress), _BATCH, _CROP, bench.rng))
+    crops = (
+        exact.batch(x) for x, _ in batches(examples_of(bench, fields, 0, progress), _BATCH, _CROP, bench.rng)
+    )
     blocks = list(exact.ready(network).encoder)
     return fit_drue(blocks, crops, steps=steps, reduced=bench.runtime.reduced, progress=progress).cpu()
 
 
+def train_critic(bench: Bench, fields: Sequence[Field], steps: int, progress: Progress) -> Critic:
+    """On sound crops of the survey, and the same crops damaged at random."""
+    rng, device = bench.rng, bench.runtime.device
+    side = min(_CRITIC_CROP, *(max(field.tissue.shape) for field in fields))
+    padding = [[(0, max(0, side - size)) for size in field.tissue.shape] for field in fields]
+    surveys = [
+        np.pad(fill_gaps(f.li), [(0, 0), *own], "symmetric") for f, own in zip(fields, padding, strict=True)
+    ]
+    tissues = [np.pad(f.tissue, own, "symmetric") for f, own in zip(fields, padding, strict=True)]
+    spread = np.concatenate(
+        [survey[:, tissue] for survey, tissue in zip(surveys, tissues, strict=True)], axis=1
+    ).std(axis=1)
+    critic = Critic(len(spread)).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    damaged = (torch.arange(2 * _CRITIC_PAIRS, device=device) >= _CRITIC_PAIRS).float()
+
+    def crop() -> tuple[Array, Array]:
+        k, turns, mirror = rng.integers(len(surveys)), int(rng.integers(4)), rng.choice([1, -1])
+        top, left = (rng.integers(size - side + 1) for size in tissues[k].shape)
+        raw, tissue = (
+            np.rot90(each[..., top : top + side, left : left + side], turns, (-2, -1))[..., ::mirror]
+            for each in (surveys[k], tissues[k])
+        )
+        return raw * np.exp(rng.normal(0, _SOUND_GAIN, (len(raw), 1, 1))).astype(np.float32), tissue
+
+    def losses() -> Iterator[Tensor]:
+        while True:
+            sound, tissue = zip(*(crop() for _ in range(_CRITIC_PAIRS)), strict=True)
+            raw = np.stack(
+                [*sound, *(distorted(each, sound[k - 1], spread, rng) for k, each in enumerate(sound))],
+                axis=1,
+            )
+            x = Runtime(device, torch.float32).batch(bench.preprocessing[0].apply(raw).swapaxes(0, 1))
+            seen = torch.from_numpy(np.stack(2 * tissue)[:, None, ::2, ::2]).to(device)
+            with torch.autocast(device.type, torch.bfloat16, enabled=bench.runtime.reduced):
+                evidence = critic.local(x)
+            odds = critic.judge((evidence.float() * seen).sum(dim=(2, 3)) / seen.sum(dim=(2, 3)).clamp(min=1))
+            yield functional.binary_cross_entropy_with_logits(odds, damaged)
+
+    optimise(critic.parameters(), losses(), steps, progress, rate=1e-2, decay=0.05)
+    fold_batch_norm(critic)
+    return cast(Critic, critic.cpu())
+
+
 def calibrate_alarm(
     bench: Bench,
-    network: AttentionUNet,
+    segmenter: tuple[AttentionUNet, Mahalanobis],
     decoders: DrueDecoders,
-    familiar: Mahalanobis,
+    critic: Critic,
     fields: Sequence[Field],
+    held_out: Sequence[Field],
     progress: Progress,
 ) -> tuple[Alarm, dict[Field, Array]]:
     """The alarm, and each field's DRUE map."""
-    rows, patients, maps = [], [], {}
+    (network, familiar), rows, maps = segmenter, [], {}
     for done, field in enumerate(fields):
         progress(done / len(fields), "Calibrating the alarm")
         bands = bench.survey(field)
@@ -49,8 +105,13 @@ def calibrate_alarm(
         drue = found.drue_bands.cpu().numpy()
         eu = familiar(found.features.view(-1, FEATURES)).view(found.au.shape).cpu().numpy()
         maps[field] = np.abs(drue).mean(axis=0)
-        for top, bottom in pairwise(region_edges(len(eu))):
-            rows.append(summarise(*(each[..., top:bottom, :] for each in (bands, drue, eu, field.tissue))))
-            patients += [field.patient] * len(rows[-1][1])
-    summaries, pixels = (np.concatenate(column) for column in zip(*rows, strict=True))
-    return fit_alarm(summaries, pixels, np.array(patients), statistics(bench.modes[0].bands)), maps
+        # A slide's regions do not follow its cores, so parts of cores are familiar too.
+        height, width = (min(REGION_SIDE, -(-7 * size // 10)) for size in eu.shape)
+        corners = bench.rng.integers(np.subtract(eu.shape, (height - 1, width - 1)), size=(2, 2)).tolist()
+        parts = [[Window(top, left, top + height, left + width)] for top, left in corners]
+        for row in [*regions_of(eu.shape), *parts]:
+            own = (each[..., row[0].top : row[0].bottom, :] for each in (bands, drue, eu, field.tissue))
+            regions = summarise_row(critic, bench.runtime, row, *own)
+            rows += [(summary, pixels, field.patient, field in held_out) for _, summary, pixels in regions]
+    summaries, pixels, patients, unseen = map(np.array, zip(*rows, strict=True))
+    return fit_alarm(summaries, pixels, patients, unseen, statistics(bench.modes[0].bands)), maps

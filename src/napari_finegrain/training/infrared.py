@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..arrays import Array, enlarge
+from ..arrays import Array, enlarge, has_data
 from ..bands import Band, band_names, find_band
 from ..errors import FinegrainError
 from ..mode import Mode
@@ -27,7 +27,7 @@ def labelled_pixels(fields: Sequence[Field], scans: Sequence[Array]) -> tuple[Ar
         spots = np.flatnonzero(field.labels)
         spots = rng.choice(spots, min(len(spots), _PIXELS_A_FIELD), replace=False)
         rows, cols = np.array(np.unravel_index(spots, field.labels.shape)) * len(scan[0]) // len(field.labels)
-        usable = ~np.isnan(scan[:, rows, cols]).any(axis=0)
+        usable = has_data(scan[:, rows, cols])
         values.append(scan[:, rows, cols][:, usable])
         labels.append(field.labels.ravel()[spots][usable])
     return np.concatenate(values, axis=1), np.concatenate(labels)
@@ -47,7 +47,9 @@ def is_infrared(fields: Sequence[Field], hi: Mode, signal: Signal, options: Trai
         return signal != "other"
     values, _ = labelled_pixels(sample_of(fields), [field.hi for field in sample_of(fields)])
     typical = np.median(values, axis=1)
-    return bool(_PLAUSIBLE_AMIDE[0] < typical[amide] < _PLAUSIBLE_AMIDE[1] and typical[amide] >= np.median(typical))
+    return bool(
+        _PLAUSIBLE_AMIDE[0] < typical[amide] < _PLAUSIBLE_AMIDE[1] and typical[amide] >= np.median(typical)
+    )
 
 
 def fit_mode(

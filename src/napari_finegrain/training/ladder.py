@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import Array, enlarge
+from ..arrays import Array, enlarge, has_data
 from ..bands import Band, band_names
 from ..errors import FinegrainError
 from ..mode import Mode, Sampling, richness, scale_of
@@ -21,14 +21,17 @@ _SELECTION_FIELDS = 48
 _SELECTION_PIXELS = 600  # from each field
 
 
-def coarsened(fine: Array, channels: Sequence[int], shape: tuple[int, ...], scale: int, how: Sampling) -> Array:
+def coarsened(
+    fine: Array, channels: Sequence[int], shape: tuple[int, ...], scale: int, how: Sampling
+) -> Array:
     """Some channels of an HI-grid array, on a grid `scale` times as fine as the LI grid of `shape`."""
     step = fine.shape[-1] / (shape[-1] * scale)
     return Regridded(Stack(fine), tuple(channels), (step, step), how).read(Window.whole(shape), scale)
 
 
 def scan_of(field: Field, modes: Sequence[Mode], index: int, sampling: Sampling) -> Array:
-    """The field's raw bands in a mode. Bands that the survey holds at that pixel size come from the survey."""
+    """The field's raw bands in a mode. Bands that the survey holds at that pixel size come from the
+    survey."""
     li, mode, hi = modes[0], modes[index], modes[-1]
     if index == 0:
         return field.li
@@ -36,7 +39,11 @@ def scan_of(field: Field, modes: Sequence[Mode], index: int, sampling: Sampling)
         return field.hi
     channels = [hi.bands.index(band) for band in mode.bands]
     real = field.scans.get(index)
-    scan = coarsened(field.hi, channels, field.tissue.shape, mode.scale, sampling) if real is None else real.copy()
+    scan = (
+        coarsened(field.hi, channels, field.tissue.shape, mode.scale, sampling)
+        if real is None
+        else real.copy()
+    )
     for k, band in enumerate(mode.bands):
         if mode.scale == 1 and band in li.bands:
             scan[k] = field.li[li.bands.index(band)]
@@ -100,9 +107,11 @@ def _most_telling(
     samples, answers = [], []
     for field in fields[:: -(-len(fields) // _SELECTION_FIELDS)]:
         shape = field.tissue.shape
-        values = np.concatenate([enlarge(field.li, scale), coarsened(field.hi, channels, shape, scale, sampling)])
+        values = np.concatenate(
+            [enlarge(field.li, scale), coarsened(field.hi, channels, shape, scale, sampling)]
+        )
         labels = coarsened(field.labels[None], [0], shape, scale, "sparse")[0]
-        usable = rng.permutation(np.flatnonzero((labels > 0) & ~np.isnan(values).any(axis=0)))[:_SELECTION_PIXELS]
+        usable = rng.permutation(np.flatnonzero((labels > 0) & has_data(values)))[:_SELECTION_PIXELS]
         samples.append(values.reshape(len(values), -1).T[usable])
         answers.append(labels.ravel()[usable])
     x, y = np.concatenate(samples).astype(float), np.unique(np.concatenate(answers), return_inverse=True)[1]
@@ -121,5 +130,7 @@ def _most_telling(
     survey = len(fields[0].li)
     used = list(range(survey))
     for _ in range(count):
-        used.append(max((k for k in range(x.shape[1]) if k not in used), key=lambda k: balanced_accuracy([*used, k])))
+        used.append(
+            max((k for k in range(x.shape[1]) if k not in used), key=lambda k: balanced_accuracy([*used, k]))
+        )
     return [bands[k - survey] for k in used[survey:]]

@@ -51,6 +51,10 @@ class Recipe:
     balance: float = 0.5  # classes are weighted by their prevalence to the minus this
     focus: float = 0.0  # the focal loss's gamma
     pixel_dropout: float = 0.0
+    # The weight of a second task, rebuilding the input from the feature. Without it the feature drops what
+    # tells no class from another, and EU cannot see that this has changed.
+    rebuild: float = 0.0
+    hi_alone: bool = False  # ignore the survey, and take all as acquired
 
     @property
     def effort(self) -> float:
@@ -58,11 +62,17 @@ class Recipe:
         return self.steps * (self.batch * self.crop**2 * self.widths[0] + 1e5)
 
 
-def recipe_for(scale: int, options: TrainOptions, *, is_hi: bool) -> Recipe:
+def first_teacher(options: TrainOptions) -> Recipe:
+    """For annotation of interiors only. A network that sees far learns that all around a pixel is of its
+    class, and misplaces the borders; this one sees only a few pixels."""
+    return Recipe((16, 32), options.steps or 1000, 16, 32, hi_alone=True)
+
+
+def recipe_for(scale: int, options: TrainOptions, *, is_li: bool, is_hi: bool) -> Recipe:
     widths = (32, 64) if scale < 4 else (16, 32, 64)
     crop = min(64, 24 * scale**0.4)
     if options.preset == "paper":
         steps = options.steps or 5000
         return Recipe(widths, steps, 16, crop, 1e-4, 0.01, False, balance=0, focus=2, pixel_dropout=0.1)
-    steps = options.steps or (2400 if is_hi else 1000 if scale == 1 else 1400)
-    return Recipe(widths, steps, 16 if scale < 4 else 8, crop)
+    steps = options.steps or (2400 if is_hi else 1000 if scale == 1 else 1200)
+    return Recipe(widths, steps, 16 if scale < 4 else 8, crop, rebuild=float(is_li))

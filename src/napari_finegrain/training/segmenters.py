@@ -5,14 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn import functional
 
 from ..arrays import Array, enlarge, winner
 from ..mode import Mode, Sampling
 from ..networks.inference import Segmented, rescan_input, segment
 from ..networks.optimise import optimise
 from ..networks.runtime import Runtime
-from ..networks.unet import AttentionUNet, fold_batch_norm
+from ..networks.unet import FEATURES, AttentionUNet, fold_batch_norm
 from ..preprocess import Preprocessing, fill_gaps
 from ..progress import Progress
 from ..survey import only_where
@@ -46,7 +47,9 @@ class Bench:
         one_hot = labels == np.arange(1, self.classes + 1, dtype=np.uint8)[:, None, None]
         return coarsened(one_hot, range(self.classes), shape, scale, "average")
 
-    def segment(self, network: AttentionUNet, field: Field, mode: int, acquired: Array | None = None) -> Segmented:
+    def segment(
+        self, network: AttentionUNet, field: Field, mode: int, acquired: Array | None = None
+    ) -> Segmented:
         if mode == 0:
             return segment(network, self.survey(field), self.runtime)
         rescan = self.rescan(field, mode)
@@ -60,7 +63,9 @@ def examples_of(bench: Bench, fields: Sequence[Field], mode: int, progress: Prog
         progress(0, "Training")
         shares = bench.shares(field.targets, field.tissue.shape, bench.modes[mode].scale)
         rescan = shelf.keep(bench.rescan(field, mode)) if mode else None
-        examples.append(Example(bench.survey(field), rescan, shelf.keep((shares * 255 + 0.5).astype(np.uint8))))
+        examples.append(
+            Example(bench.survey(field), rescan, shelf.keep((shares * 255 + 0.5).astype(np.uint8)))
+        )
     return examples
 
 
@@ -71,33 +76,37 @@ def train_segmenter(
     recipe: Recipe,
     progress: Progress,
     on_loss: Callable[[float], None] | None = None,
-    *,
-    patchwork: bool = False,
 ) -> AttentionUNet:
     examples, device = examples_of(bench, fields, mode, progress), bench.runtime.device
     inputs = len(bench.modes[0].bands) + (len(bench.modes[mode].bands) + 1 if mode else 0)
     network = AttentionUNet(inputs, bench.classes, recipe.widths)
-    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    rebuilder = nn.Conv2d(FEATURES, inputs, 1)
+    trained = nn.ModuleList([network, rebuilder])
+    trained.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     prevalence = sum(example.shares.sum(axis=(1, 2), dtype=float) for example in examples)
     weights = np.maximum(prevalence / np.sum(prevalence), 1e-3) ** -recipe.balance
     class_weights = torch.tensor(weights, dtype=torch.float32, device=device)[:, None, None]
     side = crop_side(recipe.crop, bench.modes[mode].scale, network.grid)
 
     def losses() -> Iterator[Tensor]:
-        for image, shares in batches(examples, recipe.batch, side, bench.rng, patchwork=patchwork):
+        for image, shares in batches(examples, recipe.batch, side, bench.rng, hi_alone=recipe.hi_alone):
             x = Runtime(device, torch.float32).batch(image)
             if recipe.pixel_dropout:
                 x = x * (torch.rand_like(x[:, :1]) >= recipe.pixel_dropout)
             with torch.autocast(device.type, torch.bfloat16, enabled=bench.runtime.reduced):
-                logits = network(x)
+                features = network.decode(network.encode(x))
+                logits = network.classifier(features)
+                second_task = (
+                    functional.smooth_l1_loss(rebuilder(features), x, beta=0.1) if recipe.rebuild else 0
+                )
             logs = logits.float().contiguous().log_softmax(dim=1)
             if recipe.focus:
                 logs = logs * (1 - logs.exp()) ** recipe.focus
             targets = torch.from_numpy(shares).to(device) * class_weights
-            yield -(logs * targets).sum() / targets.sum().clamp(min=1)
+            yield -(logs * targets).sum() / targets.sum().clamp(min=1) + recipe.rebuild * second_task
 
     optimise(
-        network.parameters(),
+        trained.parameters(),
         losses(),
         recipe.steps,
         progress,
@@ -107,6 +116,8 @@ def train_segmenter(
         on_loss=on_loss,
     )
     fold_batch_norm(network)
+    if recipe.hi_alone:
+        network.get_parameter("encoder.0.0.conv.weight")[:, : len(bench.modes[0].bands)] = 0
     return network.cpu().half().float()  # as the model file will hold it
 
 

@@ -1,7 +1,8 @@
 """The unfamiliar-stack alarm: how far a region's summary lies, either way, from those of familiar tissue.
 
 Each group of statistics is scored apart, so that a fault in one is not diluted by the rest, and all are
-scored together, for faults that only break the way they go together.
+scored together, for faults that only break the way they go together. The critic's log odds, the last
+statistic, are added to that.
 """
 
 from collections.abc import Sequence
@@ -16,8 +17,10 @@ from .distances import shrunk_covariance
 from .summaries import Statistic
 
 FALSE_ALARMS = 0.02
-_SOFTNESS = 1.0
+_SOUND_ODDS = -2.0  # below this the critic has nothing more to say
+_ENOUGH_UNSEEN = 5
 _FOLDS = 20
+_CLEAR = 3.5  # standard deviations
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +44,7 @@ class Alarm:
     precisions: Array  # (group, statistic, statistic); the first group is DRUE's, the last holds all
     typical: Array  # (group,) log distance of familiar regions from patients left out of the fit
     scatter: Array
-    calibration: Array  # the mean and spread of those regions' scores, their number, and a usual pixel count
+    calibration: Array  # the mean and spread of those regions' scores, and a usual count of pixels
 
     def distances(self, summaries: Array) -> Array:
         z = (summaries - self.centre) / self.spread
@@ -51,48 +54,56 @@ class Alarm:
 
     def limit(self, regions: int) -> float:
         """Set for 2% false alarms on a stack, however many regions it has."""
-        mean, spread, count, _ = self.calibration
-        chance = 1 - (1 - FALSE_ALARMS) ** (1 / max(1, regions))
-        return float(mean + spread * np.sqrt(1 + 1 / count) * special.stdtrit(max(2, count - 1), 1 - chance))
+        # A score is a kind of maximum, so its tail is taken to be Gumbel's.
+        steps = np.log(max(1, regions)) - np.log(-np.log(1 - FALSE_ALARMS)) - np.euler_gamma
+        return float(self.calibration[0] + self.calibration[1] * np.sqrt(6) / np.pi * steps)
 
     def centred_on(self, summaries: Array) -> "Alarm":
-        """For a new slide. A few cores show its centre only roughly, so the spread widens to allow for that."""
-        return replace(self, centre=summaries.mean(axis=0), spread=self.spread * np.sqrt(1 + 1 / len(summaries)))
+        """For a new slide. A few cores show its centre only roughly, so the spread widens to allow for
+        that."""
+        odds = [np.maximum(each, _SOUND_ODDS).mean() for each in (summaries[:, -1], self.centre[-1])]
+        calibration = np.add(self.calibration, [odds[0] - odds[1], 0, 0])
+        spread = self.spread * np.sqrt(1 + 1 / len(summaries))
+        return replace(self, centre=summaries.mean(axis=0), spread=spread, calibration=calibration)
 
     def judge(
         self, summaries: Array, pixels: Array, regions: Sequence[Window], meanings: Sequence[Statistic]
     ) -> Verdict:
-        held = np.flatnonzero(pixels > 0)
-        if not len(held):
-            return Verdict(0.0, 0.0, self.limit(1))
         # A scrap of tissue has noisier statistics than a core, so it must stray further.
-        trust = np.sqrt(np.minimum(1, 2 * pixels[held] / self.calibration[3]))[:, None]
-        summaries = self.centre + (summaries[held] - self.centre) * trust
+        trust = np.sqrt(np.minimum(1, 2 * pixels / self.calibration[2]))[:, None]
+        summaries = self.centre + (summaries - self.centre) * trust
         groups = (self.distances(summaries) - self.typical) / self.scatter
-        scores, limit = _combined(groups), self.limit(len(held))
+        scores, limit = _combined(groups, summaries), self.limit(len(pixels))
         strange = [k for k in np.argsort(-scores) if scores[k] > limit]
         reasons = _reasons((summaries[strange[0]] - self.centre) / self.spread, meanings) if strange else ()
-        flagged = tuple(regions[held[k]] for k in strange)
+        flagged = tuple(regions[k] for k in strange)
         return Verdict(float(scores.max()), float(groups[:, 0].max()), limit, flagged, reasons, summaries)
 
 
-def _combined(groups: Array) -> Array:
-    return np.asarray(special.logsumexp(groups * _SOFTNESS, axis=1) / _SOFTNESS)
+def _combined(groups: Array, summaries: Array) -> Array:
+    return np.asarray(special.logsumexp(groups, axis=1) + np.maximum(summaries[:, -1], _SOUND_ODDS))
 
 
 def _reasons(z: Array, meanings: Sequence[Statistic]) -> tuple[str, ...]:
-    clear = [k for k in np.argsort(-np.abs(z)) if abs(z[k]) >= max(3, 0.3 * np.abs(z).max())]
-    clear.sort(key=lambda k: meanings[k].group in ("drue", "eu", "correlation"))  # plain causes first
+    """What stands out in the image itself; failing that, in how the networks take it."""
+    plain = np.array([meaning.group not in ("drue", "eu", "critic") for meaning in meanings])
+    size = np.abs(z) * plain if (np.abs(z)[plain] >= _CLEAR).any() else np.abs(z)
+    clear = [k for k in np.argsort(-size) if size[k] >= max(_CLEAR, 0.3 * size.max())]
     sentences = dict.fromkeys(meanings[k].high if z[k] > 0 else meanings[k].low for k in clear)
-    return tuple(sentences)[:3] or ("no single cause stands out",)
+    return tuple(filter(None, sentences))[:3] or ("no single cause stands out",)
 
 
-def fit_alarm(summaries: Array, pixels: Array, patients: Array, meanings: Sequence[Statistic]) -> Alarm:
-    """From familiar regions. Each is scored by a fit that left its patient out, to set the limit."""
+def fit_alarm(
+    summaries: Array, pixels: Array, patients: Array, unseen: Array, meanings: Sequence[Statistic]
+) -> Alarm:
+    """From familiar regions. To set the limit, each is scored by a fit that left its patient out.
+
+    The networks have seen all but the `unseen` regions, so those set it if they score higher or wider.
+    """
     kept = pixels >= 0.25 * np.median(pixels)
-    summaries, pixels, patients = summaries[kept], pixels[kept], patients[kept]
+    summaries, pixels, patients, unseen = (each[kept] for each in (summaries, pixels, patients, unseen))
     names = np.array([meaning.group for meaning in meanings])
-    groups = [*(names == name for name in dict.fromkeys(names)), np.ones(len(names), bool)]
+    groups = [*(names == name for name in dict.fromkeys(names[:-1])), names != names[-1]]
     who = np.unique(patients, return_inverse=True)[1]
     fold = (who if who.max() > 0 else np.arange(len(who))) % _FOLDS
     distances = np.zeros((len(summaries), len(groups)))
@@ -100,8 +111,10 @@ def fit_alarm(summaries: Array, pixels: Array, patients: Array, meanings: Sequen
         others = summaries[fold != k] if fold.max() > 0 else summaries
         distances[fold == k] = _fitted(others, groups).distances(summaries[fold == k])
     typical, scatter = distances.mean(axis=0), np.maximum(distances.std(axis=0), 0.1)
-    scores = _combined((distances - typical) / scatter)
-    calibration = np.array([scores.mean(), max(scores.std(), 0.5), len(scores), np.median(pixels)])
+    scores = _combined((distances - typical) / scatter, summaries)
+    samples = [scores, scores[unseen]] if unseen.sum() >= _ENOUGH_UNSEEN else [scores]
+    spread = max(1.0, *(each.std() * (1 + 2 / len(each)) for each in samples))
+    calibration = np.array([max(each.mean() for each in samples), spread, np.quantile(pixels, 0.8)])
     fit = _fitted(summaries, groups)
     return Alarm(fit.centre, fit.spread, fit.precisions, typical, scatter, calibration)
 

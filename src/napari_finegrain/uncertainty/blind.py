@@ -10,6 +10,9 @@ from ..arrays import Array
 from .categories import Category, Thresholds
 from .distances import Distance, fit_mahalanobis
 
+# The same for both sets. If the smaller were shrunk more, as is usual, everything would seem nearer to it.
+SHRINKAGE = 0.003
+
 
 @dataclass(frozen=True, eq=False)
 class CalibrationSet:
@@ -55,12 +58,18 @@ class BlindRule:
         return None
 
 
+def fit_set(features: Array, labels: Array) -> Distance | None:
+    return fit_mahalanobis(features, labels, SHRINKAGE)
+
+
 def fit_blind_rule(
     calibration: CalibrationSet,
     mode: int,
     thresholds: Thresholds,
-    fit: Callable[[Array, Array], Distance | None] = fit_mahalanobis,
+    fit: Callable[[Array, Array], Distance | None] = fit_set,
 ) -> BlindRule:
     oracle = calibration.oracle(mode, thresholds)
     sets = (oracle == Category.UAR, oracle == Category.UAI)
-    return BlindRule(*(fit(calibration.features[mode][chosen], calibration.labels[chosen]) for chosen in sets))
+    return BlindRule(
+        *(fit(calibration.features[mode][chosen], calibration.labels[chosen]) for chosen in sets)
+    )

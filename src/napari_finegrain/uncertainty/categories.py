@@ -52,10 +52,15 @@ def familiar_limit(scores: Array) -> float:
     return float(np.quantile(scores, FAMILIAR_SHARE))
 
 
-def best_tau_au(au: Array, correct: Array) -> float:
-    """The τ_AU with the most pixels accurate and certain, or inaccurate and uncertain."""
+def best_tau_au(au: Array, correct: Array, *, as_shares: bool = False) -> float:
+    """The τ_AU with the most pixels accurate and certain, plus inaccurate and uncertain.
+
+    `as_shares` counts each as a share of its kind. That suits a survey: its mistakes are the fewer, and one
+    that is called certain is never re-scanned.
+    """
+    mistake = correct.sum() / max(1, (~correct).sum()) if as_shares else 1
     order = np.argsort(au, kind="stable")
-    lead = np.concatenate([[0], np.cumsum(np.where(correct[order], 1, -1))])
+    lead = np.concatenate([[0], np.cumsum(np.where(correct[order], 1, -mistake))])
     edges = np.concatenate([[0], au[order], [1]])
     best = int(lead.argmax())
     return float((edges[best] + edges[best + 1]) / 2)

@@ -1,6 +1,6 @@
 """EU: the Mahalanobis distance from a feature to the nearest class centroid (Oh, Eq. 1).
 
-    d(z) = min over classes c of sqrt((z - m_c)' S^-1 (z - m_c)), with one shrunk covariance S.
+d(z) = min over classes c of sqrt((z - m_c)' S^-1 (z - m_c)), with one shrunk covariance S.
 """
 
 from dataclasses import dataclass

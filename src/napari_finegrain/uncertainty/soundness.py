@@ -6,56 +6,61 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from ..arrays import Array
+from ..arrays import Array, has_data
 from ..bands import Band, band_name
 
 _SHARP_SIDE = 12  # pixels; sharpness means little on less
+_EU_SIDES = (3, 7, 15)  # LI pixels; the larger a region, the steadier its median
 _EU_MARGIN = 1.25
 _SHARPNESS_MARGIN = 0.75
 
 
 @dataclass(frozen=True)
 class RescanLimits:
-    eu: float  # of a region's median EU
+    eu: tuple[float, ...]  # of a region's median EU, for each of `_EU_SIDES`
     sharpness: float
     flat_side: tuple[int, ...]  # for each band, the side of the largest square that may hold one value
 
     def fault(self, raw: Array, bands: Sequence[Band], eu: Array) -> str | None:
         """Why a (band, row, col) scan cannot be trusted. NaN marks what was not acquired."""
-        held = ~np.isnan(raw).any(axis=0)
+        held = has_data(raw)
         side = int(ndimage.distance_transform_cdt(np.pad(held, 1)).max()) * 2 - 1
         for band, values, allowed in zip(bands, raw, self.flat_side, strict=True):
             if side > allowed and np.ptp(values[held]) == 0:
                 return f"band {band_name(band)} is flat"
         if side >= _SHARP_SIDE - 1 and sharpness(raw) < self.sharpness:
             return "it is out of focus"
-        if eu.size and np.median(eu) > self.eu:
+        if eu.size >= _EU_SIDES[0] and np.median(eu) > np.interp(np.sqrt(eu.size), _EU_SIDES, self.eu):
             return "it is unlike the training scans of its mode (EU)"
         return None
 
 
 def sharpness(raw: Array) -> float:
-    """Detail between neighbours against detail three pixels apart: about 1 for noise, 1/9 for a blur."""
+    """Curvature over one pixel against that over three: about 1 for noise, and 1/9 for a blur."""
 
-    def energy(lag: int) -> Array:
-        steps = raw[:, lag:] - raw[:, :-lag], raw[:, :, lag:] - raw[:, :, :-lag]
-        return np.asarray(np.sum([np.nanmean(step**2, axis=(1, 2)) for step in steps], axis=0))
+    def curvature(lag: int) -> Array:
+        bends = [x[:, 2 * lag :] - 2 * x[:, lag:-lag] + x[:, : -2 * lag] for x in (raw, raw.swapaxes(1, 2))]
+        return np.asarray(np.sum([np.nanmean(np.abs(bend), axis=(1, 2)) for bend in bends], axis=0))
 
-    near, far = energy(1), energy(3)
+    near, far = curvature(1), curvature(3)
     return float(np.median(near[far > 0] / far[far > 0])) if (far > 0).any() else 1.0
 
 
 def fit_rescan_limits(scans: Sequence[Array], eu_maps: Sequence[Array]) -> RescanLimits:
     """From sound (band, row, col) scans, and their EU on the LI grid with NaN off the tissue."""
-    worst_eu, bluntest, flat = 0.0, 1.0, np.full(len(scans[0]), 1)
+    worst_eu, bluntest, flat = np.zeros(len(_EU_SIDES)), 1.0, np.full(len(scans[0]), 1)
     for raw, eu in zip(scans, eu_maps, strict=True):
-        worst_eu = max(worst_eu, float(ndimage.median_filter(np.nan_to_num(eu), 3).max()))
+        worst_eu = np.maximum(
+            worst_eu, [ndimage.median_filter(np.nan_to_num(eu), n).max() for n in _EU_SIDES]
+        )
         flat = np.maximum(flat, [_largest_flat_side(band) for band in raw])
         rows, cols = (range(0, size - _SHARP_SIDE + 1, max(_SHARP_SIDE, size // 8)) for size in raw.shape[1:])
         blocks = (raw[:, y : y + _SHARP_SIDE, x : x + _SHARP_SIDE] for y in rows for x in cols)
         bluntest = min([bluntest, *(sharpness(block) for block in blocks if not np.isnan(block).any())])
     sides = np.where(flat > 1, 2 * flat, 1)
-    return RescanLimits(_EU_MARGIN * worst_eu, _SHARPNESS_MARGIN * bluntest, tuple(sides.tolist()))
+    return RescanLimits(
+        tuple((_EU_MARGIN * worst_eu).tolist()), _SHARPNESS_MARGIN * bluntest, tuple(sides.tolist())
+    )
 
 
 def _largest_flat_side(band: Array) -> int:

@@ -34,11 +34,17 @@ def analyze(
     runtime = choose_runtime(device, precision)
     survey = load_survey(stack, model.modes, model.card.sampling, part(progress, 0, 0.05))
     own = part(progress, 0.05, 1)
-    return run_analysis(model, survey, runtime, tissue=tissue, drue=drue, tile=tile, progress=own, on_start=on_start)
+    return run_analysis(
+        model, survey, runtime, tissue=tissue, drue=drue, tile=tile, progress=own, on_start=on_start
+    )
 
 
 def plan(
-    analysis: Analysis, settings: Settings | None = None, *, hi: Stack | None = None, progress: Progress = silent
+    analysis: Analysis,
+    settings: Settings | None = None,
+    *,
+    hi: Stack | None = None,
+    progress: Progress = silent,
 ) -> Review:
     """The categories, plan and forecast. With `hi`, the plan's re-scans are simulated from it and fused."""
     case = replace(new_case(analysis), settings=settings or Settings())

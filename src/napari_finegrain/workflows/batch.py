@@ -72,7 +72,11 @@ def batch(
 ) -> BatchResult:
     """`details` are those of `read_stack`, for LI files that lack them."""
     output = Path(output).absolute()
+    if not any(core.li for core in table.cores):
+        raise FinegrainError(f"{table.path.name} names no surveys. Add an li column with each core's file.")
     check_writable(output, folder=True)
+    if stored.is_review(output):
+        raise FinegrainError(f"{output} is one core's review folder. Choose another folder for the batch.")
     refuse_to_replace([output / name for name in BATCH_FILES], [table.path])
     check_settings(model, settings)
     choose_runtime("auto" if scheduler else device, precision)
@@ -81,7 +85,16 @@ def batch(
         with atomic_file(model_file) as draft:
             draft.write_bytes(model_bytes(model))
         jobs = [
-            Job(_absolute(core), output / folder_name(core.name), model_file, settings, details or {}, device, precision, geojson)
+            Job(
+                _absolute(core),
+                output / folder_name(core.name),
+                model_file,
+                settings,
+                details or {},
+                device,
+                precision,
+                geojson,
+            )
             for core in table.cores
         ]
         rival = None
@@ -93,9 +106,16 @@ def batch(
                 jobs[k] = replace(jobs[k], settings=settings.changed(budget=budget))
             rival = better_uniform(offers, settings)
         outcomes = cluster.map(_run, jobs, part(progress, 0.4 * share_budget, 0.98))
-    failures = {job.core.name: str(o) for job, o in zip(jobs, outcomes, strict=True) if isinstance(o, FinegrainError)}
-    write_cohort(output, [Entry(j.core.name, j.core.patient, j.folder.name, failures.get(j.core.name, "")) for j in jobs])
-    states = {job.core.name: o if isinstance(o, str) else "failed" for job, o in zip(jobs, outcomes, strict=True)}
+    failures = {
+        job.core.name: str(o) for job, o in zip(jobs, outcomes, strict=True) if isinstance(o, FinegrainError)
+    }
+    write_cohort(
+        output,
+        [Entry(j.core.name, j.core.patient, j.folder.name, failures.get(j.core.name, "")) for j in jobs],
+    )
+    states = {
+        job.core.name: o if isinstance(o, str) else "failed" for job, o in zip(jobs, outcomes, strict=True)
+    }
     return BatchResult(states, failures, rival)
 
 
@@ -112,7 +132,9 @@ def _case(job: Job, progress: Progress, drue: bool = True) -> Case:
     stack, hi = read_stack(job.core.li, **job.details), read_stack(job.core.hi) if job.core.hi else None
     model = _shared_model(job.model_file)
     analysis = analyze(model, stack, device=job.device, precision=job.precision, drue=drue, progress=progress)
-    return with_hi(replace(new_case(analysis, job.core.name), settings=job.settings, patient=job.core.patient), hi)
+    return with_hi(
+        replace(new_case(analysis, job.core.name), settings=job.settings, patient=job.core.patient), hi
+    )
 
 
 def _bid(job: Job, progress: Progress) -> Bid:
@@ -130,14 +152,18 @@ def _run(job: Job, progress: Progress) -> str:
     if summary and summary["job"] == key:
         return "unchanged"
     review = Reviewer().review(continuing(_case(job, progress), job.folder), progress)
-    save_review(review, job.folder, geojson=job.geojson, shared_model=job.model_file, job=key, progress=progress)
+    save_review(
+        review, job.folder, geojson=job.geojson, shared_model=job.model_file, job=key, progress=progress
+    )
     return "analysed"
 
 
 def _job_key(job: Job) -> str:
     """Of the inputs' content, the model and the settings."""
     model, core = _shared_model(job.model_file), job.core
-    digest = hashlib.sha256(f"{job.model_file.name}{job.precision}{job.geojson}{core.name}{core.patient}".encode())
+    digest = hashlib.sha256(
+        f"{job.model_file.name}{job.precision}{job.geojson}{core.name}{core.patient}".encode()
+    )
     digest.update(job.settings.model_dump_json().encode())
     for stack in (core.li and read_stack(core.li, **job.details), core.hi and read_stack(core.hi)):
         digest.update(content_digest(stack, model.li.bands + model.hi.bands).encode() if stack else b"none")

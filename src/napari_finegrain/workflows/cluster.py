@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TypeVar
 
-import dask
+from dask.base import compute
 from dask.callbacks import Callback
+from dask.delayed import delayed
 
 from ..errors import FinegrainError
 from ..progress import Progress, silent
@@ -27,9 +28,13 @@ class Cluster:
 
                 self._client = Client(scheduler, set_as_default=False, timeout=15)
             except ImportError:
-                raise FinegrainError("--scheduler needs Dask's distributed package. Install the cluster extra.") from None
+                raise FinegrainError(
+                    "--scheduler needs Dask's distributed package. Install the cluster extra."
+                ) from None
             except (OSError, ValueError) as error:
-                raise FinegrainError(f"No Dask scheduler answers at {scheduler}. Check the address.") from error
+                raise FinegrainError(
+                    f"No Dask scheduler answers at {scheduler}. Check the address."
+                ) from error
 
     def __enter__(self) -> "Cluster":
         return self
@@ -38,16 +43,18 @@ class Cluster:
         if self._client:
             self._client.close()
 
-    def map(self, work: Callable[[Job, Progress], T], jobs: Sequence[Job], progress: Progress) -> list[T | FinegrainError]:
+    def map(
+        self, work: Callable[[Job, Progress], T], jobs: Sequence[Job], progress: Progress
+    ) -> list[T | FinegrainError]:
         done: list[object] = []
 
         def report(*_: object) -> None:
             progress(len(done) / len(jobs), f"Core {min(len(done) + 1, len(jobs))} of {len(jobs)}")
 
         if self._client is None:
-            tasks = [dask.delayed(partial(_alone, work, job, report))() for job in jobs]
+            tasks = [delayed(partial(_alone, work, job, report))() for job in jobs]
             with Callback(posttask=lambda key, *_: done.append(key)):
-                return list(dask.compute(*tasks, scheduler="threads", num_workers=_LOCAL_WORKERS))
+                return list(compute(*tasks, scheduler="threads", num_workers=_LOCAL_WORKERS))
         from distributed import KilledWorker
 
         futures = [self._client.submit(partial(_alone, work, job, silent), pure=False) for job in jobs]
@@ -56,7 +63,9 @@ class Cluster:
             try:
                 done.append(future.result())
             except KilledWorker:
-                done.append(FinegrainError("Every worker that tried this core died. It may need more memory."))
+                done.append(
+                    FinegrainError("Every worker that tried this core died. It may need more memory.")
+                )
         return done  # type: ignore[return-value]
 
 

@@ -47,7 +47,9 @@ def _figures(folder: Path, entry: Entry) -> dict[str, Any]:
     reason = summary["pathologist"]["core_excluded"]
     return {
         "status": "excluded" if reason else "reviewed" if summary["edited"] else "analysed",
-        "note": f"Excluded by the pathologist: {reason}" if reason else "; ".join(summary["alarm"]["reasons"]),
+        "note": f"Excluded by the pathologist: {reason}"
+        if reason
+        else "; ".join(summary["alarm"]["reasons"]),
         "unfamiliar": summary["unfamiliar"],
         "unfamiliar_score": summary["unfamiliar_score"],
         "cost": summary["cost"],
@@ -72,7 +74,9 @@ def _patient_rows(rows: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
     patients = []
     for (patient, core), own in groups.items():
         good = [row for row in own if row["status"] != "failed"]
-        areas = {name: [row.get(name, "") for row in good] for row in good for name in row if name.endswith("_mm2")}
+        areas = {
+            name: [row.get(name, "") for row in good] for row in good for name in row if name.endswith("_mm2")
+        }
         counts = {
             "cores": len(own),
             "failed_cores": len(own) - len(good),
@@ -84,14 +88,18 @@ def _patient_rows(rows: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
     return patients
 
 
-def _slide_plan(folder: Path, rows: Sequence[dict[str, Any]], entries: Sequence[Entry]) -> list[dict[str, Any]]:
+def _slide_plan(
+    folder: Path, rows: Sequence[dict[str, Any]], entries: Sequence[Entry]
+) -> list[dict[str, Any]]:
     """Grouped by mode, so that the instrument is set up once for each."""
     regions = []
     for row, entry in zip(rows, entries, strict=True):
         if row["status"] != "failed":
             with (folder / entry.folder / "plan.csv").open(encoding="utf-8-sig", newline="") as file:
                 for region in csv.DictReader(file):
-                    values = {name: text if name in _TEXT_COLUMNS else float(text) for name, text in region.items()}
+                    values = {
+                        name: text if name in _TEXT_COLUMNS else float(text) for name, text in region.items()
+                    }
                     regions.append({"core": entry.core, **values})
     return sorted(regions, key=lambda region: (-region["pixel_um"], region["mode"]))
 
@@ -101,12 +109,18 @@ def write_cohort(folder: Path, entries: Sequence[Entry] | None = None) -> None:
     entries = read_entries(folder) if entries is None else entries
     rows = cohort_rows(folder, entries)
     with stored.reading_review(folder):
-        tables = {"cohort.csv": rows, "patients.csv": _patient_rows(rows), "plan.csv": _slide_plan(folder, rows, entries)}
+        tables = {
+            "cohort.csv": rows,
+            "patients.csv": _patient_rows(rows),
+            "plan.csv": _slide_plan(folder, rows, entries),
+        }
     with atomic_folder(folder) as draft:
         for name, table in tables.items():
             header = list(dict.fromkeys(column for row in table for column in row)) or ["core", "region"]
             write_table(draft / name, header, ([row.get(column, "") for column in header] for row in table))
-        stored.write_json(draft / INDEX, {"format_version": stored.FORMAT_VERSION, "cores": [e._asdict() for e in entries]})
+        stored.write_json(
+            draft / INDEX, {"format_version": stored.FORMAT_VERSION, "cores": [e._asdict() for e in entries]}
+        )
 
 
 def update_batch_of(review_folder: Path) -> None:

@@ -45,7 +45,10 @@ def write_corrections(case: Case, folder: Path) -> Core:
     names = [folder_name(case.name) + end for end in ("_li.ome.tif", "_hi.ome.tif", CORRECTIONS)]
     with atomic_folder(folder) as draft:
         write_stack(draft / names[0], plain)
-        write_stack(draft / names[1], replace(plain, data=hi, bands=model.hi.bands, pixel_size_um=grid.fine_pixel_um(scale)))
+        write_stack(
+            draft / names[1],
+            replace(plain, data=hi, bands=model.hi.bands, pixel_size_um=grid.fine_pixel_um(scale)),
+        )
         labels = enlarge(corrected * ~case.edits.left_out(grid.shape), scale)
         write_map(draft / names[2], labels, grid.fine_pixel_um(scale), name="classes set by the pathologist")
     li_file, hi_file, labels_file = (folder / name for name in names)

@@ -31,17 +31,29 @@ def explain(review: Review, row: int, col: int) -> Explanation | None:
     model, pixel = analysis.model, Window(row, col, row + 1, col + 1)
     if not (0 <= row < analysis.shape[0] and 0 <= col < analysis.shape[1] and analysis.tissue[row, col]):
         return None
-    probabilities, category = analysis.li_probabilities(pixel).ravel(), Category(review.sorting.categories[row, col])
+    probabilities, category = (
+        analysis.li_probabilities(pixel).ravel(),
+        Category(review.sorting.categories[row, col]),
+    )
     order = np.argsort(-probabilities)
     likely = [model.classes[k].name for k in order[: max(2, np.count_nonzero(probabilities >= _LIKELY))][:3]]
     if category == Category.UE:
-        sentence = "This is unlike the tissue that the model was trained on, so its class is not to be trusted and a re-scan would not mend that: look at it yourself."
+        sentence = (
+            "This is unlike the tissue that the model was trained on, "
+            "so its class is not to be trusted and a re-scan would not mend that: look at it yourself."
+        )
     elif category == Category.C:
         sentence = f"The survey is enough to call this {likely[0]}, so it needs no re-scan."
     elif category == Category.UAI:
-        sentence = f"This could be {' or '.join(likely)}, and tissue like it stayed uncertain even in a full scan, so a re-scan is unlikely to help."
+        sentence = (
+            f"This could be {' or '.join(likely)}, and tissue like it stayed "
+            "uncertain even in a full scan, so a re-scan is unlikely to help."
+        )
     else:
-        sentence = f"This could be {' or '.join(likely)}, and a better scan settled tissue like it{_remedy(review, pixel)}."
+        sentence = (
+            f"This could be {' or '.join(likely)}, "
+            f"and a better scan settled tissue like it{_remedy(review, pixel)}."
+        )
     scores = {
         "Unfamiliarity (EU)": (float(analysis.eu[row, col]), limits.eu),
         "Doubt (AU)": (float(analysis.au[row, col]), limits.au),
@@ -57,12 +69,15 @@ def _remedy(review: Review, pixel: Window) -> str:
         return ""
     features = torch.tensor(analysis.features[pixel.slices()][0]).float()
     probabilities, au = analysis.li_probabilities(pixel)[:, 0], analysis.au[pixel.slices()][0]
-    gains = pixel_gains(analysis, features, probabilities, au, review.planner.gains.weights)[0][..., 0].numpy()
+    gains = pixel_gains(analysis, features, probabilities, au, review.planner.gains.weights)[0][
+        ..., 0
+    ].numpy()
     best = gains[WORTH, modes].max()
     planned = int(review.plan.modes[pixel.top, pixel.left])
     mode = planned or next((k for k in modes if gains[WORTH, k] >= _NEARLY_ALL * best), modes[-1])
     need = mode_needs(analysis.model, analysis.survey.start)[mode]
     return (
-        f": {need} ({analysis.model.modes[mode].label}, {'' if planned else 'not '}in the plan) are forecast to "
+        f": {need} ({analysis.model.modes[mode].label}, "
+        f"{'' if planned else 'not '}in the plan) are forecast to "
         f"change the chance of being right by {100 * gains[ACCURACY, mode]:+.0f} points"
     )

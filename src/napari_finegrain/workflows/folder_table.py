@@ -14,7 +14,7 @@ def cores_in(path: Path) -> CoresTable:
     """From a table, a folder's cores.csv, or its scans, where `a_li` and `a_hi` are one core."""
     table = path / "cores.csv" if path.is_dir() else path
     if table.is_file():
-        return read_cores(table, need=("li",), check_files=False)
+        return read_cores(table, check_files=False)
     files: dict[str, dict[str, Path]] = {}
     for scan in find_stacks(path):
         stem = scan.stem.removesuffix(".ome")
@@ -23,5 +23,7 @@ def cores_in(path: Path) -> CoresTable:
         files.setdefault(name, {})[role.lower()] = scan
     cores = tuple(Core(name, li=own["li"], hi=own.get("hi")) for name, own in files.items() if "li" in own)
     if not cores:
-        raise FinegrainError(f"There are no surveys in {path}. Choose a folder of scans, a cores table or a batch.")
+        raise FinegrainError(
+            f"There are no surveys in {path}. Choose a folder of scans, a cores table or a batch."
+        )
     return CoresTable(table, cores, None)

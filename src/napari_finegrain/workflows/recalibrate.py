@@ -15,7 +15,9 @@ from .analyze import analyze
 LEAST_CORES = 2
 
 
-def recalibrate(model: Model, stacks: Sequence[Stack], *, device: str = "auto", progress: Progress = silent) -> Model:
+def recalibrate(
+    model: Model, stacks: Sequence[Stack], *, device: str = "auto", progress: Progress = silent
+) -> Model:
     """A new model. τ_EU and τ_DRUE let 95% of these cores' tissue through, and the alarm centres on them.
 
     τ_AU needs labels and stays, as do the networks.
@@ -32,6 +34,9 @@ def recalibrate(model: Model, stacks: Sequence[Stack], *, device: str = "auto", 
         cards[start] = replace(cards[start], tau_eu=familiar_limit(eu))
     tau_drue = familiar_limit(np.concatenate([each.drue[each.tissue] for each in analyses]))
     summaries = np.concatenate([each.verdict.summaries for each in analyses])
-    note = f"τ_EU, τ_DRUE and the alarm were recalibrated on {len(analyses)} confirmed cores of a new slide. The scores were not measured again."
+    note = (
+        f"τ_EU, τ_DRUE and the alarm were recalibrated on {len(analyses)} "
+        "confirmed cores of a new slide. The scores were not measured again."
+    )
     card = replace(model.card, modes=tuple(cards), tau_drue=tau_drue, notes=(*model.card.notes, note))
     return replace(model, card=card, alarm=model.alarm.centred_on(summaries))

@@ -45,15 +45,23 @@ def open_review(
         survey = replace(survey, file_pixel_um=(down, across), notes=tuple(given["notes"]))
         edits, settings = stored.read_edits(folder, summary), Settings.model_validate(summary["settings"])
         rounds, delivered = stored.read_rounds(folder), stored.read_delivered(folder)
-        if survey.digest != given["digest"] or any(each.shape != survey.grid.shape for each in edits.maps.values()):
+        if survey.digest != given["digest"] or any(
+            each.shape != survey.grid.shape for each in edits.maps.values()
+        ):
             raise ValueError("its files do not belong together")
     runtime = choose_runtime(device, "float32" if given["precision"] == "float32" else "auto")
     analysis = run_analysis(model, survey, runtime, tissue=edits.tissue, progress=progress)
     source = Path(given["file"]) if given["file"] else None
-    case = Case(summary["core"], analysis, settings, edits, None, rounds, delivered, summary["patient"], source)
+    case = Case(
+        summary["core"], analysis, settings, edits, None, rounds, delivered, summary["patient"], source
+    )
     case = _with_saved_hi(case, folder, given["hi"])
     if case.hi is None and not delivered.patches and summary["fused_from"]:
-        fused = Fused(read_map(folder / "fused.ome.tif"), np.zeros(analysis.shape, np.uint8), np.ones(analysis.shape, bool))
+        fused = Fused(
+            read_map(folder / "fused.ome.tif"),
+            np.zeros(analysis.shape, np.uint8),
+            np.ones(analysis.shape, bool),
+        )
         case = replace(case, saved_fused=(case.plan_key, fused))
     return case
 
@@ -96,7 +104,11 @@ def with_rescans(case: Case, stacks: list[Stack], progress: Progress = silent) -
     """Landmarks given since a round was written hold for it too, unless it is over and done with."""
     begun, landmarks = {patch.round for patch in case.delivered.patches}, case.settings.landmarks
     rounds = tuple(
-        replace(each, landmarks=landmarks) if landmarks and (each.number not in begun or each is case.rounds[-1]) else each
+        replace(each, landmarks=landmarks)
+        if landmarks and (each.number not in begun or each is case.rounds[-1])
+        else each
         for each in case.rounds
     )
-    return replace(case, rounds=rounds, delivered=receive(case.analysis, rounds, case.delivered, stacks, progress))
+    return replace(
+        case, rounds=rounds, delivered=receive(case.analysis, rounds, case.delivered, stacks, progress)
+    )

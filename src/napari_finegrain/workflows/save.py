@@ -39,11 +39,14 @@ def is_edited(summary: dict[str, Any]) -> bool:
 
 
 def continuing(case: Case, folder: Path) -> Case:
-    """A new analysis bound for `folder`. If that holds rounds of the same survey, their numbers stay taken."""
+    """A new analysis bound for `folder`. If that holds rounds of the same survey, their numbers stay
+    taken."""
     check_writable(folder, folder=True)
     if not stored.is_review(folder):
         if foreign := [name for name in _OURS if (folder / name).exists()]:
-            raise FinegrainError(f"{folder} has a {foreign[0]} but is no review folder. Choose another folder.")
+            raise FinegrainError(
+                f"{folder} has a {foreign[0]} but is no review folder. Choose another folder."
+            )
         return case
     summary = stored.read_summary(folder)
     with stored.reading_review(folder):
@@ -75,8 +78,12 @@ def save_review(
     analysis, model, survey = case.analysis, case.analysis.model, case.analysis.survey
     inputs = [case.source, case.hi.path if case.hi else None]
     refuse_to_replace([folder, *(folder / name for name in _OURS)], inputs)
-    if stored.is_review(folder) and stored.delivered_digests(folder) - {p.digest for p in case.delivered.patches}:
-        raise FinegrainError(f"{folder} holds re-scans that this review lacks. Open it again, or save elsewhere.")
+    if stored.is_review(folder) and stored.delivered_digests(folder) - {
+        p.digest for p in case.delivered.patches
+    }:
+        raise FinegrainError(
+            f"{folder} holds re-scans that this review lacks. Open it again, or save elsewhere."
+        )
     own_model = folder / stored.MODEL
     if own_model.is_file() and not stored.is_review(folder) and own_model.read_bytes() != model_bytes(model):
         raise FinegrainError(f"{folder} holds another {stored.MODEL}. Choose another folder.")
@@ -85,7 +92,14 @@ def save_review(
     summary["model"]["file"] = f"../{shared_model.name}" if shared_model else stored.MODEL
     summary["input"]["hi"] = _hi_reference(case, folder)
     summary |= {"edited": edited or case.edits.any or bool(case.delivered.patches), "job": job}
-    maps = [analysis.classes, review.sorting.categories, analysis.eu, analysis.au, review.sorting.uar, analysis.drue]
+    maps = [
+        analysis.classes,
+        review.sorting.categories,
+        analysis.eu,
+        analysis.au,
+        review.sorting.uar,
+        analysis.drue,
+    ]
     with atomic_folder(folder, obsolete=_OURS) as draft:
         for done, (name, array) in enumerate(zip(_MAPS, maps, strict=False)):
             progress(done / 12, "Saving")
@@ -93,7 +107,12 @@ def save_review(
         if review.fused:
             progress(0.5, "Saving")
             pixel_um = survey.grid.fine_pixel_um(model.hi.scale)
-            write_map(draft / "fused.ome.tif", review.fused.classes, pixel_um, name=f"fused with {summary['fused_from']}")
+            write_map(
+                draft / "fused.ome.tif",
+                review.fused.classes,
+                pixel_um,
+                name=f"fused with {summary['fused_from']}",
+            )
         progress(0.65, "Saving")
         columns = plan_columns(review.round, model, survey)
         write_plan_csv(draft / "plan.csv", columns)
@@ -107,7 +126,9 @@ def save_review(
             write_table(draft / "rescans.csv", Status._fields[:-1], (row[:-1] for row in statuses(review)))
         progress(0.9, "Saving")
         write_stack(draft / stored.SURVEY, survey.stack)
-        if shared_model is None and not (own_model.is_file() and own_model.read_bytes() == model_bytes(model)):
+        if shared_model is None and not (
+            own_model.is_file() and own_model.read_bytes() == model_bytes(model)
+        ):
             (draft / stored.MODEL).write_bytes(model_bytes(model))
         stored.write_rounds(draft, review.case.rounds)
         stored.write_edits(draft, case.edits, survey.grid)
@@ -121,19 +142,26 @@ def _hi_reference(case: Case, folder: Path) -> dict[str, Any] | None:
     if case.hi is None or case.hi.path is None:
         return None
     path = case.hi.path.absolute()
-    relative = os.path.relpath(path, folder.absolute()) if path.anchor == folder.absolute().anchor else path.name
+    relative = (
+        os.path.relpath(path, folder.absolute()) if path.anchor == folder.absolute().anchor else path.name
+    )
     details = {"pixel_um": case.hi.pixel_size_um, "bands": case.hi.bands, "signal": case.hi.signal}
     return {"paths": [str(path), Path(relative).as_posix()], "details": details}
 
 
 def _write_outlines(draft: Path, review: Review) -> None:
     analysis, edits = review.case.analysis, review.case.edits
-    down, across = (a / b for a, b in zip(analysis.survey.grid.pixel_um, analysis.survey.file_pixel_um, strict=True))
+    down, across = (
+        a / b for a, b in zip(analysis.survey.grid.pixel_um, analysis.survey.file_pixel_um, strict=True)
+    )
     legends = (
         analysis.model.classes,
         [TissueClass(c.value, c.meaning, c.colour) for c in Category],
         [replace(entry, name=f"{entry.name} (pathologist)") for entry in analysis.model.classes],
-        [TissueClass(k, f"Excluded by the pathologist: {why}", "#444444") for k, why in enumerate(edits.reasons, 1)],
+        [
+            TissueClass(k, f"Excluded by the pathologist: {why}", "#444444")
+            for k, why in enumerate(edits.reasons, 1)
+        ],
     )
     maps = analysis.classes, review.sorting.categories, edits.classes, edits.excluded
     for name, labels, legend in zip(_GEOJSON, maps, legends, strict=True):

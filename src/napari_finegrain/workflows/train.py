@@ -22,11 +22,11 @@ from ..tissue_classes import TissueClass
 from ..training import infrared
 from ..training.calibrate import Trial, at_spots, fit_familiar, stratified_spots, try_mode
 from ..training.cohort import open_readers, read_fields, read_real_scans, scan_mode
-from ..training.familiarity import calibrate_alarm, train_decoders
+from ..training.familiarity import calibrate_alarm, train_critic, train_decoders
 from ..training.fields import Field, Shelf
 from ..training.gain import fit_gain
 from ..training.ladder import build_ladder
-from ..training.recipe import TrainOptions, recipe_for
+from ..training.recipe import TrainOptions, first_teacher, recipe_for
 from ..training.segmenters import Bench, add_stand_ins, train_segmenter
 from ..training.split import hold_out
 from ..uncertainty.blind import CalibrationSet
@@ -36,6 +36,7 @@ OnLoss = Callable[[str, float], None]  # the mode's name, and one step's loss
 
 _CALIBRATION_FIELDS = 32
 _SMALL_STEPS = 500  # for each DRUE decoder and gain regressor
+_CRITIC_STEPS = 2500
 _SPARSE = 0.5  # annotation that covers less of the tissue is taken to leave out the borders
 _MASK_WARNING = 0.05
 
@@ -59,7 +60,9 @@ def train(
     placed = read_fields(readers, shelf, part(progress, 0.005, 0.015))
     fields = [field for field, _ in placed]
     if len({int(k) for field in fields for k in np.flatnonzero(np.bincount(field.labels.ravel()))} - {0}) < 2:
-        raise FinegrainError(f"The annotations of {table.path.name} hold fewer than two classes. Annotate more.")
+        raise FinegrainError(
+            f"The annotations of {table.path.name} hold fewer than two classes. Annotate more."
+        )
 
     training, held_out, split_note = hold_out(fields, len(classes), options.seed)
     is_ir = infrared.is_infrared(training, hi, readers[0].core.hi.signal, options)
@@ -72,12 +75,14 @@ def train(
     real = [scan_mode(scan, li, hi) for reader in readers for scan in reader.core.scans]
     modes = read_real_scans(placed, readers, build_ladder(li, hi, real, training, options), shelf)
     steps = [infrared.fit_mode(training, modes, k, is_ir, options) for k in range(len(modes))]
-    bench = Bench(modes, steps, len(classes), options.coarse_sampling, runtime, np.random.default_rng(options.seed))
+    bench = Bench(
+        modes, steps, len(classes), options.coarse_sampling, runtime, np.random.default_rng(options.seed)
+    )
 
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(options.seed)
-        networks = _train_networks(bench, training, fields, options, part(progress, 0.02, 0.76), on_loss)
-        model = _calibrated(bench, networks, classes, training, held_out, options, part(progress, 0.76, 1))
+        networks = _train_networks(bench, training, fields, options, part(progress, 0.02, 0.72), on_loss)
+        model = _calibrated(bench, networks, classes, training, held_out, options, part(progress, 0.72, 1))
     card = replace(
         model.card,
         simulated=options.simulated or table.path.with_name(SIMULATED_NOTE).exists(),
@@ -101,19 +106,18 @@ def _train_networks(
 ) -> list[AttentionUNet]:
     """HI goes first: its answers stand in for the labels that the other modes lack."""
     last, networks = len(bench.modes) - 1, {}
-    recipes = [recipe_for(mode.scale, options, is_hi=k == last) for k, mode in enumerate(bench.modes)]
+    recipes = [
+        recipe_for(mode.scale, options, is_li=k == 0, is_hi=k == last) for k, mode in enumerate(bench.modes)
+    ]
     labelled = sum(np.count_nonzero(field.labels) for field in training) / bench.modes[-1].scale ** 2
-    sparse = labelled < _SPARSE * sum(np.count_nonzero(field.tissue) for field in training)
-    order = [last] * (1 + sparse) + list(range(last))
-    edges = np.cumsum([0, *(recipes[k].effort for k in order)])
-    for turn, k in enumerate(order):
+    sparse = bool(labelled < _SPARSE * sum(np.count_nonzero(field.tissue) for field in training))
+    order = [(last, first_teacher(options))] * sparse + [(k, recipes[k]) for k in (last, *range(last))]
+    edges = np.cumsum([0, *(recipe.effort for _, recipe in order)])
+    for turn, (k, recipe) in enumerate(order):
         name = bench.modes[k].name
         own = part(progress, edges[turn] / edges[-1], edges[turn + 1] / edges[-1], f"Training {name}")
         report = partial(on_loss, name) if on_loss else None
-        first = turn == 0
-        networks[k] = train_segmenter(
-            bench, training, k, recipes[k], part(own, 0, 0.95), report, patchwork=sparse and first
-        )
+        networks[k] = train_segmenter(bench, training, k, recipe, part(own, 0, 0.95), report)
         if k == last:
             add_stand_ins(bench, networks[k], fields, Shelf(), part(own, 0.95, 1))
     return [networks[k] for k in range(last + 1)]
@@ -134,24 +138,32 @@ def _calibrated(
     spots = stratified_spots(unseen, options.calibration_pixels, bench.rng)
     familiars, trials = [], []
     edges = 0.5 * np.cumsum([0, *(10 + mode.scale**2 for mode in bench.modes)], dtype=float)
-    edges *= 0.5 / edges[-1]
+    edges *= 0.3 / edges[-1]
     for k, network in enumerate(networks):
         own = part(progress, edges[k], edges[k + 1], "Calibrating")
         familiars.append(fit_familiar(bench, network, k, seen, seen_spots, part(own, 0, 0.3)))
         trials.append(try_mode(bench, network, familiars[k], k, unseen, spots, part(own, 0.3, 1)))
 
-    decoders = train_decoders(bench, networks[0], training, steps, part(progress, 0.5, 0.65, "Training DRUE"))
+    decoders = train_decoders(bench, networks[0], training, steps, part(progress, 0.3, 0.42, "Training DRUE"))
     everyone = list(dict.fromkeys([*training, *held_out]))
-    alarm, drue = calibrate_alarm(bench, networks[0], decoders, familiars[0], everyone, part(progress, 0.65, 0.67))
+    critic = train_critic(
+        bench,
+        training,
+        min(options.steps or _CRITIC_STEPS, _CRITIC_STEPS),
+        part(progress, 0.42, 0.8, "Training the alarm"),
+    )
+    alarm, drue = calibrate_alarm(
+        bench, (networks[0], familiars[0]), decoders, critic, everyone, held_out, part(progress, 0.8, 0.81)
+    )
 
     shares = np.concatenate([bench.shares(f.targets, f.tissue.shape, 1)[:, f.tissue] for f in unseen], axis=1)
     cores = np.concatenate([np.full(np.count_nonzero(field.tissue), field.core) for field in unseen])
     segmenters, cards = [], []
     for k, (network, trial) in enumerate(zip(networks, trials, strict=True)):
-        own = part(progress, 0.67 + 0.33 * k / count, 0.67 + 0.33 * (k + 1) / count, "Learning the gains")
+        own = part(progress, 0.81 + 0.19 * k / count, 0.81 + 0.19 * (k + 1) / count, "Learning the gains")
         regressor, error = fit_gain(k, trials, shares, cores, steps if k == 0 else -(-steps // 2), own)
         segmenters.append(Segmenter(network, familiars[k], regressor))
-        facts = trial.tau_eu, trial.tau_au, trial.limits, trial.f1, error
+        facts = trial.tau_eu, trial.tau_au, trial.survey_tau_au, trial.limits, trial.f1, error
         cards.append(ModeCard(bench.modes[k], bench.preprocessing[k], network.widths, *facts))
 
     def sampled(maps: Sequence[Array]) -> Array:
@@ -168,7 +180,7 @@ def _calibrated(
         simulated=False,
         tau_drue=familiar_limit(np.concatenate([drue[field][field.tissue] for field in unseen])),
         tissue_level=None,
-        prevalence=tuple((counts / np.sum(counts)).tolist()),
+        prevalence=tuple(np.divide(counts, np.sum(counts)).tolist()),
         spectra=_class_means(everyone, bench.classes),
         masked_share=(),
         training_cores=len({field.core for field in training}),
@@ -177,7 +189,9 @@ def _calibrated(
         fingerprints=(),
         notes=(),
     )
-    return Model(card, tuple(segmenters), decoders, _calibration_set(trials, labels, drue_at_spots), alarm)
+    return Model(
+        card, tuple(segmenters), decoders, critic, _calibration_set(trials, labels, drue_at_spots), alarm
+    )
 
 
 def _calibration_set(trials: Sequence[Trial], labels: Array, drue: Array) -> CalibrationSet:
@@ -196,15 +210,21 @@ def _class_means(fields: Sequence[Field], classes: int) -> tuple[tuple[float | N
 
 def _notes(card: ModelCard, training: Sequence[Field], split_note: str | None) -> tuple[str, ...]:
     notes = [split_note] if split_note else []
-    trained = sum(np.bincount(field.labels.ravel(), minlength=len(card.classes) + 1)[1:] for field in training)
-    for entry, count, f1, masked in zip(card.classes, np.asarray(trained), card.modes[0].f1, card.masked_share, strict=True):
+    trained = sum(
+        np.bincount(field.labels.ravel(), minlength=len(card.classes) + 1)[1:] for field in training
+    )
+    for entry, count, f1, masked in zip(
+        card.classes, np.asarray(trained), card.modes[0].f1, card.masked_share, strict=True
+    ):
         if not count:
             notes.append(f"No training core has {entry.name}, so the model cannot find it.")
         elif f1 is None:
             notes.append(f"No held-out core has {entry.name}, so the model is untested on it.")
         if masked > _MASK_WARNING:
             notes.append(f"The tissue mask removed {masked:.0%} of the annotated {entry.name}.")
-    if any(field.stand_ins is not None and np.mean(field.stand_ins != field.labels) > 0.05 for field in training):
+    if any(
+        field.stand_ins is not None and np.mean(field.stand_ins != field.labels) > 0.05 for field in training
+    ):
         notes.append(
             "Unannotated tissue was model-labelled for training. The scores use real labels only, and are "
             "too hopeful if those leave out the borders."

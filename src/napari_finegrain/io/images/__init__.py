@@ -16,7 +16,7 @@ from ..files import check_present, reading
 from .choice import Hints
 from .formats import IMAGE_SUFFIXES, find_stacks, identify
 
-__all__ = ["IMAGE_SUFFIXES", "find_stacks", "read_stack"]
+__all__ = ["IMAGE_SUFFIXES", "find_stacks", "read_stack", "with_details"]
 
 
 def read_stack(
@@ -39,6 +39,18 @@ def read_stack(
         hints = Hints(variable, None if bands is None else len(bands))
         stack: Stack = import_module(f".{reader}", __name__).read(source, hints)
     stack = replace(stack, path=path, name=path.name or path.resolve().name)
+    return with_details(stack, pixel_um=pixel_um, bands=bands, signal=signal)
+
+
+def with_details(
+    stack: Stack,
+    *,
+    pixel_um: float | tuple[float, float] | None = None,
+    bands: Sequence[Band] | None = None,
+    signal: Signal | None = None,
+) -> Stack:
+    """The stack, with what the user has said of it."""
+    path = stack.path or Path(stack.name)
     if pixel_um is not None:
         stack = replace(stack, pixel_size_um=_checked_pixel_size(path, pixel_um))
     if bands is not None:

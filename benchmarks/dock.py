@@ -1,0 +1,74 @@
+"""The dock's part of speed.py. Each function runs in a process of its own, and needs a display."""
+
+import os
+import statistics
+import tempfile
+import time
+
+
+def start(with_dock: bool) -> None:
+    started = time.perf_counter()
+    import napari
+    from qtpy.QtWidgets import QApplication
+
+    viewer = napari.Viewer()
+    if with_dock:
+        viewer.window.add_plugin_dock_widget("napari-finegrain")
+    QApplication.processEvents()
+    print(time.perf_counter() - started)
+
+
+def drag(path: str) -> None:
+    """From a control's move to the repainted canvas, as a ratio to the repaint of a plain Labels layer."""
+    os.environ["FINEGRAIN_HOME"] = tempfile.mkdtemp()
+    import napari
+    import numpy as np
+    from qtpy.QtTest import QTest
+    from qtpy.QtWidgets import QApplication, QOpenGLWidget, QWidget
+
+    from napari_finegrain import sample
+
+    viewer = napari.Viewer()
+    viewer.window.resize(1366, 768)
+    _, dock = viewer.window.add_plugin_dock_widget("napari-finegrain")
+    canvas = dock.window().findChild(QOpenGLWidget)
+
+    def settled(action) -> float:
+        started = time.perf_counter()
+        action()
+        while dock.busy:
+            QApplication.processEvents()
+            time.sleep(0.005)
+        return time.perf_counter() - started
+
+    def repainted(action) -> float:
+        QTest.qWait(45)  # past the throttle, and short of the rest
+        started = time.perf_counter()
+        action()
+        canvas.grabFramebuffer()  # draws, and waits for the drawing
+        return time.perf_counter() - started
+
+    settled(lambda: dock.open_model(sample.MODEL))
+    opening, drags, rests = settled(lambda: dock.open_stack(path)), [], []
+    for name, view in (("tau_au", "Doubt"), ("tau_eu", "Doubt"), ("tau_drue", "Doubt"), ("budget", "Plan")):
+        dock.views.show(view)
+        control = dock.findChild(QWidget, name)
+        values = control.value() * np.linspace(0.6, 1.4, 12)
+        drags.append(
+            statistics.median(repainted(lambda v=v, control=control: control.setValue(v)) for v in values)
+        )
+        rests.append(settled(lambda: None))
+    # The same in both cases: a map the size of a biopsy, which is about what a screen shows.
+    maps = [
+        np.ascontiguousarray(np.roll(dock.session.shown.review.sorting.categories[:909, :909], k))
+        for k in range(12)
+    ]
+    viewer.layers.clear()
+    layer = viewer.add_labels(maps[0])
+    plain = statistics.median(repainted(lambda own=own: setattr(layer, "data", own)) for own in maps)
+    print(
+        f"{opening:.1f} | {1000 * plain:.0f} | "
+        + " | ".join(f"{each / plain:.1f}x" for each in drags)
+        + f" | {rests[0]:.1f}"
+    )
+    viewer.close()

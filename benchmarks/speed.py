@@ -1,0 +1,282 @@
+"""Speed beside the peers, and through each interface. Every figure is a ratio or a time from this one run."""
+
+import argparse
+import platform
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import torch
+from monai.inferers import sliding_window_inference
+from peers import mahalanobis_detector
+
+import napari_finegrain as fg
+from napari_finegrain import sample
+from napari_finegrain.analysis import survey_input
+from napari_finegrain.networks.inference import logits_of
+from napari_finegrain.networks.runtime import choose_runtime
+from napari_finegrain.review import Reviewer
+from napari_finegrain.sorting import sort_pixels, thresholds_for
+from napari_finegrain.uncertainty.categories import Category
+from napari_finegrain.windows import Window
+
+SIZES = {"core": (64, 64), "biopsy": (909, 909), "ten biopsies": (2874, 2874), "slide": (2273, 6818)}
+
+
+def tissue(shape: tuple[int, int], stack: fg.Stack | None = None, scale: int = 1) -> fg.Stack:
+    """Simulated tissue from edge to edge: the worst case, since bare slide is skipped."""
+    stack = stack or fg.simulate_core(3).li
+    middle = np.asarray(stack.data)[:, 11 * scale : 53 * scale, 11 * scale : 53 * scale]
+    padding = [(0, 0), *((0, size * scale - middle.shape[1]) for size in shape)]
+    return replace(stack, data=np.pad(middle, padding, "symmetric"))
+
+
+def seconds(work: Callable[[], object], repeats: int = 1) -> float:
+    times = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - started)
+    return min(times)
+
+
+def in_a_process(program: str, *arguments: object) -> tuple[float, float, str]:
+    """Seconds, peak resident memory in GB, and what it printed. The memory needs Linux."""
+    peak = (
+        "import atexit; atexit.register(lambda: "
+        "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0]))"
+    )
+    started = time.perf_counter()
+    run = subprocess.run(
+        [sys.executable, "-c", f"{peak}\n{program}", *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        cwd=Path(__file__).parent,
+    )
+    if run.returncode:
+        raise SystemExit(run.stderr)
+    *lines, kilobytes = run.stdout.splitlines()
+    return time.perf_counter() - started, int(kilobytes) * 1024 / 1e9, "\n".join(lines)
+
+
+def command(*arguments: object) -> tuple[float, float, str]:
+    return in_a_process("from napari_finegrain.cli import main; main()", *arguments)
+
+
+@torch.inference_mode()
+def against_peers(model) -> None:
+    stack = tissue(SIZES["biopsy"])
+    analysis, segmenter = fg.analyze(model, stack, drue=False), model.segmenters[0]
+    bands = survey_input(model, analysis.survey, Window.whole(analysis.shape))
+    image, thresholds = (
+        torch.tensor(np.pad(bands, ((0, 0), (0, 1), (0, 1)), "edge"))[None],
+        thresholds_for(analysis, fg.Settings()),
+    )
+
+    def monai(precision: str, features: bool) -> Callable[[], torch.Tensor]:
+        """With folded batch norm and channels last, as ours, at its best window and batch."""
+        runtime = choose_runtime("cpu", precision)
+        network = runtime.ready(segmenter.network, fused=False)
+
+        def predict(x: torch.Tensor) -> torch.Tensor:
+            x = x.to(runtime.dtype, memory_format=torch.channels_last)
+            return network.decode(network.encode(x)) if features else network(x)
+
+        def run(side: int, batch: int) -> Callable[[], torch.Tensor]:
+            overlap = 2 * (network.reach + 1) / side if side < image.shape[-1] else 0
+            return lambda: sliding_window_inference(
+                image.to(runtime.dtype), (side, side), batch, predict, overlap
+            )
+
+        return min(
+            (run(*each) for each in product((128, 196, 240, 316, 464, 910), (1, 4))),
+            key=lambda each: seconds(each, 2),
+        )
+
+    print("\n| Biopsy, 909² | Ours (s) | Peer (s) | Ratio |\n|---|---|---|---|")
+
+    def compare(name: str, ours: Callable[[], object], theirs: Callable[[], object]) -> None:
+        pairs = [(seconds(ours), seconds(theirs)) for _ in range(7)]
+        own, other = np.min(pairs, axis=0)
+        print(f"| {name} | {own:.3f} | {other:.3f} | {other / own:.2f} |", flush=True)
+
+    def network_alone(precision: str) -> Callable[[], object]:
+        return lambda: logits_of(segmenter.network, bands, choose_runtime("cpu", precision))
+
+    plain = monai("float32", False)
+    compare("Network alone, our defaults against MONAI in float32", network_alone("auto"), plain)
+    compare("Network alone, both float32", network_alone("float32"), plain)
+    if choose_runtime("cpu").reduced:
+        compare("Network alone, both bfloat16", network_alone("auto"), monai("auto", False))
+
+    calibration, oracle = model.calibration, model.calibration.oracle(0, thresholds)
+    detectors = []
+    for chosen in (oracle > 0, oracle == Category.UAR, oracle == Category.UAI):
+        labels = np.unique(calibration.labels[chosen], return_inverse=True)[1]
+        detectors.append(
+            mahalanobis_detector()(None).fit_features(
+                torch.tensor(calibration.features[0][chosen]).float(), torch.tensor(labels)
+            )
+        )
+    head = segmenter.network.classifier
+
+    def peer_maps(features_of: Callable[[], torch.Tensor], chunk: int) -> Callable[[], object]:
+        def run() -> object:
+            maps = []
+            for features in features_of()[0].flatten(1).T.split(chunk):
+                features = features.float().contiguous()
+                probabilities = torch.addmm(head.bias, features, head.weight.flatten(1).T).softmax(dim=1)
+                au = torch.special.entr(probabilities).sum(dim=1) / np.log(len(model.classes))
+                unsure = features[au >= thresholds.au]  # the split is needed only there
+                split = (
+                    detectors[2].predict_features(unsure) - detectors[1].predict_features(unsure)
+                    if len(unsure)
+                    else None
+                )
+                maps.append((probabilities.argmax(dim=1), au, detectors[0].predict_features(features), split))
+            return maps
+
+        return run
+
+    def our_maps() -> object:
+        return sort_pixels(fg.analyze(model, stack, drue=False), thresholds)
+
+    for precision in ("float32", "auto") if choose_runtime("cpu").reduced else ("float32",):
+        features_of = monai(precision, True)
+        best = min((peer_maps(features_of, chunk) for chunk in (2048, 8192, 32768)), key=seconds)
+        compare(
+            "Classes, AU, EU and UAR against MONAI "
+            f"({precision.replace('auto', 'bfloat16')}) and pytorch-ood",
+            our_maps,
+            best,
+        )
+    exact, ours = fg.plan(fg.analyze(model, stack, precision="float32")), fg.plan(fg.analyze(model, stack))
+    classes = np.mean(exact.case.analysis.classes == ours.case.analysis.classes)
+    print(
+        f"\nAgreement with float32: classes {classes:.2%}, "
+        f"categories {np.mean(exact.sorting.categories == ours.sorting.categories):.2%}"
+    )
+
+
+def steps_in_python(path: str) -> None:
+    model, times, made = fg.load_model(sample.MODEL), [], {}
+    fg.plan(fg.analyze(model, tissue(SIZES["core"])))  # the first call of each kernel is slow
+    reviewer = Reviewer()
+
+    def replan(**changes: object) -> None:
+        made["review"] = reviewer.plan(replace(made["review"].case, settings=fg.Settings(**changes)))
+
+    from napari_finegrain.workflows.analyze import new_case
+
+    with tempfile.TemporaryDirectory() as folder:
+        for step in (
+            lambda: made.update(stack=(stack := fg.read_stack(path)), values=stack.data[:].shape),
+            lambda: made.update(analysis=fg.analyze(model, made["stack"])),
+            lambda: made.update(review=reviewer.plan(new_case(made["analysis"]))),
+            lambda: replan(tau_au=0.3),
+            lambda: replan(tau_au=0.3, budget="1%"),
+            lambda: fg.save_review(made["review"], Path(folder) / "review"),
+        ):
+            times.append(seconds(step))
+    print(*times)
+
+
+def by_size(folder: Path, names: list[str]) -> None:
+    print(
+        "\n| Python (s) | Read | Analyse | Plan | After a τ move | After a budget move | Export | Analyse, "
+        "s/mm² | Peak GB | Command (s) | Peak GB |\n|---|" + "---|" * 10
+    )
+    for name in names:
+        _, peak, printed = in_a_process(
+            "import speed, sys; speed.steps_in_python(sys.argv[1])", folder / f"{name}.ome.tif"
+        )
+        times, area = list(map(float, printed.split())), np.prod(SIZES[name]) * 0.011**2
+        whole, whole_peak, _ = command(
+            "analyze", sample.MODEL, folder / f"{name}.ome.tif", "-o", folder / name
+        )
+        cells = " | ".join(f"{each:.2f}" for each in times)
+        print(
+            f"| {name} | {cells} | {times[1] / area:.4f} | {peak:.2f} | {whole:.1f} | {whole_peak:.2f} |",
+            flush=True,
+        )
+
+
+def fusing(folder: Path) -> None:
+    """A 1 cm² HI stack, as an ENVI file written a band at a time."""
+    hi = fg.simulate_core(3).hi
+    with (folder / "hi.dat").open("wb") as file:
+        for band in np.asarray(hi.data):
+            tissue(SIZES["biopsy"], replace(hi, data=band[None]), 10).data.tofile(file)
+    fields = (
+        "samples = 9090\nlines = 9090\nbands = 10\ndata type = 4\nbyte order = "
+        f"0\ninterleave = bsq\nwavelength = {{{', '.join(map(str, hi.bands))}}}"
+    )
+    (folder / "hi.hdr").write_text(f"ENVI\n{fields}\npixel size = {{1.1, 1.1, units=Micrometers}}\n")
+    for options in ((), ("--policy", "uar", "--budget", "20%")):
+        took, peak, _ = command(
+            "analyze",
+            sample.MODEL,
+            folder / "biopsy.ome.tif",
+            "--hi",
+            folder / "hi.hdr",
+            "-o",
+            folder / "fused",
+            *options,
+        )
+        print(
+            "Command, fusing a biopsy with its HI stack (9,090² x "
+            f"10) {' '.join(options)}: {took:.1f} s, {peak:.2f} GB",
+            flush=True,
+        )
+
+
+def main() -> None:
+    parts = ("peers", "sizes", "fusion", "dock", "start")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=parts, help=f"any of {', '.join(parts)}")
+    parser.add_argument("--sizes", nargs="+", default=list(SIZES), choices=list(SIZES))
+    chosen = parser.parse_args()
+    runtime = choose_runtime()
+    print(
+        f"{platform.machine()}, {torch.get_num_threads()} threads, "
+        f"torch {torch.__version__}, {runtime.device}, {runtime.dtype}"
+    )
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        for size, shape in SIZES.items():
+            fg.write_stack(folder / f"{size}.ome.tif", tissue(shape))
+        if "peers" in chosen.parts:
+            against_peers(fg.load_model(sample.MODEL))
+        if "sizes" in chosen.parts:
+            by_size(folder, chosen.sizes)
+        if "fusion" in chosen.parts:
+            fusing(folder)
+        if "dock" in chosen.parts:
+            print(
+                "\n| Dock | Open (s) | Plain Labels repaint (ms) | τ_AU | "
+                "τ_EU | τ_DRUE | Budget | Exact at rest (s) | Peak GB |\n|---|" + "---|" * 8
+            )
+            for size in (size for size in chosen.sizes if size != "ten biopsies"):
+                _, peak, printed = in_a_process(
+                    "import dock, sys; dock.drag(sys.argv[1])", folder / f"{size}.ome.tif"
+                )
+                print(f"| {size} | {printed} | {peak:.2f} |", flush=True)
+    if "start" in chosen.parts:
+        plain, ours = (
+            min(float(in_a_process(f"import dock; dock.start({each})")[2]) for _ in range(3))
+            for each in (False, True)
+        )
+        print(
+            f"\nnapari starts in {plain:.2f} s, and with the dock in {ours:.2f} s: "
+            f"{ours / plain - 1:+.0%}. finegrain --help takes {command('--help')[0]:.2f} s."
+        )
+
+
+if __name__ == "__main__":
+    main()

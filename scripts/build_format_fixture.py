@@ -1,0 +1,45 @@
+"""Write tests/formatN: a tiny model and a review folder that every later release must open.
+
+Run it once for each new format version, and never again for one that has been released.
+"""
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+import napari_finegrain as fg
+from napari_finegrain.edits import NEVER, Edits
+from napari_finegrain.io.review_folder import FORMAT_VERSION
+from napari_finegrain.review import Reviewer
+from napari_finegrain.simulation.cohort import write_cohort
+from napari_finegrain.workflows.reopen import with_rescans
+
+FOLDER = Path(__file__).parents[1] / "tests" / f"format{FORMAT_VERSION}" / "review"
+
+
+def main() -> None:
+    if FOLDER.exists():
+        raise SystemExit(f"{FOLDER} exists.")
+    with tempfile.TemporaryDirectory() as cohort:
+        options = fg.TrainOptions(steps=60, modes=(), calibration_pixels=200)
+        model = fg.train(write_cohort(Path(cohort), range(4), side=28), options=options)
+    core, where = fg.simulate_core(9, side=16), np.zeros((16, 16), bool)
+    where[4:6, 4:7] = True
+    edits = (
+        Edits()
+        .with_rescan(NEVER * where)
+        .with_class(np.roll(where, 3, 0), 2)
+        .with_exclusion(np.roll(where, 6, 0), "fold")
+    )
+    settings = fg.Settings(tau_au=0.35, budget="10%", class_weights={"other": 2})
+    case = replace(fg.plan(fg.analyze(model, core.li, precision="float32"), settings).case, edits=edits)
+    review = fg.save_review(Reviewer().review(case), FOLDER)
+    top, left, bottom, right = (10 * review.plan.regions.boxes[0]).astype(int)
+    rescan = replace(core.hi.crop(top, left, bottom - top, right - left), name=review.round.identifiers()[0])
+    fg.save_review(Reviewer().review(with_rescans(review.case, [rescan])), FOLDER)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,182 @@
+"""The inspection dock: the panels around one session."""
+
+import atexit
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from qtpy.QtCore import QEvent, QEventLoop, QTimer
+from qtpy.QtWidgets import QScrollArea, QSizePolicy, QTabWidget, QWidget
+
+from .canvas import Canvas
+from .layers import Layers
+from .panels.doubt import DoubtPanel
+from .panels.exporting import ExportPanel
+from .panels.messages import Messages
+from .panels.opening import OpeningPanel
+from .panels.planning import PlanPanel
+from .panels.view_bar import ViewBar
+from .reader import SOURCE
+from .session import Session
+from .tasks import Lane
+from .views import Views
+from .widgets import ProgressRow, Text, column, row, scrolling
+
+_WIDTH = 336
+_TABS = ("Inspect", "Explain", "Review", "Re-scan", "Cores", "Train")
+
+
+class InspectionDock(QWidget):
+    """The methods that take a path return at once; `busy` is true until every layer is exact."""
+
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__()
+        # napari's proxy wraps every array that it hands back, and tells layers apart by identity no more.
+        self._viewer = viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
+        self.session = session = Session()
+        self.views = Views(Layers(Canvas(viewer), session), session)
+        self._panels: dict[str, Any] = {}
+        self._lanes: list[Lane] = []
+        self.opening, self.doubt, self.plan, self.export = (
+            OpeningPanel(viewer, session),
+            DoubtPanel(session),
+            PlanPanel(session),
+            ExportPanel(session),
+        )
+        inspect = self._panels["Inspect"] = QWidget()
+        column(inspect, self.opening, self.doubt, self.plan, self.export, margin=4).addStretch()
+        self.tabs = QTabWidget()
+        self.tabs.setUsesScrollButtons(False)
+        self.tabs.setStyleSheet("QTabBar::tab { padding: 4px 3px; min-width: 0px; margin: 0px; }")
+        for name in _TABS:
+            self.tabs.addTab(scrolling(inspect if name == "Inspect" else QWidget()), name)
+        self.tabs.currentChanged.connect(lambda index: self.panel(_TABS[index]))
+        self.messages, self.view_bar = (
+            Messages(session, lambda: self.show_tab("Train")),
+            ViewBar(self.views, session),
+        )
+        status = row(self.view_bar.more, ProgressRow(session.lane, session.cancel, "cancel"), stretch=1)
+        column(
+            self,
+            self.messages,
+            self.view_bar,
+            status,
+            self.tabs,
+            Text("For research use only. Not a medical device."),
+            margin=2,
+        )
+        self.setMinimumWidth(_WIDTH)
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Expanding)
+        self.setAcceptDrops(True)
+        session.shown_changed.connect(self._enable)
+        self._enable()
+        viewer.layers.events.inserted.connect(self._layer_added)
+        self._shut_down = _closer(session, self._lanes, self._panels)
+        self.destroyed.connect(self._shut_down)
+        atexit.register(self._shut_down)
+
+    @property
+    def busy(self) -> bool:
+        return self.session.busy
+
+    def open_stack(self, path: str | Path) -> None:
+        """A survey, a review folder or a batch."""
+        if (Path(path) / "batch.json").is_file():
+            self.show_tab("Cores").open(Path(path))
+        else:
+            self.session.open_stack(Path(path))
+
+    def open_model(self, path: str | Path) -> None:
+        self.session.open_model(Path(path))
+
+    def open_hi(self, path: str | Path) -> None:
+        self.session.open_hi(Path(path))
+
+    def save(self, folder: str | Path) -> None:
+        """Returns when the folder is written, or the dock shows why not. The window stays alive meanwhile."""
+        self.session.save(Path(folder))
+        loop = QEventLoop()
+        self.session.busy_changed.connect(loop.quit)
+        while self.session.lane.has("save"):
+            loop.exec()
+        self.session.busy_changed.disconnect(loop.quit)
+
+    def show_tab(self, name: str) -> Any:
+        self.tabs.setCurrentIndex(_TABS.index(name))
+        return self.panel(name)
+
+    def panel(self, name: str) -> Any:
+        """Built when first wanted, so that napari starts quickly."""
+        if name not in self._panels:
+            from .panels import cores, explaining, rescanning, reviewing, training
+
+            makers: dict[str, Callable[[], QWidget]] = {
+                "Explain": lambda: explaining.ExplainPanel(self._viewer, self.session),
+                "Review": lambda: reviewing.ReviewPanel(self.views, self.session),
+                "Re-scan": lambda: rescanning.RescanPanel(self.views, self.session),
+                "Cores": lambda: cores.CoresPanel(self.session),
+                "Train": lambda: training.TrainPanel(self._viewer, self.session),
+            }
+            panel = self._panels[name] = makers[name]()
+            self._lanes += filter(None, [getattr(panel, "lane", None)])
+            area = self.tabs.widget(_TABS.index(name))
+            assert isinstance(area, QScrollArea)
+            area.setWidget(panel)
+        return self._panels[name]
+
+    def event(self, event: Any) -> bool:
+        # napari closes a dock by taking its widget's parent away.
+        if event.type() == QEvent.Type.Close or (
+            event.type() == QEvent.Type.ParentChange and self.parent() is None
+        ):
+            self._shut_down()
+        return super().event(event)
+
+    def showEvent(self, event: Any) -> None:
+        if (window := self.window()) is not None and window is not self:
+            window.installEventFilter(self)
+
+    def eventFilter(self, watched: Any, event: Any) -> bool:
+        if event.type() == QEvent.Type.Hide and not event.spontaneous() and not watched.isVisible():
+            self._shut_down()  # napari's window has closed
+        return False
+
+    def dragEnterEvent(self, event: Any) -> None:
+        if any(url.isLocalFile() for url in event.mimeData().urls()):
+            event.acceptProposedAction()
+
+    def dropEvent(self, event: Any) -> None:
+        paths = [Path(url.toLocalFile()) for url in event.mimeData().urls() if url.isLocalFile()]
+        if _TABS[self.tabs.currentIndex()] == "Re-scan":
+            self.session.add_rescans(paths)
+            return
+        for path in sorted(paths, key=lambda path: path.suffix != ".finegrain"):
+            self.open_model(path) if path.suffix == ".finegrain" else self.open_stack(path)
+
+    def _enable(self) -> None:
+        for panel in (self.doubt, self.plan, self.export):
+            panel.setEnabled(self.session.shown is not None)
+
+    def _layer_added(self, event: Any) -> None:
+        """The sample, or a first file dropped on the canvas, is analysed without more ado."""
+        from .. import sample
+
+        source = event.value.metadata.get(SOURCE)
+        if source == str(sample.LI):
+            QTimer.singleShot(0, self.session.open_sample)
+        elif source and event.value.metadata["finegrain"] == "li" and self.session.stack is None:
+            QTimer.singleShot(0, lambda: self.open_stack(source))
+
+
+def _closer(session: Session, lanes: list[Lane], panels: dict[str, Any]) -> Callable[..., None]:
+    """Holds no reference to the dock, which may be gone when this is called."""
+
+    def shut_down(*_: object) -> None:
+        atexit.unregister(shut_down)
+        for lane in lanes:
+            lane.stop()
+        session.close()
+        if "Train" in panels:
+            panels["Train"].cores.save_painting()
+
+    return shut_down

@@ -1,0 +1,32 @@
+"""napari with the dock, for `finegrain open`."""
+
+import os
+import sys
+from pathlib import Path
+
+from ..errors import FinegrainError
+
+
+def launch(path: Path | None, model: Path | None, hi: Path | None, sample: bool) -> None:
+    if sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
+        raise FinegrainError(
+            "There is no display to open napari on. Use finegrain analyze, or log in with one."
+        )
+    if sys.platform == "win32":
+        import torch  # noqa: F401 (its DLLs fail to load after Qt's: pytorch/pytorch issue 166628)
+    try:
+        import qtpy  # noqa: F401
+    except ImportError:
+        raise FinegrainError(
+            'napari needs a Qt binding. Install one with: pip install "napari[pyqt6]"'
+        ) from None
+    import napari
+
+    viewer = napari.Viewer(title="Finegrain")
+    _, dock = viewer.window.add_plugin_dock_widget("napari-finegrain")
+    if sample:
+        dock.session.open_sample()
+    for given, opener in ((model, dock.open_model), (path, dock.open_stack), (hi, dock.open_hi)):
+        if given is not None:
+            opener(given)
+    napari.run()

@@ -1,0 +1,86 @@
+"""What must be seen whichever tab is open: the alarm, problems, and questions about a file."""
+
+from collections.abc import Callable
+from typing import Any
+
+from magicgui.widgets import ComboBox, LineEdit
+from qtpy.QtWidgets import QWidget
+
+from ...bands import parse_bands
+from ...errors import FinegrainError, MissingDetailError
+from ...report.sentences import alarm_sentence
+from ..session import Session
+from ..widgets import ALARM, NOTE, PROBLEM, Text, button, column, form, row
+
+
+class Messages(QWidget):
+    def __init__(self, session: Session, open_training: Callable[[], None]) -> None:
+        super().__init__()
+        self._session = session
+        self.alarm, self.message, self.caveat = Text(style=ALARM), Text(style=PROBLEM), Text(style=NOTE)
+        self.alarm.setObjectName("alarm")
+        self.message.setObjectName("message")
+        self.details = form(
+            LineEdit(name="pixel_um", label="Pixel size (µm)"),
+            LineEdit(
+                name="bands", label="Bands, in order", tooltip="Wavenumbers or names: 1080, 1238, 1545, 1655"
+            ),
+            LineEdit(name="variable", label="Image's name"),
+            ComboBox(
+                name="signal",
+                label="Signal",
+                choices=["as the file says", "absorbance", "transmittance", "percent transmittance"],
+            ),
+        )
+        self._answer = button("Open with these", self._retry, name="use_details")
+        self._train = button("Train a model", open_training, name="offer_train")
+        self._train.clicked.connect(lambda: self._say(""))
+        self._dismiss = button("Dismiss", lambda: self._say(""))
+        self._buttons = row(self._answer, self._train, self._dismiss)
+        column(self, self.alarm, self.caveat, self.message, self.details.native, self._buttons)
+        session.said.connect(self._say)
+        session.failed.connect(self._fail)
+        session.shown_changed.connect(self._follow)
+        self._say("")
+
+    def _say(self, text: str, style: str = NOTE) -> None:
+        self.message.setStyleSheet(style)
+        self.message.setText(text)
+        for widget in (self.details.native, self._answer, self._train):
+            widget.setVisible(False)
+        self._buttons.setVisible(bool(text))
+
+    def _fail(self, kind: str, error: FinegrainError) -> None:
+        self._say(str(error), PROBLEM)
+        self._train.setVisible(kind == "analyse")
+        if isinstance(error, MissingDetailError):
+            self._say(str(error).replace(" (--bands)", "").replace(" (--pixel-um)", ""), PROBLEM)
+            for field in self.details:
+                field.visible = field.name in (*error.details, "signal")
+            self.details.native.setVisible(True)
+            self._answer.setVisible(True)
+
+    def _retry(self) -> None:
+        typed = {
+            field.name: field.value.strip() for field in self.details if field.visible and field.value.strip()
+        }
+        details: dict[str, Any] = {name: text for name, text in typed.items() if text != "as the file says"}
+        if "bands" in typed:
+            details["bands"] = parse_bands(typed["bands"])
+        try:
+            if "pixel_um" in typed:
+                details["pixel_um"] = float(typed["pixel_um"].replace(",", ".").rstrip("µum "))
+        except ValueError:
+            self.message.setText("The pixel size must be a number of µm, such as 5.5.")
+            return
+        if self._session.retry:
+            self._session.retry(details)
+
+    def _follow(self) -> None:
+        if shown := self._session.shown:
+            self.alarm.setText(alarm_sentence(shown.summary))
+            self.caveat.setText(
+                "Simulated: this model says nothing about real tissue."
+                if shown.summary["model"]["simulated"]
+                else ""
+            )

@@ -1,0 +1,137 @@
+"""Step 1: choose a survey, a model and, if there is one, the full scan."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from napari.layers import Image
+from qtpy.QtWidgets import QMenu, QPushButton, QWidget
+
+from ...errors import FinegrainError
+from ...stack import Stack
+from .. import memory
+from ..reader import SOURCE
+from ..session import Session
+from ..widgets import ACCENT, Text, ask_path, button, column, heading, row, scan_patterns, tooltip
+
+
+class OpeningPanel(QWidget):
+    def __init__(self, viewer: Any, session: Session) -> None:
+        super().__init__()
+        self._viewer, self._session = viewer, session
+        self._names = {name: Text("none") for name in ("stack", "model", "hi")}
+        self._unsaved = button(
+            "",
+            self._open_unsaved,
+            "It was kept when the review was closed. Save it, and this copy goes.",
+            "open_unsaved",
+        )
+        self._unsaved.setStyleSheet("background: #E69F00; color: black;")
+        sample = button(
+            "Try the sample",
+            session.open_sample,
+            "A simulated core, with a model trained on simulated cores",
+            "try_sample",
+        )
+        sample.setStyleSheet(f"background: {ACCENT}; color: white;")
+        survey = self._menu(
+            "Survey (LI)",
+            "The fast scan. You can also drop it on this panel.",
+            {
+                "Open a file…": lambda: self._ask("Open a survey", "file", session.open_stack),
+                "Open a folder or a saved review…": lambda: self._ask(
+                    "Open a folder", "folder", session.open_stack
+                ),
+                "Use the selected layer": self.open_selected_layer,
+            },
+        )
+        hi = self._menu(
+            "Full scan (HI)",
+            "Optional. If all the tissue has been scanned in full, the re-scans are simulated from that.",
+            {
+                "Open a file…": lambda: self._ask("Open the full scan", "file", session.open_hi),
+                "Open a folder…": lambda: self._ask("Open the full scan", "folder", session.open_hi),
+                "None": lambda: session.open_hi(None),
+            },
+        )
+        model = button("Model…", self._choose_model, "A .finegrain file, made in the Train tab", "open_model")
+        rows = []
+        for chooser, name in zip((survey, model, hi), self._names.values(), strict=True):
+            chooser.setFixedWidth(112)
+            rows.append(row(chooser, name, stretch=1))
+        column(self, row(heading("1  Open"), sample, stretch=0), self._unsaved, *rows)
+        session.inputs_changed.connect(self._refresh)
+        session.saved.connect(self._refresh)
+        self._refresh()
+
+    def open_selected_layer(self) -> None:
+        layer = self._viewer.layers.selection.active
+        if not isinstance(layer, Image) or layer.ndim + layer.rgb > 3:
+            self._session.failed.emit(
+                "layer", FinegrainError("Select a layer of bands, rows and columns in the layer list first.")
+            )
+        else:
+            self._session.open_stack(stack_of_layer(layer))
+
+    def _menu(self, title: str, tip: str, actions: dict[str, Callable[[], None]]) -> QPushButton:
+        chooser = QPushButton(title)
+        menu = QMenu(chooser)
+        for text, action in actions.items():
+            menu.addAction(text, action)
+        chooser.setMenu(menu)
+        tooltip(chooser, tip)
+        return chooser
+
+    def _ask(self, title: str, kind: str, then: Callable[[Path], None]) -> None:
+        for path in ask_path(self, title, kind, scan_patterns()):
+            then(path)
+
+    def _choose_model(self) -> None:
+        for path in ask_path(self, "Choose a model", patterns="Models (*.finegrain);;All files (*)"):
+            self._session.open_model(path)
+
+    def _open_unsaved(self) -> None:
+        for folder in self._kept()[:1]:
+            self._session.open_stack(folder)
+
+    def _kept(self) -> list[Path]:
+        return [folder for folder in memory.unsaved_reviews() if folder != self._session.folder]
+
+    def _refresh(self, *_: object) -> None:
+        session, case = self._session, self._session.case
+        stack = (
+            case.name if case and session.case_is_current else session.stack.name if session.stack else "none"
+        )
+        model = (
+            session.model_path.name if session.model_path else "the review's own" if session.model else "none"
+        )
+        self._names["stack"].setText(stack)
+        self._names["model"].setText(model)
+        self._names["hi"].setText(session.hi.name if session.hi else "none (optional)")
+        kept = self._kept()
+        self._unsaved.setVisible(bool(kept))
+        self._unsaved.setText(
+            f"Open unsaved work: {kept[0].name[:-20][:24]}".replace("&", "&&") if kept else ""
+        )
+
+
+def stack_of_layer(layer: Any) -> Path | Stack:
+    """The layer's file if it has one, since that knows its bands; else its data, whose details are asked
+    for."""
+    from ...io.images import read_stack
+
+    data = layer.data[0] if layer.multiscale else layer.data
+    if path := layer.metadata.get(SOURCE) or layer.source.path:
+        try:
+            if np.prod(read_stack(path).shape) == np.prod(data.shape):
+                return Path(path)
+        except FinegrainError:
+            pass  # a format that only another plugin reads
+    data = np.moveaxis(np.asarray(data), -1, 0) if layer.rgb else data[None] if data.ndim == 2 else data
+    known = all(unit.is_compatible_with("um") for unit in layer.units[-2:])
+    down, across = (
+        (size * unit).to("um").magnitude if known else 0
+        for size, unit in zip(layer.scale[-2:], layer.units[-2:], strict=True)
+    )
+    return Stack(data, pixel_size_um=(float(down), float(across)) if known else None, name=layer.name)

@@ -1,0 +1,208 @@
+"""Step 3: the budget, and the plan that it buys."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from magicgui.widgets import ComboBox, FloatSpinBox
+from qtpy.QtWidgets import QWidget
+from superqt import QCollapsible
+
+from ...errors import FinegrainError
+from ...io.instrument_file import EXAMPLES, read_instrument
+from ...report.sentences import cost_sentence, forecast_sentence
+from ...settings import Budget
+from .. import memory
+from ..controls import BudgetControl
+from ..session import Session
+from ..widgets import NOTE, Table, Text, ask_path, button, column, form, heading, shrinkable
+
+_POLICIES = [
+    ("Best gain for the cost (gain)", "gain"),
+    ("Resolvable doubt, at HI (uar)", "uar"),
+    ("Most doubt, at HI (max-au)", "max-au"),
+    ("At random, at HI (random)", "random"),
+]
+_NO_INSTRUMENT, _OTHER, _OWN = "None: count bands × pixels", "Open a profile…", "own"
+
+
+class PlanPanel(QWidget):
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session = session
+        self.budget, self.modes, self.cost, self.forecast = BudgetControl(), Table(), Text(), Text()
+        self.cost.setObjectName("cost")
+        self.advice = Text(style=NOTE)
+        self._names: list[str] = []
+        self._uniform = button("", self._toggle_uniform, name="use_uniform")
+        self._uniform.hide()
+        self.policy = ComboBox(
+            label="Choose by",
+            choices=_POLICIES,
+            tooltip="gain picks a mode for each tile. The other three are the paper's.",
+        )
+        self.instrument = ComboBox(
+            label="Instrument",
+            choices=self._instruments,
+            tooltip="With a profile, the budget is in minutes and regions are whole frames.",
+        )
+        self.tile = FloatSpinBox(
+            label="Tile side (µm)",
+            min=0,
+            max=1e5,
+            step=10,
+            tooltip="0 is three survey pixels. An instrument's frames replace tiles.",
+        )
+        self.policy.native.setObjectName("policy")
+        self.tile.native.setKeyboardTracking(False)
+        self._form, self._weights, self._tile_form = (
+            form(self.policy, self.instrument),
+            form(),
+            form(self.tile),
+        )
+        self._more = QCollapsible("Tile size and class weights")
+        self._more.addWidget(self._tile_form.native)
+        self._more.addWidget(self._weights.native)
+        column(
+            self,
+            heading("3  Plan"),
+            self.budget,
+            self.modes,
+            self.cost,
+            self.forecast,
+            self.advice,
+            self._uniform,
+            self._form.native,
+            self._more,
+        )
+        self.budget.valueChanged.connect(self._set_budget)
+        self.policy.changed.connect(lambda policy: session.change(policy=policy, uniform=None))
+        self.tile.changed.connect(lambda side: session.change(tile_um=side or None))
+        self.instrument.changed.connect(self._choose_instrument)
+        session.shown_changed.connect(self._follow)
+        session.settings_changed.connect(self._follow_settings)
+        if remembered := memory.recall("instrument"):
+            self._use_instrument(remembered)
+        self._follow_settings()
+
+    def _instruments(self, _: object = None) -> list[tuple[str, str]]:
+        own = self._session.settings.instrument
+        examples = [(f"Example: {name}", str(path)) for name, path in EXAMPLES.items()]
+        return [
+            (_NO_INSTRUMENT, ""),
+            *([(f"{own.name} (in use)", _OWN)] if own else []),
+            *examples,
+            (_OTHER, _OTHER),
+        ]
+
+    def _choose_instrument(self, choice: str) -> None:
+        if choice == _OTHER:
+            for path in ask_path(self, "Open an instrument profile", patterns="Profiles (*.toml)"):
+                self._use_instrument(path)
+        elif choice != _OWN:
+            self._use_instrument(Path(choice) if choice else None)
+        self._follow_settings()
+
+    def _use_instrument(self, path: Path | None) -> None:
+        try:
+            instrument = read_instrument(path) if path else None
+            if instrument and self._session.model:
+                instrument.match(self._session.model.modes)
+        except FinegrainError as error:
+            self._session.failed.emit("instrument", error)
+            return
+        memory.remember("instrument", path)
+        self._session.change(
+            instrument=instrument, budget=Budget(amount=self.budget.value() or 2, unit="%"), uniform=None
+        )
+
+    def _full_minutes(self) -> float | None:
+        shown = self._session.shown
+        timed = shown and self._session.settings.instrument and shown.review.planner.tariff.timed
+        return shown.review.planner.tariff.full if shown and timed else None
+
+    def _set_budget(self, percent: float) -> None:
+        full = self._full_minutes()
+        self._session.change(
+            budget=Budget(amount=percent, unit="%")
+            if full is None
+            else Budget(amount=percent / 100 * full, unit="min")
+        )
+
+    def _toggle_uniform(self) -> None:
+        if shown := self._session.shown:
+            self._session.change(
+                uniform=None
+                if self._session.settings.uniform
+                else shown.summary["forecast"]["better_uniform_mode"]
+            )
+
+    def _weigh(self, name: str, weight: float) -> None:
+        weights = self._session.settings.class_weights | {name: weight}
+        self._session.change(class_weights={name: weight for name, weight in weights.items() if weight != 1})
+
+    def _follow(self) -> None:
+        if (shown := self._session.shown) is None:
+            return
+        from ...planning.needs import plan_legend
+
+        review, uniform = shown.review, shown.review.case.settings.uniform
+        legend = plan_legend(
+            review.case.analysis.model, review.case.analysis.survey.start, review.plan.regions
+        )
+        timed = review.planner.tariff.timed
+        rows = [
+            [f"{entry.label}: {entry.need}", f"{entry.minutes:.1f}" if timed else f"{entry.cost:.2f}"]
+            for entry in legend
+        ]
+        self.modes.fill(
+            [f"Plan, round {review.round.number}", "Minutes" if timed else "Cost"],
+            rows,
+            [entry.colour for entry in legend],
+        )
+        self.cost.setText(cost_sentence(shown.summary))
+        self.forecast.setText(forecast_sentence(shown.summary))
+        self.advice.setText(review.forecast.advice)
+        self._uniform.setVisible(bool(uniform or review.forecast.advice))
+        self._uniform.setText("Back to the targeted plan" if uniform else "Scan everything that way")
+        self.budget.set_minutes(self._full_minutes())
+        self.budget.set_forecast(review.forecast)
+        names = [entry.name for entry in review.case.analysis.model.classes]
+        if names != self._names:
+            self._names = names
+            self._weights.clear()
+            for k, name in enumerate(names):
+                field = FloatSpinBox(
+                    name=f"weight{k}",
+                    label=name.replace("<", "<\u200b")[:24],
+                    value=1,
+                    min=0,
+                    max=100,
+                    step=0.5,
+                    tooltip="A mistake about this class counts this many times.",
+                )
+                field.changed.connect(partial(self._weigh, name))
+                shrinkable(field.native)
+                self._weights.append(field)
+        self._follow_settings()
+
+    def _follow_settings(self) -> None:
+        settings, full = self._session.settings, self._full_minutes()
+        if settings.budget.unit == "%" or full:
+            self.budget.display(
+                settings.budget.amount * (100 / full if full and settings.budget.unit == "min" else 1)
+            )
+        values: list[tuple[Any, object]] = [
+            (self.policy, settings.policy),
+            (self.tile, settings.tile_um or 0),
+        ]
+        values += [
+            (field, settings.class_weights.get(name, 1))
+            for name, field in zip(self._names, self._weights, strict=True)
+        ]
+        with self.instrument.changed.blocked():
+            self.instrument.reset_choices()
+        for field, value in [*values, (self.instrument, _OWN if settings.instrument else "")]:
+            if field.value != value:
+                with field.changed.blocked():
+                    field.value = value

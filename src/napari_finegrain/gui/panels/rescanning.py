@@ -1,0 +1,201 @@
+"""To the instrument and back: landmarks for a remounted slide, and the files that come from it."""
+
+from typing import Any
+
+import numpy as np
+from napari.layers import Points
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QAbstractItemView, QWidget
+
+from ...errors import FinegrainError
+from ...report.sentences import rescan_sentences
+from ...stage import fit_landmarks
+from ..session import Session
+from ..views import Views
+from ..widgets import Table, Text, ask_path, button, column, heading, row, scan_patterns
+
+_MOST_ROWS = 500
+_ORDER = {"repeat": 0, "outstanding": 1, "unverified": 2, "fused": 3}
+
+
+class RescanPanel(QWidget):
+    def __init__(self, views: Views, session: Session) -> None:
+        super().__init__()
+        self._views, self._session = views, session
+        self._points: Any = None
+        self._survey: object = None
+        self._typed: dict[tuple[float, float], list[str]] = {}  # stage x and y, by point
+        self._rows: list[Any] = []
+        self.landmarks, self.fit, self.state, self.legend, self.regions = (
+            Table(92),
+            Text(),
+            Text(),
+            Table(),
+            Table(130),
+        )
+        self.landmarks.setObjectName("landmarks")
+        self.regions.setObjectName("rescan_regions")
+        self.landmarks.setEditTriggers(QAbstractItemView.EditTrigger.AllEditTriggers)
+        self.landmarks.cellChanged.connect(self._typed_in)
+        self.regions.itemSelectionChanged.connect(self._visit)
+        column(
+            self,
+            heading("If the slide was remounted"),
+            Text(
+                "Click three or more landmarks, and type where the stage finds each today. Then save again."
+            ),
+            row(button("Pick landmarks", self._pick, name="pick_landmarks"), button("Clear", self._clear)),
+            self.landmarks,
+            self.fit,
+            heading("Back from the instrument"),
+            row(
+                button(
+                    "Add files…",
+                    lambda: self._add("files"),
+                    "All or some of the re-scans, in any order",
+                    "add_rescans",
+                ),
+                button("Add a folder…", lambda: self._add("folder"), "Every scan in a folder"),
+                button(
+                    "Next round",
+                    session.plan_next_round,
+                    "Plan again, without paying for what has come back",
+                    "next_round",
+                ),
+            ),
+            self.state,
+            self.regions,
+            self.legend,
+            button(
+                "Show what the re-scans brought",
+                lambda: views.show("What the re-scans brought"),
+                name="show_outcomes",
+            ),
+            margin=4,
+        ).addStretch()
+        session.shown_changed.connect(self._follow)
+        self._follow()
+
+    def _add(self, kind: str) -> None:
+        if paths := ask_path(self, "Add re-scans", kind, scan_patterns()):
+            self._session.add_rescans(paths)
+
+    def _pick(self) -> None:
+        viewer = self._views.canvas.viewer
+        self._views.show("Tissue")
+        if self._points is None or self._points not in viewer.layers:
+            assert self._session.shown is not None
+            size = 2 * self._session.shown.looks.analysis.survey.grid.pixel_um[0]
+            places = np.reshape(list(self._typed), (-1, 2))
+            self._points = viewer.add_layer(
+                Points(
+                    places,
+                    ndim=2,
+                    name="Landmarks",
+                    size=size,
+                    face_color="#F0E442",
+                    symbol="cross",
+                    units=("um", "um"),
+                )
+            )
+            self._points.events.data.connect(self._points_changed)
+        viewer.layers.selection.active = self._points
+        self._points.mode = "add"
+
+    def _clear(self) -> None:
+        self._load([])
+        self._session.change(landmarks=())
+
+    def _load(self, landmarks: Any) -> None:
+        if self._points is not None and self._points in self._views.canvas.viewer.layers:
+            self._views.canvas.viewer.layers.remove(self._points)
+        self._typed = {(y, x): [f"{stage_x:.10g}", f"{stage_y:.10g}"] for y, x, stage_y, stage_x in landmarks}
+        self._fill_landmarks()
+
+    def _points_changed(self, _: object = None) -> None:
+        places, old = [(float(y), float(x)) for y, x in self._points.data], list(self._typed.values())
+        moved = len(places) == len(old)
+        self._typed = {
+            place: old[k] if moved else self._typed.get(place, ["", ""]) for k, place in enumerate(places)
+        }
+        self._fill_landmarks()
+        self._refit()
+
+    def _fill_landmarks(self) -> None:
+        self.landmarks.blockSignals(True)
+        self.landmarks.fill(
+            ["On the survey (µm)", "  Stage x (µm)  ", "  Stage y (µm)  "],
+            [[f"{x:.0f}, {y:.0f}", *typed] for (y, x), typed in self._typed.items()],
+        )
+        for k in range(len(self._typed)):
+            if item := self.landmarks.item(k, 0):
+                item.setFlags(item.flags() & ~Qt.ItemFlag.ItemIsEditable)
+        self.landmarks.blockSignals(False)
+        self.fit.setText("")
+
+    def _typed_in(self, shown_row: int, col: int) -> None:
+        if item := self.landmarks.item(shown_row, col):
+            list(self._typed.values())[shown_row][col - 1] = item.text()
+            self._refit()
+
+    def _refit(self) -> None:
+        try:
+            filled = {
+                place: [float(text.replace("−", "-")) for text in typed]
+                for place, typed in self._typed.items()
+                if all(typed)
+            }
+            landmarks = tuple((y, x, stage_y, stage_x) for (y, x), (stage_x, stage_y) in filled.items())
+            stage = fit_landmarks(landmarks)
+        except (ValueError, FinegrainError) as error:
+            landmarks = ()
+            self.fit.setText(
+                str(error)
+                if isinstance(error, FinegrainError)
+                else "Type each position as a number of µm, such as -1250.5"
+            )
+        else:
+            self.fit.setText(
+                f"The landmarks fit to {stage.residual_um:.1f} µm, "
+                f"with a turn of {stage.turn_degrees:.1f}°{' and a mirror' * stage.mirrored}."
+            )
+        self._session.change(landmarks=landmarks)
+
+    def _follow(self) -> None:
+        shown = self._session.shown
+        self.setEnabled(shown is not None)
+        if shown is None:
+            return
+        from ...fusion.fuse import Outcome
+
+        analysis, case = shown.review.case.analysis, shown.review.case
+        if analysis.survey is not self._survey:
+            self._survey = analysis.survey
+            self._load(case.settings.landmarks)
+            if case.settings.landmarks:
+                self._refit()
+        self._rows = sorted(shown.statuses, key=lambda each: _ORDER[each.status])[:_MOST_ROWS]
+        self.regions.fill(
+            ["Region", "Status"],
+            [[r.region or r.file, f"{r.status}: {r.reason}" if r.reason else r.status] for r in self._rows],
+            wide=1,
+        )
+        waiting = (
+            f"Round {case.rounds[-1].number} is exported, and none of it has come back."
+            if case.rounds
+            else "Save the review to export its plan."
+        )
+        self.state.setText(" ".join(rescan_sentences(shown.summary)[:2]) or waiting)
+        counts = (
+            {}
+            if shown.outcomes is None
+            else {o: np.count_nonzero(shown.outcomes == o.value) for o in Outcome}
+        )
+        title = "Simulated re-scans" if case.hi is not None and not case.delivered.patches else "Re-scans"
+        rows = [[o.meaning, f"{n * analysis.survey.grid.pixel_mm2:.4f}"] for o, n in counts.items()]
+        self.legend.fill([title, "mm²"], rows, [o.colour for o in counts])
+
+    def _visit(self) -> None:
+        if (position := self.regions.position()) is not None and position < len(self._rows):
+            self._views.show("What the re-scans brought")
+            self._views.look_at_pixels(np.add(self._rows[position].window, (-10, -10, 10, 10)))

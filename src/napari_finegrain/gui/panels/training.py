@@ -1,0 +1,280 @@
+"""Training a model in the background, reading its card, and testing it."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyqtgraph as pg
+from magicgui.types import FileDialogMode
+from magicgui.widgets import FileEdit, FloatSpinBox, LineEdit, SpinBox
+from qtpy.QtCore import QTimer, QUrl
+from qtpy.QtGui import QDesktopServices
+from qtpy.QtWidgets import QWidget
+
+from ...bands import parse_bands
+from ...errors import FinegrainError
+from ...progress import Progress
+from ...training.recipe import TrainOptions
+from .. import jobs, memory
+from ..plots import Plot
+from ..session import Session
+from ..tasks import Lane
+from ..widgets import (
+    ACCENT,
+    ProgressRow,
+    Table,
+    Text,
+    ask_path,
+    button,
+    column,
+    form,
+    heading,
+    row,
+    scan_patterns,
+)
+from .band_picker import BandPicker
+from .training_table import TrainingTable
+
+if TYPE_CHECKING:
+    from ...model import Model
+
+_SMOOTHING = 20  # steps
+
+
+class TrainPanel(QWidget):
+    def __init__(self, viewer: Any, session: Session) -> None:
+        super().__init__()
+        self._session, self.lane = session, Lane()
+        self._losses: list[tuple[str, float]] = []
+        self._started = self._share = 0.0
+        self.hi_bands = LineEdit(
+            label="HI bands",
+            tooltip="Empty for all of the full scan's. Name them when the files hold whole spectra.",
+        )
+        self.li_bands = LineEdit(
+            label="LI bands", tooltip="The survey's bands. Empty to take them from the table's li files."
+        )
+        self.li_pixel = FloatSpinBox(
+            label="LI pixel (µm)", min=0, max=1000, step=0.1, tooltip="0 to take it from the table's li files"
+        )
+        self.steps = SpinBox(
+            label="Steps",
+            min=0,
+            max=100_000,
+            step=100,
+            tooltip="For each network. 0 is the default, a few minutes in all.",
+        )
+        self.output = FileEdit(
+            label="Model file",
+            mode=FileDialogMode.OPTIONAL_FILE,
+            filter="*.finegrain",
+            value=_unused(memory.recall("folder") or Path.home()),
+        )
+        self.output.choose_btn.text = "…"
+        self._form = form(self.hi_bands, self.li_bands, self.li_pixel, self.steps, self.output)
+        self.cores = TrainingTable(
+            viewer,
+            session,
+            self.lane,
+            lambda: self._model_file().with_name(f"{self._model_file().stem}-training"),
+        )
+        self.picker, self.curve, self.state = (
+            BandPicker(self.hi_bands, self.li_bands),
+            Plot(90, left_axis=True),
+            Text(),
+        )
+        self._line = self.curve.plot(pen=pg.mkPen(ACCENT, width=2))
+        self.curve.hide()
+        self.scores, self.facts = Table(), Text()
+        self.scores.setObjectName("model_card")
+        guarded = self.cores.guarded
+        self._start = button(
+            "Train",
+            guarded(self.train),
+            "The model file is replaced only when training has succeeded.",
+            "train",
+        )
+        column(
+            self,
+            heading("Annotated cores"),
+            self.cores,
+            heading("Training"),
+            self._form.native,
+            self.picker,
+            row(button("Pick bands on a plot", guarded(self._plot_spectra), name="pick_bands"), self._start),
+            ProgressRow(self.lane, self.lane.cancel, "cancel_training"),
+            self.state,
+            self.curve,
+            heading("Model card"),
+            self.scores,
+            self.facts,
+            row(
+                button(
+                    "Evaluate…",
+                    guarded(self._ask_evaluation),
+                    "Both papers' experiments, on a table of labelled cores from other patients",
+                    "evaluate",
+                ),
+                button(
+                    "Recalibrate…",
+                    guarded(self._ask_recalibration),
+                    "For a new slide: choose a few of its surveys "
+                    "that you have checked. The result is a new model.",
+                    "recalibrate",
+                ),
+            ),
+            margin=4,
+        ).addStretch()
+        self._ticker = QTimer(self)
+        self._ticker.timeout.connect(self._draw)
+        self.lane.progressed.connect(lambda share, _: setattr(self, "_share", share))
+        self.lane.changed.connect(self._follow_lane)
+        self.lane.failed.connect(lambda _, error: session.failed.emit("train", error))
+        session.inputs_changed.connect(self._show_card)
+        self._show_card()
+
+    def train(self) -> None:
+        table, output = self.cores.ready(), self._model_file()
+        options = TrainOptions(
+            steps=self.steps.value or None,
+            hi_bands=parse_bands(self.hi_bands.value) or None,
+            li_bands=parse_bands(self.li_bands.value) or None,
+            li_pixel_um=self.li_pixel.value or None,
+            simulated=self.cores.simulated,
+        )
+        losses = self._losses = []
+
+        def work(progress: Progress) -> None:
+            from ...workflows.train import train
+
+            train(
+                table.path,
+                output,
+                options,
+                progress=progress,
+                on_loss=lambda mode, loss: losses.append((mode, loss)),
+            )
+
+        self._started, self._share = time.monotonic(), 0.0
+        self._session.said.emit("")
+        self._ticker.start(300)
+        self.curve.show()
+        self.lane.add("train", lambda: work, lambda _: self._use(output))
+
+    def evaluate(self, table: Path, folder: Path, then: Callable[[Path], object] = lambda _: None) -> None:
+        model = self._model()
+
+        def work(progress: Progress) -> None:
+            from ...workflows.evaluate import evaluate
+
+            evaluate([model()], table, folder, progress=progress)
+
+        def done(_: None) -> None:
+            self._session.said.emit(f"The evaluation is in {folder}")
+            then(folder / "report.html")
+
+        self.lane.add("evaluate", lambda: work, done)
+
+    def recalibrate(self, surveys: list[Path], output: Path) -> None:
+        model, inputs = self._model(), [self._session.model_path, *surveys]
+
+        def work(progress: Progress) -> None:
+            from ...io.atomic import refuse_to_replace
+            from ...io.model_file import save_model
+            from ...workflows.recalibrate import recalibrate
+
+            refuse_to_replace([output], inputs)
+            save_model(
+                recalibrate(model(), [jobs.read_survey(path, {}) for path in surveys], progress=progress),
+                output,
+            )
+
+        self.lane.add("recalibrate", lambda: work, lambda _: self._use(output))
+
+    def _model_file(self) -> Path:
+        path = Path(str(self.output.value))
+        if not path.name:
+            raise FinegrainError("Name the model file first.")
+        return path if path.suffix == ".finegrain" else path.with_name(path.name + ".finegrain")
+
+    def _model(self) -> Callable[[], "Model"]:
+        model, path = self._session.model, self._session.model_path
+        if model is None and path is not None:
+            return lambda: jobs.load_model(path)
+        if model is None:
+            raise FinegrainError("Choose a model in the Inspect tab, or train one, first.")
+        return lambda: model
+
+    def _use(self, path: Path) -> None:
+        self._session.open_model(path)
+        self._session.said.emit(f"The new model is {path}, and is now in use.")
+
+    def _plot_spectra(self) -> None:
+        table = self.cores.ready()
+
+        def work(progress: Progress) -> Any:
+            from ...workflows.spectra import class_spectra
+
+            return class_spectra(table, progress)
+
+        self.lane.add("spectra", lambda: work, lambda found: self.picker.show_spectra(*found))
+
+    def _ask_evaluation(self) -> None:
+        self._model()
+        for table in ask_path(
+            self, "A table of labelled cores that the model has not seen", patterns="Tables (*.csv *.xlsx)"
+        ):
+            for folder in ask_path(
+                self, "Name the folder for the results", "new", suggestion=table.with_name("evaluation")
+            ):
+                self.evaluate(
+                    table, folder, lambda page: QDesktopServices.openUrl(QUrl.fromLocalFile(str(page)))
+                )
+
+    def _ask_recalibration(self) -> None:
+        self._model()
+        if surveys := ask_path(self, "A few sound surveys of the new slide", "files", scan_patterns()):
+            for output in ask_path(
+                self, "Name the new model", "new", "Models (*.finegrain)", _unused(surveys[0].parent)
+            ):
+                self.recalibrate(surveys, output)
+
+    def _follow_lane(self) -> None:
+        self._start.setEnabled(not self.lane.busy)
+        if not self.lane.busy and self._ticker.isActive():
+            self._ticker.stop()
+            self._draw()
+            self.state.setText("")
+
+    def _draw(self) -> None:
+        if losses := list(self._losses):
+            mode = losses[-1][0]
+            own = np.array([loss for name, loss in losses if name == mode])
+            width = min(_SMOOTHING, len(own))
+            self._line.setData(np.convolve(own, np.ones(width) / width, "valid"))
+            left = (time.monotonic() - self._started) * (1 - self._share) / max(self._share, 0.01) / 60
+            self.state.setText(f"Loss of the {mode} network, by step. About {max(1, round(left))} min left.")
+
+    def _show_card(self) -> None:
+        if (model := self._session.model) is None:
+            self.facts.setText("No model is open.")
+            return
+        from ...report.card import card_facts, card_table
+
+        header, rows = card_table(model)
+        self.scores.fill(
+            ["F1 (%) on held-out patients", "LI", "HI"], [[cells[0], cells[1], cells[-1]] for cells in rows]
+        )
+        middle = ", ".join(f"{name} {f1}" for name, f1 in zip(header[2:-1], rows[-1][2:-1], strict=True))
+        self.facts.setText(
+            " ".join([*card_facts(model), f"Mean F1 of the modes between: {middle}." if middle else ""])
+        )
+
+
+def _unused(folder: Path) -> Path:
+    names = (folder / f"model{f'-{k}' if k > 1 else ''}.finegrain" for k in range(1, 1000))
+    return next(
+        path for path in names if not path.exists() and not path.with_name(f"{path.stem}-training").exists()
+    )

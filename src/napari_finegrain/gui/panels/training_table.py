@@ -1,0 +1,299 @@
+"""The cores to train on: from a table, added one by one, painted in napari, or corrected in a review."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from magicgui.widgets import LineEdit
+from napari.layers import Labels, Shapes
+from qtpy.QtCore import QTimer
+from qtpy.QtWidgets import QWidget
+
+from ...errors import FinegrainError
+from ...io.atomic import atomic_file
+from ...io.cores_table import Core, CoresTable, read_cores, write_cores
+from ...progress import Progress
+from ...tissue_classes import TissueClass, default_colour
+from .. import memory
+from ..canvas import Canvas, legend, placement
+from ..reader import stack_layer
+from ..session import Session
+from ..tasks import Lane
+from ..widgets import Table, Text, ask_path, button, column, form, row, scan_patterns
+
+_SAVE_MS = 500
+
+
+class TrainingTable(QWidget):
+    """A table that the user opened is never written to: once changed, it is copied to the work folder."""
+
+    def __init__(self, viewer: Any, session: Session, lane: Lane, work_folder: Callable[[], Path]) -> None:
+        super().__init__()
+        self._viewer, self._session, self._lane, self._work_folder = viewer, session, lane, work_folder
+        self.table: CoresTable | None = None
+        self.simulated = False
+        self._painting: tuple[Any, Path, tuple[float, float]] | None = None
+        self._saver = QTimer(self)
+        self._saver.setSingleShot(True)
+        self._saver.timeout.connect(self.guarded(self.save_painting))
+        self.rows, self.hint = Table(96), Text()
+        self.rows.setObjectName("training_cores")
+        self.class_names = LineEdit(
+            label="Classes", tooltip="Names for painted labels 1, 2, …, separated by commas"
+        )
+        self.patient = LineEdit(
+            label="Patient",
+            tooltip="Of the core that you add next. Cores of one patient are held out together.",
+        )
+        self._form = form(self.class_names, self.patient)
+        column(
+            self,
+            row(
+                button(
+                    "Open table…",
+                    self._ask_table,
+                    "A spreadsheet with the columns core, patient, li, hi and labels",
+                    "open_table",
+                ),
+                button(
+                    "Add core…",
+                    self._ask_core,
+                    "Its full scan (HI), then its annotation if it has one",
+                    "add_core",
+                ),
+                button("Remove", self.guarded(self._remove)),
+            ),
+            self.rows,
+            self._form.native,
+            row(
+                button(
+                    "Paint labels",
+                    self.guarded(self.paint),
+                    "On the selected core's full scan. Each stroke is saved.",
+                    "paint_labels",
+                ),
+                button(
+                    "Use layer",
+                    self.guarded(self.use_layer),
+                    "The selected Labels or Shapes layer, as the selected core's labels",
+                    "use_layer",
+                ),
+                button(
+                    "Add corrections",
+                    self.guarded(self.add_corrections),
+                    "The classes that you set in the open review",
+                    "add_corrections",
+                ),
+            ),
+            self.hint,
+        )
+
+    def open(self, path: Path) -> None:
+        self.table, self.simulated = (
+            read_cores(path, check_files=False),
+            path.with_name("SIMULATED.txt").exists(),
+        )
+        self.class_names.value = ", ".join(entry.name for entry in self.table.classes or ())
+        memory.remember("table", path)
+        self._show()
+
+    def add(self, core: Core) -> None:
+        others = [
+            own
+            for own in (self.table.cores if self.table else ())
+            if own.name.casefold() != core.name.casefold()
+        ]
+        self._write([*others, core])
+        self.rows.selectRow(len(others))
+
+    def ready(self) -> CoresTable:
+        """As it is on disk, with all that was typed and painted."""
+        self.save_painting()
+        if self.table is None:
+            raise FinegrainError("Open a cores table, or add cores, first.")
+        if self._classes() != (self.table.classes or ()):
+            self._write(list(self.table.cores))
+        return self.table
+
+    def paint(self) -> None:
+        from ...io.annotations import read_labels
+        from ...io.images import read_stack
+        from ...regrid import described
+
+        core, classes = self._selected(), self._classes()
+        if core.hi is None or len(classes) < 2:
+            raise FinegrainError("Type two or more class names first, and select a core with a full scan.")
+        stack = read_stack(core.hi)
+        size = described(stack)[1]
+        drawn = (
+            read_labels(core.labels, stack.shape[1:], classes, scale=core.labels_scale)
+            if core.labels
+            else np.zeros(stack.shape[1:], np.uint8)
+        )
+        for layer in self._viewer.layers:
+            layer.visible = False
+        data, options, _ = stack_layer(stack, role="training")
+        self._viewer.add_image(data, **options)
+        layer = self._viewer.add_labels(
+            np.array(drawn),
+            name="Training labels",
+            **placement(size),
+            **legend({c.value: (c.name, c.colour) for c in classes}),
+        )
+        layer.mode = "paint"
+        Canvas(self._viewer).look_at([0, 0, *np.multiply(stack.shape[1:], size)])
+        self._keep_layer(core, layer, size)
+        layer.events.paint.connect(lambda: self._saver.start(_SAVE_MS))
+        layer.events.set_data.connect(lambda: self._saver.start(_SAVE_MS))
+        self.hint.setText(
+            "Pick the label in the layer controls: "
+            + "; ".join(f"{c.value} is {c.name}" for c in classes)
+            + "."
+        )
+
+    def use_layer(self) -> None:
+        from ...io.annotations import rasterise_shapes
+        from ...io.images import read_stack
+        from ...regrid import described
+
+        core, layer = self._selected(), self._viewer.layers.selection.active
+        stack = read_stack(core.hi) if core.hi else None
+        if stack is None or not isinstance(layer, Labels | Shapes):
+            raise FinegrainError("Select a core here, and a Labels or Shapes layer in the layer list.")
+        size, shape = described(stack)[1], stack.shape[1:]
+        if isinstance(layer, Shapes):
+            # In µm if napari knows the units, and else in the scan's own pixels.
+            in_um = layer.units[-1].is_compatible_with("um")
+            world = [
+                np.asarray(each)[:, -2:] * layer.scale[-2:] + layer.translate[-2:] for each in layer.data
+            ]
+            names = list(layer.features["class"]) if "class" in layer.features else [layer.name] * len(world)
+            points = [each / size - 0.5 if in_um else each for each in world]
+            layer = Labels(rasterise_shapes(points, layer.shape_type, names, shape, self._classes()))
+        if layer.data.shape[-2:] != shape:
+            raise FinegrainError(
+                f"That layer is not the size of {stack.name}. Use Paint labels to draw on it."
+            )
+        self._keep_layer(core, layer, size)
+
+    def add_corrections(self) -> None:
+        if (case := self._session.case) is None:
+            raise FinegrainError("Open a review and set some regions' classes first.")
+        classes, folder = case.analysis.model.classes, self._work_folder()
+        if self._classes() and {(c.value, c.name) for c in classes} - {
+            (c.value, c.name) for c in self._classes()
+        }:
+            raise FinegrainError(
+                "The review's classes are not this table's. Open the table that its model was trained on."
+            )
+
+        def work(_: Progress) -> Core:
+            from ...workflows.corrections import write_corrections
+
+            return write_corrections(case, folder)
+
+        def done(core: Core) -> None:
+            self.simulated |= case.analysis.model.card.simulated
+            if not self._classes():
+                self.table = CoresTable(folder / "cores.csv", self.table.cores if self.table else (), classes)
+                self.class_names.value = ", ".join(entry.name for entry in classes)
+            self.guarded(lambda: self.add(core))()
+
+        self._lane.add("corrections", lambda: work, done)
+
+    def guarded(self, action: Callable[[], None]) -> Callable[[], None]:
+        def run() -> None:
+            try:
+                action()
+            except FinegrainError as error:
+                self._session.failed.emit("train", error)
+
+        return run
+
+    def _ask_table(self) -> None:
+        for path in ask_path(
+            self,
+            "Open a cores table",
+            patterns="Tables (*.csv *.xlsx *.tsv *.txt)",
+            suggestion=memory.recall("table"),
+        ):
+            self.guarded(lambda: self.open(path))()  # noqa: B023 (called at once)
+
+    def _ask_core(self) -> None:
+        for hi in ask_path(self, "The core's full scan (HI)", patterns=scan_patterns()):
+            labels = ask_path(self, "Its annotation. Cancel, to paint one instead")
+            name = hi.stem.removesuffix(".ome")
+            core = Core(
+                name, str(self.patient.value).strip() or name, hi=hi, labels=labels[0] if labels else None
+            )
+            self.guarded(lambda: self.add(core))()  # noqa: B023 (called at once)
+
+    def _remove(self) -> None:
+        core = self._selected()
+        assert self.table is not None
+        self._write([own for own in self.table.cores if own is not core])
+
+    def _selected(self) -> Core:
+        if self.table is None or (position := self.rows.position()) is None:
+            raise FinegrainError("Select a core in the list first.")
+        return self.table.cores[position]
+
+    def _classes(self) -> tuple[TissueClass, ...]:
+        known = (self.table.classes if self.table else None) or ()
+        typed = str(self.class_names.value)
+        if typed == ", ".join(entry.name for entry in known):
+            return known
+        names, free = (
+            [name.strip() for name in typed.split(",") if name.strip()],
+            max((c.value for c in known), default=0),
+        )
+        added = (
+            TissueClass(free + k + 1, name, default_colour(len(known) + k))
+            for k, name in enumerate(names[len(known) :])
+        )
+        return (*(replace(entry, name=name) for entry, name in zip(known, names, strict=False)), *added)
+
+    def _write(self, cores: list[Core]) -> None:
+        path, classes = self._work_folder() / "cores.csv", self._classes()
+        with atomic_file(path.with_name("README.txt")) as draft:
+            draft.write_text("The training table and labels made in napari-finegrain's Train tab.\n")
+        write_cores(path, cores, classes)
+        self.table = CoresTable(path, tuple(cores), classes or None)
+        memory.remember("table", path)
+        self._show()
+
+    def _keep_layer(self, core: Core, layer: Any, size: tuple[float, float]) -> None:
+        from ...workflows.batch import folder_name
+
+        assert self.table is not None
+        self.save_painting()
+        path, position = (
+            self._work_folder() / f"{folder_name(core.name)}_painted.ome.tif",
+            self.rows.currentRow(),
+        )
+        self._painting = layer, path, size
+        self.save_painting()
+        self._write(
+            [replace(own, labels=path, labels_scale=None) if own is core else own for own in self.table.cores]
+        )
+        self.rows.selectRow(position)
+
+    def save_painting(self) -> None:
+        from ...io.ome_writer import write_map
+
+        if self._painting:
+            layer, path, size = self._painting
+            with atomic_file(path) as draft:
+                drawn = (
+                    np.asarray(layer.data).reshape(-1, *layer.data.shape[-2:]).max(axis=0)
+                )  # painted on any band
+                write_map(draft, drawn.astype(np.uint16), size, name="training labels")
+
+    def _show(self) -> None:
+        cores = self.table.cores if self.table else ()
+        self.rows.fill(
+            ["Core", "Patient", "LI", "HI", "Labels"],
+            [[c.name, c.patient, *("✓" if f else "" for f in (c.li, c.hi, c.labels))] for c in cores],
+        )

@@ -1,0 +1,68 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from support import SAMPLE
+
+import napari_finegrain as fg
+from napari_finegrain.simulation.anatomy import Planted
+from napari_finegrain.simulation.cohort import write_cohort
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="count a skipped test as a failure")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--no-skips"):
+        report.outcome = "failed"
+    return report
+
+
+@pytest.fixture(autouse=True)
+def own_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("FINEGRAIN_HOME", str(tmp_path / "home"))
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = Path(os.environ.get("FINEGRAIN_DATA", ""))
+    if not (folder / "breast-tma").is_dir():
+        pytest.skip("set FINEGRAIN_DATA to the folder with the real tissue")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def model():
+    return fg.load_model(SAMPLE)
+
+
+@pytest.fixture(scope="session")
+def core():
+    """A simulated core that the sample's model has not seen, with a region of every kind."""
+    return fg.simulate_core(7, plant=tuple(Planted))
+
+
+@pytest.fixture(scope="session")
+def analysis(model, core):
+    return fg.analyze(model, core.li)
+
+
+@pytest.fixture(scope="session")
+def core_files(core, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("core")
+    fg.write_stack(folder / "core_li.ome.tif", core.li)
+    fg.write_stack(folder / "core_hi.ome.tif", core.hi)
+    return folder / "core_li.ome.tif", folder / "core_hi.ome.tif"
+
+
+@pytest.fixture(scope="session")
+def cohort(tmp_path_factory):
+    """A table of four small simulated cores."""
+    return write_cohort(tmp_path_factory.mktemp("cohort"), range(20, 24), side=28)

@@ -1,0 +1,222 @@
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QLabel
+from support import MAPS, SAMPLE, cut, saved_map, summary, table, written
+
+import napari_finegrain as fg
+from napari_finegrain.gui import memory
+from napari_finegrain.io.cores_table import write_cores
+
+
+def paint(window, button, row, col):
+    window.dock.show_tab("Review")
+    window.click(button)
+    layer = window.viewer.layers.selection.active
+    assert layer.mode == "paint"
+    layer.paint((row, col), layer.selected_label)
+    window.settle()
+
+
+def test_the_whole_way_from_training_to_a_reopened_review(window, cohort, tmp_path):
+    cores = shutil.copytree(cohort.parent, tmp_path / "cores") / "cores.csv"
+    known = fg.read_cores(cores)
+    write_cores(
+        cores,
+        known.cores,
+        [replace(c, name={1: "<b>x</b>", 2: "=1+1"}.get(c.value, c.name)) for c in known.classes],
+    )
+    training = window.dock.show_tab("Train")
+    training.cores.open(cores)
+    training.steps.value, training.output.value = 30, tmp_path / "tiny.finegrain"
+    window.click("train", wait=False)
+    window.settle(training.lane)
+    assert window.widget("model_card").item(0, 0).text() == "<b>x</b>"
+
+    window.dock.show_tab("Inspect")
+    window.dock.open_stack(known.cores[0].li)
+    window.dock.open_hi(known.cores[0].hi)
+    window.settle()
+    window.widget("tau_au").setValue(0.2)
+    window.widget("budget").setValue(5)
+    window.settle()
+    row, col = np.argwhere(window.data("plan") > 0)[20]
+    cost = window.dock.session.shown.summary["cost"]
+    paint(window, "paint_never", row, col)
+    assert window.data("plan")[row, col] == 0 and window.dock.session.shown.summary["cost"] != cost
+    paint(window, "paint_always", 14, 14)
+    assert window.data("plan")[14, 14] > 0
+    assert window.widget("class_legend").item(0, 0).text() == "<b>x</b>"
+    assert not [
+        w
+        for w in window.dock.findChildren(QLabel)
+        if "<b>x" in w.text() and w.textFormat() != Qt.TextFormat.PlainText
+    ]
+
+    before = {role: window.data(role) for role in (*MAPS, "li", "hi", "plan", "fused", "paint")}
+    window.dock.save(tmp_path / "review")
+    assert table(tmp_path / "review" / "plan.csv") and "&lt;b&gt;x" in (
+        tmp_path / "review" / "report.html"
+    ).read_text("utf-8")
+    (tmp_path / "tiny.finegrain").unlink()
+    window.dock.show_tab("Inspect")
+    window.click("try_sample")
+    window.dock.open_stack((tmp_path / "review").rename(tmp_path / "moved"))
+    window.settle()
+    for role, data in before.items():
+        np.testing.assert_array_equal(window.data(role), data, err_msg=role)
+    assert (window.widget("tau_au").value(), window.widget("budget").value()) == (
+        0.2,
+        5,
+    ) and not memory.unsaved_reviews()
+
+
+@pytest.mark.parametrize("how", ["another stack", "the dock closes", "napari closes"])
+def test_unsaved_painting_is_kept(sample, core_files, how):
+    paint(sample, "paint_never", 30, 30)
+    marks = sample.data("paint")
+    if how == "another stack":
+        sample.dock.open_stack(core_files[0])
+        sample.settle()
+        assert not sample.data("paint").any()
+        sample.dock.show_tab("Inspect")
+        sample.click("open_unsaved")
+        np.testing.assert_array_equal(sample.data("paint"), marks)
+    elif how == "the dock closes":
+        sample.viewer.window.remove_dock_widget(sample.holder)
+    else:
+        sample.dock.window().close()
+    (kept,) = memory.unsaved_reviews()
+    np.testing.assert_array_equal(saved_map(kept, "pathologist-rescan"), marks)
+
+
+def test_regions_are_reviewed_and_the_corrections_become_training_data(sample, tmp_path):
+    panel = sample.dock.show_tab("Review")
+    sample.settle(panel.lane)
+    classes = sample.data("classes")
+    sample.click("next")
+    first = sample.data("finding") > 0
+    assert len(set(sample.data("categories")[first])) == 1 and sample.data("categories")[first][0] in (3, 4)
+    panel.tissue_class.value = 6
+    sample.click("set_class")
+    sample.click("next")
+    sample.click("exclude")
+    assert "reason" in sample.message
+    panel.reason.value = "fold"
+    sample.click("exclude")
+    assert [panel.list.item(k, 2).text() for k in (0, 1)] == ["other", "excluded: fold"]
+    np.testing.assert_array_equal(sample.data("corrections"), 6 * first)
+    np.testing.assert_array_equal(sample.data("classes"), classes)
+    training = sample.dock.show_tab("Train")
+    training.output.value = tmp_path / "next.finegrain"
+    sample.click("add_corrections", wait=False)
+    sample.settle(training.lane)
+    (core,) = fg.read_cores(tmp_path / "next-training" / "cores.csv", need=("li", "hi", "labels")).cores
+    np.testing.assert_array_equal(fg.read_labels(core.labels)[::10, ::10], 6 * first)
+
+
+def test_the_mask_can_be_adjusted_and_is_saved(sample, tmp_path):
+    panel = sample.dock.show_tab("Review")
+    tissue = np.count_nonzero(sample.data("classes"))
+    panel.level.value = 0.5
+    sample.click("apply_level")
+    assert 0 < np.count_nonzero(sample.data("classes")) < 0.9 * tissue
+    sample.layer("mask").data[:, :20] = 0
+    sample.click("apply_mask")
+    classes = sample.data("classes")
+    assert not classes[:, :20].any() and not sample.data("plan")[:, :20].any()
+    sample.dock.save(tmp_path / "r")
+    sample.dock.open_stack(tmp_path / "r")
+    sample.settle()
+    np.testing.assert_array_equal(sample.data("classes"), classes)
+
+
+def test_to_the_instrument_and_back(window, core, core_files, tmp_path):
+    window.open(SAMPLE, core_files[0])
+    window.dock.plan.instrument.value = next(
+        choice for choice in window.dock.plan.instrument.choices if "laser" in choice
+    )
+    window.settle()
+    window.widget("budget").box.setValue(3.5)
+    window.settle()
+    assert (
+        0 < window.dock.session.shown.summary["minutes"] <= 3.5
+        and memory.recall("instrument").stem == "laser"
+    )
+    panel = window.dock.show_tab("Re-scan")
+    window.click("pick_landmarks")
+    for k, (y, x) in enumerate([(50, 50), (50, 600), (600, 300)]):
+        window.viewer.layers.selection.active.add([y, x])
+        panel.landmarks.item(k, 1).setText(str(x + 2000))
+        panel.landmarks.item(k, 2).setText(str(y - 100))
+    assert "fit to 0.0 µm" in panel.fit.text()
+    window.dock.save(tmp_path / "r")
+    regions = table(tmp_path / "r" / "plan.csv")
+    assert float(regions[0]["stage_x_um"]) == pytest.approx(float(regions[0]["x_um"]) + 2000)
+    stack = cut(core.hi, regions[0])
+    window.dock.session.add_rescans([written(tmp_path / "files" / stack.name, stack)])
+    window.settle()
+    assert window.layer("fused") is not None and panel.regions.rowCount() == len(regions)
+    assert {1, 2} <= set(np.unique(window.data("outcomes")))
+    window.click("next_round")
+    window.dock.save(tmp_path / "r")
+    assert (
+        summary(tmp_path / "r")["round"] == 2 and summary(tmp_path / "r")["rescans"]["counts"]["fused"] == 1
+    )
+
+
+def test_a_folder_of_cores_becomes_a_sortable_table(window, cohort, tmp_path):
+    folder = tmp_path / "scans"
+    folder.mkdir()
+    for path in cohort.parent.glob("*.ome.tif"):
+        shutil.copy(path, folder)
+    window.dock.open_model(SAMPLE)
+    window.settle()
+    panel = window.dock.show_tab("Cores")
+    panel.open(folder)
+    window.settle(panel.lane)
+    panel.table.sortByColumn(0, Qt.SortOrder.DescendingOrder)
+    window.qtbot.mouseClick(
+        panel.table.viewport(),
+        Qt.MouseButton.LeftButton,
+        pos=panel.table.visualItemRect(panel.table.item(0, 0)).center(),
+    )
+    window.settle()
+    results = folder / "finegrain-results"
+    assert panel.table.rowCount() == 4 and window.dock.session.case.name == "simulated23"
+    window.assert_shows(results / "simulated23")
+    window.dock.show_tab("Review").reason.value = "torn"
+    window.click("exclude_core")
+    window.dock.show_tab("Inspect")
+    window.click("save")
+    window.settle(panel.lane)
+    assert (
+        table(results / "cohort.csv")[-1]["status"] == "excluded"
+        and len(list(results.rglob("*.finegrain"))) == 1
+    )
+
+
+def test_labels_are_painted_and_bands_picked_and_a_cancelled_run_changes_nothing(window, cohort, tmp_path):
+    panel, before = window.dock.show_tab("Train"), cohort.read_bytes()
+    panel.output.value = shutil.copy(SAMPLE, tmp_path / "m.finegrain")
+    panel.cores.open(cohort)
+    panel.cores.rows.selectRow(1)
+    window.click("paint_labels")
+    window.viewer.layers.selection.active.paint((140, 140), 6)
+    assert (
+        fg.read_labels(panel.cores.ready().cores[1].labels)[140, 140] == 6 and cohort.read_bytes() == before
+    )
+    window.click("pick_bands", wait=False)
+    window.settle(panel.lane)
+    for wavenumber in (1660, 1100, 1230, 1090):
+        panel.picker.toggle(wavenumber)
+    assert panel.hi_bands.value == "1655, 1238"
+    panel.hi_bands.value = ""
+    window.click("train", wait=False)
+    window.qtbot.waitUntil(lambda: "Loss" in panel.state.text(), timeout=60_000)
+    window.click("cancel_training", wait=False)
+    window.settle(panel.lane)
+    assert (tmp_path / "m.finegrain").read_bytes() == SAMPLE.read_bytes()

@@ -1,0 +1,259 @@
+import csv
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PIL import Image
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.model_selection import cross_val_score
+from support import altered, finegrain, written
+
+import napari_finegrain as fg
+from napari_finegrain.arrays import block_mean
+from napari_finegrain.errors import Cancelled
+from napari_finegrain.io.cores_table import Core, write_cores
+from napari_finegrain.preprocess import fit_preprocessing
+from napari_finegrain.simulation.core import BANDS, CLASSES, LI_BANDS
+from napari_finegrain.training.fields import Shelf
+
+QUICK = fg.TrainOptions(steps=8, modes=(), calibration_pixels=300)
+
+
+@pytest.fixture
+def cores(cohort, tmp_path):
+    return shutil.copytree(cohort.parent, tmp_path / "cores") / "cores.csv"
+
+
+def rewritten(cores, change):
+    known = fg.read_cores(cores)
+    write_cores(cores, [row for k, core in enumerate(known.cores) if (row := change(k, core))], known.classes)
+    return cores
+
+
+def relabel(core, change):
+    Image.fromarray(change(fg.read_labels(core.labels)).astype(np.uint8)).save(core.labels)
+    return core
+
+
+def test_training_is_seeded_and_the_file_names_nobody(cohort, core, tmp_path):
+    for name, seed in (("a", 0), ("b", 0), ("c", 1)):
+        trained = fg.train(cohort, tmp_path / name, replace(QUICK, seed=seed))
+    a, b, c = ((tmp_path / name).read_bytes() for name in "abc")
+    assert a == b != c and b"simulated2" not in a and str(cohort.parent.name).encode() not in a
+    assert trained.card.simulated and "one slide" in trained.card.notes[0]
+    np.testing.assert_array_equal(
+        *(fg.analyze(each, core.li).eu for each in (trained, fg.load_model(tmp_path / "c")))
+    )
+
+
+def test_a_cancelled_run_leaves_the_previous_model(cohort, tmp_path):
+    def cancel(share, stage):
+        if share > 0.9:
+            raise Cancelled
+
+    (tmp_path / "m").write_text("the previous model")
+    with pytest.raises(Cancelled):
+        fg.train(cohort, tmp_path / "m", QUICK, progress=cancel)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["the previous model"]
+
+
+def test_all_of_a_tables_problems_come_together_by_row(cores, tmp_path):
+    rows = fg.read_cores(cores).cores
+    relabel(rows[0], lambda labels: labels[:-1])
+    relabel(rows[1], lambda labels: labels + 3)
+    written(rows[3].hi, altered(fg.read_stack(rows[3].hi), lambda x: x[1:], bands=BANDS[1:]))
+    message = finegrain("train", cores, "-o", tmp_path / "m", status=2).err
+    assert (
+        all(words in message for words in ("Row 2", "labels_scale", "Row 3", "7", "Row 5", "band 1030"))
+        and "Row 4" not in message
+    )
+
+
+def test_one_class_is_refused(cores):
+    with pytest.raises(fg.FinegrainError, match="fewer than two classes"):
+        fg.train(rewritten(cores, lambda _, core: relabel(core, lambda labels: labels > 0)), options=QUICK)
+
+
+@pytest.mark.parametrize(
+    ("change", "note", "counts"),
+    [
+        (lambda k, core: replace(core, patient="1"), "one patient", (3, 1)),
+        (lambda k, core: core if k == 0 else None, "one core", (1, 1)),
+        (
+            lambda k, core: relabel(core, lambda labels: np.where((labels == 3) & (k > 0), 0, labels)),
+            "No held-out core has loose stroma",
+            (3, 1),
+        ),
+        (lambda k, core: replace(core, slide="ab"[k // 2]), None, (2, 2)),
+    ],
+)
+def test_what_is_held_out_and_what_the_card_says_of_it(cores, core, change, note, counts):
+    model = fg.train(rewritten(cores, change), options=QUICK)
+    notes = " ".join(model.card.notes)
+    assert (model.card.training_cores, model.card.held_out_cores) == counts and (
+        note in notes if note else "slide" not in notes
+    )
+    assert fg.plan(fg.analyze(model, core.li), hi=core.hi).fused.classes.any()
+
+
+def test_li_and_the_users_own_modes_are_simulated_from_hi(cores, tmp_path):
+    rewritten(cores, lambda _, core: replace(core, li=None))
+    assert "--li-bands" in finegrain("train", cores, "-o", tmp_path / "m", status=2).err
+    options = (
+        "--hi-bands",
+        "1030,1081,1238,1338,1655",
+        "--li-bands",
+        "1238,1655",
+        "--li-pixel-um",
+        "8.8",
+        "--sampling",
+        "sparse",
+    )
+    finegrain(
+        "train",
+        cores,
+        "-o",
+        tmp_path / "m",
+        "--steps",
+        5,
+        *options,
+        "--mode",
+        "hi@8.8",
+        "--mode",
+        "1030,1655@3",
+    )
+    model = fg.load_model(tmp_path / "m")
+    assert [(len(m.bands), m.scale, m.simulated) for m in model.modes] == [
+        (2, 1, True),
+        (5, 1, True),
+        (2, 2, True),
+        (5, 8, False),
+    ]
+    assert model.card.sampling == "sparse"
+
+
+def test_real_scans_of_a_middle_mode_are_recorded(cores):
+    def with_scan(_, core):
+        scan = altered(fg.read_stack(core.hi), lambda x: block_mean(x, 5), pixel_size_um=(5.5, 5.5))
+        return replace(core, scans=(written(core.hi.with_name(f"{core.name}_mid.ome.tif"), scan),))
+
+    model = fg.train(rewritten(cores, with_scan), options=replace(QUICK, modes=(("hi", 11), ("hi", 5.5))))
+    assert {mode.name: mode.simulated for mode in model.modes} == {
+        "LI": False,
+        "10bands-11um": True,
+        "10bands-5.5um": False,
+        "HI": False,
+    }
+
+
+def test_an_instrument_gives_the_modes(cores):
+    ftir = fg.read_instrument("ftir")
+    model = fg.train(
+        rewritten(cores, lambda _, core: replace(core, li=None)),
+        options=replace(QUICK, modes=None, instrument=ftir),
+    )
+    assert list(ftir.match(model.modes)) == [0, 1, 2] and len(model.modes) == 3
+
+
+def test_the_paper_preset_has_two_modes_and_samples_sparsely(cohort):
+    model = fg.train(cohort, options=fg.TrainOptions(preset="paper", steps=4, calibration_pixels=300))
+    assert (len(model.modes), model.card.sampling, model.li.simulated) == (2, "sparse", True)
+
+
+def test_where_only_finer_pixels_help_it_chooses_finer_pixels(tmp_path):
+    def draw(seed):
+        rng = np.random.default_rng(seed)
+        fine, coarse = (
+            rng.integers(1, 4, (96 // side,) * 2).repeat(side, 0).repeat(side, 1) for side in (2, 24)
+        )
+        labels = np.where(np.arange(96) < 48, fine, coarse).astype(np.uint8)
+        hi = np.stack([labels == 1, labels == 2, *rng.random((2, 96, 96))]) + 0.05 * rng.normal(
+            size=(4, 96, 96)
+        )
+        return labels, fg.Stack(hi.astype("f4"), ("a", "b", "c", "d"), (1.0, 1.0))
+
+    cores = []
+    for k in range(8):
+        labels, hi = draw(k)
+        Image.fromarray(labels).save(tmp_path / f"{k}.png")
+        cores.append(Core(str(k), hi=written(tmp_path / f"{k}.ome.tif", hi), labels=tmp_path / f"{k}.png"))
+    write_cores(tmp_path / "cores.csv", cores, None)
+    model = fg.train(
+        tmp_path / "cores.csv",
+        options=fg.TrainOptions(steps=100, li_bands=("a", "b"), li_pixel_um=4, modes=(("hi", 4), ("li", 2))),
+    )
+    survey = altered(draw(99)[1], lambda x: block_mean(x[:2], 4), bands=("a", "b"), pixel_size_um=(4.0, 4.0))
+    modes = fg.plan(fg.analyze(model, survey), fg.Settings(budget="10%")).plan.modes
+    assert (
+        np.mean(modes[:, :12] == [m.name for m in model.modes].index("2bands-2um")) > 0.9
+        and np.mean(modes[:, 15:] > 0) < 0.1
+    )
+    steps = model.card.modes[0].preprocessing
+    assert (
+        steps.amide is None and not steps.anchors and model.card.tissue_level is None
+    )  # not IR, so left alone
+
+
+def test_the_mask_spares_a_faint_class_and_reports_what_it_removes(cores):
+    def faint(_, core):
+        dim = np.where(fg.read_labels(core.labels) == 6, 0.15, 1)
+        written(core.hi, altered(fg.read_stack(core.hi), lambda x: x * dim))
+        return replace(core, li=None)
+
+    options = replace(QUICK, li_bands=LI_BANDS, li_pixel_um=11)
+    assert fg.train(rewritten(cores, faint), options=options).card.masked_share[5] < 0.05
+    harsh = fg.train(cores, options=replace(options, tissue_level=0.2)).card
+    assert harsh.masked_share[5] > 0.2 and any(f"annotated {CLASSES[5].name}" in note for note in harsh.notes)
+
+
+def test_anchors_remove_a_sloping_baseline_and_only_in_modes_that_have_them():
+    bands, rng = (900.0, 1080.0, 1655.0, 1800.0), np.random.default_rng(0)
+    clean = (rng.random((4, 50)) * [[0], [1], [1], [0]]).astype("f4")
+    sloped = clean + rng.random(50, "f4") * np.array(bands, "f4")[:, None] / 2000 + 0.1
+    steps = fit_preprocessing(bands, clean, infrared=True, anchors=(900.0, 1800.0))
+    np.testing.assert_allclose(steps.apply(sloped), steps.apply(clean), atol=1e-4)
+    assert not fit_preprocessing(bands[1:3], clean[1:3], infrared=True, anchors=(900.0, 1800.0)).anchors
+
+
+@pytest.mark.parametrize("mode", range(9))
+def test_preprocessing_keeps_real_spectra_apart_in_every_mode(real_data, model, mode):
+    with (real_data / "formats" / "csv" / "collagen.csv").open() as file:
+        header, _, _, *rows = csv.reader(file)
+    wavenumbers, bands = np.array(header[1:], float), model.modes[mode].bands
+    raw = np.array([row[1:] for row in rows], "f4")[
+        :, [np.abs(wavenumbers - band).argmin() for band in bands]
+    ]
+    prepared = fit_preprocessing(bands, raw.T, infrared=True).apply(raw.T).T
+    before, after = (
+        cross_val_score(LinearDiscriminantAnalysis(), x, [row[0] for row in rows]).mean()
+        for x in (raw, prepared)
+    )
+    assert after > before - 0.03
+
+
+def test_a_shelf_moves_to_disk_when_memory_is_used_up():
+    shelf, arrays = (
+        Shelf(in_memory_bytes=1000),
+        [np.full((9, 11), k, dtype) for k, dtype in enumerate(("f8", "u1", "f4", "u1", "f8"))],
+    )
+    kept = [shelf.keep(array) for array in arrays]
+    assert [isinstance(each, np.memmap) for each in kept] == [False, False, True, True, True]
+    assert all(np.array_equal(a, b) for a, b in zip(arrays, kept, strict=True))
+
+
+def test_on_real_tissue_the_papers_claims_hold(real_data):
+    """Two modes and shorter training than the default, for time's sake; benchmarks/quality.py has the full
+    figures."""
+    model = fg.train(
+        real_data / "breast-tma" / "train" / "cores.csv", options=fg.TrainOptions(steps=1200, modes=())
+    )
+    metrics = fg.evaluate(
+        [model],
+        real_data / "breast-tma" / "test" / "cores.csv",
+        settings=fg.Settings(budget="20%", tile_um=10),
+        quick=True,
+    )
+    li, uar, random = metrics["li"], metrics["policies"]["uar"], metrics["policies"]["random"]
+    assert li["f1"] >= 58 and metrics["hi"]["f1"] >= 85 and 0.01 <= metrics["fractions"]["UE"] <= 0.1
+    assert uar["f1"] >= 67 and uar["pac"] - li["pac"] >= 1.8 * (random["pac"] - li["pac"])
