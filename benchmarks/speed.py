@@ -1,6 +1,7 @@
 """Speed beside the peers, and through each interface. Every figure is a ratio or a time from this one run."""
 
 import argparse
+import copy
 import platform
 import subprocess
 import sys
@@ -13,13 +14,12 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from monai.inferers import sliding_window_inference
 from peers import mahalanobis_detector
 
 import napari_finegrain as fg
 from napari_finegrain import sample
 from napari_finegrain.analysis import survey_input
-from napari_finegrain.networks.inference import logits_of
+from napari_finegrain.networks.inference import with_context
 from napari_finegrain.networks.runtime import choose_runtime
 from napari_finegrain.review import Reviewer
 from napari_finegrain.sorting import sort_pixels, thresholds_for
@@ -71,6 +71,8 @@ def command(*arguments: object) -> tuple[float, float, str]:
 
 @torch.inference_mode()
 def against_peers(model) -> None:
+    from monai.inferers import sliding_window_inference  # here, so that it is not counted in our memory
+
     stack = tissue(SIZES["biopsy"])
     analysis, segmenter = fg.analyze(model, stack, drue=False), model.segmenters[0]
     bands = survey_input(model, analysis.survey, Window.whole(analysis.shape))
@@ -80,9 +82,9 @@ def against_peers(model) -> None:
     )
 
     def monai(precision: str, features: bool) -> Callable[[], torch.Tensor]:
-        """With folded batch norm and channels last, as ours, at its best window and batch."""
+        """With folded batch norm and channels last, at its best window and batch."""
         runtime = choose_runtime("cpu", precision)
-        network = runtime.ready(segmenter.network, fused=False)
+        network = copy.deepcopy(segmenter.network).to(runtime.dtype, memory_format=torch.channels_last)
 
         def predict(x: torch.Tensor) -> torch.Tensor:
             x = x.to(runtime.dtype, memory_format=torch.channels_last)
@@ -107,7 +109,21 @@ def against_peers(model) -> None:
         print(f"| {name} | {own:.3f} | {other:.3f} | {other / own:.2f} |", flush=True)
 
     def network_alone(precision: str) -> Callable[[], object]:
-        return lambda: logits_of(segmenter.network, bands, choose_runtime("cpu", precision))
+        """Our tiling, with nothing after the network."""
+        runtime = choose_runtime("cpu", precision)
+        network, padded = runtime.ready(segmenter.network), image[0].numpy()
+
+        def run() -> torch.Tensor:
+            logits = torch.empty(*padded.shape[1:], len(model.classes), dtype=runtime.dtype)
+
+            for window in Window.whole(padded.shape).even_tiles(runtime.tile):
+                outer = with_context(window, padded.shape[1:], network, 1)
+                found = network(runtime.batch(padded[None, :, *outer.slices()]))[0].permute(1, 2, 0)
+                logits[window.slices()] = found[window.inside(outer).slices()]
+
+            return logits
+
+        return run
 
     plain = monai("float32", False)
     compare("Network alone, our defaults against MONAI in float32", network_alone("auto"), plain)

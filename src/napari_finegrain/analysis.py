@@ -21,7 +21,7 @@ from .uncertainty.alarm import Verdict
 from .uncertainty.summaries import regions_of, statistics
 from .windows import Window
 
-STRIP_PIXELS = 2**14  # keeps a strip's features in the processor's cache
+STRIP_PIXELS = 2**15  # keeps a strip's features in the processor's cache
 _RELEASE_PIXELS = 2**20
 _ALL_MASKED = 10  # times the limit: the score of a scan in which the mask finds no tissue
 
@@ -46,17 +46,16 @@ class Analysis:
     def shape(self) -> tuple[int, int]:
         return self.survey.grid.shape
 
-    def feature_strips(self, progress: Progress = silent) -> Iterator[tuple[Window, Array, torch.Tensor]]:
-        """Each strip that has tissue, its tissue mask, and the float32 features of those pixels."""
+    def feature_strips(self, where: Array, progress: Progress = silent) -> Iterator[tuple[Window, Array, torch.Tensor]]:
+        """Each strip that has any of these pixels, its part of `where`, and their float32 features."""
         unreleased = 0
         for strip in Window.whole(self.shape).strips(STRIP_PIXELS):
             progress(strip.top / self.shape[0], "Sorting pixels")
-            tissue = self.tissue[strip.slices()]
-            if tissue.any():
-                features = self.features[strip.slices()]
-                features = features.reshape(-1, FEATURES) if tissue.all() else features[tissue]
-                yield strip, tissue, torch.from_numpy(features).float()
-            unreleased += tissue.size
+            if (own := where[strip.slices()]).any():
+                features = torch.from_numpy(self.features[strip.slices()]).view(-1, FEATURES)
+                chosen = features if own.all() else features.index_select(0, torch.from_numpy(np.flatnonzero(own)))
+                yield strip, own, chosen.float()
+            unreleased += own.size
             if unreleased > _RELEASE_PIXELS:
                 release(self.features, self.probabilities)
                 unreleased = 0
@@ -170,9 +169,9 @@ def run_analysis(
         keep(window, start, segment_rescan(model, survey, start, read, window, runtime))
 
     side = tile or runtime.tile
-    jobs = [(in_li, window) for window in Window.whole(shape).tiles(side)]
+    jobs = [(in_li, window) for window in Window.whole(shape).even_tiles(side)]
     if start:
-        jobs += [(in_start_mode, window) for window in Window.whole(shape).tiles(max(1, side // scale))]
+        jobs += [(in_start_mode, window) for window in Window.whole(shape).even_tiles(max(1, side // scale))]
     for done, (job, window) in enumerate(jobs):
         progress(0.9 * done / len(jobs), "Analysing")
         if tissue[window.grown(1, shape).slices()].any():
@@ -191,6 +190,7 @@ def _judge(analysis: Analysis, drue_bands: Array, li_eu: Array, progress: Progre
         progress(strip.top / analysis.shape[0], "Checking that the scan is familiar")
         bands, where = survey_input(model, analysis.survey, strip), strip.slices()
         maps = to_float32(drue_bands[:, *where]), li_eu[where], analysis.tissue[where]
+        release(drue_bands)
         found += summarise_row(model.critic, analysis.runtime, row, bands, *maps)
     if not found:
         limit, amide = analysis.verdict.limit, model.card.modes[0].preprocessing.amide

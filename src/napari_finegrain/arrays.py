@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
 
-IN_MEMORY_BYTES = 128 * 2**20
+IN_MEMORY_BYTES = 110 * 2**20  # a 1 cm² biopsy's features
 
 
 class Sliceable(Protocol):
@@ -32,10 +32,10 @@ def scratch(shape: tuple[int, ...], dtype: DTypeLike, *, on_disk: bool = False) 
         return np.memmap(file, dtype=dtype, mode="w+", shape=shape)
 
 
-def release(*arrays: Array) -> None:
+def release(*arrays: object) -> None:
     """Let the system drop the touched pages of disk-backed arrays. Their values stay on disk."""
     for array in arrays:
-        if isinstance(array.base, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+        if isinstance(array, np.memmap) and isinstance(array.base, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
             array.base.madvise(mmap.MADV_DONTNEED)
 
 

@@ -17,7 +17,7 @@ from .uncertainty.categories import Category, Thresholds
 class Sorting:
     thresholds: Thresholds
     categories: Array
-    lean: Array  # the UAR score, of every tissue pixel: a drag can then reuse it
+    lean: Array  # the UAR score in UA, and 1 elsewhere: during a drag, new doubt is taken to be resolvable
     to_uar: Array  # the distance to the UAR set
     note: str | None = None
 
@@ -54,9 +54,10 @@ def thresholds_for(analysis: Analysis, settings: Settings) -> Thresholds:
 
 def sort_pixels(analysis: Analysis, thresholds: Thresholds, progress: Progress = silent) -> Sorting:
     rule = fit_blind_rule(analysis.model.calibration, analysis.survey.start, thresholds)
-    lean, to_uar = np.zeros(analysis.shape, np.float32), np.zeros(analysis.shape, np.float32)
-    for strip, tissue, features in analysis.feature_strips(progress):
+    lean, to_uar = np.ones(analysis.shape, np.float32), np.zeros(analysis.shape, np.float32)
+    uncertain = (analysis.au >= thresholds.au) & ~thresholds.unfamiliar(analysis.eu, analysis.drue)
+    for strip, own, features in analysis.feature_strips(uncertain, progress):
         near, score = rule(features)
-        to_uar[strip.slices()][tissue], lean[strip.slices()][tissue] = near.numpy(), score.numpy()
+        to_uar[strip.slices()][own], lean[strip.slices()][own] = near.numpy(), score.numpy()
     categories = thresholds.categorise(analysis.eu, analysis.au, analysis.drue, lean > 0)
     return Sorting(thresholds, categories, lean, to_uar, rule.note)

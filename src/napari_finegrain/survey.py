@@ -60,7 +60,10 @@ class Survey:
     def read(self, bands: Sequence[Band], window: Window, scale: int, sampling: Sampling) -> Array:
         step = self.scale / scale
         indices = tuple(self.bands.index(band) for band in bands)
-        return Regridded(self.stack, indices, (step, step), sampling).read(window, scale)
+        values = Regridded(self.stack, indices, (step, step), sampling).read(window, scale)
+        if window.right == self.grid.shape[1]:
+            release(self.stack.data)
+        return values
 
     def missing_bands(self, mode: Mode) -> tuple[Band, ...]:
         """What a re-scan in this mode must acquire: bands held at its pixel size are not paid for twice."""
@@ -76,6 +79,7 @@ def content_digest(stack: Stack, bands: Sequence[Band]) -> str:
     )
     for strip in Window.whole(stack.shape).strips(_READ_VALUES // len(found)) if found else ():
         digest.update(np.ascontiguousarray(stack.read(list(found.values()), *strip.slices())).data)
+        release(stack.data)
     return digest.hexdigest()[:16]
 
 

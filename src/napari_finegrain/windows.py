@@ -44,6 +44,10 @@ class Window(NamedTuple):
             for left in range(self.left, self.right, width):
                 yield Window(top, left, min(top + height, self.bottom), min(left + width, self.right))
 
+    def even_tiles(self, side: int) -> Iterator["Window"]:
+        """Of about this side, with no sliver left over."""
+        return self.tiles(*(-(-size // max(1, round(size / side))) for size in self.shape))
+
     def strips(self, pixels: int) -> Iterator["Window"]:
         """Whole rows, about `pixels` at a time."""
         width = self.shape[1]

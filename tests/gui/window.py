@@ -1,7 +1,6 @@
 """Driving the dock as a user does."""
 
 import numpy as np
-from npe2 import PluginManager
 from qtpy.QtCore import QPointF, Qt
 from qtpy.QtWidgets import QScrollArea, QWidget
 from support import MAPS, saved_map
@@ -10,8 +9,6 @@ from support import MAPS, saved_map
 class Window:
     def __init__(self, viewer, qtbot):
         self.viewer, self.qtbot = viewer, qtbot
-        if "napari-finegrain" not in PluginManager.instance():
-            PluginManager.instance().register(PluginManager.instance().get_manifest("napari-finegrain"))
         self.holder, self.dock = viewer.window.add_plugin_dock_widget("napari-finegrain")
         viewer.window.resize(1366, 768)
 
@@ -28,7 +25,7 @@ class Window:
 
     def click(self, name, wait=True):
         button = self.reveal(self.widget(name))
-        assert button.isVisible() and button.isEnabled(), name
+        self.qtbot.waitUntil(lambda: button.isVisible() and button.isEnabled())
         self.qtbot.mouseClick(button, Qt.MouseButton.LeftButton)
         if wait:
             self.settle()

@@ -98,8 +98,7 @@ def _rescanned(
         if with_eu:
             target[1] = eu_of(model, mode, found)
 
-    pieces = max(1, round(max(area.shape) * scale / analysis.runtime.tile))
-    for tile in area.tiles(-(-max(area.shape) // pieces)):
+    for tile in area.even_tiles(max(1, analysis.runtime.tile // scale)):
         rows, cols = np.nonzero(near[tile.inside(area).slices()])
         if len(rows):
             box = np.array([rows.min(), cols.min(), rows.max() + 1, cols.max() + 1]) + tile[:2] * 2

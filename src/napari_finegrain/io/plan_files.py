@@ -57,8 +57,11 @@ def write_plan_geojson(path: Path, own: Round, model: Model, survey: Survey) -> 
         for name, mode, (y0, x0, y1, x1) in zip(
             own.identifiers(),
             own.regions.modes.tolist(),
-            (map(repr, box) for box in boxes.round(4).tolist()),
+            (map(repr, box.tolist()) for box in boxes.round(4)),
             strict=True,
         )
     )
-    path.write_text('{"type":"FeatureCollection","features":[\n' + ",\n".join(features) + "\n]}\n", "utf-8")
+    with path.open("w", encoding="utf-8") as file:
+        file.write('{"type":"FeatureCollection","features":[')
+        file.writelines(f"{',' if k else ''}\n{feature}" for k, feature in enumerate(features))
+        file.write("\n]}\n")

@@ -3,10 +3,13 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
 
 from ..edits import MAPS, Edits
 from ..errors import FinegrainError
@@ -24,7 +27,7 @@ SUMMARY, SURVEY, MODEL, ROUNDS, PATCHES = (
     "summary.json",
     "survey.ome.tif",
     "model.finegrain",
-    "rounds.json",
+    "rounds.safetensors",
     "rescans.json",
 )
 EDIT_FILES = {name: f"pathologist-{name}.ome.tif" for name in MAPS}
@@ -45,7 +48,7 @@ def is_review(folder: Path) -> bool:
 def reading_review(folder: Path) -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError, KeyError, TypeError, IndexError, AttributeError) as error:
+    except (OSError, ValueError, KeyError, TypeError, IndexError, AttributeError, SafetensorError) as error:
         raise FinegrainError(
             f"The review folder {folder} is damaged or incomplete ({error}). Copy it again, whole."
         ) from error
@@ -67,33 +70,31 @@ def read_json(path: Path) -> Any:
     return json.loads(path.read_text("utf-8"))
 
 
-def write_json(path: Path, content: Any, indent: int | None = 2) -> None:
-    path.write_text(json.dumps(content, indent=indent, ensure_ascii=False, allow_nan=False) + "\n", "utf-8")
+def write_json(path: Path, content: Any) -> None:
+    path.write_text(json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n", "utf-8")
 
 
 def write_rounds(folder: Path, rounds: tuple[Round, ...]) -> None:
-    entries = [
-        {**vars(each), "regions": {name: column.tolist() for name, column in vars(each.regions).items()}}
-        for each in rounds
-    ]
-    write_json(folder / ROUNDS, entries, indent=None)
+    """As safetensors, since a slide's round has hundreds of thousands of regions."""
+    entries = [{name: value for name, value in vars(each).items() if name != "regions"} for each in rounds]
+    tensors = {f"{each.number}/{name}": np.ascontiguousarray(column) for each in rounds for name, column in vars(each.regions).items()}
+    (folder / ROUNDS).write_bytes(save(tensors, {"rounds": json.dumps(entries)}))
 
 
 def read_rounds(folder: Path) -> tuple[Round, ...]:
-    return tuple(
-        Round(
-            entry["number"],
-            entry["tag"],
-            entry["key"],
-            Regions(
-                **{k: np.array(v, np.uint8 if k == "modes" else float) for k, v in entry["regions"].items()}
-            ),
-            {int(mode): tuple(bands) for mode, bands in entry["bands"].items()},
-            tuple(map(tuple, entry["landmarks"])),
-            tuple(entry["directions"]) if entry["directions"] else None,
+    with safe_open(folder / ROUNDS, "numpy") as file:
+        return tuple(
+            Round(
+                entry["number"],
+                entry["tag"],
+                entry["key"],
+                Regions(*(file.get_tensor(f"{entry['number']}/{field.name}") for field in fields(Regions))),
+                {int(mode): tuple(bands) for mode, bands in entry["bands"].items()},
+                tuple(map(tuple, entry["landmarks"])),
+                tuple(entry["directions"]) if entry["directions"] else None,
+            )
+            for entry in json.loads(file.metadata()["rounds"])
         )
-        for entry in read_json(folder / ROUNDS)
-    )
 
 
 def _patch_file(folder: Path, digest: str) -> Path:

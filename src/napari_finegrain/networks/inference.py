@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ..arrays import Array, enlarge
+from ..uncertainty.distances import project
 from ..uncertainty.entropy import probabilities_and_entropy
 from ..windows import Window
 from .drue import DrueDecoders
@@ -60,7 +61,7 @@ def segment(
     features = features.to(torch.float32, memory_format=torch.contiguous_format).contiguous()
     head = Runtime(runtime.device, torch.float32).ready(network.classifier)  # AU needs the full precision
     assert head.bias is not None
-    logits = torch.addmm(head.bias[:, None], head.weight.flatten(1), features.view(-1, FEATURES).T)
+    logits = project(features.view(-1, FEATURES), head.weight.flatten(1), head.bias).T.contiguous()
     probabilities, au = probabilities_and_entropy(logits)
     drue = runtime.ready(decoders)(x, blocks)[0, :, rows, cols] if decoders else None
     grid = features.shape[:2]

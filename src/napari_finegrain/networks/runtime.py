@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from ..arrays import Array
 from ..errors import FinegrainError
 from ..windows import Window
+from .unet import ConvUnit
 
 Network = TypeVar("Network", bound=nn.Module)
 
@@ -30,7 +31,7 @@ class Runtime:
     @property
     def tile(self) -> int:
         """A window's side, in a network's own pixels: on a CPU, one that stays in its cache."""
-        return 256 if self.device.type == "cpu" else 1536
+        return 300 if self.device.type == "cpu" else 1536
 
     def ready(self, network: Network) -> Network:
         """A copy of a trained network on this device, made once."""
@@ -38,11 +39,33 @@ class Runtime:
         if self not in copies:
             moved = copy.deepcopy(network).to(self.device, self.dtype)
             copies[self] = moved.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            if self.device.type == "cpu" and torch.backends.cpu.get_cpu_capability().startswith("AVX") and torch.backends.mkldnn.is_available():
+                _fuse_units(moved)
         return cast(Network, copies[self])
 
     def batch(self, images: Array) -> Tensor:
         """(image, channel, row, col) as a network takes it."""
         return torch.from_numpy(images).to(self.device, self.dtype, memory_format=torch.channels_last)
+
+
+class _FusedUnit(nn.Module):
+    """A folded `ConvUnit` as one oneDNN call with packed weights, as torch's own compiler would emit it."""
+
+    def __init__(self, conv: nn.Conv2d) -> None:
+        super().__init__()
+        self._geometry = list(conv.padding), [1, 1], [1, 1], 1
+        self._weight = torch.ops.mkldnn._reorder_convolution_weight(conv.weight, *self._geometry, [1, conv.in_channels, 256, 256])
+        self._bias = conv.bias
+
+    def forward(self, x: Tensor) -> Tensor:
+        return cast(Tensor, torch.ops.mkldnn._convolution_pointwise(x, self._weight, self._bias, *self._geometry, "relu", [], ""))
+
+
+def _fuse_units(network: nn.Module) -> None:
+    for parent in list(network.modules()):
+        for name, unit in parent.named_children():
+            if isinstance(unit, ConvUnit):
+                setattr(parent, name, _FusedUnit(unit.conv))
 
 
 def choose_runtime(device: str = "auto", precision: str = "auto") -> Runtime:
@@ -56,6 +79,7 @@ def choose_runtime(device: str = "auto", precision: str = "auto") -> Runtime:
         torch.zeros(1, device=place).item()
     except (RuntimeError, AssertionError, ImportError) as error:
         raise FinegrainError(f"The device {device!r} is not available here. Use auto or cpu.") from error
+    torch.backends.cudnn.allow_tf32 = False  # float32 means float32
     reduced = precision == "auto" and _has_bfloat16(place)
     return Runtime(place, torch.bfloat16 if reduced else torch.float32)
 

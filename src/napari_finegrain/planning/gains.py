@@ -70,7 +70,7 @@ def expected_gains(
     runs = [(grid, [offer.mode for offer in run]) for grid, run in groupby(offers, lambda offer: offer.grid)]
     totals = [np.zeros((3, len(modes), *grid.shape), np.float32) for grid, modes in runs]
     own = np.zeros(3)
-    for strip, tissue, features in analysis.feature_strips(progress):
+    for strip, tissue, features in analysis.feature_strips(analysis.tissue, progress):
         where, whole = strip.slices(), bool(tissue.all())
         probabilities = analysis.li_probabilities(strip).reshape(len(weights), -1)
         probabilities = probabilities if whole else probabilities.compress(tissue.ravel(), axis=1)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import ndimage
 
 from ..arrays import Array
 from ..settings import Policy
@@ -11,8 +12,9 @@ from ..sorting import Sorting
 from ..uncertainty.categories import Category
 from .tiles import TileGrid
 
-_LEAST_GAIN = 0.02  # of a tile's pixels: below this, more scanning does not help
+_LEAST_GAIN = 0.01  # of a tile's pixels: below this, more scanning does not help
 _LEAST_GAIN_FOR_HI_COST = 0.02
+_SMALL_TILE = 4  # LI pixels
 INSISTED = 1e3  # a pixel painted "always re-scan" outranks any gain
 
 
@@ -64,5 +66,12 @@ class Tally:
         distance = self.grid.sum(self.sorting.to_uar * self._where(Category.UAR)) / np.maximum(self.uar, 1)
         return np.asarray(self.uar + area * 1e-4 / (1 + distance.astype(float)))
 
+    @cached_property
+    def _area_around(self) -> Array:
+        return np.asarray(np.maximum(ndimage.uniform_filter(self.area, 3), 1e-3))
+
     def gain_worth(self, expected: Array, share_of_hi_cost: float) -> Array:
+        if max(self.grid.side) <= _SMALL_TILE:
+            # Half of it from the neighbours: that is steadier, and tiles in one mode are context for each other.
+            expected = (expected + self.area * ndimage.uniform_filter(expected, 3) / self._area_around) / 2
         return np.asarray(expected - self.area * (_LEAST_GAIN + _LEAST_GAIN_FOR_HI_COST * share_of_hi_cost))

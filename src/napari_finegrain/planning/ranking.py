@@ -32,7 +32,9 @@ class Ranking:
         self._shape, self._offers = area.shape, len(worth)
         tiles = np.flatnonzero(allowed & (area > 0))
         sizes = area.ravel()[tiles].astype(float)
-        per_pixel = np.stack([np.zeros(len(tiles)), *(each.ravel()[tiles] / sizes for each in worth)])
+        per_pixel = np.zeros((1 + len(worth), len(tiles)), np.result_type(*worth, np.float32))
+        for row, each in zip(per_pixel[1:], worth, strict=True):
+            row[:] = each.ravel()[tiles] / sizes
         costs = np.array([0.0, *pixel_costs])
         position, self._old, self._new, prices = _hull_steps(per_pixel, costs)
         order = np.argsort(-prices, kind="stable")

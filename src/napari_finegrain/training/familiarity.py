@@ -1,5 +1,6 @@
 """DRUE's decoders and threshold, and the alarm with its critic."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from typing import cast
 
@@ -39,7 +40,7 @@ def train_decoders(
     crops = (
         exact.batch(x) for x, _ in batches(examples_of(bench, fields, 0, progress), _BATCH, _CROP, bench.rng)
     )
-    blocks = list(exact.ready(network).encoder)
+    blocks = list(copy.deepcopy(network.encoder).to(exact.device))
     return fit_drue(blocks, crops, steps=steps, reduced=bench.runtime.reduced, progress=progress).cpu()
 
 

@@ -70,9 +70,9 @@ def first_teacher(options: TrainOptions) -> Recipe:
 
 def recipe_for(scale: int, options: TrainOptions, *, is_li: bool, is_hi: bool) -> Recipe:
     widths = (32, 64) if scale < 4 else (16, 32, 64)
-    crop = min(64, 24 * scale**0.4)
+    crop = 24 if scale < 4 else min(64, 24 * scale**0.4)
     if options.preset == "paper":
         steps = options.steps or 5000
         return Recipe(widths, steps, 16, crop, 1e-4, 0.01, False, balance=0, focus=2, pixel_dropout=0.1)
-    steps = options.steps or (2400 if is_hi else 1000 if scale == 1 else 1200)
+    steps = options.steps or (2400 if is_hi else 1000 if scale == 1 else 1800 if scale < 4 else 1200)
     return Recipe(widths, steps, 16 if scale < 4 else 8, crop, rebuild=float(is_li))

@@ -10,6 +10,7 @@ from typing import Protocol
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from ..arrays import Array
 
@@ -28,15 +29,24 @@ class Mahalanobis:
     centroids: Array  # (class, feature), centred and whitened
 
     @cached_property
-    def _tensors(self) -> tuple[Tensor, ...]:
-        terms = -self.centre @ self.whitener, self.whitener, self.centroids, (self.centroids**2).sum(axis=1)
-        return tuple(torch.tensor(term, dtype=torch.float32) for term in terms)
+    def _projection(self) -> tuple[Tensor, Tensor]:
+        """To the whitened feature w, and to |c|² - 2 w·c for each centroid c."""
+        weights = np.hstack([self.whitener, -2 * self.whitener @ self.centroids.T])
+        shift = np.append(np.zeros(len(self.centre)), (self.centroids**2).sum(axis=1)) - self.centre @ weights
+        return torch.tensor(weights.T.copy(), dtype=torch.float32), torch.tensor(shift, dtype=torch.float32)
 
     def __call__(self, features: Tensor, /) -> Tensor:
-        shift, whitener, centroids, lengths = (term.to(features.device) for term in self._tensors)
-        white = torch.addmm(shift, features, whitener)
-        nearest = torch.addmm(lengths[:, None], centroids, white.T, alpha=-2).amin(dim=0)
-        return nearest.add_(torch.linalg.vector_norm(white, dim=1).square_()).clamp_(min=0).sqrt_()
+        weights, shift = (term.to(features.device) for term in self._projection)
+        white, rest = project(features, weights, shift).split([len(self.centre), len(self.centroids)], dim=1)
+        return rest.amin(dim=1).add_(torch.linalg.vector_norm(white, dim=1).square_()).clamp_(min=0).sqrt_()
+
+
+def project(features: Tensor, weights: Tensor, shift: Tensor) -> Tensor:
+    """`features @ weights.T + shift`, as a 1 x 1 convolution, which is twice as fast on some processors."""
+    if not len(features):
+        return features @ weights.T
+    image = features.reshape(1, 1, *features.shape).permute(0, 3, 1, 2)
+    return functional.conv2d(image, weights[:, :, None, None], shift)[0, :, 0].T
 
 
 def fit_mahalanobis(features: Array, labels: Array, shrinkage: float | None = None) -> Mahalanobis | None:

@@ -114,11 +114,9 @@ def save_review(
                 name=f"fused with {summary['fused_from']}",
             )
         progress(0.65, "Saving")
-        columns = plan_columns(review.round, model, survey)
-        write_plan_csv(draft / "plan.csv", columns)
+        _write_plan(draft, review)
         write_plan_geojson(draft / "plan.geojson", review.round, model, survey)
         progress(0.8, "Saving")
-        write_sheet(draft / "plan.html", review, columns)
         write_report(draft / "report.html", review, summary)
         if geojson:
             _write_outlines(draft, review)
@@ -135,6 +133,12 @@ def save_review(
         stored.write_delivered(draft, folder, case.delivered)
         stored.write_json(draft / stored.SUMMARY, summary)
     return review
+
+
+def _write_plan(draft: Path, review: Review) -> None:
+    columns = plan_columns(review.round, review.case.analysis.model, review.case.analysis.survey)
+    write_plan_csv(draft / "plan.csv", columns)
+    write_sheet(draft / "plan.html", review, columns)
 
 
 def _hi_reference(case: Case, folder: Path) -> dict[str, Any] | None:
