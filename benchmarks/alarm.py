@@ -109,8 +109,10 @@ def table(subjects, shifts, more):
         print(f"| {name} | " + " | ".join(f"{value:.2f}" for value in values) + " |")
 
 
-def planted_objects(model):
-    cores = [fg.simulate_core(seed, plant=tuple(Planted)) for seed in range(500, 512)]
+def planted_objects(model, seeds):
+    """The pixel AUROC of each score, on unseen simulated cores."""
+    found = {}
+    cores = [fg.simulate_core(seed, plant=tuple(Planted)) for seed in seeds]
     analyses = [fg.analyze(model, core.li) for core in cores]
     for kind in (Planted.FOLD, Planted.FIBRE):
         inside = np.stack([core.planted_on_li(kind) for core in cores])
@@ -122,10 +124,8 @@ def planted_objects(model):
         )
         maps = np.stack([[a.eu, a.drue, *c.li.data] for a, c in zip(analyses, cores, strict=True)], axis=1)
         eu, drue, *bands = (roc_auc_score(inside[scored], np.nan_to_num(each[scored])) for each in maps)
-        print(
-            f"Simulated {kind.name.lower()}, pixel AUROC: EU {eu:.3f}, "
-            f"DRUE {drue:.3f}, best single band {max(max(b, 1 - b) for b in bands):.2f}"
-        )
+        found[kind] = {"EU": eu, "DRUE": drue, "best single band": max(max(b, 1 - b) for b in bands)}
+    return found
 
 
 def main() -> None:
@@ -140,7 +140,11 @@ def main() -> None:
     table(subjects, NINE_SHIFTS, (lambda _: {}) if quick else rival_scores(cohorts, cohorts.model()))
     table(subjects, OTHER_SHIFTS, lambda _: {})
     if not quick:
-        planted_objects(cohorts.model("simulated"))
+        for kind, scores in planted_objects(cohorts.model("simulated"), range(500, 512)).items():
+            print(
+                f"Simulated {kind.name.lower()}, pixel AUROC:",
+                ", ".join(f"{k} {v:.3f}" for k, v in scores.items()),
+            )
 
 
 if __name__ == "__main__":

@@ -29,6 +29,10 @@ def planned(folder, core_files, *options):
     return table(folder / "plan.csv")
 
 
+def largest_first(regions):
+    return sorted(regions, key=lambda region: -float(region["cost"]))
+
+
 def deliver(folder, stacks):
     return [written(folder / stack.name, stack) for stack in stacks]
 
@@ -171,7 +175,10 @@ def test_a_drift_of_three_pixels_is_found_and_costs_less_than_a_point(core, core
 
 
 def test_another_cores_files_are_refused_and_nothing_changes(core, core_files, tmp_path):
-    regions, stranger = planned(tmp_path / "r", core_files, *LARGE_TILES), fg.simulate_core(8).hi
+    regions, stranger = (
+        largest_first(planned(tmp_path / "r", core_files, *LARGE_TILES)),
+        fg.simulate_core(8).hi,
+    )
     before = contents(tmp_path / "r")
     wrong = deliver(tmp_path / "wrong", (cut(stranger, region) for region in regions))
     assert "not match the survey's tissue" in finegrain("fuse", tmp_path / "r", *wrong, status=2).err
@@ -200,7 +207,7 @@ def test_a_bad_rescan_keeps_the_surveys_classes_until_it_is_repeated(
     core, core_files, tmp_path, fault, reason
 ):
     folder = tmp_path / "r"
-    sound = cut(core.hi, planned(folder, core_files, *LARGE_TILES)[0])
+    sound = cut(core.hi, largest_first(planned(folder, core_files, *LARGE_TILES))[0])
     planned(tmp_path / "survey", core_files, "--budget", "0%", "--hi", core_files[1])
     assert reason in finegrain("fuse", folder, *deliver(tmp_path / "bad", [altered(sound, fault)])).out
     assert table(folder / "rescans.csv")[0]["status"] == "repeat"
@@ -249,7 +256,9 @@ def test_after_remounting_every_region_lands_on_its_tissue_and_comes_back(core, 
     finegrain("fuse", tmp_path / "r", *deliver(tmp_path / "files", files))
     planned(tmp_path / "simulated", core_files, *LARGE_TILES, "--hi", core_files[1])
     assert summary(tmp_path / "r")["rescans"]["counts"] == {"fused": len(files)}
-    assert f1(tmp_path / "r", core) > f1(tmp_path / "simulated", core) - 1
+    planned(tmp_path / "survey", core_files, "--budget", "0%", "--hi", core_files[1])
+    ours, ideal, survey = (f1(tmp_path / name, core) for name in ("r", "simulated", "survey"))
+    assert ours - survey > 0.8 * (ideal - survey)  # the landmarks are a µm or two off, as typed ones are
 
 
 @pytest.mark.parametrize(

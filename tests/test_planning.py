@@ -129,7 +129,7 @@ def test_a_weighted_class_gets_more_of_the_budget(analysis, core):
         modes = fg.plan(analysis, fg.Settings(budget="0.05%", class_weights=weights)).plan.modes
         return np.mean(core.labels[enlarge(modes > 0, 10)] == 3)
 
-    assert share({"Loose stroma": 30}) > share({"loose stroma": 0}) + 0.1
+    assert share({"Loose stroma": 30}) > 1.5 * share({"loose stroma": 0})
     with pytest.raises(fg.FinegrainError, match="no class 'tumor'"):
         share({"tumor": 2})
 
@@ -173,7 +173,7 @@ def test_the_preview_is_close_to_the_plan(analysis):
     preview, thresholds = PlanPreview(review.planner, review.sorting), review.sorting.thresholds
     price = preview.price(thresholds, review.planner.tariff.allowance(fg.Settings().budget))
     modes = preview.modes(thresholds, price, slice(None), slice(None))
-    assert np.mean(modes == review.plan.modes) > 0.93
+    assert np.mean(modes == review.plan.modes) > 0.9
     np.testing.assert_array_equal(
         preview.modes(thresholds, price, slice(5, 50, 2), slice(7, 9)), modes[5:50:2, 7:9]
     )

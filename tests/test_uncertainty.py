@@ -1,17 +1,16 @@
 import numpy as np
 import pytest
 import torch
+from alarm import planted_objects
 from hypothesis import given
 from hypothesis import strategies as st
 from peers import mahalanobis_detector
 from scipy import stats
 from sklearn.covariance import OAS
-from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import normalize
 
 import napari_finegrain as fg
-from napari_finegrain.arrays import block_mean
 from napari_finegrain.evaluation.distances import fit_neighbours
 from napari_finegrain.simulation.anatomy import Planted
 from napari_finegrain.uncertainty.categories import Category, Thresholds, best_tau_au
@@ -95,13 +94,10 @@ def test_each_planted_region_of_an_unseen_core_gets_its_category(model, seed):
     assert min(shares.values()) >= 0.7, shares
 
 
-@pytest.mark.parametrize("kind", [Planted.FOLD, Planted.FIBRE])
-def test_folds_and_fibres_are_found_pixel_by_pixel(analysis, core, kind):
-    inside = core.planted_on_li(kind)
-    scored = inside | analysis.tissue & (block_mean(core.planted >= Planted.FOLD, 10) == 0)
-    assert roc_auc_score(inside[scored], analysis.eu[scored]) >= 0.95
-    if kind == Planted.FIBRE:
-        assert all(0.2 < roc_auc_score(inside[scored], band[scored]) < 0.8 for band in core.li.data)
+def test_folds_and_fibres_are_found_pixel_by_pixel_though_no_band_shows_the_fibres(model):
+    found = planted_objects(model, range(40, 46))
+    assert found[Planted.FOLD]["EU"] >= 0.95 and found[Planted.FIBRE]["EU"] >= 0.95
+    assert found[Planted.FIBRE]["best single band"] < 0.8
 
 
 def test_with_an_empty_set_the_blind_rule_says_why(analysis):

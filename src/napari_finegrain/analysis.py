@@ -46,14 +46,18 @@ class Analysis:
     def shape(self) -> tuple[int, int]:
         return self.survey.grid.shape
 
-    def feature_strips(self, where: Array, progress: Progress = silent) -> Iterator[tuple[Window, Array, torch.Tensor]]:
+    def feature_strips(
+        self, where: Array, progress: Progress = silent
+    ) -> Iterator[tuple[Window, Array, torch.Tensor]]:
         """Each strip that has any of these pixels, its part of `where`, and their float32 features."""
         unreleased = 0
         for strip in Window.whole(self.shape).strips(STRIP_PIXELS):
             progress(strip.top / self.shape[0], "Sorting pixels")
             if (own := where[strip.slices()]).any():
                 features = torch.from_numpy(self.features[strip.slices()]).view(-1, FEATURES)
-                chosen = features if own.all() else features.index_select(0, torch.from_numpy(np.flatnonzero(own)))
+                chosen = (
+                    features if own.all() else features.index_select(0, torch.from_numpy(np.flatnonzero(own)))
+                )
                 yield strip, own, chosen.float()
             unreleased += own.size
             if unreleased > _RELEASE_PIXELS:

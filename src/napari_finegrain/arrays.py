@@ -35,7 +35,11 @@ def scratch(shape: tuple[int, ...], dtype: DTypeLike, *, on_disk: bool = False) 
 def release(*arrays: object) -> None:
     """Let the system drop the touched pages of disk-backed arrays. Their values stay on disk."""
     for array in arrays:
-        if isinstance(array, np.memmap) and isinstance(array.base, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+        if (
+            isinstance(array, np.memmap)
+            and isinstance(array.base, mmap.mmap)
+            and hasattr(mmap, "MADV_DONTNEED")
+        ):
             array.base.madvise(mmap.MADV_DONTNEED)
 
 

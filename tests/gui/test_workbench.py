@@ -88,7 +88,7 @@ def test_unsaved_painting_is_kept(sample, core_files, how):
     elif how == "the dock closes":
         sample.viewer.window.remove_dock_widget(sample.holder)
     else:
-        sample.dock.window().close()
+        sample.dock.window().hide()  # as closing does; the fixture still needs the window
     (kept,) = memory.unsaved_reviews()
     np.testing.assert_array_equal(saved_map(kept, "pathologist-rescan"), marks)
 
@@ -124,6 +124,7 @@ def test_the_mask_can_be_adjusted_and_is_saved(sample, tmp_path):
     panel.level.value = 0.5
     sample.click("apply_level")
     assert 0 < np.count_nonzero(sample.data("classes")) < 0.9 * tissue
+    sample.dock.views.show("Tissue mask")
     sample.layer("mask").data[:, :20] = 0
     sample.click("apply_mask")
     classes = sample.data("classes")

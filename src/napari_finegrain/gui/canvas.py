@@ -66,15 +66,33 @@ class Canvas:
         self.viewer = viewer
         self.on_new_layer: Callable[[str, Any], None] = lambda role, layer: None
         self._layers: dict[str, Any] = {}
+        self._outdated: set[str] = set()
 
     def get(self, role: str) -> Any:
         layer = self._layers.get(role)
         return layer if layer is not None and layer in self.viewer.layers else None
 
+    def outdate(self, *roles: str) -> None:
+        """These layers, or all, take their options again. That spares removing them, which takes napari
+        a third of a second each."""
+        self._outdated |= set(roles or self._layers)
+
+    def needs(self, role: str) -> bool:
+        return role in self._outdated or self.get(role) is None
+
     def put(self, role: str, data: Any, options: Callable[[], dict[str, Any]], *, labels: bool = True) -> Any:
         """Give the role's layer this data. If there is none, one is made, hidden, with these options."""
-        if (layer := self.get(role)) is not None:
+        layer, outdated = self.get(role), role in self._outdated
+        self._outdated.discard(role)
+        if layer is not None and outdated and (layer.multiscale or isinstance(data, list)):
+            self.remove(role)
+        elif layer is not None:
             layer.data = data
+            for name, value in options().items() if outdated else ():
+                if name not in ("name", "rgb", "multiscale", "opacity"):
+                    setattr(layer, name, value)
+                if name == "contrast_limits":
+                    layer.contrast_limits_range = value
             return layer
         own = {
             "name": NAMES[role],
@@ -102,7 +120,7 @@ class Canvas:
         return layer
 
     def remove(self, *roles: str) -> None:
-        for role in roles or list(self._layers):
+        for role in roles:
             if (layer := self.get(role)) is not None:
                 self.viewer.layers.remove(layer)
             self._layers.pop(role, None)

@@ -34,6 +34,7 @@ class Layers(QObject):
         self._looks: Looks | None = None
         self._hi: object = None
         self._last_fused: Array | None = None
+        self._drawn: object = None  # the sorting that the layers show, if it is not a preview
         self._painted: object = None  # the marks that the paint layer holds
         self._redraw = QTimer(self)
         self._redraw.timeout.connect(self._watched)
@@ -60,13 +61,16 @@ class Layers(QObject):
         is_new = self._looks is None or self._looks.analysis.survey is not analysis.survey
         if shown.looks is not self._looks:
             self.canvas.remove_strays()
-            self.canvas.remove()
-            self._looks, self._last_fused, self._painted = shown.looks, None, None
+            self.canvas.outdate()
+            self.canvas.remove("finding")
+            self._looks, self._last_fused, self._drawn = shown.looks, None, None
         self._put_fixed(shown)
-        self._put_categories(levels.of(sorting.categories))
-        self._put_score(
-            "uar", lambda r, c: uar_score(sorting.categories[r, c], sorting.lean[r, c]), (-5, 5), "PuOr"
-        )
+        if self._drawn is not sorting or any(map(self.canvas.needs, ("categories", "au_veil", "uar"))):
+            self._drawn = sorting
+            self._put_categories(levels.of(sorting.categories))
+            self._put_score(
+                "uar", lambda r, c: uar_score(sorting.categories[r, c], sorting.lean[r, c]), (-5, 5), "PuOr"
+            )
         start = analysis.survey.start
         modes = zip(model.modes, mode_needs(model, start), mode_colours(model, start), strict=True)
         self._mode_legend = {
@@ -81,10 +85,13 @@ class Layers(QObject):
             case.edits.excluded,
             {k: (why, "#333333") for k, why in enumerate(case.edits.reasons, 1)},
         )
+        self.canvas.outdate("excluded")  # whose legend grows
         for role, (values, entries) in marks.items():
-            if values is None or role == "excluded":  # whose legend grows
+            if values is None and (role != "outcomes" or shown.exact):
                 self.canvas.remove(role)
-            if values is not None:
+            elif values is None and self.canvas.needs(role):
+                self._put_labels(role, levels.of(np.zeros(analysis.shape, np.uint8)), entries)
+            elif values is not None:
                 self._put_labels(role, levels.of(values), entries, values.dtype)
         self._put_paint()
         if shown.review.fused:
@@ -92,7 +99,7 @@ class Layers(QObject):
             self._put_fused(levels.of(self._last_fused), exact=True)
         elif shown.exact:
             self.canvas.remove("fused", "beside")
-        elif not case.delivered.patches and case.hi is not None:
+        elif self.canvas.needs("fused") or (case.hi is not None and not case.delivered.patches):
             self._put_fused(self._fused_preview(levels.of(shown.review.plan.modes)), exact=False)
         self.after_update(is_new)
 
@@ -117,6 +124,7 @@ class Layers(QObject):
             return thresholds.categorise(eu, au, drue, review.sorting.lean[rows, cols] > 0)
 
         if wanted("categories", "au_veil"):
+            self._drawn = None
             self._put_categories(categories, veil=wanted("au_veil"))
         if (
             shown.preview
@@ -194,8 +202,10 @@ class Layers(QObject):
 
         if hi is not self._hi:
             self._hi, self._last_fused = hi, None
+            self.canvas.outdate("hi")
+        if hi is None:
             self.canvas.remove("hi")
-        missing = {role for role in NAMES if self.canvas.get(role) is None}
+        missing = set(filter(self.canvas.needs, NAMES))
         if "li" in missing:
             self._put_stack("li", stack, (0, 0))
         if "hi" in missing and hi is not None:
@@ -220,7 +230,7 @@ class Layers(QObject):
                     (0, looks.histograms[f"tau_{role}"].edges[-1]),
                     colours,
                 )
-        if "mask" in missing and analysis.model.card.tissue_level is not None:
+        if "mask" in missing and self.canvas.get("mask") is not None:  # it is made when first viewed
             self.put_mask()
 
     def _put_stack(self, role: str, stack: Stack, corner_um: tuple[float, float]) -> None:
@@ -250,7 +260,7 @@ class Layers(QObject):
         assert self._session.case is not None
         marks, grid = self._session.case.edits.rescan, self._analysis.survey.grid
         if self._session.case.analysis is not self._analysis or (
-            self.canvas.get("paint") is not None and marks is self._painted
+            not self.canvas.needs("paint") and marks is self._painted
         ):
             return
         is_new, self._painted = self.canvas.get("paint") is None, marks
@@ -259,8 +269,8 @@ class Layers(QObject):
         layer = self.canvas.put(
             "paint", data, lambda: placement(grid.pixel_um) | legend(entries) | {"opacity": 0.6}
         )
+        layer.brush_size = max(2, min(grid.shape) // 16)
         if is_new:
-            layer.brush_size = max(2, min(grid.shape) // 16)
             layer.events.paint.connect(lambda: QTimer.singleShot(0, self._take_paint))
             layer.events.set_data.connect(lambda: QTimer.singleShot(0, self._take_paint))  # undo, and scripts
 

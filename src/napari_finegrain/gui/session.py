@@ -4,6 +4,7 @@ The workflows are imported inside the tasks, on their thread, because importing 
 """
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -203,7 +204,8 @@ class Session(QObject):
 
     def close(self) -> None:
         """Stop all work, and keep any that is unsaved."""
-        self._rest.stop()
+        with suppress(RuntimeError):  # at exit, Qt may have deleted the timer already
+            self._rest.stop()
         self.lane.stop()
         if self.unsaved and (case := self._current()):
             jobs.keep_unsaved(case)

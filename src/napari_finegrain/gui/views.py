@@ -48,7 +48,7 @@ class Views(QObject):
             wanted = ("tissue", "classes", "categories", "plan", "paint", "eu", "au", "uar", "drue", "fused")
             if any(self.canvas.get(role) is None for role in VIEWS[name] if role in wanted):
                 self.layers.update()
-            if name == "Tissue mask" and self.canvas.get("mask") is None:
+            if name == "Tissue mask" and self.canvas.needs("mask"):
                 self.layers.put_mask()
             self._arrange(refit)
             if self._session.busy:
@@ -94,7 +94,9 @@ class Views(QObject):
             self.look_at_pixels([0, -1.03 * width if self.current == "Compare" else 0, height, width])
 
     def _dress_for_view(self, role: str, layer: Any) -> None:
-        opacity = VIEWS[self.current].get(role)
+        opacity, case = VIEWS[self.current].get(role), self._session.case
+        if role == "paint" and (case is None or case.edits.rescan is None):
+            opacity = None  # a slide's blank layer would slow every repaint
         if opacity is not None and layer.opacity != opacity:
             layer.opacity = opacity
         if layer.visible != (opacity is not None):
@@ -110,6 +112,8 @@ class Views(QObject):
     def _after_update(self, is_new: bool) -> None:
         if self.current == "Compare" and self.canvas.get("fused") is None:
             self.current, is_new = "Diagnosis", True
+        if self.current == "Compare" and self.canvas.needs("beside"):
+            self.layers.put_beside()
         if is_new:
             viewer = self.canvas.viewer
             viewer.canvas.overlays.scale_bar.visible = True

@@ -77,7 +77,11 @@ def write_json(path: Path, content: Any) -> None:
 def write_rounds(folder: Path, rounds: tuple[Round, ...]) -> None:
     """As safetensors, since a slide's round has hundreds of thousands of regions."""
     entries = [{name: value for name, value in vars(each).items() if name != "regions"} for each in rounds]
-    tensors = {f"{each.number}/{name}": np.ascontiguousarray(column) for each in rounds for name, column in vars(each.regions).items()}
+    tensors = {
+        f"{each.number}/{name}": np.ascontiguousarray(column)
+        for each in rounds
+        for name, column in vars(each.regions).items()
+    }
     (folder / ROUNDS).write_bytes(save(tensors, {"rounds": json.dumps(entries)}))
 
 

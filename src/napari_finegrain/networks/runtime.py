@@ -39,7 +39,11 @@ class Runtime:
         if self not in copies:
             moved = copy.deepcopy(network).to(self.device, self.dtype)
             copies[self] = moved.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-            if self.device.type == "cpu" and torch.backends.cpu.get_cpu_capability().startswith("AVX") and torch.backends.mkldnn.is_available():
+            if (
+                self.device.type == "cpu"
+                and torch.backends.cpu.get_cpu_capability().startswith("AVX")
+                and torch.backends.mkldnn.is_available()
+            ):
                 _fuse_units(moved)
         return cast(Network, copies[self])
 
@@ -54,11 +58,18 @@ class _FusedUnit(nn.Module):
     def __init__(self, conv: nn.Conv2d) -> None:
         super().__init__()
         self._geometry = list(conv.padding), [1, 1], [1, 1], 1
-        self._weight = torch.ops.mkldnn._reorder_convolution_weight(conv.weight, *self._geometry, [1, conv.in_channels, 256, 256])
+        self._weight = torch.ops.mkldnn._reorder_convolution_weight(
+            conv.weight, *self._geometry, [1, conv.in_channels, 256, 256]
+        )
         self._bias = conv.bias
 
     def forward(self, x: Tensor) -> Tensor:
-        return cast(Tensor, torch.ops.mkldnn._convolution_pointwise(x, self._weight, self._bias, *self._geometry, "relu", [], ""))
+        return cast(
+            Tensor,
+            torch.ops.mkldnn._convolution_pointwise(
+                x, self._weight, self._bias, *self._geometry, "relu", [], ""
+            ),
+        )
 
 
 def _fuse_units(network: nn.Module) -> None:

@@ -40,7 +40,18 @@ _SPECTRA = np.array(
 )
 _ATYPICAL = (0.27, 0.18, 0.38, 0.60)  # in the LI bands, whatever the class
 _CAUTERISED = (0.09, 0.11, 0.08, 0.17, 0.12, 0.10, 0.16, 0.17, 0.51, 0.62)
-_FIBRE = (0.20, 0.19, 0.12, 0.26, 0.15, 0.12, 0.14, 0.19, 0.40, 0.72)  # Amide II too weak for its Amide I
+_FIBRE = (
+    0.11,
+    0.135,
+    0.12,
+    0.195,
+    0.12,
+    0.10,
+    0.14,
+    0.19,
+    0.39,
+    0.72,
+)  # a protein, such as wool, with little else
 _GRAIN = np.array([0.10, 0.20, 0.08, 0.18, 0.14, 0.14, 0.08, 0.08, 0.08, 0.08], np.float32)
 _IN_LI = [BANDS.index(band) for band in LI_BANDS]
 _HI_NOISE, _LI_NOISE = 0.02, 0.003

@@ -9,7 +9,7 @@ from scipy import ndimage
 from ..arrays import Array, has_data
 from ..bands import Band, band_name
 
-_SHARP_SIDE = 12  # pixels; sharpness means little on less
+_SHARP_SIDE = 10  # pixels; sharpness means little on less
 _EU_SIDES = (3, 7, 15)  # LI pixels; the larger a region, the steadier its median
 _EU_MARGIN = 1.25
 _SHARPNESS_MARGIN = 0.75

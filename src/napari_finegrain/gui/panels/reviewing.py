@@ -124,7 +124,8 @@ class ReviewPanel(QWidget):
         self._follow()
 
     def hideEvent(self, event: Any) -> None:
-        self._views.canvas.remove("finding")
+        if (layer := self._views.canvas.get("finding")) is not None:
+            layer.visible = False
 
     def _classes(self, _: object = None) -> list[tuple[str, int]]:
         case = self._session.case
@@ -234,6 +235,7 @@ class ReviewPanel(QWidget):
     def _brush(self, view: str, role: str, value: int) -> None:
         self._views.show(view)
         if (layer := self._views.select(role)) is not None:
+            layer.visible = True
             layer.selected_label, layer.mode = value or 1, "paint" if value else "erase"
 
     def _apply_mask(self) -> None:
