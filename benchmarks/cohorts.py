@@ -12,6 +12,7 @@ from PIL import Image
 from scipy import ndimage
 
 import napari_finegrain as fg
+from napari_finegrain import sample
 from napari_finegrain.evaluation.subjects import Subject, load_subjects
 from napari_finegrain.io.cores_table import write_cores
 from napari_finegrain.model import Model
@@ -48,16 +49,17 @@ class Cohorts:
 
     def table(self, cohort: str, part: str) -> Path:
         if cohort == "simulated":
-            folder = self.results / f"simulated-{part}"
-            seeds = range(300, 332) if part == "train" else range(400, 412)
-            return folder / "cores.csv" if folder.exists() else write_cohort(folder, seeds)
+            folder = self.results / "simulated"
+            return folder / "cores.csv" if folder.exists() else write_cohort(folder, range(400, 412))
         table = self.arguments.data / part / "cores.csv"
         if not table.exists():
             raise SystemExit(f"{table} is missing. Set FINEGRAIN_DATA, or give --data.")
         return self._sparsely_labelled(table) if (cohort, part) == ("sparse-labels", "train") else table
 
     def model(self, cohort: str = "default", seed: int | None = None) -> Model:
-        """`cohort` is default, sparse-sampling, sparse-labels or simulated."""
+        """`cohort` is default, sparse-sampling, sparse-labels, two-modes, or simulated: the sample's."""
+        if cohort == "simulated":
+            return fg.load_model(sample.MODEL)
         seed = self.arguments.seed if seed is None else seed
         path = self.results / f"{cohort}-seed{seed}.finegrain"
         if not path.exists():
@@ -65,7 +67,11 @@ class Cohorts:
             fg.train(
                 table,
                 path,
-                fg.TrainOptions(seed=seed, sampling="sparse" if cohort == "sparse-sampling" else None),
+                fg.TrainOptions(
+                    seed=seed,
+                    sampling="sparse" if cohort == "sparse-sampling" else None,
+                    modes=() if cohort == "two-modes" else None,
+                ),
             )
             print(f"Trained {path.name} in {time.perf_counter() - started:.0f} s", flush=True)
         return fg.load_model(path)

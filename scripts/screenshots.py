@@ -31,7 +31,7 @@ def main(folder: Path, theme: str, scratch: Path) -> None:
     def shoot(name: str, *lanes, whole: bool = True) -> None:
         settle(*lanes)
         (dock.window() if whole else dock).grab().save(str(path := folder / f"{name}.png"))
-        Image.open(path).convert("RGB").quantize(255, dither=Image.Dither.NONE).save(path, optimize=True)
+        Image.open(path).convert("RGB").save(path, optimize=True)
 
     dock.session.open_sample()
     settle()
@@ -39,7 +39,7 @@ def main(folder: Path, theme: str, scratch: Path) -> None:
     shoot("compare")
     dock.views.show("Plan")
     bar = dock.tabs.currentWidget().verticalScrollBar()
-    bar.setValue(bar.maximum())
+    bar.setValue(dock.plan.y())
     shoot("plan")
     dock.views.show("Doubt")
     row, col = np.argwhere(
@@ -58,7 +58,7 @@ def main(folder: Path, theme: str, scratch: Path) -> None:
     panel.open(table)
     shoot("cores", panel.lane, whole=False)
     panel = dock.show_tab("Train")
-    panel.output.value = Path(sample.MODEL.name)
+    panel.output.line_edit.value = sample.MODEL.name
     panel.cores.open(table)
     shoot("train", whole=False)
     viewer.close()

@@ -129,7 +129,7 @@ def test_two_deliveries_after_moving_the_folder_and_the_sliders_give_what_hi_giv
     folder = (tmp_path / "monday").rename(tmp_path / "thursday é")
     case = open_review(folder)
     save_review(
-        Reviewer().review(replace(case, settings=case.settings.changed(tau_au=0.7, budget="0.1%"))), folder
+        Reviewer().review(replace(case, settings=case.settings.changed(tau_au=0.5, budget="0.1%"))), folder
     )
     assert "-r2-" in table(folder / "plan.csv")[0]["region"]
     finegrain("fuse", folder, *files[::-2])
@@ -200,6 +200,7 @@ def test_a_file_too_small_to_check_is_used_but_unverified(core, core_files, tmp_
     [
         (lambda x: ndimage.gaussian_filter(x, (0, 3, 3)), "out of focus"),
         (lambda x: x * (np.arange(10) != 5)[:, None, None], "band 1338 is flat"),
+        (lambda x: 1000 * x, "check the units"),
         (lambda x: x[[4, 1, 5, 3, 0, 2, 7, 6, 8, 9]], "(EU)"),
     ],
 )

@@ -190,6 +190,11 @@ def test_hi_data_outside_the_plan_cannot_change_the_fused_map(analysis, core, po
         assert np.array_equal(other.fused.classes, review.fused.classes) == same
 
 
+def test_another_cores_hi_stack_is_refused(analysis):
+    with pytest.raises(fg.FinegrainError, match="not show the same tissue"):
+        fg.plan(analysis, hi=fg.simulate_core(8).hi)
+
+
 def test_with_an_empty_plan_the_fused_map_is_the_surveys_probabilities_interpolated(analysis, core):
     fused = fg.plan(analysis, fg.Settings(budget="0%"), hi=core.hi).fused.classes
     fine = torch.nn.functional.interpolate(

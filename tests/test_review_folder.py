@@ -117,6 +117,8 @@ def test_a_second_run_replaces_ours_keeps_the_users_and_numbers_a_new_round(fold
     (own / "notes.txt").write_text("mine")
     finegrain("analyze", SAMPLE, core_files[0], "-o", own, "--budget", "0.5%")
     assert (own / "notes.txt").read_text() == "mine" and not (own / "fused.ome.tif").exists()
+    assert [table(path) for path in own.glob("plan-*-r1.csv")] == [table(folder / "plan.csv")]
+    assert (own / "classes.geojson").exists()
     assert "-r2-" in table(own / "plan.csv")[0]["region"]
     assert (
         "one of the inputs" in finegrain("analyze", SAMPLE, own / "survey.ome.tif", "-o", own, status=2).err

@@ -64,6 +64,11 @@ class Instrument(BaseModel):
     stage_y: Literal["down", "up"]
     modes: tuple[InstrumentMode, ...] = Field(min_length=1)
 
+    @field_validator("stage_x", "stage_y", mode="before")
+    @classmethod
+    def _in_any_case(cls, way: Any) -> str:
+        return str(way).strip().lower()
+
     @property
     def directions(self) -> tuple[int, int]:
         return 1 if self.stage_y == "down" else -1, 1 if self.stage_x == "right" else -1

@@ -18,7 +18,7 @@ from .model import SIMULATED_MODEL, Model
 from .planning.forecast import Forecast
 from .planning.gains import class_weights, expected_gains
 from .planning.planner import Plan, Planner, scannable_pixels
-from .planning.rounds import Round
+from .planning.rounds import Round, tag_of
 from .planning.tariff import make_tariff, mode_named
 from .progress import Progress, part, silent
 from .settings import Settings
@@ -68,12 +68,14 @@ class Review:
 
     @property
     def notes(self) -> tuple[str, ...]:
+        simulated = [SIMULATED_MODEL] * self.case.analysis.model.card.simulated
+        return (*simulated, *self.survey_notes, *self.plan.notes)
+
+    @property
+    def survey_notes(self) -> tuple[str, ...]:
         analysis = self.case.analysis
-        notes = [SIMULATED_MODEL] if analysis.model.card.simulated else []
-        notes += (
-            [] if analysis.tissue.any() else ["The stack has no tissue: it is all bare slide or no data."]
-        )
-        return (*notes, *analysis.survey.notes, *filter(None, [self.sorting.note]), *self.plan.notes)
+        empty = None if analysis.tissue.any() else "The stack has no tissue: it is all bare slide or no data."
+        return tuple(filter(None, [empty, *analysis.survey.notes, self.sorting.note]))
 
 
 def check_settings(model: Model, settings: Settings) -> None:
@@ -149,7 +151,7 @@ class Reviewer:
         number = last.number + 1 if last else 1
         own = Round(
             number,
-            analysis.survey.digest[:4],
+            tag_of(analysis.survey, plan.regions),
             case.plan_key,
             plan.regions,
             bands,

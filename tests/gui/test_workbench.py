@@ -8,7 +8,7 @@ from qtpy.QtWidgets import QLabel
 from support import MAPS, SAMPLE, cut, saved_map, summary, table, written
 
 import napari_finegrain as fg
-from napari_finegrain.gui import memory
+from napari_finegrain.gui import memory, unsaved
 from napari_finegrain.io.cores_table import write_cores
 
 
@@ -71,7 +71,7 @@ def test_the_whole_way_from_training_to_a_reopened_review(window, cohort, tmp_pa
     assert (window.widget("tau_au").value(), window.widget("budget").value()) == (
         0.2,
         5,
-    ) and not memory.unsaved_reviews()
+    ) and not unsaved.kept()
 
 
 @pytest.mark.parametrize("how", ["another stack", "the dock closes", "napari closes"])
@@ -83,14 +83,33 @@ def test_unsaved_painting_is_kept(sample, core_files, how):
         sample.settle()
         assert not sample.data("paint").any()
         sample.dock.show_tab("Inspect")
-        sample.click("open_unsaved")
+        sample.widget("unsaved").menu().actions()[0].trigger()
+        sample.settle()
         np.testing.assert_array_equal(sample.data("paint"), marks)
     elif how == "the dock closes":
         sample.viewer.window.remove_dock_widget(sample.holder)
     else:
         sample.dock.window().hide()  # as closing does; the fixture still needs the window
-    (kept,) = memory.unsaved_reviews()
+    (kept,) = unsaved.kept()
     np.testing.assert_array_equal(saved_map(kept, "pathologist-rescan"), marks)
+
+
+def test_work_survives_a_model_that_does_not_fit_and_follows_one_that_does(sample, model, tmp_path):
+    sample.widget("tau_au").setValue(0.53)
+    paint(sample, "paint_never", 30, 30)
+    marks, li = sample.data("paint"), model.card.modes[0]
+    finer = replace(li, mode=replace(li.mode, pixel_um=5))
+    for name, first in (("unfit", finer), ("fit", replace(li, tau_eu=8))):
+        fg.save_model(
+            replace(model, card=replace(model.card, modes=(first, *model.card.modes[1:]))), tmp_path / name
+        )
+    sample.dock.open_model(tmp_path / "unfit")
+    sample.settle()
+    assert "still those of" in sample.dock.messages.stale.text() and sample.widget("tau_au").value() == 0.53
+    sample.dock.open_model(tmp_path / "fit")
+    sample.settle()
+    assert sample.widget("tau_eu").value() == 8 and not sample.dock.messages.stale.text()
+    np.testing.assert_array_equal(sample.data("paint"), marks)
 
 
 def test_regions_are_reviewed_and_the_corrections_become_training_data(sample, tmp_path):
@@ -98,7 +117,7 @@ def test_regions_are_reviewed_and_the_corrections_become_training_data(sample, t
     sample.settle(panel.lane)
     classes = sample.data("classes")
     sample.click("next")
-    first = sample.data("finding") > 0
+    first = sample.data("finding") == 0
     assert len(set(sample.data("categories")[first])) == 1 and sample.data("categories")[first][0] in (3, 4)
     panel.tissue_class.value = 6
     sample.click("set_class")
@@ -191,6 +210,9 @@ def test_a_folder_of_cores_becomes_a_sortable_table(window, cohort, tmp_path):
     window.assert_shows(results / "simulated23")
     window.dock.show_tab("Review").reason.value = "torn"
     window.click("exclude_core")
+    for core in ("simulated21", "simulated23"):  # the marks are there on coming back, though never saved
+        window.dock.open_stack(results / core)
+        window.settle()
     window.dock.show_tab("Inspect")
     window.click("save")
     window.settle(panel.lane)

@@ -3,6 +3,7 @@
 Each command imports its workflow when it runs, so that `--help` needs neither torch nor Qt.
 """
 
+import io
 import sys
 
 import typer
@@ -32,6 +33,8 @@ for command in (
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a Windows code page has no τ
     try:
         app()
     except FinegrainError as error:

@@ -51,6 +51,8 @@ def analyze(
 ) -> None:
     """Analyse one survey, plan its re-scans, and write a review folder."""
     settings = o.settings_from({**locals(), "landmarks": _landmarks(landmark)})
+    if stack.suffix == ".finegrain":
+        raise FinegrainError(f"{stack.name} is a model. Give the model first, then the survey.")
     from ..io.images import read_stack
 
     survey, whole = (
@@ -199,6 +201,6 @@ def _tell(folder: Path) -> None:
     from ..report.sentences import outcome_sentences
 
     echo("\n".join(outcome_sentences(summary := read_summary(folder))))
-    if mode := summary["forecast"]["better_uniform_mode"]:
+    if (mode := summary["forecast"]["better_uniform_mode"]) and not summary["rescans"]:
         echo(f"For that plan, add --uniform {mode}")
     echo(f"The results are in {folder}")

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from scipy import special, stats
+from scipy import integrate, special, stats
 from torch.nn import functional
 
 from ..analysis import segment_rescan
@@ -191,7 +191,7 @@ def row_of(subjects: Sequence[Subject], readings: Sequence[Reading]) -> dict[str
         eu, confidence, correct = (np.concatenate(column) for column in zip(*columns, strict=True))
         areas.append(aucc(eu, confidence, correct))
     means = {
-        name: float(np.trapezoid([point[name] for point in curve], COSTS) / np.ptp(COSTS))
+        name: float(integrate.trapezoid([point[name] for point in curve], COSTS) / np.ptp(COSTS))
         for name in ("f1", "ece", "pac")
     }
     static = {"kendall": 100 * float(np.mean(kendall)), "aucc": 100 * float(np.mean(areas))}

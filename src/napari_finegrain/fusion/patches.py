@@ -108,7 +108,7 @@ def place(stack: Stack, analysis: Analysis, rounds: Sequence[Round]) -> Patch:
     model, survey = analysis.model, analysis.survey
     held, size = described(stack)
     extent, pixel = np.multiply(stack.shape[1:], size), np.array(survey.grid.pixel_um)
-    own, index = _named_region(stack, rounds, survey.digest[:4])
+    own, index = _named_region(stack, rounds)
     stage = own.stage(survey) if own else stage_of(survey.stack)
     axes = _file_axes(stack, stage, own)
     boxes = own.regions.boxes * np.tile(pixel, 2) if own else np.zeros((0, 4))
@@ -133,7 +133,7 @@ def place(stack: Stack, analysis: Analysis, rounds: Sequence[Round]) -> Patch:
             )
         raise FinegrainError(
             f"{stack.name} {cause}, and it states no stage position, so it cannot be placed. "
-            "Name each file after its region in plan.csv."
+            "Each file must be named after its region in plan.csv, and be of that size."
         )
     if (np.abs(centre - pixel * survey.grid.shape / 2) >= (pixel * survey.grid.shape + extent) / 2).any():
         raise FinegrainError(
@@ -163,17 +163,15 @@ def copied(stack: Stack, indices: Sequence[int]) -> Array:
     return values
 
 
-def _named_region(stack: Stack, rounds: Sequence[Round], tag: str) -> tuple[Round | None, int | None]:
+def _named_region(stack: Stack, rounds: Sequence[Round]) -> tuple[Round | None, int | None]:
     if (found := parse_identifier(stack.name)) is None:
         return rounds[-1] if rounds else None, None
-    own = next((each for each in rounds if each.number == found[1]), None)
-    if found[0] != tag:
-        raise FinegrainError(
-            f"{stack.name} is named after a region of another core: this one's begin {tag}-."
-        )
+    own = next((each for each in rounds if (each.tag, each.number) == found[:2]), None)
     if own is None or not 0 <= found[2] < len(own.regions):
         raise FinegrainError(
-            f"{stack.name} is named after no region of this review. Check it against plan.csv."
+            f"{stack.name} is named after no region of this review, "
+            "so it is for another core or another plan. "
+            "Add it to the review whose plan.csv has that region."
         )
     return own, found[2]
 

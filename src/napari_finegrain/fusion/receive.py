@@ -18,6 +18,7 @@ from .patches import Delivered, Patch, PlacedRescans, place
 from .registration import FILE_MATCHES, MATCHES, Matcher
 from .sources import mode_bands
 
+_FAR = 25  # standard deviations
 _CHECKED_SIDE = 1024  # of a larger file, the middle is checked
 
 
@@ -40,7 +41,7 @@ def receive(
     drifts, matches = dict(before.drift_um), dict(before.match)
     for number in {patch.round for patch in new.values()}:
         progress(0.3, "Matching the re-scans to the survey")
-        samples = {key: matcher.sample(patch) for key, patch in patches.items() if patch.round == number}
+        samples = {key: matcher.sample(patch) for key, patch in patches.items() if patch.round == number and not patch.fault}
         fresh = [key for key in samples if key in new]
         drifts[number], matches[number] = matcher.register(list(samples.values()))
         alone = matcher.register([samples[key] for key in fresh])[1] if len(fresh) < len(samples) else None
@@ -71,7 +72,8 @@ def _other_tissue(patches: Sequence[Patch]) -> FinegrainError:
     more = f" and {len(patches) - 1} more do" if len(patches) > 1 else " does"
     return FinegrainError(
         f"{patches[0].name}{more} not match the survey's tissue, so nothing was added. Check that the files "
-        "are of this core and, if the slide was remounted, give the landmarks."
+        "are of this core and, if the slide was remounted, give the landmarks. "
+        "Transmittance that is not marked as such needs --signal."
     )
 
 
@@ -94,8 +96,14 @@ def _fault(analysis: Analysis, delivered: Delivered, patch: Patch) -> str | None
     for band, values in zip(card.mode.bands, raw, strict=True):
         if band in model.li.bands and held.sum() > 1 and np.nanmax(values) == np.nanmin(values):
             surveyed = analysis.survey.read([band], window, 1, model.card.sampling)[0, held]
-            if np.mean(surveyed != np.nanmax(values)) > 0.5:
+            if np.mean(surveyed != np.nanmax(values)) > 0.25:
                 return f"band {band_name(band)} is flat"
+    levels = np.abs(np.nanmedian(card.preprocessing.apply(raw)[:, has_data(raw)], axis=1))
+    if levels.max() > _FAR:
+        return (
+            f"band {band_name(card.mode.bands[int(levels.argmax())])} "
+            "is far outside its usual range; check the units"
+        )
     found = segment_rescan(model, analysis.survey, patch.mode, read, window, analysis.runtime)
     # Where the survey was already unfamiliar, a high EU is no fault of the re-scan.
     familiar = analysis.eu[window.slices()] < model.card.modes[analysis.survey.start].tau_eu

@@ -1,7 +1,7 @@
 """Whether re-scans are of the survey's tissue, and how far the stage drifted, from the bands they share."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
@@ -10,13 +10,16 @@ from scipy import ndimage
 from ..analysis import Analysis
 from ..arrays import Array
 from ..regrid import Pair
-from ..survey import on_grid
+from ..stack import Stack
+from ..survey import matching, on_grid
 from ..windows import Window
 from .patches import Patch
 
 MATCHES = 0.6  # correlation of files together
 FILE_MATCHES = 0.7  # of one file, as a share of that of all together
 ENOUGH_PIXELS = 80  # LI pixels; fewer can match other tissue by chance
+_HI_MATCHES = 0.45  # lower, since no drift is allowed for
+_COMPARED_REACH = 48  # LI pixels
 _MOST_DRIFT = 8  # LI pixels
 _MOST_PIXELS = 3000
 _LEAST_CONTRAST = 0.2  # of the training tissue's
@@ -31,6 +34,40 @@ class Samples:
     places: Array  # (2, sample), in LI pixels
 
 
+def is_other_tissue(analysis: Analysis, hi: Stack, planned: Callable[[], Array]) -> bool:
+    """Whether a whole HI stack is unlike the survey throughout: within the plan, and outside it."""
+    model, survey = analysis.model, analysis.survey
+    shared = [band for band in model.li.bands if band in model.hi.bands]
+    if not shared or not analysis.tissue.any():
+        return False
+    row = int(np.count_nonzero(analysis.tissue, axis=1).argmax())
+    col = int(np.median(np.flatnonzero(analysis.tissue[row])))
+    window = Window(row, col, row, col).grown(_COMPARED_REACH, analysis.shape)
+    coarse = matching(hi, survey.stack, survey.grid, replace(model.hi, scale=1), shared, model.card.sampling)
+    own, theirs = coarse.read(window), survey.read(shared, window, 1, model.card.sampling)
+
+    def differs(where: Array) -> bool:
+        pairs = (
+            (a[both], b[both])
+            for a, b in zip(own, theirs, strict=True)
+            if (both := where & ~np.isnan(a + b)).sum() >= ENOUGH_PIXELS
+        )
+        found = [
+            np.corrcoef(a, b)[0, 1]
+            for a, b in pairs
+            if np.ptp(a) > 0 and b.std() > _LEAST_CONTRAST * abs(b.mean()) / 4
+        ]
+        return bool(found) and float(np.median(found)) < _HI_MATCHES
+
+    tissue = ndimage.binary_erosion(analysis.tissue[window.slices()], border_value=1)  # all rims are alike
+    if not differs(tissue):
+        return False
+    inside = planned()[window.slices()]
+    return differs(tissue & inside) and (
+        differs(tissue & ~inside) or int(np.count_nonzero(tissue & ~inside)) < ENOUGH_PIXELS
+    )
+
+
 class Matcher:
     def __init__(self, analysis: Analysis) -> None:
         self._analysis, model = analysis, analysis.model
@@ -40,6 +77,7 @@ class Matcher:
         raw = [analysis.survey.read(model.li.bands, strip, 1, model.card.sampling) for strip in strips]
         self._survey = self._scaled(np.concatenate(raw, axis=1))
         self._survey[:, ~analysis.tissue] = np.nan  # any two cores have bare slide around them
+        self._wildest = 10 * float(np.fmax.reduce(np.abs(self._survey), axis=None, initial=0))
         self._spread = np.array(
             [band[analysis.tissue].std() if analysis.tissue.any() else 0 for band in self._survey]
         )
@@ -55,7 +93,9 @@ class Matcher:
         view = on_grid(patch.stack, shared, grid, 1, model.card.sampling)
         values[[model.li.bands.index(band) for band in shared]] = view.read(window)
         places = np.mgrid[window.slices()].reshape(2, -1) + np.divide(patch.corner_um, grid.pixel_um)[:, None]
-        return Samples(self._scaled(values).reshape(len(values), -1), places)
+        values = self._scaled(values).reshape(len(values), -1)
+        # A file in other units would swamp the rest. It is found out later, as a fault.
+        return Samples(np.where(np.abs(values) > self._wildest, np.nan, values), places)
 
     def correlations(self, samples: Samples, drift: Array) -> list[float]:
         """For each band on which there is enough to judge by."""

@@ -10,6 +10,7 @@ from napari.utils.colormaps import DirectLabelColormap
 Pair = tuple[float, float]
 
 ROLE = "finegrain"
+TRAINING = "training"  # the role of the layers on which training labels are painted
 
 # From the bottom of the list to the top.
 NAMES = {
@@ -31,7 +32,7 @@ NAMES = {
     "corrections": "Pathologist's classes",
     "excluded": "Excluded by the pathologist",
     "paint": "Always or never re-scan",
-    "finding": "Region under review",
+    "finding": "Around the region under review",
     "growing": "Analysing…",
 }
 

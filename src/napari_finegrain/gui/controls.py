@@ -36,7 +36,8 @@ class _Control(QWidget):
         self.box.setStyleSheet("padding: 1px; min-width: 0px;")
         shrinkable(self.box, 80 if name == "budget" else 62)
         self.box.valueChanged.connect(lambda typed: self.setValue(typed / self._per_unit))
-        column(self, row(Text(title), self.box, *beside, stretch=0), plot).setSpacing(0)
+        self.column = column(self, row(Text(title), self.box, *beside, stretch=0), plot)
+        self.column.setSpacing(0)
         tooltip(self, tip)
         plot.scene().sigMouseClicked.connect(lambda event: self._drag_to(plot.clicked_x(event)))
 
@@ -114,7 +115,7 @@ class BudgetControl(_Control):
             "accuracy (blue, with its interval) and in certain tissue (dashed). "
             "Drag the point, or type a value."
         )
-        super().__init__("budget", "Budget, and its forecast gain", tip, Plot(104, left_axis=True), 100.0)
+        super().__init__("budget", "Budget, and the forecast gain", tip, Plot(104, left_axis=True), 100.0)
         self._curve = np.log10([_LEAST_PERCENT, 100]), np.zeros(2)
         self._low, self._high = self.plot.plot(pen=None), self.plot.plot(pen=None)
         self.plot.addItem(pg.FillBetweenItem(self._low, self._high, brush=ACCENT + "40"))
@@ -126,6 +127,9 @@ class BudgetControl(_Control):
         self.plot.addItem(self.point)
         self.plot.setXRange(math.log10(_LEAST_PERCENT), 2, padding=0.05)
         self.plot.plotItem.getAxis("left").setWidth(26)
+        self.column.addWidget(
+            Text("Points gained: accuracy (blue), certain tissue (dashed)", "font-size: 8pt;")
+        )
         self.set_minutes(None)
 
     def set_minutes(self, full_minutes: float | None) -> None:

@@ -22,7 +22,7 @@ from .tasks import Lane
 from .views import Views
 from .widgets import ProgressRow, Text, column, row, scrolling
 
-_WIDTH = 336
+_WIDTH = 326
 _TABS = ("Inspect", "Explain", "Review", "Re-scan", "Cores", "Train")
 
 

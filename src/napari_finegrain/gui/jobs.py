@@ -1,7 +1,5 @@
 """What the session's tasks do. Each imports its workflow when it runs, on the task's own thread."""
 
-import shutil
-import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -10,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 from ..arrays import Array
 from ..errors import FinegrainError
 from ..progress import Progress, part
+from ..settings import Settings
 from ..stack import Stack
-from . import memory
+from . import unsaved
 
 if TYPE_CHECKING:
     from ..analysis import Analysis
@@ -32,8 +31,23 @@ def load_model(path: Path) -> "Model":
     return model_file.load_model(path)
 
 
-def same_model(a: "Model", b: "Model") -> bool:
-    return a.card == b.card
+def carried_over(old: "Case", new: "Case") -> "Case | None":
+    """The same survey under another model: with all the old work, if the two share their modes and
+    classes."""
+    before, after = old.analysis.model, new.analysis.model
+    if (before.modes, before.classes) != (after.modes, after.classes):
+        return None
+    return replace(old, analysis=new.analysis, edits=replace(old.edits, tissue=None), saved_fused=None)
+
+
+def fitting(settings: Settings, model: "Model") -> Settings:
+    """Without an instrument profile that the model cannot serve."""
+    try:
+        if settings.instrument:
+            settings.instrument.match(model.modes)
+    except FinegrainError:
+        return settings.changed(instrument=None, budget=Settings().budget)
+    return settings
 
 
 def read_survey(source: Path | Stack, details: Mapping[str, Any]) -> Stack:
@@ -68,11 +82,12 @@ def analyse(
     return with_hi(new_case(analyze(model, stack, progress=progress, on_start=watch)), hi)
 
 
-def open_review(folder: Path, model: "Model | None") -> Callable[[Progress], "Case"]:
-    def work(progress: Progress) -> "Case":
+def open_review(folder: Path, model: "Model | None") -> Callable[[Progress], object]:
+    def work(progress: Progress) -> tuple["Case", Path | None, Path | None]:
         from ..workflows import reopen
 
-        return reopen.open_review(folder, model, progress=progress)
+        home, copy = unsaved.latest_work(folder)
+        return reopen.open_review(copy or folder, model, progress=progress), home, copy
 
     return work
 
@@ -144,18 +159,4 @@ def save(
         review, folder, edited=True, geojson=geojson, shared_model=shared, progress=part(progress, 0.4, 1)
     )
     update_batch_of(folder)
-    if own is not None and own.parent == memory.unsaved_folder() and own.resolve() != folder.resolve():
-        shutil.rmtree(own, ignore_errors=True)
     return review.case
-
-
-def keep_unsaved(case: "Case") -> Path:
-    """Save a case that is about to be closed, where the dock will offer it again."""
-    from ..workflows.batch import folder_name
-    from ..workflows.save import save_review
-
-    folder = memory.unsaved_folder() / f"{folder_name(case.name)} {time.strftime('%Y-%m-%d %H.%M.%S')}"
-    while folder.exists():
-        folder = folder.with_name(folder.name + "+")
-    save_review(new_reviewer().plan(replace(case, saved_fused=None)), folder, edited=True)
-    return folder

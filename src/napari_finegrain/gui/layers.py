@@ -253,8 +253,9 @@ class Layers(QObject):
         )
 
     def put_finding(self, mask: Array) -> None:
-        layer = self._put_labels("finding", levels.of(mask), {1: ("Region under review", "#FFFFFF")})
-        layer.contour, layer.visible = 1, True
+        """Dim all else, so that nothing covers what is to be judged."""
+        layer = self._put_labels("finding", levels.of(~mask), {1: ("", "#000000")})
+        layer.opacity, layer.visible = 0.55, True
 
     def _put_paint(self) -> None:
         assert self._session.case is not None
@@ -264,7 +265,7 @@ class Layers(QObject):
         ):
             return
         is_new, self._painted = self.canvas.get("paint") is None, marks
-        entries = {ALWAYS: ("Always re-scan", "#009E73"), NEVER: ("Never re-scan", "#000000")}
+        entries = {ALWAYS: ("Always re-scan", "#EE3377"), NEVER: ("Never re-scan", "#000000")}
         data = np.zeros(grid.shape, np.uint8) if marks is None else marks.copy()
         layer = self.canvas.put(
             "paint", data, lambda: placement(grid.pixel_um) | legend(entries) | {"opacity": 0.6}

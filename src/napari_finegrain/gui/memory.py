@@ -1,4 +1,4 @@
-"""What the dock keeps between runs: a few paths, and reviews that were left with unsaved work."""
+"""What the dock keeps between runs: the last model, profile, table and folder."""
 
 import contextlib
 import json
@@ -29,13 +29,3 @@ def recall(name: str) -> Path | None:
 def remember(name: str, path: Path | None) -> None:
     with contextlib.suppress(FinegrainError), atomic_file(home() / "dock.json") as draft:
         draft.write_text(json.dumps(_remembered() | {name: str(path.absolute()) if path else ""}), "utf-8")
-
-
-def unsaved_folder() -> Path:
-    return home() / "unsaved"
-
-
-def unsaved_reviews() -> list[Path]:
-    """The newest first."""
-    summaries = sorted(unsaved_folder().glob("[!.]*/summary.json"), key=lambda path: -path.stat().st_mtime)
-    return [path.parent for path in summaries]

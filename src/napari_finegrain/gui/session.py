@@ -17,7 +17,7 @@ from ..errors import FinegrainError
 from ..progress import Progress
 from ..settings import Settings
 from ..stack import Stack
-from . import jobs, memory
+from . import jobs, memory, unsaved
 from .tasks import Lane, Work
 
 if TYPE_CHECKING:
@@ -52,6 +52,7 @@ class Session(QObject):
         self.shown: Shown | None = None
         self.whole_scans: tuple[tuple[object, object], Array | None] | None = None
         self.folder: Path | None = None  # where the case was opened from or saved to
+        self.kept_copy: Path | None = None  # of its unsaved work
         self.retry: Callable[[Mapping[str, Any]], None] | None = None  # the last opening, with more details
         self.view_centre: Callable[[], tuple[float, float]] = lambda: (0, 0)
         self._analysed: tuple[object, object] | None = None  # the model and stack behind the case
@@ -112,11 +113,15 @@ class Session(QObject):
         self._return_to_shown()
         self.said.emit("Cancelled.")
 
-    def open_model(self, path: Path) -> None:
+    def open_model(self, path: Path, *, analyse: bool = True) -> None:
+        """Without `analyse`, it waits for the next survey."""
+
         def done(model: "Model") -> None:
-            self._use_model(model, path)
+            self.model, self.model_path = model, path
             memory.remember("model", path)
-            self._analyse()
+            self.inputs_changed.emit()
+            if analyse or self.case is None:
+                self._analyse()
 
         self._begin("model", lambda: lambda _: jobs.load_model(path), done)
 
@@ -128,7 +133,7 @@ class Session(QObject):
             folder = source.parent if source.is_file() else source
             self._keep_unsaved()
             self._begin(
-                "stack", lambda: jobs.open_review(folder, self.model), lambda case: self._adopt(case, folder)
+                "stack", lambda: jobs.open_review(folder, self.model), lambda o: self._adopt_review(*o)
             )
             return
 
@@ -154,6 +159,8 @@ class Session(QObject):
             if self.case and self.case_is_current:
                 self.case = replace(self.case, hi=hi, saved_fused=None)
                 self._follow()
+            elif path is None:
+                self._analyse()  # the HI stack may be what stood in its way
             self.inputs_changed.emit()
 
         self._begin("hi", prepare, done)
@@ -164,8 +171,7 @@ class Session(QObject):
         self.lane.cancel("model", "stack", "analyse", "hi")
 
         def done(opened: tuple["Model", Stack, Stack]) -> None:
-            model, self.stack, self.hi = opened
-            self._use_model(model, sample.MODEL)
+            (self.model, self.stack, self.hi), self.model_path = opened, sample.MODEL
             self._analyse()
 
         self._begin("stack", lambda: lambda _: jobs.read_sample(), done)
@@ -195,7 +201,8 @@ class Session(QObject):
         def done(case: "Case") -> None:
             assert self.case is not None
             self.case, self.folder = replace(self.case, rounds=case.rounds), folder
-            self._saved_work = _work_of(case)
+            unsaved.discard(self.kept_copy)
+            self._saved_work, self.kept_copy = _work_of(case), None
             self._follow()
             self.said.emit(f"Saved in {folder}")
             self.saved.emit(folder)
@@ -207,27 +214,11 @@ class Session(QObject):
         with suppress(RuntimeError):  # at exit, Qt may have deleted the timer already
             self._rest.stop()
         self.lane.stop()
-        if self.unsaved and (case := self._current()):
-            jobs.keep_unsaved(case)
-            self._saved_work = _work_of(case)
+        self._keep_unsaved_now()
 
     def _begin(self, kind: str, prepare: Callable[[], Work | None], done: Callable[[Any], None]) -> None:
         self.said.emit("")
         self.lane.add(kind, prepare, done)
-
-    def _use_model(self, model: "Model", path: Path | None) -> None:
-        """Thresholds, weights and modes belong to the model that they were set for."""
-        if self.model is not None and not jobs.same_model(self.model, model):
-            own = ("tau_eu", "tau_au", "tau_drue", "class_weights", "modes", "uniform")
-            self.settings = self.settings.changed(**{name: getattr(Settings(), name) for name in own})
-        self.model, self.model_path = model, path
-        try:
-            if instrument := self.settings.instrument:
-                instrument.match(model.modes)
-        except FinegrainError:
-            self.said.emit("This model lacks a mode of the instrument profile, so no profile is in use.")
-            self.settings = self.settings.changed(instrument=None, budget=Settings().budget)
-        self.inputs_changed.emit()
 
     def _current(self) -> "Case | None":
         return replace(self.case, settings=self.settings) if self.case else None
@@ -259,30 +250,51 @@ class Session(QObject):
 
         self.lane.cancel("analyse", *_FOLLOWING)
         self._keep_unsaved()
-        self.lane.add("analyse", prepare, lambda case: self._adopt(case, None))
+        self.lane.add("analyse", prepare, self._adopt_analysis)
 
     def _keep_unsaved(self) -> None:
         def prepare() -> Work | None:
-            case = self._current() if self.unsaved else None
-            return None if case is None else lambda _: (jobs.keep_unsaved(case), case)
+            case, places = self._current() if self.unsaved else None, (self.folder, self.kept_copy)
+            return None if case is None else lambda _: (unsaved.keep(case, *places), case)
 
         def done(kept: tuple[Path, "Case"]) -> None:
-            self._saved_work = _work_of(kept[1])
-            self.inputs_changed.emit()
+            self.kept_copy, self._saved_work = kept[0], _work_of(kept[1])
+            self.said.emit(f"Your unsaved work on {kept[1].name} is kept. See 'Unsaved work' in Inspect.")
 
         self.lane.add("keep", prepare, done)
 
-    def _adopt(self, case: "Case", folder: Path | None) -> None:
-        """Make this the open case. `folder` is the review folder that it was opened from."""
-        if self.unsaved and (old := self._current()):  # painted while the new one was being analysed
-            jobs.keep_unsaved(old)
-        if folder is not None:
-            self.model, self.model_path = case.analysis.model, None
-            self.stack = replace(case.analysis.survey.stack, path=None, name=case.name)
-            self.settings, self.hi = case.settings, case.hi
+    def _keep_unsaved_now(self) -> None:
+        if self.unsaved and (case := self._current()):
+            self.kept_copy, self._saved_work = unsaved.keep(case, self.folder, self.kept_copy), _work_of(case)
+
+    def _adopt_review(self, case: "Case", folder: Path | None, copy: Path | None) -> None:
+        self._keep_unsaved_now()  # painted while this one was being opened
+        self.model, self.model_path = case.analysis.model, None
+        self.stack = replace(case.analysis.survey.stack, path=None, name=case.name)
+        self.settings, self.hi = case.settings, case.hi
+        self._adopt(case, folder, copy)
+        if copy is not None:
+            self.said.emit("This includes your unsaved work. Save it in Inspect, step 4.")
+
+    def _adopt_analysis(self, case: "Case") -> None:
+        old, model = self.case, case.analysis.model
+        if old and old.analysis.model.card != model.card:  # these belong to the model that they were set for
+            own = ("tau_eu", "tau_au", "tau_drue", "class_weights", "modes", "uniform")
+            self.settings = self.settings.changed(**{name: getattr(Settings(), name) for name in own})
+        if (settings := jobs.fitting(self.settings, model)) is not self.settings:
+            self.said.emit("This model lacks a mode of the instrument profile, so no profile is in use.")
+        same_stack = self._analysed is not None and self._analysed[1] is self.stack
+        if old and same_stack and (carried := jobs.carried_over(old, case)):
+            self.settings = settings
+            self._adopt(carried, self.folder, self.kept_copy)
+            self._saved_work = ()
         else:
-            self.settings = self.settings.changed(landmarks=(), uniform=None)
-        self.case, self.folder, self._analysed = case, folder, (self.model, self.stack)
+            self._keep_unsaved_now()
+            self.settings = settings.changed(landmarks=(), uniform=None)
+            self._adopt(case, None, None)
+
+    def _adopt(self, case: "Case", folder: Path | None, copy: Path | None) -> None:
+        self.case, self.folder, self.kept_copy, self._analysed = case, folder, copy, (self.model, self.stack)
         self._saved_work, self._reviewer = _work_of(case), None
         self.inputs_changed.emit()
         self._follow()
@@ -345,7 +357,7 @@ class Session(QObject):
         """After a change that was not carried through, all goes back to what the layers show."""
         shown = self.shown.review.case if self.shown else None
         if self.case and (shown is None or shown.analysis is not self.case.analysis):
-            self.case, self.folder, self._analysed = shown, None, None
+            self.case, self.folder, self.kept_copy, self._analysed = shown, None, None, None
         if shown:
             self.settings = shown.settings
             self.settings_changed.emit()

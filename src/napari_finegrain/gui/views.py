@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from qtpy.QtCore import QObject, Signal  # type: ignore[attr-defined]
 
-from .canvas import NAMES
+from .canvas import NAMES, ROLE, TRAINING
 from .layers import Layers
 from .session import Session
 
@@ -13,7 +13,7 @@ from .session import Session
 VIEWS: dict[str, dict[str, float]] = {
     "Tissue": {"tissue": 1},
     "Diagnosis": {"classes": 1, "fused": 1, "corrections": 1, "excluded": 0.8},
-    "Doubt": {"tissue": 1, "categories": 0.9},
+    "Doubt": {"tissue": 1, "categories": 0.75},
     "Plan": {"tissue": 0.35, "plan": 1, "paint": 0.6, "excluded": 0.8},
     "Compare": {"beside": 1, "fused": 1},
     "Unfamiliarity (EU)": {"eu": 1},
@@ -74,6 +74,9 @@ class Views(QObject):
             self.layers.put_beside()
         else:
             self.canvas.remove("beside")
+        for layer in self.canvas.viewer.layers:
+            if layer.metadata.get(ROLE) == TRAINING and layer.visible:
+                layer.visible, refit = False, True
         for role in NAMES:
             if (layer := self.canvas.get(role)) is not None and role not in ("finding", "growing"):
                 self._dress_for_view(role, layer)

@@ -147,7 +147,10 @@ class Table(QTableWidget):
         )
         self.setShowGrid(False)
         self.setWordWrap(False)
-        self.setStyleSheet("QHeaderView::section { padding: 1px 3px; } QTableView::item { padding: 0px; }")
+        self.setStyleSheet(
+            "QHeaderView::section { padding: 1px 0px; } QTableView::item { padding: 0px; }"
+            "QHeaderView::up-arrow, QHeaderView::down-arrow { width: 0px; }"
+        )
         rows_header, header = self.verticalHeader(), self.horizontalHeader()
         assert rows_header is not None and header is not None
         self.header = header
@@ -181,7 +184,12 @@ class Table(QTableWidget):
                 if c == 0 and colours:
                     item.setIcon(swatch(colours[r]))
                 self.setItem(r, c, item)
-        self.header.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+        # Qt's own fit leaves room for a sort arrow in every column, which a narrow dock cannot spare.
+        for c, title in enumerate(header):
+            texts = [title, *(str(cells[c]) for cells in rows[:100])]
+            icon = 20 if c == 0 and colours else 0
+            self.header.setSectionResizeMode(c, QHeaderView.ResizeMode.Interactive)
+            self.setColumnWidth(c, max(map(self.fontMetrics().horizontalAdvance, texts)) + 12 + icon)
         self.header.setSectionResizeMode(wide, QHeaderView.ResizeMode.Stretch)
         self.setSortingEnabled(sorting)
         if self._fits:

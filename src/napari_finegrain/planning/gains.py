@@ -16,7 +16,8 @@ from ..progress import Progress, silent
 from .tariff import Offer
 
 WORTH, ACCURACY, CERTAINTY = range(3)
-_BALANCE = 0.75  # 0 counts every pixel alike, 1 every class
+# On a new patient the survey can be sure and wrong, so any pixel is worth this share of the average one.
+_DOUBT = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,10 +31,10 @@ class Gains:
 
 
 def class_weights(model: Model, chosen: Mapping[str, float]) -> Array:
-    """The user's weights, on top of ones that keep a rare class from being neglected."""
+    """The user's weights, on top of ones that make every class count alike, as macro F1 does."""
     names = [entry.name.casefold() for entry in model.classes]
     prevalence = np.array(model.card.prevalence)
-    weights = np.maximum(prevalence, 0.01) ** -_BALANCE
+    weights = 1 / np.maximum(prevalence, 0.01)
     for name, weight in chosen.items():
         if name.casefold() not in names:
             known = ", ".join(entry.name for entry in model.classes)
@@ -55,7 +56,10 @@ def pixel_gains(
     by_truth, accuracy = (torch.from_numpy(np.stack([weights, np.ones_like(weights)])) @ right).unbind(dim=1)
     worth = (by_truth + accuracy * torch.from_numpy(weights[chosen])) / 2
     expected = torch.stack([worth, accuracy, certain])
-    return expected - expected[:, start, None], expected[:, start]
+    gains = expected - expected[:, start, None]
+    typical = analysis.model.segmenters[start].gain.typical @ torch.from_numpy(weights)
+    gains[WORTH].clamp_(min=_DOUBT * typical[:, None])
+    return gains, expected[:, start]
 
 
 def expected_gains(

@@ -7,8 +7,8 @@ from .regions import Regions
 
 _SHADES = {
     "more bands": ("#56B4E9", "#0072B2", "#332288"),
-    "finer pixels": ("#F0E442", "#E69F00", "#997700"),
-    "more bands and finer pixels": ("#EE99AA", "#CC6677", "#AA3377", "#661133"),
+    "finer pixels": ("#F0E442", "#B8A820", "#776600"),
+    "more bands and finer pixels": ("#ACE5CE", "#44AA99", "#117733", "#00441B"),
     "nothing": ("#999999",),
 }
 

@@ -72,6 +72,6 @@ class Tally:
 
     def gain_worth(self, expected: Array, share_of_hi_cost: float) -> Array:
         if max(self.grid.side) <= _SMALL_TILE:
-            # Half of it from the neighbours: that is steadier, and tiles in one mode are context for each other.
+            # Half from the neighbours: it is steadier, and tiles in one mode are context for each other.
             expected = (expected + self.area * ndimage.uniform_filter(expected, 3) / self._area_around) / 2
         return np.asarray(expected - self.area * (_LEAST_GAIN + _LEAST_GAIN_FOR_HI_COST * share_of_hi_cost))

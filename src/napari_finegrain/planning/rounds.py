@@ -1,6 +1,7 @@
 """A plan once it has been written out. Its regions keep their identifiers for good, because the operator
 names files after them."""
 
+import hashlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ _IDENTIFIER = re.compile(r"(?<![0-9a-f])([0-9a-f]{4})-r(\d+)-(\d{4,})", re.IGNOR
 @dataclass(frozen=True, eq=False)
 class Round:
     number: int
-    tag: str  # from the survey's content, so that no two cores share identifiers
+    tag: str  # see `tag_of`
     key: str  # of the settings and edits that made it
     regions: Regions
     bands: dict[int, tuple[Band, ...]]  # to acquire, by mode
@@ -35,6 +36,13 @@ class Round:
         mine, theirs = self.regions, other.regions
         same_regions = np.array_equal(mine.boxes, theirs.boxes) and np.array_equal(mine.modes, theirs.modes)
         return same_regions and self.bands == other.bands
+
+
+def tag_of(survey: Survey, regions: Regions) -> str:
+    """From the content of both, so that a file named for another core or another plan is never misplaced."""
+    return hashlib.sha256(
+        survey.digest.encode() + regions.boxes.tobytes() + regions.modes.tobytes()
+    ).hexdigest()[:4]
 
 
 def parse_identifier(name: str) -> tuple[str, int, int] | None:

@@ -49,8 +49,8 @@ def write_report(path: Path, review: Review, summary: dict[str, Any]) -> None:
     if edits.excluded is not None:
         maps["Excluded by the pathologist"] = coloured(np.minimum(edits.excluded, 1), {1: "#444444"})
     if edits.rescan is not None:
-        title = "Painted by the pathologist: always (green) and never (black) re-scan"
-        maps[title] = coloured(edits.rescan, {ALWAYS: "#009E73", NEVER: "#000000"})
+        title = "Painted by the pathologist: always (pink) and never (black) re-scan"
+        maps[title] = coloured(edits.rescan, {ALWAYS: "#EE3377", NEVER: "#000000"})
     write_page(
         path,
         "review.html",

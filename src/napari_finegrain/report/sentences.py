@@ -6,6 +6,8 @@ from ..uncertainty.categories import Category
 
 Summary = dict[str, Any]
 
+_MOST_NAMED = 5
+
 
 def alarm_sentence(summary: Summary) -> str | None:
     if not summary["unfamiliar"]:
@@ -19,24 +21,25 @@ def alarm_sentence(summary: Summary) -> str | None:
 
 
 def cost_sentence(summary: Summary) -> str:
-    regions, share = sum(summary["regions"].values()), f"{summary['percent_of_hi']:.3g}% of a full scan"
+    count, share = sum(summary["regions"].values()), f"{summary['percent_of_hi']:.3g}% of a full scan"
+    regions = f"{count} region{'s' * (count != 1)} to re-scan"
     if summary["minutes"] is None:
-        return (
-            f"{regions} regions to re-scan, {share}. With the survey, "
-            f"that costs {summary['cost']:.2f} surveys."
-        )
+        return f"{regions}, {share}. With the survey, that costs {summary['cost']:.2f} surveys."
     example = " (example times)" if summary["settings"]["instrument"]["example"] else ""
-    return f"{regions} regions to re-scan in {summary['minutes']:.1f} minutes{example}, {share}."
+    return f"{regions} in {summary['minutes']:.1f} minutes{example}, {share}."
 
 
 def forecast_sentence(summary: Summary) -> str:
     forecast = summary["forecast"]
+    if not (percent := forecast["enough_budget_percent"]) and not forecast["accuracy_gain"]:
+        return "Forecast, not measured: at these thresholds, no re-scan would help."
     low, high = (100 * end for end in forecast["accuracy_gain_interval"])
+    minutes = forecast["enough_budget_minutes"]
+    enough = f"{percent:.2g}%" if minutes is None else f"{minutes:.1f} minutes"
     return (
-        f"Forecast, not measured: accuracy {100 * forecast['accuracy_gain']:+.1f} "
-        f"points ({low:.1f} to {high:.1f}), "
-        f"certain tissue {100 * forecast['certainty_gain']:+.0f} points. "
-        f"A budget above {forecast['enough_budget_percent']:.2g}% buys little more."
+        f"Forecast, not measured: accuracy {100 * forecast['accuracy_gain']:+.1f} points "
+        f"({low:.1f} to {high:.1f}), certain tissue {100 * forecast['certainty_gain']:+.0f} points. "
+        f"A budget above {enough} buys little more."
     )
 
 
@@ -58,9 +61,10 @@ def rescan_sentences(summary: Summary) -> list[str]:
         for own in rescans["rounds"]
         if own["match"] is not None
     ]
-    return sentences + [
-        f"Repeat {row['region'] or row['file']}: {row['reason']}." for row in rescans["repeat"]
+    sentences += [
+        f"Repeat {r['region'] or r['file']}: {r['reason']}." for r in rescans["repeat"][:_MOST_NAMED]
     ]
+    return sentences + ["rescans.csv lists the rest."] * (len(rescans["repeat"]) > _MOST_NAMED)
 
 
 def outcome_sentences(summary: Summary) -> list[str]:

@@ -80,7 +80,7 @@ def summarise_review(review: Review) -> dict[str, Any]:
 
 
 def _forecast(review: Review) -> dict[str, Any]:
-    forecast, rival = review.forecast, review.forecast.better_uniform
+    forecast, rival, tariff = review.forecast, review.forecast.better_uniform, review.planner.tariff
     return {
         "survey_accuracy": forecast.accuracy,
         "survey_certainty": forecast.certainty,
@@ -88,6 +88,7 @@ def _forecast(review: Review) -> dict[str, Any]:
         "accuracy_gain_interval": [max(0.0, float(end)) for end in forecast.interval(forecast.accuracy_gain)],
         "certainty_gain": forecast.certainty_gain,
         "enough_budget_percent": forecast.enough_percent,
+        "enough_budget_minutes": forecast.enough_percent / 100 * tariff.full if tariff.timed else None,
         "better_uniform_mode": rival.mode if rival else None,
         "advice": forecast.advice,
     }

@@ -78,4 +78,6 @@ def fit_gain(
     regressor = fitted(torch.from_numpy(np.flatnonzero(usable)), steps, part(progress, 0.5, 1))
     bonus = np.stack([(trial.hits - trial.hits_in_tiles).sum(axis=1) for trial in trials]) / labelled.sum()
     regressor.context_bonus = torch.tensor(bonus, dtype=torch.float32)
+    typical = hits.sum(dim=0).T / truth.sum()
+    regressor.typical = (typical - typical[start]).contiguous()
     return regressor, float(np.sqrt(np.mean(np.square(errors)))) if errors else _UNTESTED_ERROR

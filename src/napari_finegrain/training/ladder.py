@@ -92,7 +92,9 @@ def _default_steps(li: Mode, hi: Mode, fields: Sequence[Field], sampling: Sampli
     steps.append(step(hi.bands, 1))
     extra = [band for band in hi.bands if band not in li.bands]
     if len(extra) >= 4:
-        steps.append(step([*li.bands, *_most_telling(extra, len(extra) // 2, 1, hi, fields, sampling)], 1))
+        steps.append(
+            step([*li.bands, *_most_telling(extra, 2 * len(extra) // 3, 1, hi, fields, sampling)], 1)
+        )
         if finer:
             chosen = _most_telling(hi.bands, len(hi.bands) // 2, finer[0], hi, fields, sampling)
             steps.append(step(chosen, finer[0]))

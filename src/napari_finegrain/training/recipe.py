@@ -48,7 +48,7 @@ class Recipe:
     rate: float = 5e-3
     decay: float = 0.05
     one_cycle: bool = True
-    balance: float = 0.5  # classes are weighted by their prevalence to the minus this
+    balance: float = 0.25  # classes are weighted by their prevalence to the minus this
     focus: float = 0.0  # the focal loss's gamma
     pixel_dropout: float = 0.0
     # The weight of a second task, rebuilding the input from the feature. Without it the feature drops what
@@ -74,5 +74,5 @@ def recipe_for(scale: int, options: TrainOptions, *, is_li: bool, is_hi: bool) -
     if options.preset == "paper":
         steps = options.steps or 5000
         return Recipe(widths, steps, 16, crop, 1e-4, 0.01, False, balance=0, focus=2, pixel_dropout=0.1)
-    steps = options.steps or (2400 if is_hi else 1000 if scale == 1 else 1800 if scale < 4 else 1200)
+    steps = options.steps or (2400 if is_hi else 1400 if scale == 1 else 1800 if scale < 4 else 1200)
     return Recipe(widths, steps, 16 if scale < 4 else 8, crop, rebuild=float(is_li))

@@ -38,7 +38,8 @@ class Mahalanobis:
     def __call__(self, features: Tensor, /) -> Tensor:
         weights, shift = (term.to(features.device) for term in self._projection)
         white, rest = project(features, weights, shift).split([len(self.centre), len(self.centroids)], dim=1)
-        return rest.amin(dim=1).add_(torch.linalg.vector_norm(white, dim=1).square_()).clamp_(min=0).sqrt_()
+        squares: Tensor = rest.amin(dim=1).add_(torch.linalg.vector_norm(white, dim=1).square_())
+        return squares.clamp_(min=0).sqrt_()
 
 
 def project(features: Tensor, weights: Tensor, shift: Tensor) -> Tensor:

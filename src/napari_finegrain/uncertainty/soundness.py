@@ -1,6 +1,6 @@
 """Whether a re-scan is sound. The limits lie beyond all that sound scans of held-out patients showed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +9,7 @@ from scipy import ndimage
 from ..arrays import Array, has_data
 from ..bands import Band, band_name
 
-_SHARP_SIDE = 10  # pixels; sharpness means little on less
+_SHARP_SIDES = (10, 30, 90)  # pixels; sharpness means little on less
 _EU_SIDES = (3, 7, 15)  # LI pixels; the larger a region, the steadier its median
 _EU_MARGIN = 1.25
 _SHARPNESS_MARGIN = 0.75
@@ -18,7 +18,7 @@ _SHARPNESS_MARGIN = 0.75
 @dataclass(frozen=True)
 class RescanLimits:
     eu: tuple[float, ...]  # of a region's median EU, for each of `_EU_SIDES`
-    sharpness: float
+    sharpness: tuple[float, ...]  # for each of `_SHARP_SIDES`
     flat_side: tuple[int, ...]  # for each band, the side of the largest square that may hold one value
 
     def fault(self, raw: Array, bands: Sequence[Band], eu: Array) -> str | None:
@@ -28,7 +28,7 @@ class RescanLimits:
         for band, values, allowed in zip(bands, raw, self.flat_side, strict=True):
             if side > allowed and np.ptp(values[held]) == 0:
                 return f"band {band_name(band)} is flat"
-        if side >= _SHARP_SIDE - 1 and sharpness(raw) < self.sharpness:
+        if side >= _SHARP_SIDES[0] - 1 and sharpness(raw) < np.interp(side, _SHARP_SIDES, self.sharpness):
             return "it is out of focus"
         if eu.size >= _EU_SIDES[0] and np.median(eu) > np.interp(np.sqrt(eu.size), _EU_SIDES, self.eu):
             return "it is unlike the training scans of its mode (EU)"
@@ -48,19 +48,21 @@ def sharpness(raw: Array) -> float:
 
 def fit_rescan_limits(scans: Sequence[Array], eu_maps: Sequence[Array]) -> RescanLimits:
     """From sound (band, row, col) scans, and their EU on the LI grid with NaN off the tissue."""
-    worst_eu, bluntest, flat = np.zeros(len(_EU_SIDES)), 1.0, np.full(len(scans[0]), 1)
-    for raw, eu in zip(scans, eu_maps, strict=True):
-        worst_eu = np.maximum(
-            worst_eu, [ndimage.median_filter(np.nan_to_num(eu), n).max() for n in _EU_SIDES]
-        )
-        flat = np.maximum(flat, [_largest_flat_side(band) for band in raw])
-        rows, cols = (range(0, size - _SHARP_SIDE + 1, max(_SHARP_SIDE, size // 8)) for size in raw.shape[1:])
-        blocks = (raw[:, y : y + _SHARP_SIDE, x : x + _SHARP_SIDE] for y in rows for x in cols)
-        bluntest = min([bluntest, *(sharpness(block) for block in blocks if not np.isnan(block).any())])
-    sides = np.where(flat > 1, 2 * flat, 1)
+    eu = [max(ndimage.median_filter(np.nan_to_num(own), side).max() for own in eu_maps) for side in _EU_SIDES]
+    bluntest = np.maximum.accumulate([min(_sharpnesses(scans, side), default=0) for side in _SHARP_SIDES])
+    flat = np.max([[_largest_flat_side(band) for band in raw] for raw in scans], axis=0)
     return RescanLimits(
-        tuple((_EU_MARGIN * worst_eu).tolist()), _SHARPNESS_MARGIN * bluntest, tuple(sides.tolist())
+        tuple(_EU_MARGIN * float(each) for each in eu),
+        tuple((_SHARPNESS_MARGIN * bluntest).tolist()),
+        tuple(np.where(flat > 1, 2 * flat, 1).tolist()),
     )
+
+
+def _sharpnesses(scans: Sequence[Array], side: int) -> Iterator[float]:
+    for raw in scans:
+        rows, cols = (range(0, size - side + 1, max(side, size // 8)) for size in raw.shape[1:])
+        blocks = (raw[:, y : y + side, x : x + side] for y in rows for x in cols)
+        yield from (sharpness(block) for block in blocks if not np.isnan(block).any())
 
 
 def _largest_flat_side(band: Array) -> int:

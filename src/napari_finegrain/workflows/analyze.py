@@ -5,6 +5,8 @@ from dataclasses import replace
 
 from ..analysis import Analysis, run_analysis
 from ..arrays import Array
+from ..errors import FinegrainError
+from ..fusion.registration import is_other_tissue
 from ..model import Model
 from ..networks.runtime import choose_runtime
 from ..progress import Progress, part, silent
@@ -61,10 +63,16 @@ def stack_title(stack: Stack) -> str:
 
 
 def with_hi(case: Case, hi: Stack | None) -> Case:
-    """Simulate the case's re-scans from a whole HI stack, which must cover the survey."""
+    """Simulate the case's re-scans from a whole HI stack, which must cover the survey and be of its
+    tissue."""
     if hi is not None:
         survey = case.analysis.survey
         aligned(hi, survey.stack, survey.grid, case.analysis.model.hi)
+        if is_other_tissue(case.analysis, hi, lambda: Reviewer().plan(case).plan.modes > 0):
+            raise FinegrainError(
+                f"{hi.name} does not show the same tissue as {survey.stack.name}. "
+                "Choose that core's full scan."
+            )
     return replace(case, hi=hi)
 
 

@@ -65,12 +65,13 @@ def save_review(
     folder: str | Path,
     *,
     edited: bool = False,
+    as_round: bool = True,
     geojson: bool = False,
     shared_model: Path | None = None,
     job: str | None = None,
     progress: Progress = silent,
 ) -> Review:
-    """Write the folder, whole or not at all. That freezes the plan as a round, which the result holds.
+    """Write the folder, whole or not at all. The result holds the plan, frozen `as_round`.
 
     `edited` marks it as a person's work. `shared_model` is a batch's copy of the model, beside `folder`.
     """
@@ -87,7 +88,8 @@ def save_review(
     own_model = folder / stored.MODEL
     if own_model.is_file() and not stored.is_review(folder) and own_model.read_bytes() != model_bytes(model):
         raise FinegrainError(f"{folder} holds another {stored.MODEL}. Choose another folder.")
-    review = replace(review, case=replace(case, rounds=with_round(case.rounds, review.round)))
+    if as_round:
+        review = replace(review, case=replace(case, rounds=with_round(case.rounds, review.round)))
     summary = summarise_review(review)
     summary["model"]["file"] = f"../{shared_model.name}" if shared_model else stored.MODEL
     summary["input"]["hi"] = _hi_reference(case, folder)
@@ -114,11 +116,11 @@ def save_review(
                 name=f"fused with {summary['fused_from']}",
             )
         progress(0.65, "Saving")
-        _write_plan(draft, review)
+        _write_plan(draft, folder, review)
         write_plan_geojson(draft / "plan.geojson", review.round, model, survey)
         progress(0.8, "Saving")
         write_report(draft / "report.html", review, summary)
-        if geojson:
+        if geojson or (folder / "classes.geojson").exists():
             _write_outlines(draft, review)
         if case.delivered.patches:
             write_table(draft / "rescans.csv", Status._fields[:-1], (row[:-1] for row in statuses(review)))
@@ -135,8 +137,13 @@ def save_review(
     return review
 
 
-def _write_plan(draft: Path, review: Review) -> None:
-    columns = plan_columns(review.round, review.case.analysis.model, review.case.analysis.survey)
+def _write_plan(draft: Path, folder: Path, review: Review) -> None:
+    model, survey = review.case.analysis.model, review.case.analysis.survey
+    for earlier in review.case.rounds:  # whose regions may still be on their way
+        name = f"plan-{earlier.tag}-r{earlier.number}.csv"
+        if earlier.number != review.round.number and not (folder / name).exists():
+            write_plan_csv(draft / name, plan_columns(earlier, model, survey))
+    columns = plan_columns(review.round, model, survey)
     write_plan_csv(draft / "plan.csv", columns)
     write_sheet(draft / "plan.html", review, columns)
 

@@ -119,7 +119,8 @@ def _train_networks(
         report = partial(on_loss, name) if on_loss else None
         networks[k] = train_segmenter(bench, training, k, recipe, part(own, 0, 0.95), report)
         if k == last:
-            add_stand_ins(bench, networks[k], fields, Shelf(), part(own, 0.95, 1))
+            # Held-out tissue keeps the first answers: judged by its own, HI would seem never to be wrong.
+            add_stand_ins(bench, networks[k], training if turn else fields, Shelf(), part(own, 0.95, 1))
     return [networks[k] for k in range(last + 1)]
 
 

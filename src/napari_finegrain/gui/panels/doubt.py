@@ -85,7 +85,7 @@ class DoubtPanel(QWidget):
             for c in Category
         ]
         self.categories.fill(["Doubt", "mm²", "Share"], rows, [c.colour for c in Category])
-        self.notes.setText(" ".join(summary["notes"][summary["model"]["simulated"] :]))
+        self.notes.setText(" ".join(shown.review.survey_notes))
         for name, control in self.controls.items():
             control.set_histogram(shown.looks.histograms[name])
         self._follow_settings()

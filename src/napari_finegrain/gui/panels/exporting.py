@@ -40,7 +40,7 @@ class ExportPanel(QWidget):
 
     def _save(self) -> None:
         folder = self._session.folder
-        if folder is None or folder.parent == memory.unsaved_folder():
+        if folder is None:
             self._save_as()
         else:
             self._session.save(folder, geojson=self.geojson.value)

@@ -37,10 +37,12 @@ class Messages(QWidget):
         self._train.clicked.connect(lambda: self._say(""))
         self._dismiss = button("Dismiss", lambda: self._say(""))
         self._buttons = row(self._answer, self._train, self._dismiss)
-        column(self, self.alarm, self.caveat, self.message, self.details.native, self._buttons)
+        self.stale = Text(style=NOTE)
+        column(self, self.alarm, self.caveat, self.stale, self.message, self.details.native, self._buttons)
         session.said.connect(self._say)
         session.failed.connect(self._fail)
         session.shown_changed.connect(self._follow)
+        session.busy_changed.connect(self._say_what_shows)
         self._say("")
 
     def _say(self, text: str, style: str = NOTE) -> None:
@@ -76,11 +78,19 @@ class Messages(QWidget):
         if self._session.retry:
             self._session.retry(details)
 
+    def _say_what_shows(self) -> None:
+        case, session = self._session.case, self._session
+        if not session.busy:
+            stale = case is not None and not session.case_is_current
+            self.stale.setText(
+                f"The maps are still those of {case.name}, under the model that made them."
+                if case and stale
+                else ""
+            )
+
     def _follow(self) -> None:
         if shown := self._session.shown:
             self.alarm.setText(alarm_sentence(shown.summary))
             self.caveat.setText(
-                "Simulated: this model says nothing about real tissue."
-                if shown.summary["model"]["simulated"]
-                else ""
+                "Simulated model: not for real tissue." if shown.summary["model"]["simulated"] else ""
             )

@@ -1,16 +1,18 @@
 """Step 1: choose a survey, a model and, if there is one, the full scan."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from napari.layers import Image
-from qtpy.QtWidgets import QMenu, QPushButton, QWidget
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QMenu, QMessageBox, QPushButton, QWidget
 
 from ...errors import FinegrainError
 from ...stack import Stack
-from .. import memory
+from .. import unsaved
 from ..reader import SOURCE
 from ..session import Session
 from ..widgets import ACCENT, Text, ask_path, button, column, heading, row, scan_patterns, tooltip
@@ -21,12 +23,10 @@ class OpeningPanel(QWidget):
         super().__init__()
         self._viewer, self._session = viewer, session
         self._names = {name: Text("none") for name in ("stack", "model", "hi")}
-        self._unsaved = button(
-            "",
-            self._open_unsaved,
-            "It was kept when the review was closed. Save it, and this copy goes.",
-            "open_unsaved",
+        self._unsaved = self._menu(
+            "", "Reviews that were closed with unsaved work. Saving one removes it from here.", {}
         )
+        self._unsaved.setObjectName("unsaved")
         self._unsaved.setStyleSheet("background: #E69F00; color: black;")
         sample = button(
             "Try the sample",
@@ -91,12 +91,26 @@ class OpeningPanel(QWidget):
         for path in ask_path(self, "Choose a model", patterns="Models (*.finegrain);;All files (*)"):
             self._session.open_model(path)
 
-    def _open_unsaved(self) -> None:
-        for folder in self._kept()[:1]:
-            self._session.open_stack(folder)
+    def _discard(self, folder: Path) -> None:
+        question = QMessageBox(
+            QMessageBox.Icon.Question, "Discard", f"Discard the unsaved work on {folder.name}?", parent=self
+        )
+        question.setTextFormat(Qt.TextFormat.PlainText)
+        question.setStandardButtons(QMessageBox.StandardButton.Discard | QMessageBox.StandardButton.Cancel)
+        if question.exec() == QMessageBox.StandardButton.Discard:
+            unsaved.discard(folder)
+            self._refresh()
 
-    def _kept(self) -> list[Path]:
-        return [folder for folder in memory.unsaved_reviews() if folder != self._session.folder]
+    def _list_unsaved(self) -> None:
+        kept, menu = unsaved.kept(), self._unsaved.menu()
+        assert menu is not None
+        menu.clear()
+        for verb, action in (("Open", self._session.open_stack), ("Discard", self._discard)):
+            for folder in kept:
+                menu.addAction(f"{verb} {folder.name.replace('&', '&&')}", partial(action, folder))
+            menu.addSeparator()
+        self._unsaved.setVisible(bool(kept))
+        self._unsaved.setText(f"Unsaved work ({len(kept)})")
 
     def _refresh(self, *_: object) -> None:
         session, case = self._session, self._session.case
@@ -109,11 +123,7 @@ class OpeningPanel(QWidget):
         self._names["stack"].setText(stack)
         self._names["model"].setText(model)
         self._names["hi"].setText(session.hi.name if session.hi else "none (optional)")
-        kept = self._kept()
-        self._unsaved.setVisible(bool(kept))
-        self._unsaved.setText(
-            f"Open unsaved work: {kept[0].name[:-20][:24]}".replace("&", "&&") if kept else ""
-        )
+        self._list_unsaved()
 
 
 def stack_of_layer(layer: Any) -> Path | Stack:

@@ -18,12 +18,13 @@ from ..session import Session
 from ..widgets import NOTE, Table, Text, ask_path, button, column, form, heading, shrinkable
 
 _POLICIES = [
-    ("Best gain for the cost (gain)", "gain"),
-    ("Resolvable doubt, at HI (uar)", "uar"),
-    ("Most doubt, at HI (max-au)", "max-au"),
-    ("At random, at HI (random)", "random"),
+    ("Best value (gain)", "gain"),
+    ("Resolvable doubt (uar)", "uar"),
+    ("Most doubt (max-au)", "max-au"),
+    ("At random (random)", "random"),
 ]
-_NO_INSTRUMENT, _OTHER, _OWN = "None: count bands × pixels", "Open a profile…", "own"
+_FIRST_TIMED_PERCENT = 25  # set-up alone can take more than the usual budget
+_NO_INSTRUMENT, _OTHER, _OWN = "None", "Open a profile…", "own"
 
 
 class PlanPanel(QWidget):
@@ -39,7 +40,7 @@ class PlanPanel(QWidget):
         self.policy = ComboBox(
             label="Choose by",
             choices=_POLICIES,
-            tooltip="gain picks a mode for each tile. The other three are the paper's.",
+            tooltip="gain picks a mode for each tile. The other three are the paper's, and scan at HI.",
         )
         self.instrument = ComboBox(
             label="Instrument",
@@ -51,10 +52,11 @@ class PlanPanel(QWidget):
             min=0,
             max=1e5,
             step=10,
-            tooltip="0 is three survey pixels. An instrument's frames replace tiles.",
+            tooltip="An instrument's frames replace tiles.",
         )
         self.policy.native.setObjectName("policy")
         self.tile.native.setKeyboardTracking(False)
+        self.tile.native.setSpecialValueText("3 survey pixels")
         self._form, self._weights, self._tile_form = (
             form(self.policy, self.instrument),
             form(),
@@ -112,9 +114,8 @@ class PlanPanel(QWidget):
             self._session.failed.emit("instrument", error)
             return
         memory.remember("instrument", path)
-        self._session.change(
-            instrument=instrument, budget=Budget(amount=self.budget.value() or 2, unit="%"), uniform=None
-        )
+        percent = max(self.budget.value(), _FIRST_TIMED_PERCENT if instrument else 0)
+        self._session.change(instrument=instrument, budget=Budget(amount=percent, unit="%"), uniform=None)
 
     def _full_minutes(self) -> float | None:
         shown = self._session.shown
@@ -152,7 +153,10 @@ class PlanPanel(QWidget):
         )
         timed = review.planner.tariff.timed
         rows = [
-            [f"{entry.label}: {entry.need}", f"{entry.minutes:.1f}" if timed else f"{entry.cost:.2f}"]
+            [
+                f"{entry.need.replace('more bands and finer pixels', 'both')}: {entry.label}",
+                f"{entry.minutes:.1f}" if timed else f"{entry.cost:.2f}",
+            ]
             for entry in legend
         ]
         self.modes.fill(
@@ -162,7 +166,7 @@ class PlanPanel(QWidget):
         )
         self.cost.setText(cost_sentence(shown.summary))
         self.forecast.setText(forecast_sentence(shown.summary))
-        self.advice.setText(review.forecast.advice)
+        self.advice.setText(" ".join([*review.plan.notes, review.forecast.advice or ""]).strip())
         self._uniform.setVisible(bool(uniform or review.forecast.advice))
         self._uniform.setText("Back to the targeted plan" if uniform else "Scan everything that way")
         self.budget.set_minutes(self._full_minutes())

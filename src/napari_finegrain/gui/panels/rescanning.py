@@ -124,7 +124,7 @@ class RescanPanel(QWidget):
     def _fill_landmarks(self) -> None:
         self.landmarks.blockSignals(True)
         self.landmarks.fill(
-            ["On the survey (µm)", "  Stage x (µm)  ", "  Stage y (µm)  "],
+            ["Survey x, y", "Stage x (µm)", "Stage y (µm)"],
             [[f"{x:.0f}, {y:.0f}", *typed] for (y, x), typed in self._typed.items()],
         )
         for k in range(len(self._typed)):
@@ -146,6 +146,8 @@ class RescanPanel(QWidget):
                 if all(typed)
             }
             landmarks = tuple((y, x, stage_y, stage_x) for (y, x), (stage_x, stage_y) in filled.items())
+            if len(landmarks) < 3 <= len(self._typed):
+                raise FinegrainError("Now type the stage position of each landmark.")
             stage = fit_landmarks(landmarks)
         except (ValueError, FinegrainError) as error:
             landmarks = ()

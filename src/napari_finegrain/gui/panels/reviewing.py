@@ -12,6 +12,7 @@ from qtpy.QtWidgets import QWidget
 from ...arrays import Array
 from ...edits import ALWAYS, NEVER, Edits
 from ...errors import FinegrainError
+from ...report.sentences import cost_sentence
 from ..session import Session
 from ..tasks import Lane
 from ..views import Views
@@ -29,7 +30,7 @@ class ReviewPanel(QWidget):
         self._views, self._session, self.lane = views, session, Lane()
         self._findings: list[Finding] = []
         self._listed: object = None  # the sorting that the list is of
-        self.list, self.whole = Table(150), Text(style=ALARM)
+        self.list, self.whole, self.plan_state = Table(150), Text(style=ALARM), Text()
         self.list.setObjectName("worklist")
         self.list.itemSelectionChanged.connect(self._visit)
         self.tissue_class = ComboBox(label="Class", choices=self._classes)
@@ -114,6 +115,7 @@ class ReviewPanel(QWidget):
                 ),
             ),
             Text("[ and ] change the brush's size. Hold the space bar to move the image."),
+            self.plan_state,
             self._mask,
             margin=4,
         ).addStretch()
@@ -139,6 +141,7 @@ class ReviewPanel(QWidget):
         from ...workflows import worklist
 
         review = shown.review
+        self.plan_state.setText(" ".join([cost_sentence(shown.summary), *review.plan.notes]))
         self.tissue_class.reset_choices()
         self._core.setText("Take the core back in" if review.case.edits.core_excluded else "Exclude the core")
         level = review.case.analysis.model.card.tissue_level

@@ -57,14 +57,14 @@ class TrainPanel(QWidget):
             label="LI bands", tooltip="The survey's bands. Empty to take them from the table's li files."
         )
         self.li_pixel = FloatSpinBox(
-            label="LI pixel (µm)", min=0, max=1000, step=0.1, tooltip="0 to take it from the table's li files"
+            label="LI pixel (µm)", min=0, max=1000, step=0.1, tooltip="The survey's pixel size"
         )
         self.steps = SpinBox(
             label="Steps",
             min=0,
             max=100_000,
             step=100,
-            tooltip="For each network. 0 is the default, a few minutes in all.",
+            tooltip="For each network. The default takes a few minutes in all.",
         )
         self.output = FileEdit(
             label="Model file",
@@ -72,6 +72,8 @@ class TrainPanel(QWidget):
             filter="*.finegrain",
             value=_unused(memory.recall("folder") or Path.home()),
         )
+        self.steps.native.setSpecialValueText("default")
+        self.li_pixel.native.setSpecialValueText("from the li files")
         self.output.choose_btn.text = "…"
         self._form = form(self.hi_bands, self.li_bands, self.li_pixel, self.steps, self.output)
         self.cores = TrainingTable(
@@ -208,8 +210,8 @@ class TrainPanel(QWidget):
         return lambda: model
 
     def _use(self, path: Path) -> None:
-        self._session.open_model(path)
-        self._session.said.emit(f"The new model is {path}, and is now in use.")
+        self._session.open_model(path, analyse=False)
+        self._session.said.emit(f"The new model is {path}. It is used for the next survey that you open.")
 
     def _plot_spectra(self) -> None:
         table = self.cores.ready()

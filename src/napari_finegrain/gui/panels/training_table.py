@@ -17,7 +17,7 @@ from ...io.cores_table import Core, CoresTable, read_cores, write_cores
 from ...progress import Progress
 from ...tissue_classes import TissueClass, default_colour
 from .. import memory
-from ..canvas import Canvas, legend, placement
+from ..canvas import ROLE, TRAINING, Canvas, legend, placement
 from ..reader import stack_layer
 from ..session import Session
 from ..tasks import Lane
@@ -134,11 +134,12 @@ class TrainingTable(QWidget):
         )
         for layer in self._viewer.layers:
             layer.visible = False
-        data, options, _ = stack_layer(stack, role="training")
+        data, options, _ = stack_layer(stack, role=TRAINING)
         self._viewer.add_image(data, **options)
         layer = self._viewer.add_labels(
             np.array(drawn),
             name="Training labels",
+            metadata={ROLE: TRAINING},
             **placement(size),
             **legend({c.value: (c.name, c.colour) for c in classes}),
         )

@@ -10,7 +10,7 @@ from ..session import Session
 from ..views import MAIN_VIEWS, VIEWS, Views
 from ..widgets import ACCENT, button, column, row, shrinkable, tooltip
 
-_MORE = "More maps…"
+_MORE = "More maps"
 
 
 class ViewBar(QWidget):
@@ -23,7 +23,7 @@ class ViewBar(QWidget):
             )
             own.setCheckable(True)
             own.setStyleSheet(
-                f"QPushButton {{ padding: 3px 1px; }} QPushButton:checked "
+                f"QPushButton {{ padding: 3px 0px; }} QPushButton:checked "
                 f"{{ background: {ACCENT}; color: white; }}"
             )
             shortcut = QShortcut(QKeySequence(f"Alt+{number}"), self)
