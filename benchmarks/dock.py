@@ -44,7 +44,10 @@ def drag(path: str) -> None:
     def repainted(action) -> float:
         QTest.qWait(45)  # past the throttle, and short of the rest
         started = time.perf_counter()
+        before = [(layer, layer.data) for layer in viewer.layers if layer.visible]
         action()
+        while all(layer.data is data for layer, data in before):
+            QApplication.processEvents()
         canvas.grabFramebuffer()  # draws, and waits for the drawing
         return time.perf_counter() - started
 
@@ -64,7 +67,7 @@ def drag(path: str) -> None:
         for k in range(12)
     ]
     viewer.layers.clear()
-    layer = viewer.add_labels(maps[0])
+    layer = viewer.add_labels(maps[0].copy())
     plain = statistics.median(repainted(lambda own=own: setattr(layer, "data", own)) for own in maps)
     print(
         f"{opening:.1f} | {1000 * plain:.0f} | "

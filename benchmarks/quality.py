@@ -17,9 +17,14 @@ def figure(outcome: Outcome, name: str = "f1") -> float:
     return pooled(outcome.scores).figures()[name]
 
 
-def random_tiles(experiment: Experiment, cost: float) -> Outcome:
-    """The tiles that `gain` picks at this cost, in its modes, scattered at random over all the cores."""
-    planners = [review.planner for review in experiment.reviews]
+def random_tiles(experiment: Experiment, cost: float, mode: int | None = None) -> Outcome:
+    """The tiles that `gain` picks at this cost, in its modes or in one, scattered at random over all the
+    cores."""
+    reviews = experiment.reviews
+    if mode is not None:
+        only = fg.Settings(policy="random", modes=[experiment.model.modes[mode].name])
+        reviews = [fg.plan(subject.analysis, only) for subject in experiment.subjects]
+    planners = [review.planner for review in reviews]
     budgets = shared_budgets(
         [bid_of(planner) for planner in planners], fg.Settings(budget=experiment.budget(cost))
     )
@@ -73,10 +78,16 @@ def report(cohorts: Cohorts, cohort: str) -> None:
             f"{pac - figure(survey, 'pac'):.1f} | {figure(own, 'ece'):.1f} | {full:.1f} |"
         )
     costs = sorted([*COSTS, paper["uar"].cost / 2]) if cohort == "simulated" else COSTS
-    gain = experiment.policy(costs)
+    gain, all_bands = (
+        experiment.policy(costs),
+        max(k for k, mode in enumerate(model.modes) if mode.scale == 1),
+    )
     curves = {
         "gain": [figure(each) for each in gain],
         "random tiles in gain's modes": [figure(random_tiles(experiment, cost)) for cost in costs],
+        "random tiles, all bands at LI's pixel": [
+            figure(random_tiles(experiment, cost, all_bands)) for cost in costs
+        ],
         "gain, --tau-au 0": [figure(each) for each in experiment.policy(costs, tau_au=0)],
         "recommended": [figure(each) for each in experiment.recommended(gain)],
         "best uniform scan that fits": [

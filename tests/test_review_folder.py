@@ -258,6 +258,16 @@ def test_a_damaged_or_newer_model_is_refused(tmp_path):
         fg.load_model(path)
 
 
+def test_what_the_files_lack_is_given_by_options(folder, core, tmp_path):
+    for name, stack in (("li", core.li), ("hi", core.hi)):
+        np.save(tmp_path / name, np.moveaxis(stack.data, 0, -1))
+    command = "analyze", SAMPLE, tmp_path / "li.npy", "--hi", tmp_path / "hi.npy", "-o", tmp_path / "r"
+    li, hi = (",".join(map(str, stack.bands)) for stack in (core.li, core.hi))
+    assert "--hi-pixel-um" in finegrain(*command, "--pixel-um", 11, "--bands", li, status=2).err
+    finegrain(*command, "--pixel-um", 11, "--bands", li, "--hi-pixel-um", 1.1, "--hi-bands", hi)
+    np.testing.assert_array_equal(saved_map(tmp_path / "r", "fused"), saved_map(folder, "fused"))
+
+
 def test_info_prints_what_a_file_holds(core_files):
     expected = {
         "shape": [4, 64, 64],

@@ -27,6 +27,8 @@ Signal = Annotated[
     str | None, Option(help="absorbance, transmittance or 'percent transmittance', if the file does not say.")
 ]
 Variable = Annotated[str | None, Option(help="The array or measurement to read, in a file with several.")]
+HiPixelUm = Annotated[float | None, Option(help="As --pixel-um, for the HI file.")]
+HiBands = Annotated[str | None, Option(help="As --bands, for the HI file.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or mps.")]
 Precision = Annotated[str, Option(help="auto (bfloat16 where the hardware has it) or float32.")]
 

@@ -46,6 +46,8 @@ def analyze(
     bands: o.Bands = None,
     signal: o.Signal = None,
     variable: o.Variable = None,
+    hi_pixel_um: o.HiPixelUm = None,
+    hi_bands: o.HiBands = None,
     device: o.Device = "auto",
     precision: o.Precision = "auto",
 ) -> None:
@@ -54,10 +56,11 @@ def analyze(
     if stack.suffix == ".finegrain":
         raise FinegrainError(f"{stack.name} is a model. Give the model first, then the survey.")
     from ..io.images import read_stack
+    from ..workflows.full_scan import read_hi
 
     survey, whole = (
         read_stack(stack, **o.file_details(pixel_um, bands, signal, variable)),
-        read_stack(hi) if hi else None,
+        read_hi(hi, o.file_details(hi_pixel_um, hi_bands, signal)) if hi else None,
     )
     from ..io.model_file import load_model
     from ..review import Reviewer, check_settings
@@ -104,6 +107,8 @@ def batch(
     bands: o.Bands = None,
     signal: o.Signal = None,
     variable: o.Variable = None,
+    hi_pixel_um: o.HiPixelUm = None,
+    hi_bands: o.HiBands = None,
     device: o.Device = "auto",
     precision: o.Precision = "auto",
 ) -> None:
@@ -126,6 +131,7 @@ def batch(
             share_budget=share_budget,
             scheduler=scheduler,
             details=o.file_details(pixel_um, bands, signal, variable),
+            hi_details=o.file_details(hi_pixel_um, hi_bands, signal),
             device=device,
             precision=precision,
             geojson=geojson,

@@ -41,7 +41,11 @@ def receive(
     drifts, matches = dict(before.drift_um), dict(before.match)
     for number in {patch.round for patch in new.values()}:
         progress(0.3, "Matching the re-scans to the survey")
-        samples = {key: matcher.sample(patch) for key, patch in patches.items() if patch.round == number and not patch.fault}
+        samples = {
+            key: matcher.sample(patch)
+            for key, patch in patches.items()
+            if patch.round == number and not patch.fault
+        }
         fresh = [key for key in samples if key in new]
         drifts[number], matches[number] = matcher.register(list(samples.values()))
         alone = matcher.register([samples[key] for key in fresh])[1] if len(fresh) < len(samples) else None

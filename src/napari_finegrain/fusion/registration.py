@@ -93,9 +93,9 @@ class Matcher:
         view = on_grid(patch.stack, shared, grid, 1, model.card.sampling)
         values[[model.li.bands.index(band) for band in shared]] = view.read(window)
         places = np.mgrid[window.slices()].reshape(2, -1) + np.divide(patch.corner_um, grid.pixel_um)[:, None]
-        values = self._scaled(values).reshape(len(values), -1)
+        scaled = self._scaled(values).reshape(len(values), -1)
         # A file in other units would swamp the rest. It is found out later, as a fault.
-        return Samples(np.where(np.abs(values) > self._wildest, np.nan, values), places)
+        return Samples(np.where(np.abs(scaled) > self._wildest, np.nan, scaled), places)
 
     def correlations(self, samples: Samples, drift: Array) -> list[float]:
         """For each band on which there is enough to judge by."""

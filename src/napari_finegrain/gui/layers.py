@@ -6,7 +6,7 @@ import numpy as np
 from qtpy.QtCore import QObject, QTimer
 from superqt.utils import qthrottled
 
-from ..arrays import Array
+from ..arrays import Array, release
 from ..edits import ALWAYS, NEVER
 from ..stack import Stack
 from ..uncertainty.categories import Category
@@ -198,6 +198,7 @@ class Layers(QObject):
                 (stack.data[k, rows, cols] - low) * (255 / (high - low))
                 for k, low, high in looks.colour_ranges
             ]
+            release(stack.data)
             return np.asarray(np.nan_to_num(np.stack(channels, axis=-1)).clip(0, 255))
 
         if hi is not self._hi:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..analysis import Analysis
-from ..arrays import Array
+from ..arrays import Array, release
 from ..fusion.fuse import fuse
 from ..fusion.sources import SimulatedRescans
 from ..planning.preview import PlanPreview
@@ -59,6 +59,7 @@ def looks_of(analysis: Analysis) -> Looks:
     }
     data = analysis.survey.stack.data
     ranges = [(k, *display_range(thinned(data[k], 400))) for k in composite_bands(data.shape[0])]
+    release(data)
     return Looks(analysis, histograms, ranges)
 
 

@@ -1,5 +1,6 @@
 """The forecast: what a plan is expected to bring. It needs no HI data, and is never a measurement."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,7 +20,15 @@ class Rival:
     label: str
     spent: float
     worth: float  # in pixels
-    accuracy_gain: float
+    accuracy: float  # in pixels
+    accuracy_gain: float  # as a share of the tissue
+
+
+def beats(rival: Sequence[float], plan: Sequence[float], *, weighted: bool) -> bool:
+    """Each is (worth, accuracy). Unless the user has weighted the classes, a lead in either will do."""
+    return any(
+        own > 1.001 * max(0, other) for own, other in list(zip(rival, plan, strict=True))[: 2 - weighted]
+    )
 
 
 @dataclass(frozen=True, eq=False)

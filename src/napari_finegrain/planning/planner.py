@@ -13,7 +13,7 @@ from ..errors import FinegrainError
 from ..progress import Progress, silent
 from ..settings import Settings
 from ..sorting import Sorting
-from .forecast import Forecast, Rival
+from .forecast import Forecast, Rival, beats
 from .frames import FramePicker, minutes_of
 from .gains import ACCURACY, CERTAINTY, WORTH, Gains, covered
 from .policies import INSISTED, Tally
@@ -63,6 +63,7 @@ class Planner:
     ) -> None:
         self.analysis, self.tariff, self.gains, self.policy = analysis, tariff, gains, settings.policy
         self.scannable, self._acquired = scannable_pixels(analysis, edits, acquired), acquired
+        self._weighted = bool(settings.class_weights)
         self._always = None if edits.rescan is None else edits.rescan == ALWAYS
         self._never = edits.rescan == NEVER if edits.rescan is not None and tariff.timed else None
         seed = (settings.seed, int(analysis.survey.digest, 16)) if self.policy == "random" else ()
@@ -107,7 +108,9 @@ class Planner:
             float(totals[ACCURACY]) / self._pixels,
             float(totals[CERTAINTY]) / self._pixels,
             self.analysis.model.card.modes[self.analysis.survey.start].forecast_error,
-            best if best and best.worth > max(0, totals[WORTH]) * 1.001 else None,
+            best
+            if best and beats((best.worth, best.accuracy), totals[:2].tolist(), weighted=self._weighted)
+            else None,
             100 * spent / self.tariff.full,
             curve[ACCURACY] / self._pixels,
             curve[CERTAINTY] / self._pixels,
@@ -132,7 +135,9 @@ class Planner:
         for k, offer in enumerate(self.tariff.offers):
             choice, mode = self._everything(offer.mode), self.analysis.model.modes[offer.mode]
             worth, accuracy, _ = self._total(k, choice[k], 1).tolist()
-            rivals.append(Rival(mode.name, mode.label, self._spent(choice), worth, accuracy / self._pixels))
+            rivals.append(
+                Rival(mode.name, mode.label, self._spent(choice), worth, accuracy, accuracy / self._pixels)
+            )
         return rivals
 
     @cached_property

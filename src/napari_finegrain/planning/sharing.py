@@ -7,8 +7,8 @@ import numpy as np
 
 from ..arrays import Array
 from ..settings import Budget, Settings
-from .forecast import Rival
-from .gains import WORTH
+from .forecast import Rival, beats
+from .gains import ACCURACY, WORTH
 from .planner import Planner
 from .tariff import fits
 
@@ -20,14 +20,16 @@ class Bid:
     full: float  # what a full HI scan of it would spend
     prices: Array
     spent: Array  # down to each price
-    curve: tuple[Array, Array]  # forecast worth against spending
+    curve: tuple[Array, Array]  # spending, and the forecast worth and accuracy
     rivals: Sequence[Rival]
     fixed: float | None = None  # what it spends whatever the price, because a person chose its plan
 
 
 def bid_of(planner: Planner) -> Bid:
     spent, gains = planner.curve
-    return Bid(planner.tariff.full, *planner.chooser.demand(), (spent, gains[WORTH]), planner.rivals)
+    return Bid(
+        planner.tariff.full, *planner.chooser.demand(), (spent, gains[[WORTH, ACCURACY]]), planner.rivals
+    )
 
 
 def _pool(bids: Sequence[Bid], budget: Budget) -> float:
@@ -72,12 +74,18 @@ def better_uniform(bids: Sequence[Bid], settings: Settings) -> str | None:
         return None
     pool = _pool(bids, settings.budget)
     shares = _shares(bids, pool)
-    best, most = (
-        None,
-        1.001 * sum(np.interp(share, *bid.curve) for share, bid in zip(shares, bids, strict=True)),
+    plan = np.sum(
+        [
+            [np.interp(share, bid.curve[0], own) for own in bid.curve[1]]
+            for share, bid in zip(shares, bids, strict=True)
+        ],
+        axis=0,
     )
+    fitting = {}
     for mode in dict.fromkeys(rival.mode for bid in bids for rival in bid.rivals):
         rivals = [rival for rival in _uniform(bids, mode) if rival]
-        if fits(sum(r.spent for r in rivals), pool) >= 0 and (worth := sum(r.worth for r in rivals)) > most:
-            best, most = mode, worth
-    return None if best == settings.uniform else best
+        if fits(sum(rival.spent for rival in rivals), pool) >= 0:
+            fitting[mode] = sum(rival.worth for rival in rivals), sum(rival.accuracy for rival in rivals)
+    best = max(fitting, key=lambda mode: fitting[mode], default=None)
+    better = best is not None and beats(fitting[best], plan.tolist(), weighted=bool(settings.class_weights))
+    return best if better and best != settings.uniform else None

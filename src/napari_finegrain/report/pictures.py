@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from PIL import Image
 
-from ..arrays import Array
+from ..arrays import Array, release
 from ..stack import Stack
 
 _MOST_SIDE = 900
@@ -34,6 +34,7 @@ def false_colour(stack: Stack, most: int = _MOST_SIDE) -> Array:
     channels = []
     for k in composite_bands(stack.shape[0]):
         values = thinned(stack.data[k], most)
+        release(stack.data)
         low, high = display_range(values)
         channels.append(np.nan_to_num((values - low) / (high - low)).clip(0, 1))
     return np.asarray(255 * np.stack(channels, axis=-1), np.uint8)

@@ -1,8 +1,8 @@
 """The unfamiliar-stack alarm: how far a region's summary lies, either way, from those of familiar tissue.
 
 Each group of statistics is scored apart, so that a fault in one is not diluted by the rest, and all are
-scored together, for faults that only break the way they go together. The critic's log odds, the last
-statistic, are added to that.
+scored together, for faults that only break the way they go together. Two scores that are only ever strange
+when high are added to that: the mean EU, and the critic's log odds, which are the last statistic.
 """
 
 from collections.abc import Sequence
@@ -18,6 +18,7 @@ from .summaries import Statistic
 
 FALSE_ALARMS = 0.02
 _SOUND_ODDS = -2.0  # below this the critic has nothing more to say
+_MOST_FROM_EU = 3.0  # standard deviations; beyond that its own group speaks
 _ENOUGH_UNSEEN = 5
 _FOLDS = 20
 _CLEAR = 3.5  # standard deviations
@@ -52,6 +53,11 @@ class Alarm:
         sizes = (self.precisions.diagonal(axis1=1, axis2=2) > 0).sum(axis=1)
         return np.asarray(np.log1p(np.sqrt(squares / sizes)))
 
+    def combined(self, groups: Array, summaries: Array, meanings: Sequence[Statistic]) -> Array:
+        eu = ((summaries - self.centre) / self.spread)[:, [meaning.group for meaning in meanings].index("eu")]
+        odds = np.maximum(summaries[:, -1], _SOUND_ODDS)
+        return np.asarray(special.logsumexp(groups, axis=1) + eu.clip(0, _MOST_FROM_EU) + odds)
+
     def limit(self, regions: int) -> float:
         """Set for 2% false alarms on a stack, however many regions it has."""
         # A score is a kind of maximum, so its tail is taken to be Gumbel's.
@@ -73,15 +79,11 @@ class Alarm:
         trust = np.sqrt(np.minimum(1, 2 * pixels / self.calibration[2]))[:, None]
         summaries = self.centre + (summaries - self.centre) * trust
         groups = (self.distances(summaries) - self.typical) / self.scatter
-        scores, limit = _combined(groups, summaries), self.limit(len(pixels))
+        scores, limit = self.combined(groups, summaries, meanings), self.limit(len(pixels))
         strange = [k for k in np.argsort(-scores) if scores[k] > limit]
         reasons = _reasons((summaries[strange[0]] - self.centre) / self.spread, meanings) if strange else ()
         flagged = tuple(regions[k] for k in strange)
         return Verdict(float(scores.max()), float(groups[:, 0].max()), limit, flagged, reasons, summaries)
-
-
-def _combined(groups: Array, summaries: Array) -> Array:
-    return np.asarray(special.logsumexp(groups, axis=1) + np.maximum(summaries[:, -1], _SOUND_ODDS))
 
 
 def _reasons(z: Array, meanings: Sequence[Statistic]) -> tuple[str, ...]:
@@ -111,11 +113,11 @@ def fit_alarm(
         others = summaries[fold != k] if fold.max() > 0 else summaries
         distances[fold == k] = _fitted(others, groups).distances(summaries[fold == k])
     typical, scatter = distances.mean(axis=0), np.maximum(distances.std(axis=0), 0.1)
-    scores = _combined((distances - typical) / scatter, summaries)
+    fit = _fitted(summaries, groups)
+    scores = fit.combined((distances - typical) / scatter, summaries, meanings)
     samples = [scores, scores[unseen]] if unseen.sum() >= _ENOUGH_UNSEEN else [scores]
     spread = max(1.0, *(each.std() * (1 + 2 / len(each)) for each in samples))
     calibration = np.array([max(each.mean() for each in samples), spread, np.quantile(pixels, 0.8)])
-    fit = _fitted(summaries, groups)
     return Alarm(fit.centre, fit.spread, fit.precisions, typical, scatter, calibration)
 
 

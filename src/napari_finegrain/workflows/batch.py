@@ -24,6 +24,7 @@ from ..survey import content_digest
 from .analyze import analyze, new_case, with_hi
 from .cluster import Cluster
 from .cohort import BATCH_FILES, Entry, write_cohort
+from .full_scan import read_hi
 from .save import continuing, is_edited, save_review
 
 _UNSAFE = re.compile(r'[<>:"/\\|?*\x00-\x1f]|^[. ]|[. ]$')
@@ -38,6 +39,7 @@ class Job:
     model_file: Path
     settings: Settings
     details: Mapping[str, Any]
+    hi_details: Mapping[str, Any]
     device: str
     precision: str
     geojson: bool
@@ -65,12 +67,13 @@ def batch(
     share_budget: bool = False,
     scheduler: str | None = None,
     details: Mapping[str, Any] | None = None,
+    hi_details: Mapping[str, Any] | None = None,
     device: str = "auto",
     precision: str = "auto",
     geojson: bool = False,
     progress: Progress = silent,
 ) -> BatchResult:
-    """`details` are those of `read_stack`, for LI files that lack them."""
+    """`details` and `hi_details` are those of `read_stack`, for files that lack them."""
     output = Path(output).absolute()
     if not any(core.li for core in table.cores):
         raise FinegrainError(f"{table.path.name} names no surveys. Add an li column with each core's file.")
@@ -91,6 +94,7 @@ def batch(
                 model_file,
                 settings,
                 details or {},
+                hi_details or {},
                 device,
                 precision,
                 geojson,
@@ -129,7 +133,10 @@ _shared_model = lru_cache(maxsize=1)(load_model)  # the file is named after its 
 def _case(job: Job, progress: Progress, drue: bool = True) -> Case:
     if job.core.li is None:
         raise FinegrainError(f"Row {job.core.row} names no LI file. Fill in its li column.")
-    stack, hi = read_stack(job.core.li, **job.details), read_stack(job.core.hi) if job.core.hi else None
+    stack, hi = (
+        read_stack(job.core.li, **job.details),
+        read_hi(job.core.hi, job.hi_details) if job.core.hi else None,
+    )
     model = _shared_model(job.model_file)
     analysis = analyze(model, stack, device=job.device, precision=job.precision, drue=drue, progress=progress)
     return with_hi(
@@ -165,6 +172,9 @@ def _job_key(job: Job) -> str:
         f"{job.model_file.name}{job.precision}{job.geojson}{core.name}{core.patient}".encode()
     )
     digest.update(job.settings.model_dump_json().encode())
-    for stack in (core.li and read_stack(core.li, **job.details), core.hi and read_stack(core.hi)):
+    for stack in (
+        core.li and read_stack(core.li, **job.details),
+        core.hi and read_hi(core.hi, job.hi_details),
+    ):
         digest.update(content_digest(stack, model.li.bands + model.hi.bands).encode() if stack else b"none")
     return digest.hexdigest()[:16]
