@@ -103,9 +103,12 @@ def against_peers(model) -> None:
 
     print("\n| Biopsy, 909² | Ours (s) | Peer (s) | Ratio |\n|---|---|---|---|")
 
+    peers_best: dict[object, float] = {}
+
     def compare(name: str, ours: Callable[[], object], theirs: Callable[[], object]) -> None:
         pairs = [(seconds(ours), seconds(theirs)) for _ in range(7)]
         own, other = np.min(pairs, axis=0)
+        other = peers_best[theirs] = min(other, peers_best.get(theirs, other))
         print(f"| {name} | {own:.3f} | {other:.3f} | {other / own:.2f} |", flush=True)
 
     def network_alone(precision: str) -> Callable[[], object]:
@@ -126,8 +129,8 @@ def against_peers(model) -> None:
         return run
 
     plain = monai("float32", False)
-    compare("Network alone, our defaults against MONAI in float32", network_alone("auto"), plain)
     compare("Network alone, both float32", network_alone("float32"), plain)
+    compare("Network alone, our defaults against MONAI in float32", network_alone("auto"), plain)
     if choose_runtime("cpu").reduced:
         compare("Network alone, both bfloat16", network_alone("auto"), monai("auto", False))
 

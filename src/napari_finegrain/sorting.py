@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from .analysis import Analysis
-from .arrays import Array
+from .arrays import Array, release, scratch
 from .progress import Progress, silent
 from .settings import Settings
 from .uncertainty.blind import fit_blind_rule
@@ -54,10 +54,13 @@ def thresholds_for(analysis: Analysis, settings: Settings) -> Thresholds:
 
 def sort_pixels(analysis: Analysis, thresholds: Thresholds, progress: Progress = silent) -> Sorting:
     rule = fit_blind_rule(analysis.model.calibration, analysis.survey.start, thresholds)
-    lean, to_uar = np.ones(analysis.shape, np.float32), np.zeros(analysis.shape, np.float32)
+    scores = scratch((2, *analysis.shape), np.float32)
+    lean, to_uar = scores
+    lean[:] = 1
     uncertain = (analysis.au >= thresholds.au) & ~thresholds.unfamiliar(analysis.eu, analysis.drue)
     for strip, own, features in analysis.feature_strips(uncertain, progress):
         near, score = rule(features)
         to_uar[strip.slices()][own], lean[strip.slices()][own] = near.numpy(), score.numpy()
     categories = thresholds.categorise(analysis.eu, analysis.au, analysis.drue, lean > 0)
+    release(scores)
     return Sorting(thresholds, categories, lean, to_uar, rule.note)

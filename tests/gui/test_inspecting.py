@@ -83,7 +83,7 @@ def test_controls_are_dragged_typed_and_reset(sample):
     sample.drag("tau_au", (calibrated, 0.1), (0.8, 0.1))
     assert tau.value() == pytest.approx(0.8, abs=0.02)
     sample.settle()
-    start = budget.point.pos()
+    start = budget.plot.point.pos()
     sample.drag("budget", (start.x(), start.y()), (-1, start.y()))
     assert budget.value() == pytest.approx(0.1, rel=0.2)
     tau.box.selectAll()

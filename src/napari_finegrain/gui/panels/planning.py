@@ -169,8 +169,7 @@ class PlanPanel(QWidget):
         self.advice.setText(" ".join([*review.plan.notes, review.forecast.advice or ""]).strip())
         self._uniform.setVisible(bool(uniform or review.forecast.advice))
         self._uniform.setText("Back to the targeted plan" if uniform else "Scan everything that way")
-        self.budget.set_minutes(self._full_minutes())
-        self.budget.set_forecast(review.forecast)
+        self.budget.set_forecast(review.forecast, self._full_minutes())
         names = [entry.name for entry in review.case.analysis.model.classes]
         if names != self._names:
             self._names = names
