@@ -69,13 +69,13 @@ class Review:
     @property
     def notes(self) -> tuple[str, ...]:
         simulated = [SIMULATED_MODEL] * self.case.analysis.model.card.simulated
-        return (*simulated, *self.survey_notes, *self.plan.notes)
+        return (*simulated, *self.survey_notes, *filter(None, [self.sorting.note]), *self.plan.notes)
 
     @property
     def survey_notes(self) -> tuple[str, ...]:
         analysis = self.case.analysis
         empty = None if analysis.tissue.any() else "The stack has no tissue: it is all bare slide or no data."
-        return tuple(filter(None, [empty, *analysis.survey.notes, self.sorting.note]))
+        return tuple(filter(None, [empty, *analysis.survey.notes]))
 
 
 def check_settings(model: Model, settings: Settings) -> None:

@@ -95,6 +95,14 @@ def test_controls_are_dragged_typed_and_reset(sample):
     assert tau.value() == calibrated
 
 
+def test_a_note_about_the_thresholds_does_not_move_them(sample):
+    doubt, tau = sample.dock.doubt, sample.widget("tau_au")
+    top = tau.y()
+    tau.setValue(0.999)
+    sample.settle()
+    assert "At these thresholds" in doubt.threshold_note.text() and tau.y() == top
+
+
 def test_without_hi_there_is_a_plan_and_no_fused_map_and_the_model_is_remembered(window, core_files):
     memory.remember("model", None)
     window.dock.open_stack(core_files[0])

@@ -34,6 +34,7 @@ class DoubtPanel(QWidget):
         super().__init__()
         self._session = session
         self.notes, self.classes, self.categories = Text(style=NOTE), Table(), Table()
+        self.threshold_note = Text(style=NOTE)
         self.classes.setObjectName("class_legend")
         self.categories.setObjectName("category_legend")
         self.controls = {
@@ -57,6 +58,7 @@ class DoubtPanel(QWidget):
             self.categories,
             *self.controls.values(),
             self._form.native,
+            self.threshold_note,  # below the thresholds, so that they stay put during a drag
         )
         session.shown_changed.connect(self._follow)
         session.settings_changed.connect(self._follow_settings)
@@ -86,6 +88,7 @@ class DoubtPanel(QWidget):
         ]
         self.categories.fill(["Doubt", "mm²", "Share"], rows, [c.colour for c in Category])
         self.notes.setText(" ".join(shown.review.survey_notes))
+        self.threshold_note.setText(shown.review.sorting.note or "")
         for name, control in self.controls.items():
             control.set_histogram(shown.looks.histograms[name])
         self._follow_settings()

@@ -60,7 +60,7 @@ class TrainPanel(QWidget):
             label="LI pixel (µm)", min=0, max=1000, step=0.1, tooltip="The survey's pixel size"
         )
         self.steps = SpinBox(
-            label="Steps",
+            label="Steps (0: default)",
             min=0,
             max=100_000,
             step=100,
@@ -72,7 +72,6 @@ class TrainPanel(QWidget):
             filter="*.finegrain",
             value=_unused(memory.recall("folder") or Path.home()),
         )
-        self.steps.native.setSpecialValueText("default")
         self.li_pixel.native.setSpecialValueText("from the li files")
         self.output.choose_btn.text = "…"
         self._form = form(self.hi_bands, self.li_bands, self.li_pixel, self.steps, self.output)
