@@ -10,15 +10,15 @@ from sklearn.metrics import roc_auc_score
 from torch.nn import functional
 
 import napari_finegrain as fg
-from napari_finegrain.analysis import survey_input
-from napari_finegrain.arrays import block_mean
+from napari_finegrain.analysis.maps import survey_input
+from napari_finegrain.core.arrays import block_mean
+from napari_finegrain.core.progress import silent
+from napari_finegrain.core.windows import Window
 from napari_finegrain.evaluation import faults
-from napari_finegrain.evaluation.subjects import load_subjects
+from napari_finegrain.evaluation.labelled_cores import load_subjects
 from napari_finegrain.networks.drue import DrueDecoders, run_blocks
 from napari_finegrain.networks.optimise import optimise
-from napari_finegrain.progress import silent
 from napari_finegrain.simulation.anatomy import Planted
-from napari_finegrain.windows import Window
 
 NINE_SHIFTS = {
     "gain x2": lambda x, *_: 2 * x,

@@ -13,9 +13,9 @@ from scipy import ndimage
 
 import napari_finegrain as fg
 from napari_finegrain import sample
-from napari_finegrain.evaluation.subjects import Subject, load_subjects
+from napari_finegrain.evaluation.labelled_cores import Subject, load_subjects
 from napari_finegrain.io.cores_table import write_cores
-from napari_finegrain.model import Model
+from napari_finegrain.model.trained import Model
 from napari_finegrain.networks.runtime import choose_runtime
 from napari_finegrain.simulation.cohort import write_cohort
 

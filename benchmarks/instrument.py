@@ -6,7 +6,7 @@ import numpy as np
 from cohorts import Cohorts
 
 import napari_finegrain as fg
-from napari_finegrain.metrics import confusion, macro_f1
+from napari_finegrain.core.metrics import confusion, macro_f1
 from napari_finegrain.simulation.core import CLASSES
 
 ROWS, COLS = 3, 4

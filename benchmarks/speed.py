@@ -18,13 +18,14 @@ from peers import mahalanobis_detector
 
 import napari_finegrain as fg
 from napari_finegrain import sample
-from napari_finegrain.analysis import survey_input
+from napari_finegrain.analysis.categories import sort_pixels
+from napari_finegrain.analysis.maps import survey_input
+from napari_finegrain.core.windows import Window
 from napari_finegrain.networks.inference import with_context
 from napari_finegrain.networks.runtime import choose_runtime
-from napari_finegrain.review import Reviewer
-from napari_finegrain.sorting import sort_pixels, thresholds_for
-from napari_finegrain.uncertainty.categories import Category
-from napari_finegrain.windows import Window
+from napari_finegrain.planning.settings import thresholds_for
+from napari_finegrain.review.reviewer import Reviewer
+from napari_finegrain.uncertainty.thresholds import Category
 
 SIZES = {"core": (64, 64), "biopsy": (909, 909), "ten biopsies": (2874, 2874), "slide": (2273, 6818)}
 
@@ -191,7 +192,7 @@ def steps_in_python(path: str) -> None:
     def replan(**changes: object) -> None:
         made["review"] = reviewer.plan(replace(made["review"].case, settings=fg.Settings(**changes)))
 
-    from napari_finegrain.workflows.analyze import new_case
+    from napari_finegrain.review.starting import new_case
 
     with tempfile.TemporaryDirectory() as folder:
         for step in (

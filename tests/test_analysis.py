@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 from support import SAMPLE, altered
 
 import napari_finegrain as fg
-from napari_finegrain import arrays
-from napari_finegrain.arrays import enlarge
+from napari_finegrain.core import arrays
+from napari_finegrain.core.arrays import enlarge
+from napari_finegrain.core.windows import Window
 from napari_finegrain.networks.runtime import within_memory
 from napari_finegrain.networks.unet import AttentionUNet
-from napari_finegrain.regrid import Regridded
-from napari_finegrain.windows import Window
+from napari_finegrain.scan.regrid import Regridded
 
 
 def exact(model, stack, **options):

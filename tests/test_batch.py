@@ -10,10 +10,10 @@ from distributed import LocalCluster
 from support import MAPS, SAMPLE, altered, contents, finegrain, saved_map, summary, table, written
 
 import napari_finegrain as fg
-from napari_finegrain.edits import Edits
 from napari_finegrain.io.cores_table import write_cores
-from napari_finegrain.review import Reviewer
-from napari_finegrain.workflows.reopen import open_review
+from napari_finegrain.review.edits import Edits
+from napari_finegrain.review.reviewer import Reviewer
+from napari_finegrain.store.opening import open_review
 
 
 @pytest.fixture

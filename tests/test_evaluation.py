@@ -11,7 +11,7 @@ from sklearn.metrics import confusion_matrix, f1_score
 from support import SAMPLE, altered, finegrain, saved_map, written
 
 import napari_finegrain as fg
-from napari_finegrain import metrics
+from napari_finegrain.core import metrics
 from napari_finegrain.io.cores_table import write_cores
 from napari_finegrain.simulation.cohort import write_cohort
 

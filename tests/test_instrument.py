@@ -9,12 +9,12 @@ from scipy import ndimage
 from support import SAMPLE, altered, contents, cut, finegrain, saved_map, summary, table, written
 
 import napari_finegrain as fg
+from napari_finegrain.core.metrics import confusion, macro_f1
 from napari_finegrain.io.instrument_file import EXAMPLES
-from napari_finegrain.io.plan_files import plan_columns
-from napari_finegrain.metrics import confusion, macro_f1
-from napari_finegrain.review import Reviewer
-from napari_finegrain.workflows.reopen import open_review
-from napari_finegrain.workflows.save import save_review
+from napari_finegrain.report.plan_files import plan_columns
+from napari_finegrain.review.reviewer import Reviewer
+from napari_finegrain.store.opening import open_review
+from napari_finegrain.store.saving import save_review
 
 LARGE_TILES = ("--policy", "max-au", "--tile-um", "176", "--budget", "45%")
 

@@ -9,16 +9,16 @@ from hypothesis import strategies as st
 from support import altered
 
 import napari_finegrain as fg
-from napari_finegrain.arrays import enlarge
-from napari_finegrain.edits import ALWAYS, NEVER, Edits
-from napari_finegrain.io.plan_files import plan_columns
+from napari_finegrain.core.arrays import enlarge
 from napari_finegrain.planning.preview import PlanPreview
 from napari_finegrain.planning.ranking import Ranking
 from napari_finegrain.planning.regions import Regions, rectangles
 from napari_finegrain.planning.tiles import TileGrid
-from napari_finegrain.review import Case, Reviewer
+from napari_finegrain.report.plan_files import plan_columns
+from napari_finegrain.review.edits import ALWAYS, NEVER, Edits
+from napari_finegrain.review.reviewer import Case, Reviewer
 from napari_finegrain.simulation.anatomy import Planted
-from napari_finegrain.uncertainty.categories import Category
+from napari_finegrain.uncertainty.thresholds import Category
 
 policies = st.sampled_from(["gain", "uar", "max-au", "random"])
 

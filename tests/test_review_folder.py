@@ -16,9 +16,9 @@ from safetensors.numpy import load_file, save_file
 from support import MAPS, ROOT, SAMPLE, altered, contents, finegrain, saved_map, summary, table, written
 
 import napari_finegrain as fg
-from napari_finegrain.edits import Edits
-from napari_finegrain.review import Reviewer
-from napari_finegrain.workflows.reopen import open_review
+from napari_finegrain.review.edits import Edits
+from napari_finegrain.review.reviewer import Reviewer
+from napari_finegrain.store.opening import open_review
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX limits and signals")
 
@@ -136,7 +136,7 @@ def test_two_runs_into_one_folder_leave_one_whole_review(analysis, tmp_path):
 
 def analyze_in_a_process(core_files, folder, prelude):
     program = (
-        f"import napari_finegrain.workflows.save\n{prelude}\nfrom napari_finegrain.cli import main; main()"
+        f"import napari_finegrain.store.saving\n{prelude}\nfrom napari_finegrain.cli import main; main()"
     )
     arguments = ["analyze", SAMPLE, core_files[0], "-o", folder, "--tau-au", "0.2"]
     return subprocess.run([sys.executable, "-c", program, *arguments], capture_output=True, text=True)

@@ -10,10 +10,10 @@ from sklearn.model_selection import cross_val_score
 from support import altered, finegrain, written
 
 import napari_finegrain as fg
-from napari_finegrain.arrays import block_mean
-from napari_finegrain.errors import Cancelled
+from napari_finegrain.core.arrays import block_mean
+from napari_finegrain.core.errors import Cancelled
 from napari_finegrain.io.cores_table import Core, write_cores
-from napari_finegrain.preprocess import fit_preprocessing
+from napari_finegrain.scan.preprocess import fit_preprocessing
 from napari_finegrain.simulation.core import BANDS, CLASSES, LI_BANDS
 from napari_finegrain.training.fields import Shelf
 

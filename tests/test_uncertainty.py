@@ -13,9 +13,9 @@ from sklearn.preprocessing import normalize
 import napari_finegrain as fg
 from napari_finegrain.evaluation.distances import fit_neighbours
 from napari_finegrain.simulation.anatomy import Planted
-from napari_finegrain.uncertainty.categories import Category, Thresholds, best_tau_au
 from napari_finegrain.uncertainty.distances import fit_mahalanobis, shrunk_covariance
 from napari_finegrain.uncertainty.entropy import probabilities_and_entropy
+from napari_finegrain.uncertainty.thresholds import Category, Thresholds, best_tau_au
 
 
 def clusters(count=900, size=64):

@@ -14,7 +14,7 @@ import tifffile
 import zarr
 
 from napari_finegrain.io.ome_writer import write_stack
-from napari_finegrain.stack import Stack
+from napari_finegrain.scan.stack import Stack
 
 BANDS = (1655.0, 1080.0, 1545.5, 1238.0)
 EVEN_BANDS = (1000.0, 1008.0, 1016.0, 1024.0)  # for formats that store a start and a step

@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from PIL import Image
 
-from napari_finegrain.errors import FinegrainError
+from napari_finegrain.core.classes import TissueClass
+from napari_finegrain.core.errors import FinegrainError
 from napari_finegrain.io.annotations import annotation_class_names, is_drawn, rasterise_shapes, read_labels
 from napari_finegrain.io.geojson_writer import write_label_geojson
-from napari_finegrain.tissue_classes import TissueClass
 
 NAMES = ["stroma", "dense stroma"]
 CLASSES = [TissueClass(1, "stroma", "#ff0000"), TissueClass(2, "dense stroma", "#0080ff")]

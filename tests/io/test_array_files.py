@@ -10,7 +10,7 @@ import pytest
 import scipy.io
 from format_writers import BANDS, BY_PIXEL, CUBE
 
-from napari_finegrain.errors import FinegrainError, MissingDetailError
+from napari_finegrain.core.errors import FinegrainError, MissingDetailError
 from napari_finegrain.io.images import read_stack
 
 

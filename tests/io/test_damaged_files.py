@@ -10,7 +10,7 @@ import pytest
 from format_writers import CUBE, every_format
 from PIL import Image
 
-from napari_finegrain.errors import FinegrainError
+from napari_finegrain.core.errors import FinegrainError
 from napari_finegrain.io.annotations import read_labels
 from napari_finegrain.io.cores_table import read_cores
 from napari_finegrain.io.images import read_stack

@@ -7,7 +7,7 @@ from format_writers import BANDS, CUBE, agilent_pixels, agilent_settings, envi
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from napari_finegrain.errors import FinegrainError
+from napari_finegrain.core.errors import FinegrainError
 from napari_finegrain.io.images import read_stack
 from napari_finegrain.io.images.envi import DATA_TYPES
 

@@ -12,7 +12,7 @@ from format_writers import CUBE, WRITERS, every_format
 from hypothesis import given, settings
 from hypothesis.extra.numpy import basic_indices
 
-from napari_finegrain.errors import FinegrainError
+from napari_finegrain.core.errors import FinegrainError
 from napari_finegrain.io.images import find_stacks, read_stack
 
 KEYS = [

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from format_writers import BANDS, CUBE, DC
 
-from napari_finegrain.errors import FinegrainError, MissingDetailError
+from napari_finegrain.core.errors import FinegrainError, MissingDetailError
 from napari_finegrain.io.images import read_stack
 
 

@@ -4,9 +4,9 @@ from dataclasses import replace
 import openpyxl
 import pytest
 
-from napari_finegrain.errors import FinegrainError
+from napari_finegrain.core.classes import TissueClass, default_colour
+from napari_finegrain.core.errors import FinegrainError
 from napari_finegrain.io.cores_table import Core, read_cores, write_cores, write_table
-from napari_finegrain.tissue_classes import TissueClass, default_colour
 
 CLEAN = "core,patient,li,labels_scale\nMüller µ1,007,scans/a.tif,0.5\nb,7,scans/b.tif,\n"
 SEMICOLONS = CLEAN.replace(",", ";").replace("0.5", "0,5")

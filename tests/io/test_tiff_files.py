@@ -6,10 +6,10 @@ import pytest
 import tifffile
 from format_writers import BANDS, BY_PIXEL, CUBE
 
-from napari_finegrain.errors import FinegrainError, MissingDetailError
+from napari_finegrain.core.errors import FinegrainError, MissingDetailError
 from napari_finegrain.io.images import read_stack
 from napari_finegrain.io.ome_writer import read_map, write_map, write_stack
-from napari_finegrain.stack import Stack
+from napari_finegrain.scan.stack import Stack
 
 
 def ome(path, data=CUBE, axes="CYX", **metadata):

@@ -8,7 +8,7 @@ import sys
 
 import typer
 
-from ..errors import FinegrainError
+from ..core.errors import FinegrainError
 from . import models, reviews, stacks
 
 app = typer.Typer(

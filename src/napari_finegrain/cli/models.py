@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option, echo
 
-from ..bands import parse_bands
-from ..errors import FinegrainError
+from ..core.bands import parse_bands
+from ..core.errors import FinegrainError
 from . import options as o
 
 
@@ -64,7 +64,7 @@ def train(
     from ..io.instrument_file import read_instrument
     from ..report.card import card_facts, card_table
     from ..training.recipe import TrainOptions
-    from ..workflows.train import train as run_training
+    from ..training.train import train as run_training
 
     options = TrainOptions(
         seed=seed,
@@ -134,9 +134,9 @@ def evaluate(
 ) -> None:
     """Run both papers' experiments, and write metrics.json, plots and report.html."""
     settings = o.settings_from(locals())
-    from ..io.model_file import load_model
+    from ..evaluation.evaluate import evaluate as run_evaluation
+    from ..model.file import load_model
     from ..training.recipe import TrainOptions
-    from ..workflows.evaluate import evaluate as run_evaluation
 
     loaded, details = (
         [load_model(path) for path in models],
@@ -170,8 +170,8 @@ def recalibrate(
     from ..io.atomic import refuse_to_replace
     from ..io.cores_table import read_cores
     from ..io.images import read_stack
-    from ..io.model_file import load_model, save_model
-    from ..workflows.recalibrate import recalibrate as refit
+    from ..model.file import load_model, save_model
+    from ..training.recalibrate import recalibrate as refit
 
     paths = [core.li for core in read_cores(cores, need=("li",)).cores if core.li]
     refuse_to_replace([output], [model, cores, *paths])

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, echo
 
-from ..bands import parse_bands
-from ..errors import FinegrainError
-from ..progress import Progress
+from ..core.bands import parse_bands
+from ..core.errors import FinegrainError
+from ..core.progress import Progress
 
 if TYPE_CHECKING:
-    from ..settings import Settings
+    from ..planning.settings import Settings
 
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A .finegrain model.")]
 CoresFile = Annotated[Path, Argument(metavar="CORES.csv", help="A table with a row for each core.")]
@@ -82,7 +82,7 @@ def file_details(
 def settings_from(arguments: dict[str, Any]) -> "Settings":
     """From a command's arguments, by the names of the settings."""
     from ..io.instrument_file import read_instrument
-    from ..settings import Settings
+    from ..planning.settings import Settings
 
     given = {
         name: value

@@ -7,8 +7,8 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option, echo
 
-from ..errors import FinegrainError
-from ..progress import part
+from ..core.errors import FinegrainError
+from ..core.progress import part
 from . import options as o
 
 Landmarks = Annotated[
@@ -55,25 +55,26 @@ def analyze(
     settings = o.settings_from({**locals(), "landmarks": _landmarks(landmark)})
     if stack.suffix == ".finegrain":
         raise FinegrainError(f"{stack.name} is a model. Give the model first, then the survey.")
+    from ..io.full_scan import read_hi
     from ..io.images import read_stack
-    from ..workflows.full_scan import read_hi
 
     survey, whole = (
         read_stack(stack, **o.file_details(pixel_um, bands, signal, variable)),
         read_hi(hi, o.file_details(hi_pixel_um, hi_bands, signal)) if hi else None,
     )
-    from ..io.model_file import load_model
-    from ..review import Reviewer, check_settings
-    from ..workflows import analyze as workflow
-    from ..workflows.save import continuing, save_review
+    from ..analysis.maps import analyze as run_analysis
+    from ..model.file import load_model
+    from ..review.reviewer import Reviewer, check_settings
+    from ..review.starting import new_case, with_hi
+    from ..store.saving import continuing, save_review
 
     trained = load_model(model)
     check_settings(trained, settings)
     with o.progress_bar() as progress:
-        analysis = workflow.analyze(
+        analysis = run_analysis(
             trained, survey, device=device, precision=precision, progress=part(progress, 0, 0.5)
         )
-        case = workflow.with_hi(replace(workflow.new_case(analysis), settings=settings), whole)
+        case = with_hi(replace(new_case(analysis), settings=settings), whole)
         review = Reviewer().review(continuing(case, output), part(progress, 0.5, 0.8))
         save_review(review, output, geojson=geojson, progress=part(progress, 0.8, 1))
     _tell(output)
@@ -117,9 +118,9 @@ def batch(
     from ..io.cores_table import read_cores
 
     table = read_cores(cores, check_files=False)
-    from ..io.model_file import load_model
-    from ..model import SIMULATED_MODEL
-    from ..workflows.batch import batch as run_batch
+    from ..model.file import load_model
+    from ..model.trained import SIMULATED_MODEL
+    from ..study.batch import batch as run_batch
 
     trained = load_model(model)
     with o.progress_bar() as progress:
@@ -169,11 +170,11 @@ def fuse(
     device: o.Device = "auto",
 ) -> None:
     """Add real re-scans to a review folder."""
-    from ..io.model_file import load_model
-    from ..review import Reviewer
-    from ..workflows import reopen
-    from ..workflows.cohort import update_batch_of
-    from ..workflows.save import save_review
+    from ..model.file import load_model
+    from ..review.reviewer import Reviewer
+    from ..store import opening as reopen
+    from ..store.saving import save_review
+    from ..study.tables import update_batch_of
 
     stacks = reopen.read_rescans(rescans, o.file_details(pixel_um, bands, signal, variable))
     with o.progress_bar() as progress:
@@ -203,8 +204,8 @@ def _landmarks(texts: list[str] | None) -> list[tuple[float, ...]] | None:
 
 
 def _tell(folder: Path) -> None:
-    from ..io.review_folder import read_summary
     from ..report.sentences import outcome_sentences
+    from ..store.folder import read_summary
 
     echo("\n".join(outcome_sentences(summary := read_summary(folder))))
     if (mode := summary["forecast"]["better_uniform_mode"]) and not summary["rescans"]:

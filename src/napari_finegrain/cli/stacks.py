@@ -16,7 +16,7 @@ def open_in_napari(
     sample: Annotated[bool, Option("--sample", help="Open the simulated sample.")] = False,
 ) -> None:
     """Open napari with the dock."""
-    from ..errors import FinegrainError
+    from ..core.errors import FinegrainError
 
     for given in (path, model, hi):
         if given is not None and not given.exists():

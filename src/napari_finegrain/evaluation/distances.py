@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..arrays import Array
+from ..core.arrays import Array
 from ..uncertainty.blind import fit_set
 from ..uncertainty.distances import MIN_PER_CLASS, Distance
 

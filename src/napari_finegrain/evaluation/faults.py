@@ -8,12 +8,12 @@ from scipy import ndimage
 from skimage import data, transform
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from ..analysis import Analysis
-from ..arrays import Array
-from ..progress import Progress, silent
-from ..survey import matching
-from ..windows import Window
-from .subjects import Subject, analysed
+from ..analysis.maps import Analysis
+from ..core.arrays import Array
+from ..core.progress import Progress, silent
+from ..core.windows import Window
+from ..scan.survey import matching
+from .labelled_cores import Subject, analysed
 
 Fault = Callable[[Array, Subject, np.random.Generator], Array]
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
-from ..metrics import class_f1
+from ..core.arrays import Array
+from ..core.metrics import class_f1
 from .policies import Outcome
 from .scoring import METRICS, Score, pooled
 

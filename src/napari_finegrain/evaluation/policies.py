@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..arrays import Array, block_mean
+from ..core.arrays import Array, block_mean
+from ..core.progress import Progress, part, silent
+from ..planning.costs import pixel_cost
 from ..planning.planner import Plan, Planner
+from ..planning.settings import Budget, Settings
 from ..planning.sharing import better_uniform, bid_of, shared_budgets
-from ..planning.tariff import pixel_cost
-from ..progress import Progress, part, silent
-from ..review import Case, Review, Reviewer
-from ..settings import Budget, Settings
-from ..uncertainty.categories import Category
+from ..review.reviewer import Case, Review, Reviewer
+from ..uncertainty.thresholds import Category
+from .labelled_cores import Subject
 from .scoring import Answers, Score, answers_of, score, stitched, whole_scan
-from .subjects import Subject
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ class Experiment:
     @staticmethod
     def _with_oracle(review: Review, categories: Array, settings: Settings) -> Planner:
         sorting, own = replace(review.sorting, categories=categories), review.planner
-        return Planner(own.analysis, sorting, own.tariff, own.gains, settings, review.case.edits)
+        return Planner(own.analysis, sorting, own.tariff, own.gains, settings, own.constraints)
 
 
 def blind_against_oracle(blind: Sequence[Array], oracle: Sequence[Array]) -> float:

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array, enlarge, winner
-from ..fusion.fuse import pieces, predict
-from ..fusion.interpolate import as_blocks, to_hi_blocks
-from ..fusion.sources import SimulatedRescans
-from ..metrics import confusion, ece, macro_f1, reliability
-from ..uncertainty.categories import Category
-from .subjects import Subject
+from ..core.arrays import Array, enlarge, winner
+from ..core.metrics import confusion, ece, macro_f1, reliability
+from ..rescan.fuse import pieces, predict
+from ..rescan.interpolate import as_blocks, to_hi_blocks
+from ..rescan.sources import SimulatedRescans
+from ..uncertainty.thresholds import Category
+from .labelled_cores import Subject
 
 METRICS = ("f1", "ece", "pac", "accuracy")
 

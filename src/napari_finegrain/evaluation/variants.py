@@ -12,23 +12,23 @@ import torch
 from scipy import integrate, special, stats
 from torch.nn import functional
 
-from ..analysis import segment_rescan
-from ..arrays import Array, block_mean, enlarge, winner
-from ..fusion.sources import SimulatedRescans, mode_bands
-from ..metrics import aucc
-from ..model import Model
+from ..analysis.maps import segment_rescan
+from ..core.arrays import Array, block_mean, enlarge, winner
+from ..core.metrics import aucc
+from ..core.progress import Progress, silent
+from ..core.windows import Window
+from ..model.trained import Model
 from ..networks.inference import pooled_features
 from ..networks.unet import FEATURES
-from ..planning.tariff import pixel_cost
-from ..progress import Progress, silent
+from ..planning.costs import pixel_cost
+from ..rescan.sources import SimulatedRescans, mode_bands
 from ..uncertainty.blind import fit_blind_rule, fit_set
-from ..uncertainty.categories import Category, Thresholds, familiar_limit
 from ..uncertainty.distances import Distance, fit_mahalanobis
-from ..windows import Window
+from ..uncertainty.thresholds import Category, Thresholds, familiar_limit
 from .distances import Fit, fit_neighbours, in_components
+from .labelled_cores import Subject
 from .policies import blind_against_oracle
 from .scoring import Answers, pooled, score, stitched
-from .subjects import Subject
 
 COSTS = np.linspace(1, 50, 8)
 ENSEMBLE = "deep ensemble"

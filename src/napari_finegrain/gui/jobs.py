@@ -5,18 +5,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..arrays import Array
-from ..errors import FinegrainError
-from ..progress import Progress, part
-from ..settings import Settings
-from ..stack import Stack
+from ..core.arrays import Array
+from ..core.errors import FinegrainError
+from ..core.progress import Progress, part
+from ..planning.settings import Settings
+from ..scan.stack import Stack
 from . import unsaved
 
 if TYPE_CHECKING:
-    from ..analysis import Analysis
-    from ..fusion.fuse import Fused
-    from ..model import Model
-    from ..review import Case, Reviewer
+    from ..analysis.maps import Analysis
+    from ..model.trained import Model
+    from ..rescan.fuse import Fused
+    from ..review.reviewer import Case, Reviewer
     from .shown import Shown
 
 
@@ -26,7 +26,7 @@ def is_review(path: Path) -> bool:
 
 
 def load_model(path: Path) -> "Model":
-    from ..io import model_file
+    from ..model import file as model_file
 
     return model_file.load_model(path)
 
@@ -52,7 +52,7 @@ def fitting(settings: Settings, model: "Model") -> Settings:
 
 def read_survey(source: Path | Stack, details: Mapping[str, Any]) -> Stack:
     from ..io.images import read_stack, with_details
-    from ..regrid import described
+    from ..scan.regrid import described
 
     stack = read_stack(source, **details) if isinstance(source, Path) else with_details(source, **details)
     described(stack)
@@ -60,7 +60,7 @@ def read_survey(source: Path | Stack, details: Mapping[str, Any]) -> Stack:
 
 
 def read_hi(path: Path, details: Mapping[str, Any], case: "Case | None") -> Stack:
-    from ..workflows.analyze import with_hi
+    from ..review.starting import with_hi
 
     hi = read_survey(path, details)
     if case:
@@ -77,14 +77,15 @@ def read_sample() -> tuple["Model", Stack, Stack]:
 def analyse(
     model: "Model", stack: Stack, hi: Stack | None, progress: Progress, watch: Callable[["Analysis"], None]
 ) -> "Case":
-    from ..workflows.analyze import analyze, new_case, with_hi
+    from ..analysis.maps import analyze
+    from ..review.starting import new_case, with_hi
 
     return with_hi(new_case(analyze(model, stack, progress=progress, on_start=watch)), hi)
 
 
 def open_review(folder: Path, model: "Model | None") -> Callable[[Progress], object]:
     def work(progress: Progress) -> tuple["Case", Path | None, Path | None]:
-        from ..workflows import reopen
+        from ..store import opening as reopen
 
         home, copy = unsaved.latest_work(folder)
         return reopen.open_review(copy or folder, model, progress=progress), home, copy
@@ -93,8 +94,8 @@ def open_review(folder: Path, model: "Model | None") -> Callable[[Progress], obj
 
 
 def with_mask(case: "Case", mask: Array | float | None, progress: Progress) -> "Case":
-    from ..analysis import find_tissue
-    from ..workflows.analyze import with_tissue
+    from ..analysis.maps import find_tissue
+    from ..review.starting import with_tissue
 
     tissue = (
         find_tissue(case.analysis.model, case.analysis.survey, mask)
@@ -105,13 +106,13 @@ def with_mask(case: "Case", mask: Array | float | None, progress: Progress) -> "
 
 
 def add_rescans(case: "Case", paths: list[Path], details: Mapping[str, Any], progress: Progress) -> "Case":
-    from ..workflows.reopen import read_rescans, with_rescans
+    from ..store.opening import read_rescans, with_rescans
 
     return with_rescans(case, read_rescans(paths, details), progress)
 
 
 def new_reviewer() -> "Reviewer":
-    from ..review import Reviewer
+    from ..review.reviewer import Reviewer
 
     return Reviewer()
 
@@ -144,9 +145,9 @@ def save(
     case: "Case", reviewer: "Reviewer", folder: Path, own: Path | None, geojson: bool, progress: Progress
 ) -> "Case":
     """`own` is the folder that the case came from, which it may replace."""
-    from ..workflows.cohort import update_batch_of
-    from ..workflows.reopen import shared_model_of
-    from ..workflows.save import continuing, save_review
+    from ..store.opening import shared_model_of
+    from ..store.saving import continuing, save_review
+    from ..study.tables import update_batch_of
 
     if own is None or own.resolve() != folder.resolve():
         elsewhere = continuing(case, folder)

@@ -4,7 +4,7 @@ import os
 import sys
 from pathlib import Path
 
-from ..errors import FinegrainError
+from ..core.errors import FinegrainError
 
 
 def launch(path: Path | None, model: Path | None, hi: Path | None, sample: bool) -> None:

@@ -6,10 +6,11 @@ import numpy as np
 from qtpy.QtCore import QObject, QTimer
 from superqt.utils import qthrottled
 
-from ..arrays import Array, release
-from ..edits import ALWAYS, NEVER
-from ..stack import Stack
-from ..uncertainty.categories import Category
+from ..core.arrays import Array, release
+from ..planning.settings import thresholds_for
+from ..review.edits import ALWAYS, NEVER
+from ..scan.stack import Stack
+from ..uncertainty.thresholds import Category
 from . import levels
 from .canvas import NAMES, Canvas, legend, placement
 from .levels import Source, layer_data
@@ -17,8 +18,8 @@ from .reader import stack_layer
 from .session import Session
 
 if TYPE_CHECKING:
-    from ..analysis import Analysis
-    from ..fusion.fuse import Fused
+    from ..analysis.maps import Analysis
+    from ..rescan.fuse import Fused
     from .shown import Looks, Shown
 
 _THROTTLE_MS = 30
@@ -51,9 +52,9 @@ class Layers(QObject):
         """Show the exact maps, and bring back any layer that was deleted."""
         if (shown := self._session.shown) is None:
             return
-        from ..fusion.fuse import Outcome
+        from ..analysis.categories import uar_score
         from ..planning.needs import mode_colours, mode_needs
-        from ..sorting import uar_score
+        from ..rescan.fuse import Outcome
 
         self._throttled.cancel()
         case, sorting = shown.review.case, shown.review.sorting
@@ -107,7 +108,6 @@ class Layers(QObject):
         shown, settings = self._session.shown, self._session.settings
         if shown is None or shown.looks is not self._looks or not self._session.busy:
             return
-        from ..sorting import thresholds_for
 
         review, analysis = shown.review, shown.looks.analysis
         thresholds = thresholds_for(analysis, settings)
@@ -186,7 +186,7 @@ class Layers(QObject):
 
     def _put_fixed(self, shown: "Shown") -> None:
         """The layers that no control changes."""
-        from ..survey import aligned
+        from ..scan.survey import aligned
 
         analysis, looks, hi = self._analysis, shown.looks, shown.review.case.hi
         survey, dtype = analysis.survey, analysis.classes.dtype
@@ -334,7 +334,7 @@ class Layers(QObject):
             self._redraw.start(_WATCH_MS)
 
     def _watched(self) -> None:
-        from ..analysis import Analysis
+        from ..analysis.maps import Analysis
 
         growing, shown = self._growing, self._session.shown
         if isinstance(growing, Analysis):

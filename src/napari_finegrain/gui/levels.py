@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..arrays import Array
-from ..stack import Stack
+from ..core.arrays import Array
+from ..scan.stack import Stack
 
 Source = Callable[[slice, slice], Array]  # from rows and columns, with steps, to their values
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from platformdirs import user_data_path
 
-from ..errors import FinegrainError
+from ..core.errors import FinegrainError
 from ..io.atomic import atomic_file
 
 

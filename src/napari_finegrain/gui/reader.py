@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import FinegrainError
-from ..stack import Stack
+from ..core.errors import FinegrainError
+from ..scan.stack import Stack
 
 SOURCE = "finegrain_source"  # in a layer's metadata: the file, which knows its bands
 

@@ -11,18 +11,18 @@ from typing import TYPE_CHECKING, Any
 
 from qtpy.QtCore import QObject, QTimer, Signal  # type: ignore[attr-defined]
 
-from ..arrays import Array
-from ..edits import Edits
-from ..errors import FinegrainError
-from ..progress import Progress
-from ..settings import Settings
-from ..stack import Stack
+from ..core.arrays import Array
+from ..core.errors import FinegrainError
+from ..core.progress import Progress
+from ..planning.settings import Settings
+from ..review.edits import Edits
+from ..scan.stack import Stack
 from . import jobs, memory, unsaved
 from .tasks import Lane, Work
 
 if TYPE_CHECKING:
-    from ..model import Model
-    from ..review import Case, Reviewer
+    from ..model.trained import Model
+    from ..review.reviewer import Case, Reviewer
     from .shown import Shown
 
 _REST_MS = 150

@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from ..analysis import Analysis
-from ..arrays import Array, release
-from ..fusion.fuse import fuse
-from ..fusion.sources import SimulatedRescans
+from ..analysis.maps import Analysis
+from ..core.arrays import Array, release
+from ..core.progress import Progress, part
 from ..planning.preview import PlanPreview
-from ..progress import Progress, part
 from ..report.pictures import composite_bands, display_range, thinned
-from ..report.rescan_status import Status, outcome_map, statuses
 from ..report.summary import summarise_review
-from ..review import Review
-from ..stack import Stack
+from ..rescan.fuse import fuse
+from ..rescan.sources import SimulatedRescans
+from ..review.rescan_status import Status, outcome_map, statuses
+from ..review.reviewer import Review
+from ..scan.stack import Stack
 
 _BINS = 60
 _MOST_CACHED_PIXELS = 1500**2  # on the HI grid

@@ -10,8 +10,8 @@ from typing import Any
 
 from qtpy.QtCore import QObject, Qt, Signal  # type: ignore[attr-defined]
 
-from ..errors import Cancelled, FinegrainError
-from ..progress import Progress
+from ..core.errors import Cancelled, FinegrainError
+from ..core.progress import Progress
 
 Work = Callable[[Progress], Any]
 

@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING
 from . import memory
 
 if TYPE_CHECKING:
-    from ..review import Case
+    from ..review.reviewer import Case
 
 _ORIGIN = "origin.txt"  # the review folder that the work belongs in, if it has one
 
 
 def keep(case: "Case", origin: Path | None, earlier: Path | None) -> Path:
     """`earlier` is a copy of the same work, which this one replaces."""
-    from ..review import Reviewer
-    from ..workflows.batch import folder_name
-    from ..workflows.save import save_review
+    from ..io.files import safe_name
+    from ..review.reviewer import Reviewer
+    from ..store.saving import save_review
 
-    folder = memory.home() / "unsaved" / f"{folder_name(case.name)}, {time.strftime('%d %b %H.%M')}"
+    folder = memory.home() / "unsaved" / f"{safe_name(case.name)}, {time.strftime('%d %b %H.%M')}"
     while folder.exists():
         folder = folder.with_name(folder.name + "+")
     save_review(Reviewer().plan(replace(case, saved_fused=None)), folder, edited=True, as_round=False)

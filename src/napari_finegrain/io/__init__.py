@@ -1,1 +1,1 @@
-"""Files in and out."""
+"""Outside formats, in and out."""

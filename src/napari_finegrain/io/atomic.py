@@ -9,7 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from ..errors import FinegrainError
+from ..core.errors import FinegrainError
 
 _LOCK = ".lock"
 _COMMITTED = ".saved"  # a finished save whose files have not all been moved into place

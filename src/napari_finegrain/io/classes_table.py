@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..tissue_classes import TissueClass, default_colour
+from ..core.classes import TissueClass, default_colour
 from .files import find_beside
 from .limits import MAX_CLASS_VALUE, MAX_CLASSES, check_count
 from .sheets import read_sheet, report_problems, write_table

@@ -8,8 +8,8 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
-from ..errors import FinegrainError
-from ..tissue_classes import TissueClass
+from ..core.classes import TissueClass
+from ..core.errors import FinegrainError
 from .classes_table import find_classes, read_classes, write_classes
 from .files import reading
 from .sheets import read_sheet, report_problems, write_table

@@ -1,12 +1,15 @@
 """What every reader needs: one kind of error, text, and companion files in any letter case."""
 
-from collections.abc import Iterator
+import hashlib
+import re
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ..errors import FinegrainError
+from ..core.errors import FinegrainError
 from .limits import MAX_TEXT_BYTES, SAVE_AGAIN, check_count
 
+_UNSAFE = re.compile(r'[<>:"/\\|?*\x00-\x1f]|^[. ]|[. ]$')
 ENCODINGS = ["utf_16", "utf_8", "cp1252"]  # most text is also valid in the last
 
 
@@ -61,3 +64,11 @@ def find_beside(path: Path, *names: str) -> Path | None:
             if found is not None and found.is_file():
                 return found
     return None
+
+
+def safe_name(name: str, taken: Collection[str] = ()) -> str:
+    """A user's text as a file name. One that had to change gets a hash, so that it stays distinct."""
+    safe = _UNSAFE.sub("_", name)[:100]
+    if safe == name and name.casefold() not in taken:
+        return name
+    return f"{safe}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"

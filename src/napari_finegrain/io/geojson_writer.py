@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..arrays import Array
-from ..tissue_classes import TissueClass
+from ..core.arrays import Array
+from ..core.classes import TissueClass
 from .outlines import Outlines, trace
 
 BATCH_VERTICES = 2**20

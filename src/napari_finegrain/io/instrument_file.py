@@ -5,11 +5,12 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from ..errors import FinegrainError
-from ..instrument import Instrument
-from ..settings import explain
+from ..core.errors import FinegrainError, complaints
+from ..scan.instrument import Instrument
 
-EXAMPLES = {path.stem: path for path in sorted((Path(__file__).parents[1] / "instruments").glob("*.toml"))}
+EXAMPLES = {
+    path.stem: path for path in sorted((Path(__file__).parents[1] / "scan" / "instruments").glob("*.toml"))
+}
 
 
 def read_instrument(path: str | Path) -> Instrument:
@@ -18,7 +19,7 @@ def read_instrument(path: str | Path) -> Instrument:
     try:
         return Instrument.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except ValidationError as error:
-        raise FinegrainError(f"The profile {path.name} cannot be used. {explain(error)}") from error
+        raise FinegrainError(f"The profile {path.name} cannot be used. {complaints(error)}") from error
     except OSError as error:
         raise FinegrainError(
             f"Cannot read the profile {path}: {error.strerror}. The examples are {' and '.join(EXAMPLES)}."

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..errors import FinegrainError
+from ..core.errors import FinegrainError
 
 MAX_PIXELS = 20_000_000_000  # a band; a 25 × 75 mm slide at 1.1 µm has 1.5 billion
 MAX_SIDE = 1_000_000

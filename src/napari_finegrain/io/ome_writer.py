@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from ..arrays import Array, Sliceable, release, scratch
-from ..errors import FinegrainError
-from ..stack import Stack
+from ..core.arrays import Array, Sliceable, release, scratch
+from ..core.errors import FinegrainError
+from ..scan.stack import Stack
 from .images import ome_xml, read_stack
 from .limits import check_loadable
 

@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import breadth_first_order, connected_components
 from skimage.measure import label
 
-from ..arrays import Array
+from ..core.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from ..errors import FinegrainError
+from ..core.errors import FinegrainError
 from .files import check_present, read_text, reading
 from .limits import MAX_TEXT_BYTES, check_count
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..progress import Progress, part, silent
+from ..core.progress import Progress, part, silent
 from .optimise import optimise
 
 _NARROWEST = 16

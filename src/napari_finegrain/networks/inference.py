@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..arrays import Array, enlarge
+from ..core.arrays import Array, enlarge
+from ..core.windows import Window
 from ..uncertainty.distances import project
 from ..uncertainty.entropy import probabilities_and_entropy
-from ..windows import Window
 from .drue import DrueDecoders
 from .runtime import Runtime
 from .unet import FEATURES, AttentionUNet

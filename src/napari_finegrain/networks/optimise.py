@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 import torch
 from torch import Tensor
 
-from ..progress import Progress
+from ..core.progress import Progress
 
 
 def optimise(

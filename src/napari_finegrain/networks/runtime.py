@@ -9,9 +9,9 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor, nn
 
-from ..arrays import Array
-from ..errors import FinegrainError
-from ..windows import Window
+from ..core.arrays import Array
+from ..core.errors import FinegrainError
+from ..core.windows import Window
 from .unet import ConvUnit
 
 Network = TypeVar("Network", bound=nn.Module)

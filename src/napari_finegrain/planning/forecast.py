@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array
+from ..core.arrays import Array
 
 INTERVAL = 1.645  # standard errors; nine cores in ten
 _ENOUGH = 0.9  # of the most that scanning can bring

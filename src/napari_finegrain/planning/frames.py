@@ -9,11 +9,11 @@ from itertools import combinations
 import numpy as np
 from scipy import sparse
 
-from ..arrays import Array
-from ..progress import Progress
+from ..core.arrays import Array
+from ..core.progress import Progress
+from .costs import Offer, fits
 from .ranking import Choice
 from .regions import rectangles
-from .tariff import Offer, fits
 from .tiles import TileGrid
 
 _PRICES = 24

@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..analysis import Analysis
-from ..arrays import Array, winner
-from ..errors import FinegrainError
-from ..model import Model
-from ..progress import Progress, silent
-from .tariff import Offer
+from ..analysis.maps import Analysis
+from ..core.arrays import Array, winner
+from ..core.errors import FinegrainError
+from ..core.progress import Progress, silent
+from ..model.trained import Model
+from .costs import Offer
 
 WORTH, ACCURACY, CERTAINTY = range(3)
 # On a new patient the survey can be sure and wrong, so any pixel is worth this share of the average one.

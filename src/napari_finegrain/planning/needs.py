@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ..model import Model
+from ..model.trained import Model
 from .regions import Regions
 
 _SHADES = {

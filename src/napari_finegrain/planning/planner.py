@@ -6,20 +6,19 @@ from functools import cached_property
 
 import numpy as np
 
-from ..analysis import Analysis
-from ..arrays import Array
-from ..edits import ALWAYS, NEVER, Edits
-from ..errors import FinegrainError
-from ..progress import Progress, silent
-from ..settings import Settings
-from ..sorting import Sorting
+from ..analysis.categories import Sorting
+from ..analysis.maps import Analysis
+from ..core.arrays import Array
+from ..core.errors import FinegrainError
+from ..core.progress import Progress, silent
+from .costs import Offer, Tariff, fits, mode_named
 from .forecast import Forecast, Rival, beats
 from .frames import FramePicker, minutes_of
 from .gains import ACCURACY, CERTAINTY, WORTH, Gains, covered
 from .policies import INSISTED, Tally
 from .ranking import Choice, Chooser, Ranking
 from .regions import Regions, in_scan_order, rectangles
-from .tariff import Offer, Tariff, fits, mode_named
+from .settings import Settings
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,13 +37,14 @@ class Plan:
         return float(self.regions.minutes.sum())
 
 
-def scannable_pixels(analysis: Analysis, edits: Edits, acquired: Array | None) -> Array:
-    scannable = analysis.tissue & ~edits.left_out(analysis.shape)
-    if edits.rescan is not None:
-        scannable &= edits.rescan != NEVER
-    if acquired is not None:
-        scannable &= acquired != len(analysis.model.modes) - 1
-    return np.asarray(scannable)
+@dataclass(frozen=True, eq=False)
+class Constraints:
+    """Masks on the LI grid that bind a plan, whatever the thresholds say."""
+
+    scannable: Array
+    always: Array | None = None
+    never: Array | None = None
+    acquired: Array | None = None  # the mode in which each pixel has been re-scanned
 
 
 class Planner:
@@ -57,15 +57,15 @@ class Planner:
         tariff: Tariff,
         gains: Gains,
         settings: Settings,
-        edits: Edits,
-        acquired: Array | None = None,
+        constraints: Constraints,
         progress: Progress = silent,
     ) -> None:
         self.analysis, self.tariff, self.gains, self.policy = analysis, tariff, gains, settings.policy
-        self.scannable, self._acquired = scannable_pixels(analysis, edits, acquired), acquired
+        self.constraints = constraints
+        self.scannable, self._acquired = constraints.scannable, constraints.acquired
         self._weighted = bool(settings.class_weights)
-        self._always = None if edits.rescan is None else edits.rescan == ALWAYS
-        self._never = edits.rescan == NEVER if edits.rescan is not None and tariff.timed else None
+        self._always = constraints.always
+        self._never = constraints.never if tariff.timed else None
         seed = (settings.seed, int(analysis.survey.digest, 16)) if self.policy == "random" else ()
         grids = {offer.grid for offer in tariff.offers}
         tallies = {

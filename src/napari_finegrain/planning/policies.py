@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
-from ..arrays import Array
-from ..settings import Policy
-from ..sorting import Sorting
-from ..uncertainty.categories import Category
+from ..analysis.categories import Sorting
+from ..core.arrays import Array
+from ..uncertainty.thresholds import Category
+from .settings import Policy
 from .tiles import TileGrid
 
 _LEAST_GAIN = 0.01  # of a tile's pixels: below this, more scanning does not help

@@ -5,9 +5,9 @@ import math
 
 import numpy as np
 
-from ..arrays import Array
-from ..sorting import Sorting
-from ..uncertainty.categories import Thresholds
+from ..analysis.categories import Sorting
+from ..core.arrays import Array
+from ..uncertainty.thresholds import Thresholds
 from .planner import Planner
 from .ranking import Ranking
 

@@ -9,8 +9,8 @@ from typing import Protocol
 
 import numpy as np
 
-from ..arrays import Array
-from .tariff import fits
+from ..core.arrays import Array
+from .costs import fits
 
 Choice = tuple[Array, ...]  # for each offer, which of its tiles are taken
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array
-from ..settings import Budget, Settings
+from ..core.arrays import Array
+from .costs import fits
 from .forecast import Rival, beats
 from .gains import ACCURACY, WORTH
 from .planner import Planner
-from .tariff import fits
+from .settings import Budget, Settings
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..arrays import Array
+from ..core.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""Plots and pages."""
+"""Summaries, plans, plots and pages, for people to read."""

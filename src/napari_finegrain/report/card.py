@@ -1,7 +1,7 @@
 """The model card, in words."""
 
-from ..bands import band_names
-from ..model import SIMULATED_MODEL, Model
+from ..core.bands import band_names
+from ..model.trained import SIMULATED_MODEL, Model
 
 
 def card_facts(model: Model) -> list[str]:

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from ..edits import ALWAYS, NEVER
-from ..model import RESEARCH_ONLY
+from ..model.trained import RESEARCH_ONLY
 from ..planning.needs import mode_colours, plan_legend
-from ..review import Review
-from ..uncertainty.categories import Category
+from ..review.edits import ALWAYS, NEVER
+from ..review.reviewer import Review
+from ..uncertainty.thresholds import Category
 from .card import card_facts, card_table
 from .pictures import coloured, data_url, false_colour
 from .sentences import alarm_sentence, plan_sentences, rescan_sentences

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from PIL import Image
 
-from ..arrays import Array, release
-from ..stack import Stack
+from ..core.arrays import Array, release
+from ..scan.stack import Stack
 
 _MOST_SIDE = 900
 

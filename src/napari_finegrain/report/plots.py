@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from ..arrays import Array
-from ..tissue_classes import default_colour
-from ..uncertainty.categories import Category
+from ..core.arrays import Array
+from ..core.classes import default_colour
+from ..uncertainty.thresholds import Category
 from .pictures import coloured
 
 _AXES = {"f1": "Macro F1 (%)", "pac": "Accurate and certain (%)", "ece": "ECE (%)"}

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..uncertainty.categories import Category
+from ..uncertainty.thresholds import Category
 
 Summary = dict[str, Any]
 

@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ..io.model_file import model_digest
-from ..io.review_folder import FORMAT_VERSION
-from ..model import RESEARCH_ONLY
-from ..review import Review
-from ..uncertainty.categories import Category
-from .areas import class_areas, other_areas
-from .rescan_status import statuses
+from ..model.file import model_digest
+from ..model.trained import RESEARCH_ONLY
+from ..review.areas import class_areas, other_areas
+from ..review.rescan_status import statuses
+from ..review.reviewer import Review
+from ..uncertainty.thresholds import Category
 
 
 def summarise_review(review: Review) -> dict[str, Any]:
@@ -22,7 +21,6 @@ def summarise_review(review: Review) -> dict[str, Any]:
     counts = np.bincount(plan.regions.modes, minlength=len(model.modes))
     spent = plan.minutes if tariff.timed else (plan.cost - 1) * analysis.tissue.size
     return {
-        "format_version": FORMAT_VERSION,
         "software": f"napari-finegrain {version('napari-finegrain')}",
         "notice": RESEARCH_ONLY,
         "core": case.name,

@@ -6,7 +6,7 @@ from enum import IntEnum
 import numpy as np
 from scipy import ndimage
 
-from ..arrays import Array
+from ..core.arrays import Array
 
 
 class Tissue(IntEnum):

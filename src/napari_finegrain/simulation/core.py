@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from ..arrays import Array, block_mean
-from ..stack import Stack
-from ..tissue_classes import TissueClass
+from ..core.arrays import Array, block_mean
+from ..core.classes import TissueClass
+from ..scan.stack import Stack
 from .anatomy import Planted, Tissue, draw_anatomy, smooth_noise
 
 BANDS = (1030.0, 1080.0, 1170.0, 1238.0, 1280.0, 1338.0, 1400.0, 1452.0, 1545.0, 1655.0)

@@ -1,1 +1,1 @@
-"""From annotated cores to the parts of a model."""
+"""From annotated cores to a model."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array, block_mean, enlarge
+from ..core.arrays import Array, block_mean, enlarge
 from ..networks.inference import rescan_input
 
 _FULLY_ACQUIRED = 0.4

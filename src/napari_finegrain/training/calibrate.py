@@ -7,16 +7,16 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from ..arrays import Array, block_mean, enlarge, winner
-from ..errors import FinegrainError
-from ..metrics import class_f1, confusion
+from ..alarm.rescan_limits import RescanLimits, fit_rescan_limits
+from ..core.arrays import Array, block_mean, enlarge, winner
+from ..core.errors import FinegrainError
+from ..core.metrics import class_f1, confusion
+from ..core.progress import Progress
 from ..networks.inference import Segmented, pooled_features
 from ..networks.unet import FEATURES, AttentionUNet
-from ..progress import Progress
-from ..settings import DEFAULT_TILE_PIXELS
-from ..uncertainty.categories import best_tau_au, familiar_limit
+from ..planning.settings import DEFAULT_TILE_PIXELS
 from ..uncertainty.distances import Mahalanobis, fit_mahalanobis
-from ..uncertainty.soundness import RescanLimits, fit_rescan_limits
+from ..uncertainty.thresholds import best_tau_au, familiar_limit
 from .batches import random_tiles
 from .fields import Field
 from .ladder import scan_of

@@ -9,22 +9,22 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..arrays import Array
-from ..networks.critic import Critic
+from ..alarm.artefacts import Critic
+from ..alarm.distortions import distorted
+from ..alarm.regions import summarise_row
+from ..alarm.statistics import REGION_SIDE, regions_of, statistics
+from ..alarm.verdict import Alarm, fit_alarm
+from ..core.arrays import Array
+from ..core.progress import Progress
+from ..core.windows import Window
 from ..networks.drue import DrueDecoders, fit_drue
 from ..networks.inference import segment
 from ..networks.optimise import optimise
 from ..networks.runtime import Runtime
 from ..networks.unet import FEATURES, AttentionUNet, fold_batch_norm
-from ..preprocess import fill_gaps
-from ..progress import Progress
-from ..regional import summarise_row
-from ..uncertainty.alarm import Alarm, fit_alarm
+from ..scan.preprocess import fill_gaps
 from ..uncertainty.distances import Mahalanobis
-from ..uncertainty.summaries import REGION_SIDE, regions_of, statistics
-from ..windows import Window
 from .batches import batches
-from .distortions import distorted
 from .fields import Field
 from .segmenters import Bench, examples_of
 

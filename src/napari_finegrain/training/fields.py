@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..arrays import Array, scratch
+from ..core.arrays import Array, scratch
 
 _IN_MEMORY_BYTES = 2**30
 _CHUNK_BYTES = 2**29

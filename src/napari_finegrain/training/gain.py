@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as bce
 
-from ..arrays import Array, winner
+from ..core.arrays import Array, winner
+from ..core.progress import Progress, part
 from ..networks.gain import GainRegressor
 from ..networks.optimise import optimise
 from ..planning.forecast import LEAST_SCALE
-from ..progress import Progress, part
 from .calibrate import Trial
 
 _BATCH = 1024

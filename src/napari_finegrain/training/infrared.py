@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..arrays import Array, enlarge, has_data
-from ..bands import Band, band_names, find_band
-from ..errors import FinegrainError
-from ..mode import Mode
-from ..preprocess import Preprocessing, amide_index, fit_preprocessing, silent_bands
-from ..stack import Signal
-from ..survey import is_tissue
+from ..core.arrays import Array, enlarge, has_data
+from ..core.bands import Band, band_names, find_band
+from ..core.errors import FinegrainError
+from ..core.modes import Mode
+from ..scan.preprocess import Preprocessing, amide_index, fit_preprocessing, silent_bands
+from ..scan.stack import Signal
+from ..scan.survey import is_tissue
 from .fields import Field
 from .ladder import scan_of
 from .recipe import TrainOptions

@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import Array, enlarge, has_data
-from ..bands import Band, band_names
-from ..errors import FinegrainError
-from ..mode import Mode, Sampling, richness, scale_of
-from ..regrid import Regridded
-from ..stack import Stack
+from ..core.arrays import Array, enlarge, has_data
+from ..core.bands import Band, band_names
+from ..core.errors import FinegrainError
+from ..core.modes import Mode, Sampling, richness, scale_of
+from ..core.windows import Window
+from ..scan.regrid import Regridded
+from ..scan.stack import Stack
 from ..uncertainty.distances import shrunk_covariance
-from ..windows import Window
-from .cohort import as_in
 from .fields import Field
+from .reading import as_in
 from .recipe import TrainOptions
 
 _SELECTION_FIELDS = 48

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from ..bands import Band
-from ..instrument import Instrument
-from ..mode import Sampling
-from ..stack import Signal
+from ..core.bands import Band
+from ..core.modes import Sampling
+from ..scan.instrument import Instrument
+from ..scan.stack import Signal
 
 Preset = Literal["default", "paper"]
 

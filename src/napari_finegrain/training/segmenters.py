@@ -8,15 +8,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..arrays import Array, enlarge, winner
-from ..mode import Mode, Sampling
+from ..core.arrays import Array, enlarge, winner
+from ..core.modes import Mode, Sampling
+from ..core.progress import Progress
 from ..networks.inference import Segmented, rescan_input, segment
 from ..networks.optimise import optimise
 from ..networks.runtime import Runtime
 from ..networks.unet import FEATURES, AttentionUNet, fold_batch_norm
-from ..preprocess import Preprocessing, fill_gaps
-from ..progress import Progress
-from ..survey import only_where
+from ..scan.preprocess import Preprocessing, fill_gaps
+from ..scan.survey import only_where
 from .batches import Example, batches, crop_side
 from .fields import Field, Shelf
 from .ladder import coarsened, scan_of

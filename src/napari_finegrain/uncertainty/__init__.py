@@ -1,1 +1,1 @@
-"""Distances, entropy, thresholds, categories and the alarm."""
+"""The papers' scores, thresholds and blind rule, as formulas."""

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ..arrays import Array
-from .categories import Category, Thresholds
+from ..core.arrays import Array
 from .distances import Distance, fit_mahalanobis
+from .thresholds import Category, Thresholds
 
 # The same for both sets. If the smaller were shrunk more, as is usual, everything would seem nearer to it.
 SHRINKAGE = 0.003

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..arrays import Array
+from ..core.arrays import Array
 
 MIN_PER_CLASS = 8
 

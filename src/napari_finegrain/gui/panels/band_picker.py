@@ -8,9 +8,9 @@ import pyqtgraph as pg
 from magicgui.widgets import LineEdit, RadioButtons
 from qtpy.QtWidgets import QWidget
 
-from ...arrays import Array
-from ...bands import Band, band_name, band_names, find_band, parse_bands
-from ...tissue_classes import TissueClass
+from ...core.arrays import Array
+from ...core.bands import Band, band_name, band_names, find_band, parse_bands
+from ...core.classes import TissueClass
 from ..plots import GREY, Plot
 from ..widgets import ACCENT, Text, column, row
 

@@ -6,9 +6,9 @@ from typing import Any
 from magicgui.widgets import CheckBox, ComboBox
 from qtpy.QtWidgets import QWidget
 
-from ...errors import FinegrainError
-from ...progress import Progress
-from ...uncertainty.categories import Category
+from ...core.errors import FinegrainError
+from ...core.progress import Progress
+from ...uncertainty.thresholds import Category
 from .. import jobs
 from ..session import Session
 from ..tasks import Lane
@@ -84,8 +84,8 @@ class CoresPanel(QWidget):
         )
 
         def work(progress: Progress) -> None:
-            from ...workflows.batch import batch
-            from ...workflows.folder_table import cores_in
+            from ...study.batch import batch
+            from ...study.folder_table import cores_in
 
             if (chosen := model or (jobs.load_model(model_path) if model_path else None)) is None:
                 raise FinegrainError("Choose a model in the Inspect tab first, or train one.")
@@ -118,7 +118,7 @@ class CoresPanel(QWidget):
 
     def _list(self, folder: Path) -> None:
         def work(_: Progress) -> tuple[list[Any], list[dict[str, Any]]]:
-            from ...workflows.cohort import cohort_rows, read_entries
+            from ...study.tables import cohort_rows, read_entries
 
             entries = read_entries(folder)
             return entries, cohort_rows(folder, entries)

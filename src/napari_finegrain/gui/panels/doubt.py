@@ -5,7 +5,7 @@ from functools import partial
 from magicgui.widgets import ComboBox
 from qtpy.QtWidgets import QWidget
 
-from ...uncertainty.categories import Category
+from ...uncertainty.thresholds import Category
 from ..controls import ThresholdControl
 from ..session import Session
 from ..widgets import NOTE, Table, Text, column, form, heading

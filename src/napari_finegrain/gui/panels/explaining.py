@@ -7,7 +7,7 @@ import pyqtgraph as pg
 from qtpy.QtWidgets import QWidget
 from superqt.utils import qthrottled
 
-from ...bands import band_name
+from ...core.bands import band_name
 from ..plots import GREY, Plot
 from ..session import Session
 from ..widgets import Table, Text, column, heading
@@ -44,7 +44,7 @@ class ExplainPanel(QWidget):
     def _follow(self) -> None:
         if (shown := self._session.shown) is None or self._point_um is None or not self.isVisible():
             return
-        from ...workflows.explain import explain
+        from ...review.explain import explain
 
         analysis = shown.review.case.analysis
         row, col = np.floor(np.divide(self._point_um, analysis.survey.grid.pixel_um)).astype(int).tolist()

@@ -46,10 +46,10 @@ class ExportPanel(QWidget):
             self._session.save(folder, geojson=self.geojson.value)
 
     def _save_as(self) -> None:
-        from ...workflows.batch import folder_name
+        from ...io.files import safe_name
 
         if case := self._session.case:
-            suggestion = (memory.recall("folder") or Path.home()) / f"{folder_name(case.name)} review"
+            suggestion = (memory.recall("folder") or Path.home()) / f"{safe_name(case.name)} review"
             for folder in ask_path(self, "Name the review folder", "new", suggestion=suggestion):
                 self._session.save(folder, geojson=self.geojson.value)
 

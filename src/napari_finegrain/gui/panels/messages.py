@@ -6,8 +6,8 @@ from typing import Any
 from magicgui.widgets import ComboBox, LineEdit
 from qtpy.QtWidgets import QWidget
 
-from ...bands import parse_bands
-from ...errors import FinegrainError, MissingDetailError
+from ...core.bands import parse_bands
+from ...core.errors import FinegrainError, MissingDetailError
 from ...report.sentences import alarm_sentence
 from ..session import Session
 from ..widgets import ALARM, NOTE, PROBLEM, Text, button, column, form, row

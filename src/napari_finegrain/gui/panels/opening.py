@@ -10,8 +10,8 @@ from napari.layers import Image
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QMenu, QMessageBox, QPushButton, QWidget
 
-from ...errors import FinegrainError
-from ...stack import Stack
+from ...core.errors import FinegrainError
+from ...scan.stack import Stack
 from .. import unsaved
 from ..reader import SOURCE
 from ..session import Session

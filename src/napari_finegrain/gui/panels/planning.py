@@ -8,10 +8,10 @@ from magicgui.widgets import ComboBox, FloatSpinBox
 from qtpy.QtWidgets import QWidget
 from superqt import QCollapsible
 
-from ...errors import FinegrainError
+from ...core.errors import FinegrainError
 from ...io.instrument_file import EXAMPLES, read_instrument
+from ...planning.settings import Budget
 from ...report.sentences import cost_sentence, forecast_sentence
-from ...settings import Budget
 from .. import memory
 from ..controls import BudgetControl
 from ..session import Session

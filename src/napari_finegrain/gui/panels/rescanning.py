@@ -7,9 +7,9 @@ from napari.layers import Points
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QAbstractItemView, QWidget
 
-from ...errors import FinegrainError
+from ...core.errors import FinegrainError
 from ...report.sentences import rescan_sentences
-from ...stage import fit_landmarks
+from ...scan.stage import fit_landmarks
 from ..session import Session
 from ..views import Views
 from ..widgets import Table, Text, ask_path, button, column, heading, row, scan_patterns
@@ -168,7 +168,7 @@ class RescanPanel(QWidget):
         self.setEnabled(shown is not None)
         if shown is None:
             return
-        from ...fusion.fuse import Outcome
+        from ...rescan.fuse import Outcome
 
         analysis, case = shown.review.case.analysis, shown.review.case
         if analysis.survey is not self._survey:

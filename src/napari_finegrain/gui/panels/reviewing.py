@@ -9,17 +9,17 @@ from magicgui.widgets import ComboBox, FloatSpinBox, LineEdit
 from qtpy.QtGui import QKeySequence, QShortcut  # type: ignore[attr-defined]
 from qtpy.QtWidgets import QWidget
 
-from ...arrays import Array
-from ...edits import ALWAYS, NEVER, Edits
-from ...errors import FinegrainError
+from ...core.arrays import Array
+from ...core.errors import FinegrainError
 from ...report.sentences import cost_sentence
+from ...review.edits import ALWAYS, NEVER, Edits
 from ..session import Session
 from ..tasks import Lane
 from ..views import Views
 from ..widgets import ALARM, Table, Text, button, column, form, heading, row
 
 if TYPE_CHECKING:
-    from ...workflows.worklist import Finding
+    from ...review.worklist import Finding
 
 _MARGIN_PIXELS = 12
 
@@ -138,7 +138,7 @@ class ReviewPanel(QWidget):
         self.setEnabled(shown is not None)
         if shown is None or not self.isVisible():
             return
-        from ...workflows import worklist
+        from ...review import worklist
 
         review = shown.review
         self.plan_state.setText(" ".join([cost_sentence(shown.summary), *review.plan.notes]))

@@ -13,9 +13,9 @@ from qtpy.QtCore import QTimer, QUrl
 from qtpy.QtGui import QDesktopServices
 from qtpy.QtWidgets import QWidget
 
-from ...bands import parse_bands
-from ...errors import FinegrainError
-from ...progress import Progress
+from ...core.bands import parse_bands
+from ...core.errors import FinegrainError
+from ...core.progress import Progress
 from ...training.recipe import TrainOptions
 from .. import jobs, memory
 from ..plots import Plot
@@ -38,7 +38,7 @@ from .band_picker import BandPicker
 from .training_table import TrainingTable
 
 if TYPE_CHECKING:
-    from ...model import Model
+    from ...model.trained import Model
 
 _SMOOTHING = 20  # steps
 
@@ -148,7 +148,7 @@ class TrainPanel(QWidget):
         losses = self._losses = []
 
         def work(progress: Progress) -> None:
-            from ...workflows.train import train
+            from ...training.train import train
 
             train(
                 table.path,
@@ -168,7 +168,7 @@ class TrainPanel(QWidget):
         model = self._model()
 
         def work(progress: Progress) -> None:
-            from ...workflows.evaluate import evaluate
+            from ...evaluation.evaluate import evaluate
 
             evaluate([model()], table, folder, progress=progress)
 
@@ -183,8 +183,8 @@ class TrainPanel(QWidget):
 
         def work(progress: Progress) -> None:
             from ...io.atomic import refuse_to_replace
-            from ...io.model_file import save_model
-            from ...workflows.recalibrate import recalibrate
+            from ...model.file import save_model
+            from ...training.recalibrate import recalibrate
 
             refuse_to_replace([output], inputs)
             save_model(
@@ -216,7 +216,7 @@ class TrainPanel(QWidget):
         table = self.cores.ready()
 
         def work(progress: Progress) -> Any:
-            from ...workflows.spectra import class_spectra
+            from ...training.spectra import class_spectra
 
             return class_spectra(table, progress)
 

@@ -11,11 +11,11 @@ from napari.layers import Labels, Shapes
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QWidget
 
-from ...errors import FinegrainError
+from ...core.classes import TissueClass, default_colour
+from ...core.errors import FinegrainError
+from ...core.progress import Progress
 from ...io.atomic import atomic_file
 from ...io.cores_table import Core, CoresTable, read_cores, write_cores
-from ...progress import Progress
-from ...tissue_classes import TissueClass, default_colour
 from .. import memory
 from ..canvas import ROLE, TRAINING, Canvas, legend, placement
 from ..reader import stack_layer
@@ -120,7 +120,7 @@ class TrainingTable(QWidget):
     def paint(self) -> None:
         from ...io.annotations import read_labels
         from ...io.images import read_stack
-        from ...regrid import described
+        from ...scan.regrid import described
 
         core, classes = self._selected(), self._classes()
         if core.hi is None or len(classes) < 2:
@@ -157,7 +157,7 @@ class TrainingTable(QWidget):
     def use_layer(self) -> None:
         from ...io.annotations import rasterise_shapes
         from ...io.images import read_stack
-        from ...regrid import described
+        from ...scan.regrid import described
 
         core, layer = self._selected(), self._viewer.layers.selection.active
         stack = read_stack(core.hi) if core.hi else None
@@ -191,7 +191,7 @@ class TrainingTable(QWidget):
             )
 
         def work(_: Progress) -> Core:
-            from ...workflows.corrections import write_corrections
+            from ...training.corrections import write_corrections
 
             return write_corrections(case, folder)
 
@@ -266,12 +266,12 @@ class TrainingTable(QWidget):
         self._show()
 
     def _keep_layer(self, core: Core, layer: Any, size: tuple[float, float]) -> None:
-        from ...workflows.batch import folder_name
+        from ...io.files import safe_name
 
         assert self.table is not None
         self.save_painting()
         path, position = (
-            self._work_folder() / f"{folder_name(core.name)}_painted.ome.tif",
+            self._work_folder() / f"{safe_name(core.name)}_painted.ome.tif",
             self.rows.currentRow(),
         )
         self._painting = layer, path, size

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ...arrays import Array
-from ...errors import FinegrainError
+from ...core.arrays import Array
+from ...core.errors import FinegrainError
 from ..files import check_present, reading
 from ..limits import check_loadable
 from . import napari_shapes, qupath

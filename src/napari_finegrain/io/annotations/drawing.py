@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ...arrays import Array
-from ...errors import FinegrainError
+from ...core.arrays import Array
+from ...core.errors import FinegrainError
 from ..limits import MAX_OUTLINE_PIXELS, MAX_VERTICES, check_count, check_loadable, check_shape
 from .legend import Classes, label_dtype, values_for
 

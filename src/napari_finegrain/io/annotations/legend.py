@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import FinegrainError
-from ...tissue_classes import TissueClass
+from ...core.classes import TissueClass
+from ...core.errors import FinegrainError
 from ..limits import MAX_CLASS_VALUE, MAX_CLASSES, check_count
 
 Classes = Sequence[str | TissueClass]

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...arrays import Array
-from ...errors import FinegrainError
+from ...core.arrays import Array
+from ...core.errors import FinegrainError
 from ..files import read_text
 from .drawing import Region, draw
 from .legend import Classes, class_values, name_key

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 from PIL import BmpImagePlugin, Image, PngImagePlugin
 
-from ...arrays import Array
-from ...errors import FinegrainError
-from ...tissue_classes import TissueClass
+from ...core.arrays import Array
+from ...core.classes import TissueClass
+from ...core.errors import FinegrainError
 from ..classes_table import find_classes, read_classes
 from ..files import find_beside
 from ..limits import MAX_INFLATION, check_holds, check_loadable, check_shape

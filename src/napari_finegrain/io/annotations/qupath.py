@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import FinegrainError
+from ...core.errors import FinegrainError
 from ..limits import MAX_DRAWING_BYTES, check_count
 from .drawing import Region
 from .legend import Classes, class_values, name_key

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ...arrays import Array
-from ...errors import FinegrainError, MissingDetailError
+from ...core.arrays import Array
+from ...core.errors import FinegrainError, MissingDetailError
 from ..files import reading, visible_files
 from ..images import IMAGE_SUFFIXES, read_stack
 from ..images.band_names import distinct_parts

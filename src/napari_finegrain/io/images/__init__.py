@@ -9,9 +9,9 @@ from typing import get_args
 
 import numpy as np
 
-from ...bands import Band, parse_band
-from ...errors import FinegrainError
-from ...stack import Signal, Stack
+from ...core.bands import Band, parse_band
+from ...core.errors import FinegrainError
+from ...scan.stack import Signal, Stack
 from ..files import check_present, reading
 from .choice import Hints
 from .formats import IMAGE_SUFFIXES, find_stacks, identify

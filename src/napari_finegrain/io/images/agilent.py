@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ...arrays import Array
-from ...bands import Band
-from ...errors import FinegrainError
-from ...stack import Signal, Stack
+from ...core.arrays import Array
+from ...core.bands import Band
+from ...core.errors import FinegrainError
+from ...scan.stack import Signal, Stack
 from ..files import find_beside, read_text, reading, visible_files
 from ..limits import MAX_BANDS, MAX_TEXT_BYTES, SAVE_AGAIN, check_count, check_holds
 from .choice import Hints

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ...errors import FinegrainError
-from ...stack import Stack
+from ...core.errors import FinegrainError
+from ...scan.stack import Stack
 from ..files import reading, visible_files
 from ..limits import MAX_BANDS, check_count
 from . import tiff

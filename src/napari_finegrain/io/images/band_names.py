@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from ...bands import Band
+from ...core.bands import Band
 from .units import INFRARED_CM1, named_bands
 
 _WITH_UNIT = re.compile(r"(\d+(?:[.,]\d+)?)[\s_]*(?:cm|wn)", re.IGNORECASE)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from ...errors import FinegrainError, MissingDetailError
+from ...core.errors import FinegrainError, MissingDetailError
 
 T = TypeVar("T")
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ...arrays import Array
-from ...bands import Band
-from ...errors import FinegrainError
-from ...stack import Stack
+from ...core.arrays import Array
+from ...core.bands import Band
+from ...core.errors import FinegrainError
+from ...scan.stack import Stack
 from ..files import find_beside, read_text, reading
 from ..limits import SAVE_AGAIN, check_shape
 from . import agilent

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ...errors import FinegrainError
+from ...core.errors import FinegrainError
 from ..files import find_beside, reading, visible_files
 
 TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".tf2", ".tf8")

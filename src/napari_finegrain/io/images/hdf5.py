@@ -11,9 +11,9 @@ from typing import Any
 import h5py
 import numpy as np
 
-from ...arrays import Array
-from ...errors import FinegrainError
-from ...stack import Stack
+from ...core.arrays import Array
+from ...core.errors import FinegrainError
+from ...scan.stack import Stack
 from ..limits import SAVE_AGAIN, check_loadable
 from .choice import Hints
 from .lazy import LazyCube

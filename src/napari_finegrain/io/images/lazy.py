@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ...arrays import Array, Sliceable
-from ...errors import FinegrainError
+from ...core.arrays import Array, Sliceable
+from ...core.errors import FinegrainError
 from ..files import reading
 from ..limits import check_shape
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays import Array
-from ...errors import FinegrainError
-from ...stack import Stack
+from ...core.arrays import Array
+from ...core.errors import FinegrainError
+from ...scan.stack import Stack
 from . import matlab5
 from .choice import Hints
 from .variables import Variable, assemble

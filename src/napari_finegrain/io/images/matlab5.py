@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...arrays import Array
+from ...core.arrays import Array
 from ..limits import MAX_BANDS, MAX_LOADED_BYTES, check_count
 from .raw import RawCube
 from .variables import Variable, three_axes

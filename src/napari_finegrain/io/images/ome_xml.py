@@ -6,8 +6,8 @@ from typing import cast, get_args
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-from ...bands import parse_band
-from ...stack import Signal, Stack
+from ...core.bands import parse_band
+from ...scan.stack import Signal, Stack
 from ..limits import MAX_BANDS, check_count, check_shape
 from .units import named_bands, pair, pixel_size, signal_named, to_um
 

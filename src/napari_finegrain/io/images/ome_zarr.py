@@ -8,9 +8,9 @@ import numpy as np
 import zarr
 from zarr.storage import LocalStore
 
-from ...arrays import Array
-from ...errors import FinegrainError
-from ...stack import Stack
+from ...core.arrays import Array
+from ...core.errors import FinegrainError
+from ...scan.stack import Stack
 from ..limits import check_loadable
 from .choice import Hints, choose
 from .lazy import LazyCube

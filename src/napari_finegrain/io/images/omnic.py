@@ -3,8 +3,8 @@
 from dataclasses import replace
 from pathlib import Path
 
-from ...errors import FinegrainError
-from ...stack import Signal, Stack
+from ...core.errors import FinegrainError
+from ...scan.stack import Signal, Stack
 from ..limits import check_loadable
 from .choice import Hints
 from .stage_grid import gridded

@@ -4,8 +4,8 @@ import struct
 from pathlib import Path
 from typing import IO
 
-from ...errors import FinegrainError
-from ...stack import Stack
+from ...core.errors import FinegrainError
+from ...scan.stack import Stack
 from ..limits import SAVE_AGAIN, check_holds, check_shape
 from .choice import Hints
 from .raw import RawCube

@@ -10,9 +10,9 @@ from typing import Any
 import h5py
 import numpy as np
 
-from ...bands import Band
-from ...errors import FinegrainError
-from ...stack import Stack
+from ...core.bands import Band
+from ...core.errors import FinegrainError
+from ...scan.stack import Stack
 from .choice import Hints, choose
 from .hdf5 import dataset_cube, loaded, nodes, opened
 from .lazy import JoinedBands

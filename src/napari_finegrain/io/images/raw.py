@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ...arrays import Array
+from ...core.arrays import Array
 from ..limits import check_holds
 from .lazy import LazyCube
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable
 
 import numpy as np
 
-from ...arrays import Array
+from ...core.arrays import Array
 
 MEMORY_BYTES = 256 * 2**20
 SPILL_ABOVE_BYTES = 8 * 2**20

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ...arrays import Array, Sliceable
-from ...bands import Band
-from ...errors import FinegrainError
-from ...stack import Signal, Stack
+from ...core.arrays import Array, Sliceable
+from ...core.bands import Band
+from ...core.errors import FinegrainError
+from ...scan.stack import Signal, Stack
 from .lazy import LazyCube
 
 SAME_LINE_UM = 0.02  # single precision holds a stage position to about 0.004 µm

@@ -10,9 +10,9 @@ from typing import Any
 
 import tifffile
 
-from ...arrays import Sliceable
-from ...errors import FinegrainError
-from ...stack import Stack
+from ...core.arrays import Sliceable
+from ...core.errors import FinegrainError
+from ...scan.stack import Stack
 from ..limits import MAX_BANDS, SAVE_AGAIN, check_count, check_loadable
 from . import ome_xml
 from .choice import Hints, choose

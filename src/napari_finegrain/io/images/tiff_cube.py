@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays import Array
-from ...errors import FinegrainError
+from ...core.arrays import Array
+from ...core.errors import FinegrainError
 from ..limits import SAVE_AGAIN, check_holds, check_loadable
 from .lazy import JoinedBands, LazyCube, overlaps
 from .raw import RawCube

@@ -4,8 +4,8 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 
-from ...bands import Band, parse_band
-from ...stack import Signal
+from ...core.bands import Band, parse_band
+from ...scan.stack import Signal
 
 INFRARED_CM1 = (300, 8000)  # where a number without a unit is taken for a wavenumber
 

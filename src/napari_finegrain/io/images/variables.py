@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ...arrays import Array, Sliceable
-from ...bands import Band
-from ...errors import FinegrainError
-from ...stack import Stack
+from ...core.arrays import Array, Sliceable
+from ...core.bands import Band
+from ...core.errors import FinegrainError
+from ...scan.stack import Stack
 from ..limits import MAX_BANDS, check_shape
 from .choice import Hints, choose
 from .units import named_bands, pair, pixel_size, signal_named, wavenumbers

@@ -1,0 +1,71 @@
+"""Whether a re-scan is sound. The limits lie beyond all that sound scans of held-out patients showed."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from ..core.arrays import Array, has_data
+from ..core.bands import Band, band_name
+
+_SHARP_SIDES = (10, 30, 90)  # pixels; sharpness means little on less
+_EU_SIDES = (3, 7, 15)  # LI pixels; the larger a region, the steadier its median
+_EU_MARGIN = 1.25
+_SHARPNESS_MARGIN = 0.75
+
+
+@dataclass(frozen=True)
+class RescanLimits:
+    eu: tuple[float, ...]  # of a region's median EU, for each of `_EU_SIDES`
+    sharpness: tuple[float, ...]  # for each of `_SHARP_SIDES`
+    flat_side: tuple[int, ...]  # for each band, the side of the largest square that may hold one value
+
+    def fault(self, raw: Array, bands: Sequence[Band], eu: Array) -> str | None:
+        """Why a (band, row, col) scan cannot be trusted. NaN marks what was not acquired."""
+        held = has_data(raw)
+        side = int(ndimage.distance_transform_cdt(np.pad(held, 1)).max()) * 2 - 1
+        for band, values, allowed in zip(bands, raw, self.flat_side, strict=True):
+            if side > allowed and np.ptp(values[held]) == 0:
+                return f"band {band_name(band)} is flat"
+        if side >= _SHARP_SIDES[0] - 1 and sharpness(raw) < np.interp(side, _SHARP_SIDES, self.sharpness):
+            return "it is out of focus"
+        if eu.size >= _EU_SIDES[0] and np.median(eu) > np.interp(np.sqrt(eu.size), _EU_SIDES, self.eu):
+            return "it is unlike the training scans of its mode (EU)"
+        return None
+
+
+def sharpness(raw: Array) -> float:
+    """Curvature over one pixel against that over three: about 1 for noise, and 1/9 for a blur."""
+
+    def curvature(lag: int) -> Array:
+        bends = [x[:, 2 * lag :] - 2 * x[:, lag:-lag] + x[:, : -2 * lag] for x in (raw, raw.swapaxes(1, 2))]
+        return np.asarray(np.sum([np.nanmean(np.abs(bend), axis=(1, 2)) for bend in bends], axis=0))
+
+    near, far = curvature(1), curvature(3)
+    return float(np.median(near[far > 0] / far[far > 0])) if (far > 0).any() else 1.0
+
+
+def fit_rescan_limits(scans: Sequence[Array], eu_maps: Sequence[Array]) -> RescanLimits:
+    """From sound (band, row, col) scans, and their EU on the LI grid with NaN off the tissue."""
+    eu = [max(ndimage.median_filter(np.nan_to_num(own), side).max() for own in eu_maps) for side in _EU_SIDES]
+    bluntest = np.maximum.accumulate([min(_sharpnesses(scans, side), default=0) for side in _SHARP_SIDES])
+    flat = np.max([[_largest_flat_side(band) for band in raw] for raw in scans], axis=0)
+    return RescanLimits(
+        tuple(_EU_MARGIN * float(each) for each in eu),
+        tuple((_SHARPNESS_MARGIN * bluntest).tolist()),
+        tuple(np.where(flat > 1, 2 * flat, 1).tolist()),
+    )
+
+
+def _sharpnesses(scans: Sequence[Array], side: int) -> Iterator[float]:
+    for raw in scans:
+        rows, cols = (range(0, size - side + 1, max(side, size // 8)) for size in raw.shape[1:])
+        blocks = (raw[:, y : y + side, x : x + side] for y in rows for x in cols)
+        yield from (sharpness(block) for block in blocks if not np.isnan(block).any())
+
+
+def _largest_flat_side(band: Array) -> int:
+    corner = band[:-1, :-1]
+    even = (corner == band[1:, :-1]) & (corner == band[:-1, 1:]) & (corner == band[1:, 1:])
+    return 2 * int(ndimage.distance_transform_cdt(np.pad(even, 1)).max()) + 1 if even.any() else 1

@@ -1,0 +1,54 @@
+"""The fast step after a threshold moves: refit the blind rule, and give each pixel its category."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..core.arrays import Array, release, scratch
+from ..core.progress import Progress, silent
+from ..uncertainty.blind import fit_blind_rule
+from ..uncertainty.thresholds import Category, Thresholds
+from .maps import Analysis
+
+
+@dataclass(frozen=True, eq=False)
+class Sorting:
+    thresholds: Thresholds
+    categories: Array
+    lean: Array  # the UAR score in UA, and 1 elsewhere: during a drag, new doubt is taken to be resolvable
+    to_uar: Array  # the distance to the UAR set
+    note: str | None = None
+
+    @property
+    def uar(self) -> Array:
+        """The UAR score, NaN outside UA."""
+        return uar_score(self.categories, self.lean)
+
+    @cached_property
+    def counts(self) -> dict[Category, int]:
+        return {category: int(np.count_nonzero(self.categories == category.value)) for category in Category}
+
+    @property
+    def fractions(self) -> dict[str, float]:
+        total = max(1, sum(self.counts.values()))
+        return {category.name: count / total for category, count in self.counts.items()}
+
+
+def uar_score(categories: Array, lean: Array) -> Array:
+    uncertain = (categories == Category.UAR.value) | (categories == Category.UAI.value)
+    return np.where(uncertain, lean, np.float32("nan"))
+
+
+def sort_pixels(analysis: Analysis, thresholds: Thresholds, progress: Progress = silent) -> Sorting:
+    rule = fit_blind_rule(analysis.model.calibration, analysis.survey.start, thresholds)
+    scores = scratch((2, *analysis.shape), np.float32)
+    lean, to_uar = scores
+    lean[:] = 1
+    uncertain = (analysis.au >= thresholds.au) & ~thresholds.unfamiliar(analysis.eu, analysis.drue)
+    for strip, own, features in analysis.feature_strips(uncertain, progress):
+        near, score = rule(features)
+        to_uar[strip.slices()][own], lean[strip.slices()][own] = near.numpy(), score.numpy()
+    categories = thresholds.categorise(analysis.eu, analysis.au, analysis.drue, lean > 0)
+    release(scores)
+    return Sorting(thresholds, categories, lean, to_uar, rule.note)

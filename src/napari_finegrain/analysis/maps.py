@@ -1,0 +1,234 @@
+"""The slow step, done once for a stack: classes, features, EU, AU, DRUE and the alarm."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from ..alarm.regions import summarise_row
+from ..alarm.statistics import regions_of, statistics
+from ..alarm.verdict import Verdict
+from ..core.arrays import Array, block_mean, release, scratch, winner
+from ..core.bands import band_name
+from ..core.progress import Progress, part, silent
+from ..core.windows import Window
+from ..model.trained import Model
+from ..networks.drue import EXTRA_REACH
+from ..networks.inference import Segmented, pooled_features, rescan_input, segment, with_context
+from ..networks.runtime import Runtime, choose_runtime, within_memory
+from ..networks.unet import FEATURES
+from ..scan.preprocess import FILL_REACH, fill_gaps
+from ..scan.stack import Stack
+from ..scan.survey import Survey, is_tissue, load_survey
+
+STRIP_PIXELS = 2**15  # keeps a strip's features in the processor's cache
+_RELEASE_PIXELS = 2**20
+_ALL_MASKED = 10  # times the limit: the score of a scan in which the mask finds no tissue
+
+
+@dataclass(frozen=True, eq=False)
+class Analysis:
+    """Maps on the LI grid, which may live on disk. Off the tissue, classes are 0 and scores NaN."""
+
+    model: Model
+    survey: Survey
+    runtime: Runtime
+    tissue: Array
+    classes: Array  # the values of the model's classes
+    eu: Array
+    au: Array
+    drue: Array
+    features: Array  # (row, col, feature), half precision
+    probabilities: Array  # (class, row, col) on the survey's own grid, half precision
+    verdict: Verdict
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.survey.grid.shape
+
+    def feature_strips(
+        self, where: Array, progress: Progress = silent
+    ) -> Iterator[tuple[Window, Array, torch.Tensor]]:
+        """Each strip that has any of these pixels, its part of `where`, and their float32 features."""
+        unreleased = 0
+        for strip in Window.whole(self.shape).strips(STRIP_PIXELS):
+            progress(strip.top / self.shape[0], "Sorting pixels")
+            if (own := where[strip.slices()]).any():
+                features = torch.from_numpy(self.features[strip.slices()]).view(-1, FEATURES)
+                chosen = (
+                    features if own.all() else features.index_select(0, torch.from_numpy(np.flatnonzero(own)))
+                )
+                yield strip, own, chosen.float()
+            unreleased += own.size
+            if unreleased > _RELEASE_PIXELS:
+                release(self.features, self.probabilities)
+                unreleased = 0
+
+    def li_probabilities(self, window: Window) -> Array:
+        scale = self.survey.scale
+        return block_mean(to_float32(self.probabilities[:, *window.slices(scale)]), scale)
+
+
+def to_float32(half: Array) -> Array:
+    return torch.from_numpy(half).float().numpy()  # NumPy converts half precision ten times as slowly
+
+
+def survey_input(model: Model, survey: Survey, window: Window) -> Array:
+    """The LI network's input for a window."""
+    outer = window.grown(FILL_REACH, survey.grid.shape)
+    raw = survey.read(model.li.bands, outer, 1, model.card.sampling)
+    return fill_gaps(model.card.modes[0].preprocessing.apply(raw))[:, *window.inside(outer).slices()]
+
+
+def segment_rescan(
+    model: Model, survey: Survey, mode: int, read: Callable[[Window], Array], window: Window, runtime: Runtime
+) -> Segmented:
+    """Run a re-scan network. `read` gives the mode's raw bands in a window, NaN where not acquired."""
+    network, scale = model.segmenters[mode].network, model.modes[mode].scale
+    outer = with_context(window, survey.grid.shape, network, scale)
+    acquired = model.card.modes[mode].preprocessing.apply(read(outer))
+    image = rescan_input(survey_input(model, survey, outer), acquired)
+    return segment(network, image, runtime, window.inside(outer).slices(scale))
+
+
+def eu_of(model: Model, mode: int, segmented: Segmented) -> Array:
+    eu = model.segmenters[mode].familiar(segmented.features.view(-1, FEATURES))
+    return eu.view(segmented.au.shape).cpu().numpy()
+
+
+def find_tissue(model: Model, survey: Survey, level: float | None = None) -> Array:
+    """The model's tissue mask, or the one for another Amide I level."""
+    level = model.card.tissue_level if level is None else level
+    tissue = survey.measured.copy()
+    if level is not None:
+        for strip in Window.whole(tissue.shape).strips(_RELEASE_PIXELS // survey.scale**2):
+            raw = survey.read(model.li.bands, strip, 1, model.card.sampling)
+            tissue[strip.slices()] &= is_tissue(raw, model.card.modes[0].preprocessing, level)
+    return tissue
+
+
+def run_analysis(
+    model: Model,
+    survey: Survey,
+    runtime: Runtime,
+    *,
+    tissue: Array | None = None,
+    drue: bool = True,
+    tile: int | None = None,
+    progress: Progress = silent,
+    on_start: Callable[[Analysis], None] | None = None,
+) -> Analysis:
+    """`on_start` gets the analysis while it is still being filled, so that it can be watched.
+
+    Without `drue`, that map is NaN and there is no alarm.
+    """
+    shape, scale, start = survey.grid.shape, survey.scale, survey.start
+    tissue = find_tissue(model, survey) if tissue is None else tissue & survey.measured
+    analysis = Analysis(
+        model,
+        survey,
+        runtime,
+        tissue,
+        classes=np.zeros(shape, model.class_values.dtype),
+        eu=np.full(shape, np.nan, np.float32),
+        au=np.full(shape, np.nan, np.float32),
+        drue=np.full(shape, np.nan, np.float32),
+        features=scratch((*shape, FEATURES), np.float16),
+        probabilities=scratch((len(model.classes), shape[0] * scale, shape[1] * scale), np.float16),
+        verdict=Verdict(0.0, 0.0, model.alarm.limit(1)),
+    )
+    drue_bands = scratch((len(model.li.bands), *shape), np.float16)
+    li_eu = np.zeros(shape, np.float32) if start else analysis.eu
+    if on_start:
+        on_start(analysis)
+
+    def put(target: Array, window: Window, values: Array) -> None:
+        np.copyto(target[window.slices()], values, where=tissue[window.slices()])
+
+    def keep(window: Window, mode: int, found: Segmented) -> None:
+        probabilities = torch.from_numpy(analysis.probabilities[:, *window.slices(scale)])
+        probabilities.copy_(found.probabilities)
+        torch.from_numpy(analysis.features[window.slices()]).copy_(pooled_features(found.features, scale))
+        put(analysis.classes, window, model.class_values[winner(analysis.li_probabilities(window))])
+        put(analysis.eu, window, block_mean(eu_of(model, mode, found), scale))
+        put(analysis.au, window, block_mean(found.au.cpu().numpy(), scale))
+
+    def in_li(window: Window) -> None:
+        network = model.segmenters[0].network
+        outer = with_context(window, shape, network, 1, EXTRA_REACH)
+        image, inner = survey_input(model, survey, outer), window.inside(outer).slices()
+        found = segment(network, image, runtime, inner, model.decoders if drue else None)
+        if found.drue_bands is not None:
+            torch.from_numpy(drue_bands[:, *window.slices()]).copy_(found.drue_bands)
+            put(analysis.drue, window, found.drue_bands.abs().mean(dim=0).cpu().numpy())
+        if start:
+            li_eu[window.slices()] = eu_of(model, 0, found)
+        else:
+            keep(window, 0, found)
+
+    def in_start_mode(window: Window) -> None:
+        def read(outer: Window) -> Array:
+            return survey.read(model.modes[start].bands, outer, scale, model.card.sampling)
+
+        keep(window, start, segment_rescan(model, survey, start, read, window, runtime))
+
+    side = tile or runtime.tile
+    jobs = [(in_li, window) for window in Window.whole(shape).even_tiles(side)]
+    if start:
+        jobs += [(in_start_mode, window) for window in Window.whole(shape).even_tiles(max(1, side // scale))]
+    for done, (job, window) in enumerate(jobs):
+        progress(0.9 * done / len(jobs), "Analysing")
+        if tissue[window.grown(1, shape).slices()].any():
+            within_memory(job, window)
+        if window.right == shape[1]:
+            release(analysis.features, analysis.probabilities, drue_bands)
+    if not drue:
+        return analysis
+    return replace(analysis, verdict=_judge(analysis, drue_bands, li_eu, part(progress, 0.9, 1)))
+
+
+def _judge(analysis: Analysis, drue_bands: Array, li_eu: Array, progress: Progress) -> Verdict:
+    model, found = analysis.model, []
+    for row in regions_of(analysis.shape):
+        strip = row[0]._replace(right=row[-1].right)
+        progress(strip.top / analysis.shape[0], "Checking that the scan is familiar")
+        bands, where = survey_input(model, analysis.survey, strip), strip.slices()
+        maps = to_float32(drue_bands[:, *where]), li_eu[where], analysis.tissue[where]
+        release(drue_bands)
+        found += summarise_row(model.critic, analysis.runtime, row, bands, *maps)
+    if not found:
+        limit, amide = analysis.verdict.limit, model.card.modes[0].preprocessing.amide
+        if amide is None or not analysis.survey.measured.any():
+            return analysis.verdict
+        reason = f"the slide is bare, or band {band_name(model.li.bands[amide])} is flat"
+        return Verdict(
+            _ALL_MASKED * limit, _ALL_MASKED * limit, limit, (Window.whole(analysis.shape),), (reason,)
+        )
+    regions, summaries, pixels = zip(*found, strict=True)
+    return model.alarm.judge(np.array(summaries), np.array(pixels), regions, statistics(model.li.bands))
+
+
+def analyze(
+    model: Model,
+    stack: Stack,
+    *,
+    device: str = "auto",
+    precision: str = "auto",
+    tissue: Array | None = None,
+    drue: bool = True,
+    tile: int | None = None,
+    progress: Progress = silent,
+    on_start: Callable[[Analysis], None] | None = None,
+) -> Analysis:
+    """Classes, EU, AU, DRUE and the alarm, on the LI grid.
+
+    `tissue` replaces the model's tissue mask. `drue=False` skips DRUE and the alarm. The result does not
+    depend on `tile`, the side of the windows in which it is computed.
+    """
+    runtime = choose_runtime(device, precision)
+    survey = load_survey(stack, model.modes, model.card.sampling, part(progress, 0, 0.05))
+    own = part(progress, 0.05, 1)
+    return run_analysis(
+        model, survey, runtime, tissue=tissue, drue=drue, tile=tile, progress=own, on_start=on_start
+    )

@@ -1,0 +1,34 @@
+"""The exceptions that both front ends handle."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
+
+class FinegrainError(Exception):
+    """Something the user can mend. The message names the file, the cause and the remedy."""
+
+
+class MissingDetailError(FinegrainError):
+    """A file lacks something that the user can supply: the dock asks, the command line has an option."""
+
+    def __init__(self, message: str, details: tuple[str, ...] = ()) -> None:
+        super().__init__(message)
+        self.details = details  # keyword arguments of `read_stack`, such as "pixel_um" and "bands"
+
+
+class Cancelled(Exception):
+    """Raised by a progress callback to stop the work that called it."""
+
+
+def complaints(error: "ValidationError") -> str:
+    """Each of pydantic's complaints as a sentence that names its key."""
+    plain = {"extra_forbidden": "not a known key; check its spelling", "missing": "missing"}
+    sentences = []
+    for problem in error.errors():
+        key = " ".join(f"#{step + 1}" if isinstance(step, int) else step for step in problem["loc"])
+        if problem["type"] != "too_short" or error.error_count() == 1:  # else it only echoes the others
+            cause = plain.get(problem["type"], problem["msg"].removeprefix("Value error, "))
+            sentences.append(f"{key}: {cause}." if key else f"{cause[0].upper()}{cause[1:]}.")
+    return " ".join(sentences)

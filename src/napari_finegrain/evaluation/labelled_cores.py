@@ -1,0 +1,79 @@
+"""Labelled cores, analysed from LI alone."""
+
+from dataclasses import dataclass, replace
+
+from ..analysis.maps import Analysis, run_analysis
+from ..core.arrays import Array
+from ..core.classes import TissueClass
+from ..core.errors import FinegrainError
+from ..core.progress import Progress, silent
+from ..core.windows import Window
+from ..io.cores_table import CoresTable
+from ..model.trained import Model
+from ..networks.runtime import Runtime
+from ..scan.stack import Stack
+from ..scan.survey import load_survey
+from ..training.reading import CoreReader, open_core
+from ..training.recipe import TrainOptions
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    name: str
+    patient: str
+    analysis: Analysis
+    hi: Stack
+    labels: Array  # HI grid: 1 for the model's first class, and so on
+
+
+def load_subjects(
+    model: Model,
+    table: CoresTable,
+    runtime: Runtime,
+    seen: frozenset[str] = frozenset(),
+    details: TrainOptions = TrainOptions(),  # noqa: B008 (frozen)
+    progress: Progress = silent,
+) -> tuple[list[Subject], list[str]]:
+    """Also returns the cores that were left out because their fingerprint is among those `seen`."""
+    subjects, left_out, classes = [], [], _as_in_table(model, table)
+    for done, row in enumerate(table.cores):
+        progress(done / len(table.cores), "Analysing the cores")
+        core = open_core(row, replace(details, li_bands=model.li.bands))
+        reader = CoreReader(core, model.li, model.hi, classes, model.card.sampling)
+        if reader.fingerprint() in seen:
+            left_out.append(row.name)
+            continue
+        row_at, col_at = (
+            at / step for at, step in zip(reader.survey.origin_pixel, reader.li.step, strict=True)
+        )
+        li = replace(
+            reader.survey,
+            data=reader.li.read(Window.whole(reader.grid.shape)),
+            bands=model.li.bands,
+            pixel_size_um=reader.grid.pixel_um,
+            signal="other",
+            origin_pixel=(row_at, col_at),
+        )
+        subjects.append(
+            Subject(row.name, row.patient or row.name, analysed(model, li, runtime), core.hi, reader.labels())
+        )
+    return subjects, left_out
+
+
+def analysed(model: Model, li: Stack, runtime: Runtime) -> Analysis:
+    return run_analysis(model, load_survey(li, model.modes, model.card.sampling), runtime)
+
+
+def _as_in_table(model: Model, table: CoresTable) -> tuple[TissueClass, ...]:
+    """The model's classes, with the values that this table's labels use for them."""
+    if table.classes is None:
+        return model.classes
+    values = {entry.name.casefold(): entry.value for entry in table.classes}
+    names = [entry.name.casefold() for entry in model.classes]
+    if unknown := [entry.name for entry in table.classes if entry.name.casefold() not in names]:
+        known = ", ".join(entry.name for entry in model.classes)
+        raise FinegrainError(f"classes.csv has {unknown[0]!r}, which the model lacks. It has {known}.")
+    spare = max(values.values()) + 1
+    return tuple(
+        replace(c, value=values.get(c.name.casefold(), spare + k)) for k, c in enumerate(model.classes)
+    )

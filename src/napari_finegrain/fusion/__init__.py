@@ -1,1 +1,0 @@
-"""Re-scans, simulated or delivered, and the fused map."""

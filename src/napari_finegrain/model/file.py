@@ -1,0 +1,122 @@
+"""A model as one safetensors file, with its card as JSON metadata. Nothing is unpickled."""
+
+import hashlib
+import json
+from dataclasses import fields
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from pydantic import TypeAdapter
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+from torch import nn
+
+from ..alarm.artefacts import Critic
+from ..alarm.verdict import Alarm
+from ..core.arrays import Array
+from ..core.errors import FinegrainError
+from ..io.atomic import atomic_file
+from ..networks.drue import DrueDecoders
+from ..networks.gain import GainRegressor
+from ..networks.unet import AttentionUNet, fold_batch_norm
+from ..uncertainty.blind import CalibrationSet
+from ..uncertainty.distances import Mahalanobis
+from .trained import Model, ModelCard, Segmenter
+
+FORMAT_VERSION = 1
+_KEY = "finegrain"
+_CARD = TypeAdapter(ModelCard)
+
+Network = TypeVar("Network", bound=nn.Module)
+
+
+@lru_cache(maxsize=4)
+def model_bytes(model: Model) -> bytes:
+    parts: dict[str, Any] = {
+        name: getattr(model, name) for name in ("decoders", "critic", "calibration", "alarm")
+    }
+    for k, segmenter in enumerate(model.segmenters):
+        parts |= {f"mode{k}.{field.name}": getattr(segmenter, field.name) for field in fields(segmenter)}
+    tensors = {
+        f"{prefix}/{name}": np.ascontiguousarray(array)
+        for prefix, part in parts.items()
+        for name, array in _arrays(part).items()
+    }
+    card = _CARD.dump_python(model.card, mode="json")
+    header = {"format_version": FORMAT_VERSION, "checksum": _checksum(card, tensors), "card": card}
+    return bytes(save(tensors, {_KEY: json.dumps(header)}))
+
+
+@lru_cache(maxsize=4)
+def model_digest(model: Model) -> str:
+    return hashlib.sha256(model_bytes(model)).hexdigest()[:16]
+
+
+def save_model(model: Model, path: str | Path) -> None:
+    with atomic_file(Path(path)) as draft:
+        draft.write_bytes(model_bytes(model))
+
+
+def load_model(path: str | Path) -> Model:
+    path = Path(path)
+    if not path.is_file():
+        raise FinegrainError(f"There is no model file {path}. Check the path, or train a model first.")
+    try:
+        with safe_open(path, "numpy") as file:
+            header = json.loads((file.metadata() or {})[_KEY])
+            if header["format_version"] > FORMAT_VERSION:
+                raise FinegrainError(
+                    f"{path.name} has model format {header['format_version']}, from a newer release. "
+                    "Update napari-finegrain to open it."
+                )
+            names = file.keys()
+            tensors = {name: file.get_tensor(name) for name in names}
+        if _checksum(header["card"], tensors) != header["checksum"]:
+            raise ValueError("the checksum differs")
+        with torch.random.fork_rng(devices=[]):  # building networks draws numbers
+            return _assembled(_CARD.validate_python(header["card"]), tensors)
+    except (SafetensorError, OSError, KeyError, TypeError, ValueError, RuntimeError) as error:
+        raise FinegrainError(
+            f"{path.name} is damaged, or is not a finegrain model. Copy it again, or train a new one."
+        ) from error
+
+
+def _arrays(part: Any) -> dict[str, Array]:
+    if not isinstance(part, nn.Module):
+        return {field.name: getattr(part, field.name) for field in fields(part)}
+    # Segmenters are rounded to half precision when their training ends, so this loses nothing.
+    dtype = np.float16 if isinstance(part, AttentionUNet) else np.float32
+    return {name: tensor.numpy().astype(dtype) for name, tensor in part.state_dict().items()}
+
+
+def _checksum(card: Any, tensors: dict[str, Array]) -> str:
+    digest = hashlib.sha256(json.dumps(card, sort_keys=True).encode())
+    for name, array in sorted(tensors.items()):
+        digest.update(f"{name}{array.dtype}{array.shape}".encode() + array.tobytes())
+    return digest.hexdigest()
+
+
+def _assembled(card: ModelCard, tensors: dict[str, Array]) -> Model:
+    def part(prefix: str) -> dict[str, Array]:
+        return {name.split("/")[1]: array for name, array in tensors.items() if name.startswith(prefix + "/")}
+
+    def loaded(network: Network, prefix: str) -> Network:
+        fold_batch_norm(network)
+        network.load_state_dict({name: torch.tensor(array) for name, array in part(prefix).items()})
+        return network
+
+    classes, li = len(card.classes), card.modes[0]
+    segmenters = []
+    for k, entry in enumerate(card.modes):
+        inputs = len(li.mode.bands) + (len(entry.mode.bands) + 1 if k else 0)
+        network = loaded(AttentionUNet(inputs, classes, entry.widths), f"mode{k}.network")
+        gain = loaded(GainRegressor(len(card.modes), classes), f"mode{k}.gain")
+        segmenters.append(Segmenter(network, Mahalanobis(**part(f"mode{k}.familiar")), gain))
+    decoders = loaded(DrueDecoders([len(li.mode.bands), *li.widths]), "decoders")
+    calibration, alarm = CalibrationSet(**part("calibration")), Alarm(**part("alarm"))
+    return Model(
+        card, tuple(segmenters), decoders, loaded(Critic(len(li.mode.bands)), "critic"), calibration, alarm
+    )

@@ -1,0 +1,103 @@
+"""A trained model: a segmenter for each mode, and all that was calibrated on held-out patients."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..alarm.artefacts import Critic
+from ..alarm.rescan_limits import RescanLimits
+from ..alarm.verdict import Alarm
+from ..core.arrays import Array
+from ..core.classes import TissueClass
+from ..core.modes import Mode, Sampling
+from ..networks.drue import DrueDecoders
+from ..networks.gain import GainRegressor
+from ..networks.unet import AttentionUNet
+from ..scan.preprocess import Preprocessing
+from ..uncertainty.blind import CalibrationSet
+from ..uncertainty.distances import Mahalanobis
+
+RESEARCH_ONLY = "For research use only. This is not a medical device."
+SIMULATED_MODEL = "This model was trained on simulated data, and says nothing about real tissue."
+
+
+@dataclass(frozen=True)
+class ModeCard:
+    """What is known of one mode, besides its tensors."""
+
+    mode: Mode
+    preprocessing: Preprocessing
+    widths: tuple[int, ...]
+    tau_eu: float
+    tau_au: float  # for a re-scan in this mode
+    survey_tau_au: float  # for a survey in it
+    limits: RescanLimits
+    f1: tuple[float | None, ...]  # of each class, on the real labels of held-out patients
+    forecast_error: float  # of the forecast gain on a held-out core, as a share of that gain
+
+    @property
+    def macro_f1(self) -> float | None:
+        scored = [f1 for f1 in self.f1 if f1 is not None]
+        return float(np.mean(scored)) if scored else None
+
+
+@dataclass(frozen=True)
+class ModelCard:
+    """What a model is. It names no patient, core or file, because models get shared."""
+
+    classes: tuple[TissueClass, ...]
+    modes: tuple[ModeCard, ...]
+    sampling: Sampling
+    preset: str
+    seed: int
+    simulated: bool  # trained on simulated tissue
+    tau_drue: float
+    tissue_level: float | None  # Amide I below this is bare slide
+    prevalence: tuple[float, ...]  # each class's share of the training tissue
+    spectra: tuple[tuple[float | None, ...], ...]  # each class's mean in the LI bands
+    masked_share: tuple[float, ...]  # of each annotated class, removed by the tissue mask
+    training_cores: int
+    held_out_cores: int
+    patients: int
+    fingerprints: tuple[str, ...]  # hashes by which `evaluate` knows the cores that the model has seen
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Segmenter:
+    network: AttentionUNet
+    familiar: Mahalanobis
+    gain: GainRegressor  # for a survey in this mode
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    card: ModelCard
+    segmenters: tuple[Segmenter, ...]  # one for each of `card.modes`
+    decoders: DrueDecoders
+    critic: Critic
+    calibration: CalibrationSet
+    alarm: Alarm
+
+    @cached_property
+    def modes(self) -> tuple[Mode, ...]:
+        return tuple(entry.mode for entry in self.card.modes)
+
+    @property
+    def li(self) -> Mode:
+        return self.modes[0]
+
+    @property
+    def hi(self) -> Mode:
+        return self.modes[-1]
+
+    @property
+    def classes(self) -> tuple[TissueClass, ...]:
+        return self.card.classes
+
+    @cached_property
+    def class_values(self) -> Array:
+        """The value that maps show for each of the networks' outputs."""
+        values = [entry.value for entry in self.classes]
+        return np.array(values, np.min_scalar_type(max(values)))

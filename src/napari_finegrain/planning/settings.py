@@ -1,0 +1,90 @@
+"""All that the user chooses after analysis."""
+
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from ..core.errors import FinegrainError, complaints
+from ..scan.instrument import MINUTES, Instrument, quantity
+from ..scan.stage import Landmark
+from ..uncertainty.thresholds import Thresholds, UeRule
+
+if TYPE_CHECKING:
+    from ..analysis.maps import Analysis
+
+Policy = Literal["gain", "uar", "max-au", "random"]
+
+DEFAULT_TILE_PIXELS = 3
+
+_NotNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class Budget(BaseModel):
+    """A share of a full HI scan, or minutes on an instrument. It can be given as text: `"2%"`, `"15min"`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    amount: _NotNegative
+    unit: Literal["%", "min"]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, given: Any) -> Any:
+        if isinstance(given, dict):
+            return given
+        try:
+            if not str(given).strip().endswith("%"):
+                return {"amount": quantity(given, MINUTES), "unit": "min"}
+            percent = quantity(given, {"%": 1})
+        except ValueError:
+            raise ValueError(f"{given!r} must be a number with its unit, such as 2% or 15min") from None
+        if percent > 100:
+            raise ValueError(f"{given!r} is more than a full HI scan, which is 100%")
+        return {"amount": percent, "unit": "%"}
+
+    def __str__(self) -> str:
+        return f"{self.amount:.4g}{'%' if self.unit == '%' else ' min'}"
+
+
+class Settings(BaseModel):
+    """A threshold of None is the model's calibrated one."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    tau_eu: _NotNegative | None = None
+    tau_au: Annotated[float, Field(ge=0, le=1)] | None = None
+    tau_drue: _NotNegative | None = None
+    ue_rule: UeRule = "eu"
+    policy: Policy = "gain"
+    budget: Budget = Budget(amount=2, unit="%")
+    tile_um: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    class_weights: dict[str, _NotNegative] = {}
+    modes: tuple[str, ...] | None = None  # the only modes that `gain` may use
+    uniform: str | None = None  # scan all tissue in this mode, in place of the policy
+    instrument: Instrument | None = None
+    reference_band: bool | None = None  # add an LI band to check re-scans by; None is yes with an instrument
+    landmarks: tuple[Landmark, ...] = ()
+    seed: Annotated[int, Field(ge=0)] = 0
+
+    @model_validator(mode="after")
+    def _minutes_need_an_instrument(self) -> Self:
+        if self.budget.unit == "min" and self.instrument is None:
+            raise ValueError("a budget in minutes needs an instrument profile (--instrument)")
+        return self
+
+    def changed(self, **changes: Any) -> "Settings":
+        try:
+            return Settings.model_validate({**dict(self), **changes})
+        except ValidationError as error:
+            raise FinegrainError(f"The settings cannot be used. {complaints(error)}") from error
+
+
+def thresholds_for(analysis: "Analysis", settings: Settings) -> Thresholds:
+    card = analysis.model.card
+    own = card.modes[analysis.survey.start]
+    return Thresholds(
+        own.tau_eu if settings.tau_eu is None else settings.tau_eu,
+        own.survey_tau_au if settings.tau_au is None else settings.tau_au,
+        card.tau_drue if settings.tau_drue is None else settings.tau_drue,
+        settings.ue_rule,
+    )

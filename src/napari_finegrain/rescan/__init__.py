@@ -1,0 +1,1 @@
+"""Rounds, what comes back from the instrument, its checks, and fusion."""

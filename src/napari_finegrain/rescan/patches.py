@@ -1,0 +1,223 @@
+"""Files from the instrument, placed on the survey."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import ndimage
+
+from ..analysis.maps import Analysis
+from ..core.arrays import Array, has_data, release, scratch
+from ..core.bands import band_names, find_band
+from ..core.errors import FinegrainError
+from ..core.modes import richness
+from ..core.windows import Window
+from ..scan.regrid import Pair, Regridded, band_indices, described
+from ..scan.stack import Stack
+from ..scan.stage import Stage, stage_of
+from ..scan.survey import Grid, on_grid
+from .rounds import Round, parse_identifier
+
+
+@dataclass(frozen=True, eq=False)
+class Patch:
+    """One re-scan: the model's bands, at the file's own pixel size, upright on the survey."""
+
+    name: str
+    digest: str
+    stack: Stack
+    round: int
+    region: str  # empty if it answers to none
+    mode: int
+    corner_um: Pair  # before the stage's drift
+    verified: bool = False  # that it is of this tissue
+    fault: str | None = None  # why it must be repeated
+
+    @property
+    def extent_um(self) -> Array:
+        return np.multiply(self.stack.shape[1:], described(self.stack)[1])
+
+
+@dataclass(frozen=True, eq=False)
+class Delivered:
+    patches: tuple[Patch, ...] = ()
+    drift_um: Mapping[int, Pair] = field(
+        default_factory=dict
+    )  # by round: the slide is remounted between them
+    match: Mapping[int, float | None] = field(default_factory=dict)
+
+    def corner_um(self, patch: Patch) -> Array:
+        return np.add(patch.corner_um, self.drift_um.get(patch.round, (0, 0)))
+
+
+class PlacedRescans:
+    """The sound patches, as fusion reads them. Where they overlap, the richer and then the later wins."""
+
+    def __init__(
+        self, analysis: Analysis, delivered: Delivered, patches: Sequence[Patch] | None = None
+    ) -> None:
+        self._analysis, self._delivered = analysis, delivered
+        sound = [patch for patch in delivered.patches if not patch.fault] if patches is None else patches
+        self._patches = sorted(sound, key=lambda patch: richness(analysis.model.modes[patch.mode]))
+        self.windows = [footprint(delivered, patch, analysis.survey.grid) for patch in self._patches]
+        self._boxes = np.array(self.windows, int).reshape(-1, 4)
+
+    @cached_property
+    def modes(self) -> Array:
+        modes = np.zeros(self._analysis.shape, np.uint8)
+        for patch, window in zip(self._patches, self.windows, strict=True):
+            for strip in window.strips(2**14) if min(window.shape) else ():
+                held = ~np.isnan(self._view(patch, 1, first_band=True).read(strip)[0])
+                modes[strip.slices()][held] = patch.mode
+        return modes
+
+    def read(self, mode: int, window: Window) -> Array:
+        own = self._analysis.model.modes[mode]
+        count = len(self._analysis.survey.missing_bands(own))
+        values = np.full(
+            (count, window.shape[0] * own.scale, window.shape[1] * own.scale), np.nan, np.float32
+        )
+        near = (self._boxes[:, :2] < window[2:]).all(axis=1) & (self._boxes[:, 2:] > window[:2]).all(axis=1)
+        for k in np.flatnonzero(near):
+            if self._patches[k].mode == mode and min((shared := self.windows[k].overlap(window)).shape):
+                piece = self._view(self._patches[k], own.scale).read(shared, own.scale)
+                np.copyto(values[:, *shared.inside(window).slices(own.scale)], piece, where=has_data(piece))
+        return values
+
+    def _view(self, patch: Patch, scale: int, first_band: bool = False) -> Regridded:
+        model, survey = self._analysis.model, self._analysis.survey
+        bands = survey.missing_bands(model.modes[patch.mode])
+        sampling = "average" if first_band else model.card.sampling
+        view = on_grid(patch.stack, bands[:1] if first_band else bands, survey.grid, scale, sampling)
+        # Whole pixels of the file: resampling by a fraction would smooth its noise.
+        down, across = -np.round(self._delivered.corner_um(patch) / described(patch.stack)[1])
+        return replace(view, offset=(float(down), float(across)))
+
+
+def footprint(delivered: Delivered, patch: Patch, grid: Grid) -> Window:
+    corner = delivered.corner_um(patch)
+    top, left = np.floor(corner / grid.pixel_um + 1e-6).astype(int).tolist()
+    bottom, right = np.ceil((corner + patch.extent_um) / grid.pixel_um - 1e-6).astype(int).tolist()
+    return Window(top, left, bottom, right).overlap(Window.whole(grid.shape))
+
+
+def place(stack: Stack, analysis: Analysis, rounds: Sequence[Round]) -> Patch:
+    """By the region identifier in the file's name, or else by its stage origin."""
+    model, survey = analysis.model, analysis.survey
+    held, size = described(stack)
+    extent, pixel = np.multiply(stack.shape[1:], size), np.array(survey.grid.pixel_um)
+    own, index = _named_region(stack, rounds)
+    stage = own.stage(survey) if own else stage_of(survey.stack)
+    axes = _file_axes(stack, stage, own)
+    boxes = own.regions.boxes * np.tile(pixel, 2) if own else np.zeros((0, 4))
+    centres, sizes = (boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]
+    alike = (np.abs(sizes - extent) <= pixel * 0.51 + 0.02 * sizes).all(axis=1)
+    if index is not None and alike[index]:
+        centre = centres[index]
+    elif stack.origin_um is not None:
+        centre = stage.to_image(stage_of(stack, axes).to_stage(extent / 2))
+        if index is None and len(
+            same := np.flatnonzero(alike & (np.abs(centres - centre) < pixel).all(axis=1))
+        ):
+            index = int(same[np.abs(centres[same] - centre).sum(axis=1).argmin()])
+    elif index is not None and _is_cut_by_edge(boxes[index], extent, survey.grid):
+        centre = boxes[index, :2] + extent / 2
+    else:
+        cause = "has no region identifier in its name"
+        if index is not None:
+            cause = (
+                f"is {extent[1]:.0f} x {extent[0]:.0f} µm, "
+                f"but its region is {sizes[index, 1]:.0f} x {sizes[index, 0]:.0f} µm"
+            )
+        raise FinegrainError(
+            f"{stack.name} {cause}, and it states no stage position, so it cannot be placed. "
+            "Each file must be named after its region in plan.csv, and be of that size."
+        )
+    if (np.abs(centre - pixel * survey.grid.shape / 2) >= (pixel * survey.grid.shape + extent) / 2).any():
+        raise FinegrainError(
+            f"{stack.name} lies outside the survey. Check that it is of this core and, if the slide was "
+            "remounted, give the landmarks first."
+        )
+    planned = int(own.regions.modes[index]) if own and index is not None else None
+    mode = _mode_of(stack, analysis, planned)
+    bands = tuple(b for b in dict.fromkeys(model.li.bands + model.hi.bands) if find_band(b, held) is not None)
+    values = _upright(copied(stack, band_indices(stack, bands)), np.linalg.inv(stage.linear) * axes, size)
+    top, left = (centre - np.multiply(values.shape[1:], size) / 2).round(6).tolist()
+    digest = hashlib.sha256(f"{bands}{size}{top}{left}".encode())
+    digest.update(values.data)
+    region = own.identifiers()[index] if own and index is not None else ""
+    kept = Stack(values, bands, size, name=stack.name)
+    return Patch(
+        stack.name, digest.hexdigest()[:16], kept, own.number if own else 0, region, mode, (top, left)
+    )
+
+
+def copied(stack: Stack, indices: Sequence[int]) -> Array:
+    """Some bands, so that they no longer depend on their file."""
+    values = scratch((len(indices), *stack.shape[1:]), np.float32)
+    for strip in Window.whole(stack.shape).strips(2**20):
+        values[:, *strip.slices()] = stack.read(indices, *strip.slices())
+        release(values)
+    return values
+
+
+def _named_region(stack: Stack, rounds: Sequence[Round]) -> tuple[Round | None, int | None]:
+    if (found := parse_identifier(stack.name)) is None:
+        return rounds[-1] if rounds else None, None
+    own = next((each for each in rounds if (each.tag, each.number) == found[:2]), None)
+    if own is None or not 0 <= found[2] < len(own.regions):
+        raise FinegrainError(
+            f"{stack.name} is named after no region of this review, "
+            "so it is for another core or another plan. "
+            "Add it to the review whose plan.csv has that region."
+        )
+    return own, found[2]
+
+
+def _is_cut_by_edge(box: Array, extent: Array, grid: Grid) -> bool:
+    inside = np.minimum(box[2:], np.multiply(grid.shape, grid.pixel_um)) - box[:2]
+    return bool((np.abs(inside - extent) <= grid.pixel_um).all())
+
+
+def _file_axes(stack: Stack, stage: Stage, own: Round | None) -> tuple[int, int]:
+    """The sign of the stage's axes along the file's rows and columns. Landmarks that show a mirror are
+    taken to correct these signs: the slide itself has not been turned over."""
+    down, across = (own and own.directions) or (-1 if stack.stage_y_up else 1, 1)
+    if own and own.landmarks and stage.mirrored != (down * across < 0):
+        return max([(-down, across), (down, -across)], key=lambda signs: float(np.diag(stage.linear) @ signs))
+    return down, across
+
+
+def _upright(values: Array, to_survey: Array, size: Pair) -> Array:
+    """Undo the turn of a remounted slide."""
+    shape = np.array(values.shape[1:])
+    in_pixels = to_survey * np.divide.outer(size, size).T
+    if np.linalg.det(to_survey) < 0 or (np.abs(in_pixels - np.eye(2)) @ shape).max() < 1:
+        return values
+    turned = np.ceil(np.abs(in_pixels) @ shape - 1e-6).astype(int)
+    back = np.linalg.inv(in_pixels)
+    offset = (shape - 1) / 2 - back @ (turned - 1) / 2
+    return np.stack(
+        [
+            ndimage.affine_transform(
+                band, back, offset, tuple(turned), order=0, mode="grid-constant", cval=np.nan
+            )
+            for band in values
+        ]
+    )
+
+
+def _mode_of(stack: Stack, analysis: Analysis, planned: int | None) -> int:
+    """The planned mode if the file can stand for it, or else the richest that it can."""
+    modes, (bands, size) = analysis.model.modes, described(stack)
+    needs = {k: replace(mode, bands=analysis.survey.missing_bands(mode)) for k, mode in enumerate(modes)}
+    able = [k for k, need in needs.items() if need.bands and need.is_held_by(bands, size)]
+    if not able:
+        wanted = needs[len(modes) - 1 if planned is None else planned]
+        raise FinegrainError(
+            f"{stack.name} adds nothing that the model can use. Scan {band_names(wanted.bands)} with "
+            f"{wanted.pixel_um:g} µm pixels or finer."
+        )
+    return planned if planned is not None and planned in able else max(able, key=lambda k: richness(modes[k]))

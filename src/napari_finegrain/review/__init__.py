@@ -1,0 +1,1 @@
+"""One core's state: the pathologist's marks, and all that follows from them."""

@@ -1,0 +1,51 @@
+"""Areas in mm², of each class and of what is set aside."""
+
+from typing import Any
+
+import numpy as np
+
+from ..core.arrays import Array, enlarge, release
+from ..core.windows import Window
+from ..uncertainty.thresholds import Category
+from .reviewer import Review
+
+
+def class_areas(review: Review) -> dict[str, dict[str, float] | None]:
+    """The reviewed map is the fused one, or else the survey's, with the pathologist's classes and
+    exclusions."""
+    analysis, edits = review.case.analysis, review.case.edits
+    model, pixel = analysis.model, analysis.survey.grid.pixel_mm2
+
+    def areas(classes: Array, edited: bool) -> dict[str, float]:
+        scale, counts = len(classes) // analysis.shape[0], np.zeros(len(model.classes))
+        left_out = edits.left_out(analysis.shape)
+        for strip in Window.whole(analysis.shape).strips(2**23 // scale**2):
+            values, where = classes[strip.slices(scale)], strip.slices()
+            if edited and edits.classes is not None:
+                own = enlarge(edits.classes[where] * analysis.tissue[where], scale)
+                values = np.where(own > 0, own, values)
+            if edited:
+                values = values * ~enlarge(left_out[where], scale)
+            counts += [np.count_nonzero(values == value) for value in model.class_values]
+            release(classes)
+        return {
+            entry.name: float(n * pixel / scale**2) for entry, n in zip(model.classes, counts, strict=True)
+        }
+
+    survey = areas(analysis.classes, False)
+    fused = areas(review.fused.classes, False) if review.fused else None
+    best = review.fused.classes if review.fused else analysis.classes
+    return {"survey": survey, "fused": fused, "reviewed": areas(best, True) if edits.any else fused or survey}
+
+
+def other_areas(review: Review) -> dict[str, float]:
+    analysis, edits = review.case.analysis, review.case.edits
+    tissue = int(np.count_nonzero(analysis.tissue))
+    counts: dict[str, Any] = {
+        "tissue": tissue,
+        "unfamiliar": review.sorting.counts[Category.UE],
+        "excluded": np.count_nonzero(edits.left_out(analysis.shape) & analysis.tissue),
+        "masked": np.count_nonzero(analysis.survey.measured) - tissue,
+        "relabelled": 0 if edits.classes is None else np.count_nonzero(edits.classes * analysis.tissue),
+    }
+    return {name: float(count * analysis.survey.grid.pixel_mm2) for name, count in counts.items()}

@@ -1,0 +1,62 @@
+"""Which regions have come back from the instrument, and which are still to do."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.windows import Window
+from ..planning.gains import covered
+from ..rescan.fuse import Outcome
+from ..rescan.patches import footprint
+from ..rescan.rounds import Round
+from .reviewer import Review
+
+
+class Status(NamedTuple):
+    region: str
+    file: str
+    status: str  # fused, unverified, repeat or outstanding
+    reason: str
+    window: Window
+
+
+def _open_rounds(review: Review) -> list[Round]:
+    """The last round, and any other that the operator has begun. The rest were replaced unused."""
+    begun = {patch.round for patch in review.case.delivered.patches}
+    return [each for each in review.case.rounds if each.number in begun or each is review.case.rounds[-1]]
+
+
+def statuses(review: Review) -> list[Status]:
+    delivered, analysis = review.case.delivered, review.case.analysis
+    sound = {patch.region for patch in delivered.patches if not patch.fault} - {""}
+    rows = []
+    for patch in delivered.patches:
+        window = footprint(delivered, patch, analysis.survey.grid)
+        if patch.fault and patch.region not in sound:
+            rows.append(Status(patch.region, patch.name, "repeat", patch.fault, window))
+        elif not patch.fault:
+            reason = "" if patch.verified else "too little in common with the survey to check the tissue"
+            rows.append(Status(patch.region, patch.name, "unverified" if reason else "fused", reason, window))
+    answered, holds = {patch.region for patch in delivered.patches}, covered(analysis.model)
+    for own in _open_rounds(review):
+        boxes = np.ceil(own.regions.boxes - 0.5).astype(int).tolist()
+        for name, box, mode in zip(own.identifiers(), boxes, own.regions.modes, strict=True):
+            window = Window(*box).overlap(Window.whole(analysis.shape))
+            done = review.acquired is not None and holds[mode][review.acquired[window.slices()]].all()
+            if name not in answered and not done:
+                rows.append(Status(name, "", "outstanding", "", window))
+    return rows
+
+
+def outcome_map(review: Review, rows: list[Status]) -> Array:
+    """LI grid, values of `Outcome`."""
+    outcomes = np.zeros(review.case.analysis.shape, np.uint8)
+    for row in rows:
+        if row.status in ("outstanding", "repeat"):
+            outcomes[row.window.slices()] = Outcome[row.status.upper()]
+    return (
+        outcomes
+        if review.fused is None
+        else np.where(review.fused.outcomes > 0, review.fused.outcomes, outcomes)
+    )

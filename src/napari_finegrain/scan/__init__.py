@@ -1,0 +1,1 @@
+"""A scan: its bands, its geometry, its preprocessing, and the instrument that takes it."""

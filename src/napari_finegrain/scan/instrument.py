@@ -1,0 +1,100 @@
+"""An instrument's modes and what each takes in time."""
+
+import re
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, field_validator
+
+from ..core.bands import Band, band_names, find_band, parse_band
+from ..core.errors import FinegrainError
+from ..core.modes import Mode, same_size
+
+MINUTES = {"ms": 1 / 60000, "s": 1 / 60, "sec": 1 / 60, "min": 1.0, "h": 60.0}
+_MICRONS = {"nm": 1e-3, "µm": 1.0, "μm": 1.0, "um": 1.0, "mm": 1e3}
+_QUANTITY = re.compile(r"(\d*[.,]?\d+(?:e[-+]?\d+)?)\s*(\S+)")
+
+
+def quantity(text: Any, units: dict[str, float]) -> float:
+    """`"20 s"` in the unit whose factor is 1. A bare number is refused, and so is `"1,000 s"`."""
+    found = _QUANTITY.fullmatch(str(text).strip().lower())
+    if not found or found[2] not in units or re.match(r"[1-9]\d*,\d{3}$", found[1]):
+        example = next(unit for unit, factor in units.items() if factor == 1)
+        raise ValueError(f'{text!r} must be a plain number with its unit, such as "2.5 {example}"')
+    return float(found[1].replace(",", ".")) * units[found[2]]
+
+
+Microns = Annotated[
+    float,
+    Field(gt=0),
+    BeforeValidator(lambda text: quantity(text, _MICRONS)),
+    PlainSerializer(lambda value: f"{value!r} µm"),
+]
+Minutes = Annotated[
+    float,
+    BeforeValidator(lambda text: quantity(text, MINUTES)),
+    PlainSerializer(lambda value: f"{value!r} min"),
+]
+
+
+class InstrumentMode(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    name: str
+    pixel: Microns
+    frame: Microns  # the side of one square frame
+    frame_time: Annotated[Minutes, Field(gt=0)]  # for one band, if bands cost time
+    setup_time: Minutes
+    bands: tuple[Band, ...] | None = None  # all of HI's, if not given
+
+    @field_validator("bands")
+    @classmethod
+    def _read_wavenumbers(cls, bands: tuple[Band, ...] | None) -> tuple[Band, ...] | None:
+        return tuple(parse_band(b) if isinstance(b, str) else b for b in bands) if bands else None
+
+
+class Instrument(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    name: str
+    example: bool = False  # its figures are not those of a real instrument
+    bands_cost_time: bool
+    move_time: Minutes
+    stage_x: Literal["right", "left"]  # the way, on the image, in which each stage coordinate rises
+    stage_y: Literal["down", "up"]
+    modes: tuple[InstrumentMode, ...] = Field(min_length=1)
+
+    @field_validator("stage_x", "stage_y", mode="before")
+    @classmethod
+    def _in_any_case(cls, way: Any) -> str:
+        return str(way).strip().lower()
+
+    @property
+    def directions(self) -> tuple[int, int]:
+        return 1 if self.stage_y == "down" else -1, 1 if self.stage_x == "right" else -1
+
+    def match(self, modes: Sequence[Mode]) -> dict[int, InstrumentMode]:
+        """This instrument's modes, by their position among a model's."""
+        matched: dict[int, InstrumentMode] = {}
+        for offered in self.modes:
+            bands = offered.bands or modes[-1].bands
+            same = (
+                k
+                for k, mode in enumerate(modes)
+                if same_size(offered.pixel, mode.pixel_um)
+                and len(bands) == len(mode.bands)
+                and all(find_band(band, mode.bands) is not None for band in bands)
+            )
+            if (index := next(same, None)) is None:
+                raise FinegrainError(
+                    f"The model lacks the mode {offered.name!r} of {self.name} ({band_names(bands)} at "
+                    f"{offered.pixel:g} µm). It has {'; '.join(mode.label for mode in modes)}. "
+                    "Remove that mode from the profile, or train with the profile."
+                )
+            if index in matched:
+                raise FinegrainError(
+                    f"The modes {matched[index].name!r} and {offered.name!r} of {self.name} have the same "
+                    "bands and pixel size. Keep one."
+                )
+            matched[index] = offered
+        return matched

@@ -1,0 +1,106 @@
+"""A stack's bands on a coarser grid, read a window at a time."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from ..core.arrays import Array, block_mean
+from ..core.bands import Band, band_names, find_band
+from ..core.errors import FinegrainError, MissingDetailError
+from ..core.modes import Sampling
+from ..core.windows import Window
+from .stack import Stack
+
+Pair = tuple[float, float]
+
+
+def described(stack: Stack) -> tuple[tuple[Band, ...], Pair]:
+    """The stack's bands and pixel size, or the reason that it cannot be trained on or analysed."""
+    if stack.signal == "single beam":
+        raise FinegrainError(
+            f"{stack.name} holds single-beam data. Ratio it against a background scan and export absorbance."
+        )
+    if stack.bands is None or stack.pixel_size_um is None:
+        lacking = {"bands": "its bands (--bands)"} if stack.bands is None else {}
+        lacking |= {"pixel_um": "its pixel size (--pixel-um)"} if stack.pixel_size_um is None else {}
+        raise MissingDetailError(
+            f"{stack.name} does not say how it was scanned. Give {' and '.join(lacking.values())}.",
+            tuple(lacking),
+        )
+    return stack.bands, stack.pixel_size_um
+
+
+def band_indices(stack: Stack, wanted: Sequence[Band]) -> tuple[int, ...]:
+    held, _ = described(stack)
+    found = [find_band(band, held) for band in wanted]
+    if missing := [band for band, index in zip(wanted, found, strict=True) if index is None]:
+        listed = band_names(held) if len(held) <= 12 else f"{len(held)} others"
+        raise FinegrainError(
+            f"{stack.name} lacks the band{'s' * (len(missing) > 1)} {band_names(missing)}; it has {listed}. "
+            f"Use a scan with {band_names(wanted)}, or train a model on the bands that you have."
+        )
+    indices = tuple(index for index in found if index is not None)
+    for band, index in zip(wanted, indices, strict=True):
+        if held.count(held[index]) > 1 or indices.count(index) > 1:
+            raise FinegrainError(
+                f"{stack.name} has no single band for {band_names([band])}: its band names repeat or lie "
+                "too far apart. Name each band with --bands."
+            )
+    return indices
+
+
+@dataclass(frozen=True, eq=False)
+class Regridded:
+    """`stack` seen on a grid whose pixel is `step` of its own, starting at `offset`. Outside it is NaN."""
+
+    stack: Stack
+    indices: tuple[int, ...]
+    step: Pair
+    sampling: Sampling = "average"
+    offset: Pair = (0.0, 0.0)
+
+    def read(self, window: Window, scale: int = 1) -> Array:
+        """(band, row, col) float32, where the grid is `scale` times as fine as the window's."""
+        rows, cols = (
+            offset + np.arange(span.start, span.stop + 1) * step
+            for span, step, offset in zip(window.slices(scale), self.step, self.offset, strict=True)
+        )
+        top, left = math.floor(rows[0] + 1e-6), math.floor(cols[0] + 1e-6)
+        values = self._padded(Window(top, left, math.ceil(rows[-1] - 1e-6), math.ceil(cols[-1] - 1e-6)))
+        rows, cols = rows - top, cols - left
+        if self.sampling == "sparse":
+            middles = [((edges[:-1] + edges[1:]) / 2 + 1e-6).astype(int) for edges in (rows, cols)]
+            return values[:, middles[0]][:, :, middles[1]]
+        missing = np.isnan(values)
+        if not missing.any():
+            return _area_mean(values, rows, cols)
+        share = _area_mean(~missing, rows, cols)
+        return _area_mean(np.where(missing, 0, values), rows, cols) / np.where(share >= 0.499, share, np.nan)
+
+    def _padded(self, wanted: Window) -> Array:
+        held = wanted.overlap(Window.whole(self.stack.shape))
+        if held == wanted:
+            return self.stack.read(self.indices, *held.slices())
+        values = np.full((len(self.indices), *wanted.shape), np.nan, np.float32)
+        if min(held.shape):
+            values[:, *held.inside(wanted).slices()] = self.stack.read(self.indices, *held.slices())
+        return values
+
+
+def _area_mean(values: Array, rows: Array, cols: Array) -> Array:
+    """Average between the given pixel edges."""
+    if all(np.abs(edges - edges.round()).max() < 1e-6 for edges in (rows, cols)):
+        return block_mean(values, round(rows[1] - rows[0]), round(cols[1] - cols[0]))
+    down, across = _area_weights(rows, values.shape[1]), _area_weights(cols, values.shape[2])
+    return np.stack([(across @ (down @ band.astype(np.float32)).T).T for band in values])
+
+
+def _area_weights(edges: Array, size: int) -> sparse.csr_array:
+    cuts = np.union1d(edges, np.arange(math.ceil(edges[0]), edges[-1]))
+    middles = (cuts[:-1] + cuts[1:]) / 2
+    where = np.searchsorted(edges, middles) - 1, middles.astype(int).clip(0, size - 1)
+    weights = (np.diff(cuts) / (edges[1] - edges[0])).astype(np.float32)
+    return sparse.csr_array((weights, where), shape=(len(edges) - 1, size))

@@ -1,0 +1,85 @@
+"""An image with its bands and geometry."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ..core.arrays import Array, Sliceable
+from ..core.bands import Band
+
+Signal = Literal["absorbance", "transmittance", "percent transmittance", "single beam", "other"]
+
+
+@dataclass(frozen=True, eq=False)
+class Stack:
+    """A scan as its file gives it. What the file lacks is None, never a guess.
+
+    `data` is (band, row, col) with row 0 at the top, in the stored values and band order. It takes
+    NumPy indexing, a list of bands included, and reads only what is asked for.
+    """
+
+    data: Sliceable
+    bands: tuple[Band, ...] | None = None
+    pixel_size_um: tuple[float, float] | None = None  # (y, x)
+    signal: Signal = "other"
+    origin_um: tuple[float, float] | None = None  # the stage position (y, x) that the file states
+    origin_pixel: tuple[float, float] = (0.0, 0.0)  # the (row, col) it marks; (0, 0) is the top-left corner
+    stage_y_up: bool = False  # whether stage y rises towards row 0
+    path: Path | None = None
+    name: str = "the stack"  # for messages
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        bands, rows, cols = self.data.shape
+        return int(bands), int(rows), int(cols)
+
+    def read(self, bands: Sequence[int], rows: slice = slice(None), cols: slice = slice(None)) -> Array:
+        """A float32 copy of some bands, as absorbance if they were transmittance. No data is NaN."""
+        with np.errstate(all="ignore"):
+            values = np.array(self.data[list(bands), rows, cols], dtype=np.float32)
+            if self.signal == "transmittance":
+                values = -np.log10(values)
+            elif self.signal == "percent transmittance":
+                values = 2 - np.log10(values)
+        values[np.isinf(values)] = np.nan
+        return values
+
+    def crop(self, top: int, left: int, height: int, width: int) -> "Stack":
+        """A part of the stack, which keeps its place on the stage."""
+        row, col = self.origin_pixel
+        _, rows, cols = self.shape
+        data = _Cropped(self.data, range(rows)[top : top + height], range(cols)[left : left + width])
+        return replace(self, data=data, origin_pixel=(row - top, col - left))
+
+
+@dataclass(frozen=True)
+class _Cropped:
+    """Reads nothing until it is indexed."""
+
+    whole: Sliceable
+    rows: range
+    cols: range
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.whole.shape[0], len(self.rows), len(self.cols)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.whole.dtype
+
+    def __getitem__(self, key: Any) -> Any:
+        bands, *spans = (*(key if isinstance(key, tuple) else (key,)), slice(None), slice(None))[:3]
+        picked = (own[span] for own, span in zip((self.rows, self.cols), spans, strict=True))
+        rows, cols = (
+            slice(p.start, None if p.stop < 0 else p.stop, p.step) if isinstance(p, range) else p
+            for p in picked
+        )
+        return self.whole[bands, rows, cols]
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
+        return np.asarray(self[:], dtype)

@@ -1,0 +1,198 @@
+"""A stack matched to a model: its bands on the model's grid, and where the tissue is."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ..core.arrays import Array, block_mean, enlarge, has_data, release, scratch
+from ..core.bands import Band, find_band
+from ..core.errors import FinegrainError
+from ..core.modes import SAME_PIXEL, Mode, Sampling, richness, same_size
+from ..core.progress import Progress, silent
+from ..core.windows import Window
+from .preprocess import Preprocessing, amide_index
+from .regrid import Pair, Regridded, band_indices, described
+from .stack import Stack
+from .stage import stage_of
+
+_READ_VALUES = 2**23
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The LI grid of one stack. Its pixel size is the stack's own, which may be 2% off the model's."""
+
+    shape: tuple[int, int]
+    pixel_um: Pair
+
+    @property
+    def pixel_mm2(self) -> float:
+        return self.pixel_um[0] * self.pixel_um[1] / 1e6
+
+    def fine_pixel_um(self, scale: int) -> Pair:
+        return self.pixel_um[0] / scale, self.pixel_um[1] / scale
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    stack: Stack  # in memory or scratch: float32 absorbance, on the grid of the mode `start`
+    grid: Grid
+    start: int  # the richest of the model's modes that the file holds
+    measured: Array  # LI grid: where there is data
+    file_pixel_um: Pair  # of the file itself, in whose pixels QuPath counts
+    notes: tuple[str, ...] = ()
+
+    @property
+    def bands(self) -> tuple[Band, ...]:
+        return self.stack.bands or ()
+
+    @property
+    def scale(self) -> int:
+        return self.stack.shape[1] // self.grid.shape[0]
+
+    @cached_property
+    def digest(self) -> str:
+        return content_digest(replace(self.stack, origin_um=None), self.bands)
+
+    def read(self, bands: Sequence[Band], window: Window, scale: int, sampling: Sampling) -> Array:
+        step = self.scale / scale
+        indices = tuple(self.bands.index(band) for band in bands)
+        values = Regridded(self.stack, indices, (step, step), sampling).read(window, scale)
+        if window.right == self.grid.shape[1]:
+            release(self.stack.data)
+        return values
+
+    def missing_bands(self, mode: Mode) -> tuple[Band, ...]:
+        """What a re-scan in this mode must acquire: bands held at its pixel size are not paid for twice."""
+        return tuple(band for band in mode.bands if mode.scale > self.scale or band not in self.bands)
+
+
+def content_digest(stack: Stack, bands: Sequence[Band]) -> str:
+    """Of the geometry, and of the values of those of `bands` that the stack has."""
+    held, size = described(stack)
+    found = {band: index for band in bands if (index := find_band(band, held)) is not None}
+    digest = hashlib.sha256(
+        f"{list(found)}{stack.shape[1:]}{np.round(size, 4).tolist()}{stack.origin_um}".encode()
+    )
+    for strip in Window.whole(stack.shape).strips(_READ_VALUES // len(found)) if found else ():
+        digest.update(np.ascontiguousarray(stack.read(list(found.values()), *strip.slices())).data)
+        release(stack.data)
+    return digest.hexdigest()[:16]
+
+
+def grid_of(stack: Stack, li: Mode) -> Grid:
+    _, size = described(stack)
+    if max(size) > li.pixel_um * (1 + SAME_PIXEL):
+        raise FinegrainError(
+            f"{stack.name} has {max(size):.4g} µm pixels, coarser than the model's {li.pixel_um:.4g} µm. "
+            "Scan with finer pixels, or train a model at this pixel size."
+        )
+    ratios = (li.pixel_um / own for own in size)
+    down, across = (round(ratio) if same_size(round(ratio), ratio) else ratio for ratio in ratios)
+    shape = int(stack.shape[1] / down + 1e-6), int(stack.shape[2] / across + 1e-6)
+    if min(shape) == 0:
+        raise FinegrainError(f"{stack.name} is smaller than one of the model's {li.pixel_um:.4g} µm pixels.")
+    return Grid(shape, (size[0] * down, size[1] * across))
+
+
+def on_grid(stack: Stack, bands: Sequence[Band], grid: Grid, scale: int, sampling: Sampling) -> Regridded:
+    """The stack's bands on the grid made `scale` times as fine, with their top-left corners together."""
+    _, size = described(stack)
+    steps = (fine / own for fine, own in zip(grid.fine_pixel_um(scale), size, strict=True))
+    down, across = (round(step) if abs(step - round(step)) < 1e-5 * step else step for step in steps)
+    return Regridded(stack, band_indices(stack, bands), (down, across), sampling)
+
+
+def aligned(scan: Stack, survey: Stack, grid: Grid, mode: Mode) -> tuple[Stack, Pair]:
+    """Check that a second scan covers the survey in `mode`. Returns it, with the pixel size that makes it
+    fit if that is within 2%, and where the survey's corner lies in its pixels."""
+    _, size = described(scan)
+    band_indices(scan, mode.bands)
+    if max(size) > mode.pixel_um * (1 + SAME_PIXEL):
+        raise FinegrainError(
+            f"{scan.name} has {max(size):.4g} µm pixels, coarser than the {mode.pixel_um:.4g} µm of the "
+            f"mode {mode.name}. Choose the full-resolution scan."
+        )
+    extent = np.multiply(grid.shape, grid.pixel_um)
+    fitting = extent / scan.shape[1:]
+    ratios = np.divide(scan.shape[1:], grid.shape)
+    if all(map(same_size, fitting, size)) and (ratios == ratios.round()).all():
+        size = float(fitting[0]), float(fitting[1])
+    corner = np.zeros(2)
+    if scan.origin_um is not None and survey.origin_um is not None:
+        corner = stage_of(scan).to_image(stage_of(survey).to_stage(corner))
+        corner = np.where(np.abs(corner) < np.multiply(grid.pixel_um, 0.51), 0, corner)  # centre or corner
+    spare = np.multiply(scan.shape[1:], size) - corner - extent
+    if (np.minimum(corner, spare) <= -np.array(grid.pixel_um)).any():
+        own = np.multiply(scan.shape[1:], size)
+        shifted = f", starting {-corner[1]:.0f}, {-corner[0]:.0f} µm from its corner" if corner.any() else ""
+        raise FinegrainError(
+            f"{scan.name} does not cover {survey.name}: it is {own[1]:.0f} x {own[0]:.0f} µm{shifted}, and "
+            f"the survey is {extent[1]:.0f} x {extent[0]:.0f} µm. Choose the scan of the same tissue."
+        )
+    down, across = (corner / size).round(4)
+    return replace(scan, pixel_size_um=size), (float(down), float(across))
+
+
+def matching(
+    scan: Stack, survey: Stack, grid: Grid, mode: Mode, bands: Sequence[Band], sampling: Sampling
+) -> Regridded:
+    """Some bands of a second scan of the survey's tissue, on the grid of `mode`."""
+    scan, offset = aligned(scan, survey, grid, mode)
+    return replace(on_grid(scan, bands, grid, mode.scale, sampling), offset=offset)
+
+
+def load_survey(
+    stack: Stack, modes: Sequence[Mode], sampling: Sampling, progress: Progress = silent
+) -> Survey:
+    held, size = described(stack)
+    band_indices(stack, modes[0].bands)
+    grid = grid_of(stack, modes[0])
+    start = max(
+        (k for k, m in enumerate(modes) if m.is_held_by(held, size)), key=lambda k: richness(modes[k])
+    )
+    scale = modes[start].scale
+    wanted = dict.fromkeys(band for mode in modes for band in mode.bands)
+    bands = tuple(band for band in wanted if find_band(band, held) is not None)
+    source = on_grid(stack, bands, grid, scale, sampling)
+    needed = [bands.index(band) for band in {*modes[0].bands, *modes[start].bands}]
+    values = scratch((len(bands), grid.shape[0] * scale, grid.shape[1] * scale), np.float32)
+    measured = np.zeros(grid.shape, bool)
+    pixels = _READ_VALUES / (len(bands) * source.step[0] * source.step[1] * scale**2)
+    for strip in Window.whole(grid.shape).strips(int(pixels)):
+        progress(strip.top / grid.shape[0], "Reading")
+        values[:, *strip.slices(scale)] = piece = source.read(strip, scale)
+        measured[strip.slices()] = block_mean(has_data(piece[needed]), scale) >= 0.5
+        release(values)
+    notes = []
+    if max(source.step) > 1 + SAME_PIXEL:
+        how = "averaged down" if sampling == "average" else "sampled"
+        notes.append(f"The {min(size):.4g} µm pixels were {how} to {modes[start].pixel_um:.4g} µm.")
+    if start:
+        notes.append(f"The file already holds {modes[start].label}, so the analysis starts from that.")
+    row, col = stack.origin_pixel
+    own = replace(
+        stack,
+        data=values,
+        bands=bands,
+        pixel_size_um=grid.fine_pixel_um(scale),
+        signal="other" if stack.signal == "other" else "absorbance",
+        origin_pixel=(row / source.step[0], col / source.step[1]),
+    )
+    return Survey(own, grid, start, measured, size, tuple(notes))
+
+
+def is_tissue(li_raw: Array, preprocessing: Preprocessing, level: float | None) -> Array:
+    """Bare slide absorbs almost nothing at Amide I. With no level, all that has data is tissue."""
+    amide = amide_index(preprocessing.bands)
+    if level is None or amide is None:
+        return has_data(li_raw)
+    return np.asarray((preprocessing.without_baseline(li_raw)[amide] >= level) & has_data(li_raw))
+
+
+def only_where(values: Array, where: Array) -> Array:
+    """(band, row, col) values, with NaN outside an LI-grid mask."""
+    return np.where(enlarge(where, values.shape[-1] // where.shape[-1]), values, np.float32("nan"))

@@ -1,0 +1,1 @@
+"""Review folders: the one place that saves and opens them."""

@@ -1,0 +1,1 @@
+"""Many cores: batches and their tables."""

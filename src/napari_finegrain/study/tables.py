@@ -1,0 +1,130 @@
+"""A batch's own files: a row for each core, a row for each patient, and one plan for the slide."""
+
+import csv
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..core.errors import FinegrainError
+from ..io.atomic import atomic_folder, finish_saving
+from ..io.sheets import write_table
+from ..store import folder as stored
+
+INDEX = "batch.json"
+BATCH_FILES = (INDEX, "cohort.csv", "patients.csv", "plan.csv")
+_TEXT_COLUMNS = ("region", "bands", "mode")
+
+
+class Entry(NamedTuple):
+    core: str
+    patient: str
+    folder: str
+    error: str
+
+
+def is_batch(folder: Path) -> bool:
+    finish_saving(folder)
+    return (folder / INDEX).is_file()
+
+
+def read_entries(folder: Path) -> list[Entry]:
+    with stored.reading_review(folder):
+        entries = [Entry(**entry) for entry in stored.read_json(folder / INDEX)["cores"]]
+    return [entry._replace(folder=Path(entry.folder).name) for entry in entries]
+
+
+def cohort_rows(folder: Path, entries: Sequence[Entry]) -> list[dict[str, Any]]:
+    return [{"core": entry.core, "patient": entry.patient, **_figures(folder, entry)} for entry in entries]
+
+
+def _figures(folder: Path, entry: Entry) -> dict[str, Any]:
+    try:
+        if entry.error:
+            raise FinegrainError(entry.error)
+        summary = stored.read_summary(folder / entry.folder)
+    except FinegrainError as error:
+        return {"status": "failed", "note": str(error)}
+    reason = summary["pathologist"]["core_excluded"]
+    return {
+        "status": "excluded" if reason else "reviewed" if summary["edited"] else "analysed",
+        "note": f"Excluded by the pathologist: {reason}"
+        if reason
+        else "; ".join(summary["alarm"]["reasons"]),
+        "unfamiliar": summary["unfamiliar"],
+        "unfamiliar_score": summary["unfamiliar_score"],
+        "cost": summary["cost"],
+        **({} if summary["minutes"] is None else {"minutes": summary["minutes"]}),
+        **summary["fractions"],
+        **{
+            f"{kind}_{name}_mm2": areas[name] if areas else ""
+            for kind, areas in summary["areas_mm2"].items()
+            for name in summary["areas_mm2"]["survey"]
+        },
+        **{f"{name}_mm2": area for name, area in summary["other_areas_mm2"].items()},
+        "fused_from": summary["fused_from"] or "",
+        "simulated_model": summary["model"]["simulated"],
+    }
+
+
+def _patient_rows(rows: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """A core with no patient is a patient of its own. A sum that would lack a core's part is left empty."""
+    groups: dict[tuple[str, str], list[dict[str, Any]]] = {}
+    for row in rows:
+        groups.setdefault((row["patient"], "" if row["patient"] else row["core"]), []).append(row)
+    patients = []
+    for (patient, core), own in groups.items():
+        good = [row for row in own if row["status"] != "failed"]
+        areas = {
+            name: [row.get(name, "") for row in good] for row in good for name in row if name.endswith("_mm2")
+        }
+        counts = {
+            "cores": len(own),
+            "failed_cores": len(own) - len(good),
+            "excluded_cores": sum(row["status"] == "excluded" for row in good),
+            "unfamiliar_cores": sum(row["unfamiliar"] for row in good),
+        }
+        sums = {name: "" if "" in values else sum(values) for name, values in areas.items()}
+        patients.append({"patient": patient or f"unknown ({core})", **counts, **sums})
+    return patients
+
+
+def _slide_plan(
+    folder: Path, rows: Sequence[dict[str, Any]], entries: Sequence[Entry]
+) -> list[dict[str, Any]]:
+    """Grouped by mode, so that the instrument is set up once for each."""
+    regions = []
+    for row, entry in zip(rows, entries, strict=True):
+        if row["status"] != "failed":
+            with (folder / entry.folder / "plan.csv").open(encoding="utf-8-sig", newline="") as file:
+                for region in csv.DictReader(file):
+                    values = {
+                        name: text if name in _TEXT_COLUMNS else float(text) for name, text in region.items()
+                    }
+                    regions.append({"core": entry.core, **values})
+    return sorted(regions, key=lambda region: (-region["pixel_um"], region["mode"]))
+
+
+def write_cohort(folder: Path, entries: Sequence[Entry] | None = None) -> None:
+    """With no `entries`, bring an existing batch's files up to date."""
+    entries = read_entries(folder) if entries is None else entries
+    rows = cohort_rows(folder, entries)
+    with stored.reading_review(folder):
+        tables = {
+            "cohort.csv": rows,
+            "patients.csv": _patient_rows(rows),
+            "plan.csv": _slide_plan(folder, rows, entries),
+        }
+    with atomic_folder(folder) as draft:
+        for name, table in tables.items():
+            header = list(dict.fromkeys(column for row in table for column in row)) or ["core", "region"]
+            write_table(draft / name, header, ([row.get(column, "") for column in header] for row in table))
+        stored.write_json(
+            draft / INDEX, {"format_version": stored.FORMAT_VERSION, "cores": [e._asdict() for e in entries]}
+        )
+
+
+def update_batch_of(review_folder: Path) -> None:
+    """After a core's review was saved: if it belongs to a batch, that batch's tables follow."""
+    parent = review_folder.absolute().parent
+    if is_batch(parent) and any(entry.folder == review_folder.name for entry in read_entries(parent)):
+        write_cohort(parent)

@@ -1,0 +1,55 @@
+"""A reviewed core's corrections as a row of a training table, so that unfamiliar tissue becomes familiar."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from ..core.arrays import enlarge, scratch
+from ..core.errors import FinegrainError
+from ..core.windows import Window
+from ..io.atomic import atomic_folder
+from ..io.cores_table import Core
+from ..io.files import safe_name
+from ..io.ome_writer import write_map, write_stack
+from ..rescan.patches import PlacedRescans
+from ..rescan.sources import Rescans, SimulatedRescans, mode_bands
+from ..review.reviewer import Case
+from ..scan.stack import Stack
+from .reading import CORRECTIONS
+
+
+def write_corrections(case: Case, folder: Path) -> Core:
+    """Writes the survey, the HI data and the pathologist's classes into `folder`."""
+    analysis, corrected = case.analysis, case.edits.classes
+    model, grid, last = analysis.model, analysis.survey.grid, len(analysis.model.modes) - 1
+    if corrected is None:
+        raise FinegrainError(f"{case.name} has no corrections yet. Set a region's class in the Review tab.")
+    rescans: Rescans = PlacedRescans(analysis, case.delivered)
+    if case.hi is not None:
+        rescans = SimulatedRescans(analysis, case.hi, analysis.tissue * np.uint8(last), full_context=True)
+    if analysis.survey.start != last and not (rescans.modes[corrected > 0] == last).any():
+        raise FinegrainError(
+            f"Training needs a full (HI) scan of the corrected tissue. Open {case.name}'s HI stack, or "
+            "re-scan those regions at HI and add the files."
+        )
+    scale = model.hi.scale
+    hi = scratch((len(model.hi.bands), grid.shape[0] * scale, grid.shape[1] * scale), np.float32)
+    for window in Window.whole(grid.shape).tiles(128):
+        if analysis.survey.start == last:
+            hi[:, *window.slices(scale)] = analysis.survey.read(model.hi.bands, window, scale, "average")
+        else:
+            hi[:, *window.slices(scale)] = mode_bands(analysis, rescans, last, window)
+    li = analysis.survey.read(model.li.bands, Window.whole(grid.shape), 1, model.card.sampling)
+    plain = Stack(li, model.li.bands, grid.pixel_um, analysis.survey.stack.signal)
+    names = [safe_name(case.name) + end for end in ("_li.ome.tif", "_hi.ome.tif", CORRECTIONS)]
+    with atomic_folder(folder) as draft:
+        write_stack(draft / names[0], plain)
+        write_stack(
+            draft / names[1],
+            replace(plain, data=hi, bands=model.hi.bands, pixel_size_um=grid.fine_pixel_um(scale)),
+        )
+        labels = enlarge(corrected * ~case.edits.left_out(grid.shape), scale)
+        write_map(draft / names[2], labels, grid.fine_pixel_um(scale), name="classes set by the pathologist")
+    li_file, hi_file, labels_file = (folder / name for name in names)
+    return Core(f"{case.name} (corrections)", case.patient or case.name, "", li_file, hi_file, labels_file)

@@ -1,0 +1,251 @@
+"""Reading a cores table's files onto the LI and HI grids."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from ..core.arrays import Array, block_mean, has_data
+from ..core.bands import Band, find_band
+from ..core.classes import TissueClass, default_colour
+from ..core.errors import FinegrainError
+from ..core.modes import Mode, Sampling, same_size, scale_of
+from ..core.progress import Progress
+from ..core.windows import Window
+from ..io.annotations import annotation_class_names, is_drawn, read_labels
+from ..io.cores_table import Core, CoresTable
+from ..io.images import read_stack
+from ..scan.regrid import band_indices, described
+from ..scan.stack import Stack
+from ..scan.survey import Grid, aligned, grid_of, matching, on_grid
+from .fields import Field, Shelf
+from .recipe import TrainOptions
+
+MOST_BANDS = 64
+MOST_CLASSES = 100
+CORRECTIONS = "_corrections.ome.tif"  # labels whose name ends so are never held out
+_FIELD_SIDE = 80  # LI pixels
+
+
+@dataclass(frozen=True, eq=False)
+class OpenCore:
+    row: Core
+    li: Stack  # the HI stack, when LI is simulated from it
+    hi: Stack
+    scans: tuple[Stack, ...]
+
+
+def open_core(core: Core, options: TrainOptions) -> OpenCore:
+    """Headers only. LI is simulated where the table has none, and under sparse sampling."""
+    assert core.hi is not None
+    hi = read_stack(core.hi, pixel_um=options.pixel_um, bands=options.bands, signal=options.signal)
+    described(hi)
+    li = read_stack(core.li, signal=options.signal) if core.li else hi
+    if li is not hi and (li.bands is None or li.pixel_size_um is None):
+        assert core.li is not None
+        size, bands = li.pixel_size_um or options.li_pixel_um, li.bands or options.li_bands
+        li = read_stack(core.li, pixel_um=size, bands=bands, signal=options.signal)
+    described(li)
+    return OpenCore(core, li, hi, tuple(read_stack(path, signal=options.signal) for path in core.scans))
+
+
+def end_modes(cores: Sequence[OpenCore], options: TrainOptions) -> tuple[Mode, Mode]:
+    """LI and HI, from the options, else the instrument, else the files."""
+    offered = sorted(options.instrument.modes if options.instrument else (), key=lambda m: -m.pixel)
+    hi_bands = options.hi_bands
+    if offered and not hi_bands and all(m.bands for m in offered if m.pixel == offered[-1].pixel):
+        hi_bands = max((m.bands or () for m in offered if m.pixel == offered[-1].pixel), key=len)
+    hi_bands = hi_bands or described(cores[0].hi)[0]
+    if len(hi_bands) > MOST_BANDS:
+        raise FinegrainError(
+            f"{cores[0].hi.name} has {len(hi_bands)} bands, and a mode takes at most {MOST_BANDS}. "
+            "Name the HI bands with --hi-bands."
+        )
+    hi_um = offered[-1].pixel if offered else max(max(described(core.hi)[1]) for core in cores)
+    surveys = [core.li for core in cores if core.li is not core.hi]
+    li_bands, li_um = options.li_bands, options.li_pixel_um
+    if offered:
+        coarsest = (m.bands or hi_bands for m in offered if m.pixel == offered[0].pixel)
+        li_bands, li_um = li_bands or min(coarsest, key=len), li_um or offered[0].pixel
+    if surveys:
+        li_bands = li_bands or described(surveys[0])[0]
+        li_um = li_um or max(max(described(survey)[1]) for survey in surveys)
+    if not li_bands or not li_um:
+        raise FinegrainError("The table has no li column. Give --li-bands and --li-pixel-um to simulate LI.")
+    if len(li_bands) > MOST_BANDS:
+        raise FinegrainError(f"A mode takes at most {MOST_BANDS} bands. Name the LI bands with --li-bands.")
+    if (scale := scale_of(hi_um, li_um)) < 1:
+        raise FinegrainError(f"LI's {li_um:g} µm pixels are finer than HI's {hi_um:g} µm. Swap the two.")
+    hi = Mode("HI", tuple(hi_bands), hi_um, scale)
+    simulated = not surveys or options.coarse_sampling == "sparse"
+    li = Mode("LI", as_in(hi, li_bands), li_um, 1, simulated)
+    if li.covers(hi):
+        raise FinegrainError("HI has neither more bands nor finer pixels than LI. Check the two columns.")
+    return li, hi
+
+
+def as_in(hi: Mode, bands: Sequence[Band]) -> tuple[Band, ...]:
+    """The bands under HI's own names for them, where HI has them."""
+    found = (find_band(band, hi.bands) for band in bands)
+    return tuple(dict.fromkeys(b if k is None else hi.bands[k] for b, k in zip(bands, found, strict=True)))
+
+
+def classes_of(table: CoresTable) -> tuple[TissueClass, ...]:
+    """From classes.csv; else from the names that the annotations carry; else from their values."""
+    if table.classes:
+        return table.classes
+    paths = [core.labels for core in table.cores if core.labels]
+    if names := dict.fromkeys(name for path in paths for name in annotation_class_names(path)):
+        return tuple(TissueClass(k + 1, name, default_colour(k)) for k, name in enumerate(names))
+    values = sorted({int(value) for path in paths for value in np.unique(read_labels(path))} - {0})
+    return tuple(TissueClass(value, f"class {value}", default_colour(k)) for k, value in enumerate(values))
+
+
+class CoreReader:
+    """One core's stacks and labels on a model's grids."""
+
+    def __init__(
+        self, core: OpenCore, li: Mode, hi: Mode, classes: Sequence[TissueClass], sampling: Sampling
+    ) -> None:
+        self.core, self._scale = core, hi.scale
+        self.survey = core.hi if sampling == "sparse" else core.li
+        band_indices(self.survey, li.bands)
+        self.grid = grid_of(self.survey, li)
+        self.li = on_grid(self.survey, li.bands, self.grid, 1, sampling)
+        self.hi = matching(core.hi, self.survey, self.grid, hi, hi.bands, "average")
+        self._classes = classes
+
+    def fingerprint(self) -> str:
+        """The same for the same tissue, whatever the file's name, format or band order."""
+        rows, cols = self.grid.shape
+        middle = Window(rows // 2, cols // 2, rows // 2 + 1, cols // 2 + 1).grown(12, self.grid.shape)
+        values = np.nan_to_num(self.hi.read(middle, self._scale)).astype(np.float16) + np.float16(0)
+        return hashlib.sha256(values.tobytes()).hexdigest()[:16]
+
+    def labels(self) -> Array:
+        """On the HI grid, as 1 for the first class, and so on."""
+        row, core = self.core.row, self.core
+        assert row.labels is not None
+        hi_shape = core.hi.shape[1:]
+        needs_shape = is_drawn(row.labels) or row.labels_scale is not None
+        values = read_labels(
+            row.labels, hi_shape if needs_shape else None, self._classes, scale=row.labels_scale
+        )
+        if values.shape == hi_shape:
+            step, offset = self.hi.step, self.hi.offset
+        elif values.shape == core.li.shape[1:]:
+            step, offset = (
+                on_grid(core.li, described(core.li)[0][:1], self.grid, self._scale, "average").step,
+                (0, 0),
+            )
+        else:
+            raise FinegrainError(
+                f"{row.labels.name} is {values.shape[1]} x {values.shape[0]} pixels, and {core.hi.name} is "
+                f"{hi_shape[1]} x {hi_shape[0]}. "
+                "Give its scale in a labels_scale column, or draw it on that stack."
+            )
+        known = np.array([0, *(entry.value for entry in self._classes)])
+        positions = np.zeros(known.max() + 1, np.uint8)
+        positions[known] = np.arange(len(known))
+        rows, cols = (
+            (start + (np.arange(size * self._scale) + 0.5) * each).astype(int).clip(0, limit - 1)
+            for size, start, each, limit in zip(self.grid.shape, offset, step, values.shape, strict=True)
+        )
+        return np.asarray(positions[values[rows][:, cols]])
+
+
+def field_windows(grid: Grid) -> Iterator[Window]:
+    rows, cols = (
+        np.linspace(0, n, -(-n // _FIELD_SIDE) + 1).round().astype(int).tolist() for n in grid.shape
+    )
+    return (
+        Window(top, left, bottom, right) for top, bottom in pairwise(rows) for left, right in pairwise(cols)
+    )
+
+
+def scan_mode(scan: Stack, li: Mode, hi: Mode) -> Mode:
+    """The middle mode of which a `scan` column holds a real scan."""
+    bands, size = described(scan)
+    held = tuple(band for band in hi.bands if find_band(band, bands) is not None)
+    scale = scale_of(max(size), li.pixel_um)
+    if not held or not 1 <= scale <= hi.scale:
+        raise FinegrainError(f"{scan.name} is no scan between LI and HI: check its bands and pixel size.")
+    return Mode(
+        "", held, li.pixel_um / scale if same_size(max(size), li.pixel_um / scale) else max(size), scale
+    )
+
+
+def read_fields(
+    readers: Sequence[CoreReader], shelf: Shelf, progress: Progress
+) -> list[tuple[Field, Window]]:
+    """The fields that hold any annotation, each with its place in its core."""
+    fields = []
+    for index, reader in enumerate(readers):
+        progress(index / len(readers), "Reading the cores")
+        row, labels = reader.core.row, reader.labels()
+        corrected = str(row.labels).endswith(CORRECTIONS)
+        scale = labels.shape[0] // reader.grid.shape[0]
+        for window in field_windows(reader.grid):
+            if (own := labels[window.slices(scale)]).any():
+                li, hi = reader.li.read(window), reader.hi.read(window, scale)
+                measured = has_data(li) & (block_mean(has_data(hi), scale) >= 0.5)
+                li, hi, own = (shelf.keep(array) for array in (li, hi, own.copy()))
+                fields.append(
+                    (
+                        Field(index, row.patient or row.name, row.slide, li, hi, own, measured, corrected),
+                        window,
+                    )
+                )
+    return fields
+
+
+def read_real_scans(
+    fields: Sequence[tuple[Field, Window]], readers: Sequence[CoreReader], modes: Sequence[Mode], shelf: Shelf
+) -> list[Mode]:
+    """Add the table's real scans to their fields. Returns the modes, no longer marked simulated if real."""
+    modes = list(modes)
+    for field, window in fields:
+        reader = readers[field.core]
+        for scan in reader.core.scans:
+            own = scan_mode(scan, modes[0], modes[-1])
+            for k, mode in enumerate(modes[1:-1], start=1):
+                if own.covers(mode) and own.scale == mode.scale:
+                    source = matching(scan, reader.survey, reader.grid, mode, mode.bands, "average")
+                    field.scans[k] = shelf.keep(source.read(window, mode.scale))
+                    modes[k] = replace(mode, simulated=False)
+    return modes
+
+
+def open_readers(
+    table: CoresTable, options: TrainOptions, progress: Progress
+) -> tuple[list[CoreReader], Mode, Mode, tuple[TissueClass, ...]]:
+    """Checks every row, and reports all the problems together."""
+    problems, cores, readers = [], [], []
+    for done, row in enumerate(table.cores):
+        progress(done / len(table.cores) / 2, "Checking the cores")
+        try:
+            cores.append(open_core(row, options))
+        except FinegrainError as error:
+            problems.append((row.row, str(error)))
+    if cores:
+        (li, hi), classes = end_modes(cores, options), classes_of(table)
+        if len(classes) > MOST_CLASSES:
+            raise FinegrainError(
+                f"The annotations have {len(classes)} classes, and a model takes at most {MOST_CLASSES}. "
+                "Check that their values number classes, not objects."
+            )
+    for done, core in enumerate(cores):
+        progress(0.5 + done / len(cores) / 2, "Checking the cores")
+        try:
+            readers.append(CoreReader(core, li, hi, classes, options.coarse_sampling))
+            readers[-1].labels()
+            for scan in core.scans:
+                aligned(scan, readers[-1].survey, readers[-1].grid, scan_mode(scan, li, hi))
+        except FinegrainError as error:
+            problems.append((core.row.row, str(error)))
+    if problems:
+        listed = "".join(f"\n  Row {row}: {problem}" for row, problem in sorted(problems))
+        raise FinegrainError(f"{table.path.name} cannot be used:{listed}")
+    return readers, li, hi, classes

@@ -1,1 +1,0 @@
-"""Whole jobs, as the dock and the command line both call them."""
