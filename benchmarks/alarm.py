@@ -15,7 +15,7 @@ from napari_finegrain.core.arrays import block_mean
 from napari_finegrain.core.progress import silent
 from napari_finegrain.core.windows import Window
 from napari_finegrain.evaluation import faults
-from napari_finegrain.evaluation.labelled_cores import load_subjects
+from napari_finegrain.evaluation.labelled_cores import load_labelled_cores
 from napari_finegrain.networks.drue import DrueDecoders, run_blocks
 from napari_finegrain.networks.optimise import optimise
 from napari_finegrain.simulation.anatomy import Planted
@@ -60,7 +60,7 @@ def network_input(analysis):
 def rival_scores(cohorts, model):
     """Stack scores that the product does not use: Xu's ablation, with plain means, and MC dropout."""
     network, decoders = model.segmenters[0].network, model.decoders
-    training = load_subjects(
+    training = load_labelled_cores(
         model, fg.read_cores(cohorts.table("default", "train")), cohorts.subjects()[0].analysis.runtime
     )[0]
     torch.manual_seed(0)

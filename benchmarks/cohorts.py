@@ -13,7 +13,7 @@ from scipy import ndimage
 
 import napari_finegrain as fg
 from napari_finegrain import sample
-from napari_finegrain.evaluation.labelled_cores import Subject, load_subjects
+from napari_finegrain.evaluation.labelled_cores import LabelledCore, load_labelled_cores
 from napari_finegrain.io.cores_table import write_cores
 from napari_finegrain.model.trained import Model
 from napari_finegrain.networks.runtime import choose_runtime
@@ -76,10 +76,10 @@ class Cohorts:
             print(f"Trained {path.name} in {time.perf_counter() - started:.0f} s", flush=True)
         return fg.load_model(path)
 
-    def subjects(self, cohort: str = "default") -> list[Subject]:
-        return load_subjects(self.model(cohort), fg.read_cores(self.table(cohort, "test")), choose_runtime())[
-            0
-        ]
+    def subjects(self, cohort: str = "default") -> list[LabelledCore]:
+        return load_labelled_cores(
+            self.model(cohort), fg.read_cores(self.table(cohort, "test")), choose_runtime()
+        )[0]
 
     def _sparsely_labelled(self, source: Path) -> Path:
         folder, table = self.results / "sparse-labels", fg.read_cores(source)

@@ -46,18 +46,18 @@ def main() -> None:
             review = fg.plan(analysis, settings.changed(**changes), hi=hi)
             return review.plan.minutes, 100 * macro_f1(confusion(labels, review.fused.classes, len(CLASSES)))
 
-        rivals = fg.plan(analysis, settings).planner.rivals
-        plans = [tried(budget=f"{minutes}min") for minutes in np.geomspace(1, rivals[-1].spent, 20)]
+        uniform_scans = fg.plan(analysis, settings).planner.uniform_scans
+        plans = [tried(budget=f"{minutes}min") for minutes in np.geomspace(1, uniform_scans[-1].spent, 20)]
         print(f"| {name} | survey alone | 0 | {tried(budget='0%')[1]:.1f} | | | |")
-        for rival in rivals:
-            minutes, f1 = tried(uniform=rival.mode, budget=f"{rival.spent + 1}min")
+        for uniform_scan in uniform_scans:
+            minutes, f1 = tried(uniform=uniform_scan.mode, budget=f"{uniform_scan.spent + 1}min")
             own = min((plan for plan in plans if plan[1] >= f1 - 0.5), default=None)
             cells = (
                 f"{own[0]:.1f} | {own[1]:.1f} | {minutes - own[0]:.1f}"
                 if own
                 else f"none | {max(p[1] for p in plans):.1f} at best | none"
             )
-            print(f"| {name} | {rival.label} | {minutes:.1f} | {f1:.1f} | {cells} |", flush=True)
+            print(f"| {name} | {uniform_scan.label} | {minutes:.1f} | {f1:.1f} | {cells} |", flush=True)
 
 
 if __name__ == "__main__":

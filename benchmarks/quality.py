@@ -5,19 +5,19 @@ from cohorts import CAVEATS, Cohorts
 
 import napari_finegrain as fg
 from napari_finegrain.evaluation.figures import forecast_error
-from napari_finegrain.evaluation.policies import Experiment, Outcome
+from napari_finegrain.evaluation.policies import Experiment, ScanResult
 from napari_finegrain.evaluation.scoring import pooled
-from napari_finegrain.planning.sharing import bid_of, shared_budgets
+from napari_finegrain.planning.sharing import demand_of, shared_budgets
 
 COSTS = (1.5, 2.5, 5, 6, 11, 12.5)
 COHORTS = ("default", "sparse-sampling", "sparse-labels", "simulated")
 
 
-def figure(outcome: Outcome, name: str = "f1") -> float:
+def figure(outcome: ScanResult, name: str = "f1") -> float:
     return pooled(outcome.scores).figures()[name]
 
 
-def random_tiles(experiment: Experiment, cost: float, mode: int | None = None) -> Outcome:
+def random_tiles(experiment: Experiment, cost: float, mode: int | None = None) -> ScanResult:
     """The tiles that `gain` picks at this cost, in its modes or in one, scattered at random over all the
     cores."""
     reviews = experiment.reviews
@@ -26,11 +26,12 @@ def random_tiles(experiment: Experiment, cost: float, mode: int | None = None) -
         reviews = [fg.plan(subject.analysis, only) for subject in experiment.subjects]
     planners = [review.planner for review in reviews]
     budgets = shared_budgets(
-        [bid_of(planner) for planner in planners], fg.Settings(budget=experiment.budget(cost))
+        [demand_of(planner) for planner in planners], fg.Settings(budget=experiment.budget(cost))
     )
-    grids = [planner.tariff.offers[0].grid for planner in planners]
+    grids = [planner.cost_model.scan_options[0].grid for planner in planners]
     plans = (
-        planner.plan(planner.tariff.allowance(b)).modes for planner, b in zip(planners, budgets, strict=True)
+        planner.plan(planner.cost_model.allowance(b)).modes
+        for planner, b in zip(planners, budgets, strict=True)
     )
     tiles = [grid.max(plan) for grid, plan in zip(grids, plans, strict=True)]
     shuffled = np.random.default_rng(0).permutation(np.concatenate([each.ravel() for each in tiles]))

@@ -22,14 +22,14 @@ def main(folder: Path, theme: str, scratch: Path) -> None:
     viewer.window.resize(1366, 768)
     _, dock = viewer.window.add_plugin_dock_widget("napari-finegrain")
 
-    def settle(*lanes) -> None:
+    def settle(*queues) -> None:
         QTest.qWait(300)
-        while dock.busy or any(lane.busy for lane in lanes):
+        while dock.busy or any(tasks.busy for tasks in queues):
             QTest.qWait(100)
         QTest.qWait(400)
 
-    def shoot(name: str, *lanes, whole: bool = True) -> None:
-        settle(*lanes)
+    def shoot(name: str, *queues, whole: bool = True) -> None:
+        settle(*queues)
         (dock.window() if whole else dock).grab().save(str(path := folder / f"{name}.png"))
         Image.open(path).convert("RGB").save(path, optimize=True)
 
@@ -43,12 +43,12 @@ def main(folder: Path, theme: str, scratch: Path) -> None:
     shoot("plan")
     dock.views.show("Doubt")
     row, col = np.argwhere(
-        (dock.session.shown.review.sorting.categories == 2) & (dock.session.shown.review.plan.modes > 0)
+        (dock.session.snapshot.review.sorting.categories == 2) & (dock.session.snapshot.review.plan.modes > 0)
     )[-40]
     dock.show_tab("Explain").point_at(11 * row + 5, 11 * col + 5)
     shoot("explain")
     panel = dock.show_tab("Review")
-    settle(panel.lane)
+    settle(panel.tasks)
     panel.list.selectRow(1)
     shoot("review")
     dock.show_tab("Re-scan")
@@ -56,7 +56,7 @@ def main(folder: Path, theme: str, scratch: Path) -> None:
     table = write_cohort(Path("cores"), range(20, 26))
     panel = dock.show_tab("Cores")
     panel.open(table)
-    shoot("cores", panel.lane, whole=False)
+    shoot("cores", panel.tasks, whole=False)
     panel = dock.show_tab("Train")
     panel.output.line_edit.value = sample.MODEL.name
     panel.cores.open(table)

@@ -116,7 +116,7 @@ def test_the_plan_never_contradicts_the_categories_and_widens_as_tau_au_falls(an
     areas = []
     for tau in (0.6, 0.4, 0.1):
         review = fg.plan(analysis, fg.Settings(budget="100%", tau_au=tau))
-        grid, categories = review.planner.tariff.offers[0].grid, review.sorting.categories
+        grid, categories = review.planner.cost_model.scan_options[0].grid, review.sorting.categories
         taken = grid.sum(review.plan.modes > 0) > 0
         assert (grid.sum(categories == Category.UAR)[taken] > 0).all()
         assert (2 * grid.sum(categories == Category.UE) <= grid.sum(analysis.tissue))[taken].all()
@@ -171,7 +171,7 @@ def test_the_plan_follows_the_painting(analysis, policy):
 def test_the_preview_is_close_to_the_plan(analysis):
     review = fg.plan(analysis)
     preview, thresholds = PlanPreview(review.planner, review.sorting), review.sorting.thresholds
-    price = preview.price(thresholds, review.planner.tariff.allowance(fg.Settings().budget))
+    price = preview.price(thresholds, review.planner.cost_model.allowance(fg.Settings().budget))
     modes = preview.modes(thresholds, price, slice(None), slice(None))
     assert np.mean(modes == review.plan.modes) > 0.9
     np.testing.assert_array_equal(

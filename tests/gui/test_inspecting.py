@@ -90,7 +90,7 @@ def test_controls_are_dragged_typed_and_reset(sample):
     sample.qtbot.keyClicks(tau.box, "0.25")
     sample.qtbot.keyClick(tau.box, Qt.Key.Key_Return)
     sample.settle()
-    assert sample.dock.session.shown.summary["tau_au"] == 0.25
+    assert sample.dock.session.snapshot.summary["tau_au"] == 0.25
     sample.click("reset_tau_au")
     assert tau.value() == calibrated
 
@@ -118,7 +118,7 @@ def test_without_hi_there_is_a_plan_and_no_fused_map_and_the_model_is_remembered
     again = type(window.dock)(window.viewer)
     window.qtbot.addWidget(again)
     again.open_stack(core_files[0])
-    window.qtbot.waitUntil(lambda: again.session.shown is not None and not again.busy, timeout=60_000)
+    window.qtbot.waitUntil(lambda: again.session.snapshot is not None and not again.busy, timeout=60_000)
     assert again.session.model_path == SAMPLE
 
 
@@ -181,7 +181,7 @@ def test_a_file_dropped_on_the_canvas_is_analysed(window, core_files, analysis):
 def test_the_alarm_shows_above_every_tab(window, core, tmp_path):
     window.open(SAMPLE, written(tmp_path / "swapped.ome.tif", altered(core.li, lambda x: x[[1, 2, 0, 3]])))
     panel = window.dock.show_tab("Review")
-    window.settle(panel.lane)
+    window.settle(panel.tasks)
     assert (
         window.widget("alarm").isVisible()
         and "Most of this stack" in panel.whole.text()
@@ -225,7 +225,7 @@ def test_explain_reads_the_pixel_under_the_cursor(sample):
 def test_cancel_is_quick_and_keeps_what_was_open(sample, slide):
     before = sample.data("fused")
     sample.dock.open_stack(slide)
-    sample.qtbot.waitUntil(lambda: sample.dock.session.lane.has("analyse"), timeout=20_000)
+    sample.qtbot.waitUntil(lambda: sample.dock.session.tasks.has("analyse"), timeout=20_000)
     sample.qtbot.wait(200)
     started = time.monotonic()
     sample.click("cancel")
@@ -239,7 +239,7 @@ def test_a_second_stack_mid_run_wins_and_closing_mid_run_does_no_harm(sample, sl
         lambda: sample.viewer.window.remove_dock_widget(sample.holder),
     ):
         sample.dock.open_stack(slide)
-        sample.qtbot.waitUntil(lambda: sample.dock.session.lane.has("analyse"), timeout=20_000)
+        sample.qtbot.waitUntil(lambda: sample.dock.session.tasks.has("analyse"), timeout=20_000)
         then()
         sample.settle()
         np.testing.assert_array_equal(sample.data("eu"), analysis.eu)

@@ -33,7 +33,7 @@ def test_the_whole_way_from_training_to_a_reopened_review(window, cohort, tmp_pa
     training.cores.open(cores)
     training.steps.value, training.output.value = 30, tmp_path / "tiny.finegrain"
     window.click("train", wait=False)
-    window.settle(training.lane)
+    window.settle(training.tasks)
     assert window.widget("model_card").item(0, 0).text() == "<b>x</b>"
 
     window.dock.show_tab("Inspect")
@@ -44,9 +44,9 @@ def test_the_whole_way_from_training_to_a_reopened_review(window, cohort, tmp_pa
     window.widget("budget").setValue(5)
     window.settle()
     row, col = np.argwhere(window.data("plan") > 0)[20]
-    cost = window.dock.session.shown.summary["cost"]
+    cost = window.dock.session.snapshot.summary["cost"]
     paint(window, "paint_never", row, col)
-    assert window.data("plan")[row, col] == 0 and window.dock.session.shown.summary["cost"] != cost
+    assert window.data("plan")[row, col] == 0 and window.dock.session.snapshot.summary["cost"] != cost
     paint(window, "paint_always", 14, 14)
     assert window.data("plan")[14, 14] > 0
     assert window.widget("class_legend").item(0, 0).text() == "<b>x</b>"
@@ -114,7 +114,7 @@ def test_work_survives_a_model_that_does_not_fit_and_follows_one_that_does(sampl
 
 def test_regions_are_reviewed_and_the_corrections_become_training_data(sample, tmp_path):
     panel = sample.dock.show_tab("Review")
-    sample.settle(panel.lane)
+    sample.settle(panel.tasks)
     classes = sample.data("classes")
     sample.click("next")
     first = sample.data("finding") == 0
@@ -132,7 +132,7 @@ def test_regions_are_reviewed_and_the_corrections_become_training_data(sample, t
     training = sample.dock.show_tab("Train")
     training.output.value = tmp_path / "next.finegrain"
     sample.click("add_corrections", wait=False)
-    sample.settle(training.lane)
+    sample.settle(training.tasks)
     (core,) = fg.read_cores(tmp_path / "next-training" / "cores.csv", need=("li", "hi", "labels")).cores
     np.testing.assert_array_equal(fg.read_labels(core.labels)[::10, ::10], 6 * first)
 
@@ -163,7 +163,7 @@ def test_to_the_instrument_and_back(window, core, core_files, tmp_path):
     window.widget("budget").box.setValue(3.5)
     window.settle()
     assert (
-        0 < window.dock.session.shown.summary["minutes"] <= 3.5
+        0 < window.dock.session.snapshot.summary["minutes"] <= 3.5
         and memory.recall("instrument").stem == "laser"
     )
     panel = window.dock.show_tab("Re-scan")
@@ -197,7 +197,7 @@ def test_a_folder_of_cores_becomes_a_sortable_table(window, cohort, tmp_path):
     window.settle()
     panel = window.dock.show_tab("Cores")
     panel.open(folder)
-    window.settle(panel.lane)
+    window.settle(panel.tasks)
     panel.table.sortByColumn(0, Qt.SortOrder.DescendingOrder)
     window.qtbot.mouseClick(
         panel.table.viewport(),
@@ -215,7 +215,7 @@ def test_a_folder_of_cores_becomes_a_sortable_table(window, cohort, tmp_path):
         window.settle()
     window.dock.show_tab("Inspect")
     window.click("save")
-    window.settle(panel.lane)
+    window.settle(panel.tasks)
     assert (
         table(results / "cohort.csv")[-1]["status"] == "excluded"
         and len(list(results.rglob("*.finegrain"))) == 1
@@ -233,7 +233,7 @@ def test_labels_are_painted_and_bands_picked_and_a_cancelled_run_changes_nothing
         fg.read_labels(panel.cores.ready().cores[1].labels)[140, 140] == 6 and cohort.read_bytes() == before
     )
     window.click("pick_bands", wait=False)
-    window.settle(panel.lane)
+    window.settle(panel.tasks)
     for wavenumber in (1660, 1100, 1230, 1090):
         panel.picker.toggle(wavenumber)
     assert panel.hi_bands.value == "1655, 1238"
@@ -241,5 +241,5 @@ def test_labels_are_painted_and_bands_picked_and_a_cancelled_run_changes_nothing
     window.click("train", wait=False)
     window.qtbot.waitUntil(lambda: "Loss" in panel.state.text(), timeout=60_000)
     window.click("cancel_training", wait=False)
-    window.settle(panel.lane)
+    window.settle(panel.tasks)
     assert (tmp_path / "m.finegrain").read_bytes() == SAMPLE.read_bytes()

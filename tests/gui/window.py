@@ -30,10 +30,10 @@ class Window:
         if wait:
             self.settle()
 
-    def settle(self, *lanes):
+    def settle(self, *queues):
         self.qtbot.wait(10)
         self.qtbot.waitUntil(
-            lambda: not self.dock.busy and not any(lane.busy for lane in lanes), timeout=120_000
+            lambda: not self.dock.busy and not any(tasks.busy for tasks in queues), timeout=120_000
         )
 
     def open(self, model, stack, hi=None):

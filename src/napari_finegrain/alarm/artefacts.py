@@ -8,7 +8,7 @@ from ..networks.unet import ConvUnit
 WIDTH = 48
 
 
-class Critic(nn.Module):
+class ArtefactClassifier(nn.Module):
     def __init__(self, bands: int) -> None:
         super().__init__()
         self.local = nn.Sequential(

@@ -1,4 +1,4 @@
-"""Random damage to a survey, from which the alarm's critic learns what sound tissue looks like.
+"""Random damage to a survey, from which the artefact classifier learns what sound tissue looks like.
 
 These are families, not a list of known faults: anything done to a pixel's value, to the mix of bands, to its
 neighbourhood, or laid over the image.

@@ -6,13 +6,13 @@ import torch
 from ..core.arrays import Array
 from ..core.windows import Window
 from ..networks.runtime import Runtime
-from .artefacts import Critic
+from .artefacts import ArtefactClassifier
 from .statistics import summarise, typical_pixels
 
 
 @torch.inference_mode()
 def summarise_row(
-    critic: Critic,
+    artefacts: ArtefactClassifier,
     runtime: Runtime,
     row: list[Window],
     bands: Array,
@@ -27,7 +27,7 @@ def summarise_row(
     if not tissue.any():
         return []
     evidence = (
-        runtime.ready(critic)
+        runtime.ready(artefacts)
         .local(runtime.batch(np.ascontiguousarray(bands)[None]))[0]
         .permute(1, 2, 0)
         .float()
@@ -41,11 +41,11 @@ def summarise_row(
         )
         if count := np.count_nonzero(tissue[cols]):
             where = typical_pixels(eu[cols], tissue[cols])
-            # The critic's grid is half as fine, and its first column may lie one pixel before the region.
+            # The classifier's grid is half as fine, and its first column may lie one pixel before the region.
             seen = torch.from_numpy(
                 np.pad(tissue[cols], ((0, 0), (region.left % 2, 0)), "edge")[::2, ::2].copy()
             )
-            odds = float(critic.judge(evidence[:, halved][seen].mean(dim=0)[None])) if seen.any() else 0.0
+            odds = float(artefacts.judge(evidence[:, halved][seen].mean(dim=0)[None])) if seen.any() else 0.0
             found.append(
                 (region, summarise(bands[cols], drue_bands[cols], eu[cols], where, odds), int(count))
             )

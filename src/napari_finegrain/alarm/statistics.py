@@ -72,7 +72,7 @@ def typical_pixels(eu: Array, tissue: Array) -> Array:
     return np.asarray(tissue & (eu <= np.partition(own, kept)[kept]))
 
 
-def summarise(bands: Array, drue_bands: Array, eu: Array, where: Array, critic: float) -> Array:
+def summarise(bands: Array, drue_bands: Array, eu: Array, where: Array, artefact_odds: float) -> Array:
     """One region's statistics, over the pixels `where`.
 
     `bands` is the LI network's input, and `drue_bands` the difference of its two reconstructions.
@@ -98,7 +98,7 @@ def summarise(bands: Array, drue_bands: Array, eu: Array, where: Array, critic: 
             np.log((roughness + _TINY) / spread),
             [_streaks(rows), _streaks(cols.T), _periodicity(rows[:, 1:] + cols[1:])],
             np.arctanh([correlations[pair] * 0.999 for pair in _pairs(len(bands))]),
-            [critic],
+            [artefact_odds],
         ]
     )
 

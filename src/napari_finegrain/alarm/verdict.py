@@ -2,7 +2,7 @@
 
 Each group of statistics is scored apart, so that a fault in one is not diluted by the rest, and all are
 scored together, for faults that only break the way they go together. Two scores that are only ever strange
-when high are added to that: the mean EU, and the critic's log odds, which are the last statistic.
+when high are added to that: the mean EU, and the artefact classifier's log odds, which come last.
 """
 
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from ..uncertainty.distances import shrunk_covariance
 from .statistics import Statistic
 
 FALSE_ALARMS = 0.02
-_SOUND_ODDS = -2.0  # below this the critic has nothing more to say
+_SOUND_ODDS = -2.0  # below this the classifier has nothing more to say
 _MOST_FROM_EU = 3.0  # standard deviations; beyond that its own group speaks
 _ENOUGH_UNSEEN = 5
 _FOLDS = 20

@@ -13,17 +13,19 @@ from .maps import Analysis
 
 
 @dataclass(frozen=True, eq=False)
-class Sorting:
+class Categories:
     thresholds: Thresholds
     categories: Array
-    lean: Array  # the UAR score in UA, and 1 elsewhere: during a drag, new doubt is taken to be resolvable
+    uar_score: (
+        Array  # the UAR score in UA, and 1 elsewhere: during a drag, new doubt is taken to be resolvable
+    )
     to_uar: Array  # the distance to the UAR set
     note: str | None = None
 
     @property
     def uar(self) -> Array:
         """The UAR score, NaN outside UA."""
-        return uar_score(self.categories, self.lean)
+        return where_uncertain(self.categories, self.uar_score)
 
     @cached_property
     def counts(self) -> dict[Category, int]:
@@ -35,20 +37,20 @@ class Sorting:
         return {category.name: count / total for category, count in self.counts.items()}
 
 
-def uar_score(categories: Array, lean: Array) -> Array:
+def where_uncertain(categories: Array, uar_score: Array) -> Array:
     uncertain = (categories == Category.UAR.value) | (categories == Category.UAI.value)
-    return np.where(uncertain, lean, np.float32("nan"))
+    return np.where(uncertain, uar_score, np.float32("nan"))
 
 
-def sort_pixels(analysis: Analysis, thresholds: Thresholds, progress: Progress = silent) -> Sorting:
+def sort_pixels(analysis: Analysis, thresholds: Thresholds, progress: Progress = silent) -> Categories:
     rule = fit_blind_rule(analysis.model.calibration, analysis.survey.start, thresholds)
     scores = scratch((2, *analysis.shape), np.float32)
-    lean, to_uar = scores
-    lean[:] = 1
+    uar_score, to_uar = scores
+    uar_score[:] = 1
     uncertain = (analysis.au >= thresholds.au) & ~thresholds.unfamiliar(analysis.eu, analysis.drue)
     for strip, own, features in analysis.feature_strips(uncertain, progress):
         near, score = rule(features)
-        to_uar[strip.slices()][own], lean[strip.slices()][own] = near.numpy(), score.numpy()
-    categories = thresholds.categorise(analysis.eu, analysis.au, analysis.drue, lean > 0)
+        to_uar[strip.slices()][own], uar_score[strip.slices()][own] = near.numpy(), score.numpy()
+    categories = thresholds.categorise(analysis.eu, analysis.au, analysis.drue, uar_score > 0)
     release(scores)
-    return Sorting(thresholds, categories, lean, to_uar, rule.note)
+    return Categories(thresholds, categories, uar_score, to_uar, rule.note)

@@ -93,7 +93,7 @@ def segment_rescan(
 
 
 def eu_of(model: Model, mode: int, segmented: Segmented) -> Array:
-    eu = model.segmenters[mode].familiar(segmented.features.view(-1, FEATURES))
+    eu = model.segmenters[mode].eu_distance(segmented.features.view(-1, FEATURES))
     return eu.view(segmented.au.shape).cpu().numpy()
 
 
@@ -196,7 +196,7 @@ def _judge(analysis: Analysis, drue_bands: Array, li_eu: Array, progress: Progre
         bands, where = survey_input(model, analysis.survey, strip), strip.slices()
         maps = to_float32(drue_bands[:, *where]), li_eu[where], analysis.tissue[where]
         release(drue_bands)
-        found += summarise_row(model.critic, analysis.runtime, row, bands, *maps)
+        found += summarise_row(model.artefacts, analysis.runtime, row, bands, *maps)
     if not found:
         limit, amide = analysis.verdict.limit, model.card.modes[0].preprocessing.amide
         if amide is None or not analysis.survey.measured.any():

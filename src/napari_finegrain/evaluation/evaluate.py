@@ -26,8 +26,8 @@ from ..training.recipe import TrainOptions
 from ..uncertainty.thresholds import Category
 from .faults import graded_faults, try_faults
 from .figures import figures_of, forecast_error, mean_and_spread, mean_over_costs, patient_resamples
-from .labelled_cores import Subject, load_subjects
-from .policies import Experiment, Outcome, blind_against_oracle
+from .labelled_cores import LabelledCore, load_labelled_cores
+from .policies import Experiment, ScanResult, blind_against_oracle
 from .scoring import pooled
 from .variants import ENSEMBLE, Reading, read_as_ensemble, row_of, table_two
 
@@ -41,8 +41,8 @@ _SHOWN_CORES = 6
 class _Results:
     """Of one model."""
 
-    uniform: list[Outcome]
-    policies: dict[str, list[Outcome]]
+    uniform: list[ScanResult]
+    policies: dict[str, list[ScanResult]]
     singles: dict[str, float]
     blind: list[Array]
     oracle: list[Array]
@@ -78,14 +78,16 @@ def evaluate(
     for k, model in enumerate(models):
         check_settings(model, settings)
         own = part(progress, 0.95 * k / len(models), 0.95 * (k + 1) / len(models))
-        subjects, left_out = load_subjects(model, table, runtime, seen, details, part(own, 0, 0.02))
-        if not subjects:
+        labelled_cores, left_out = load_labelled_cores(
+            model, table, runtime, seen, details, part(own, 0, 0.02)
+        )
+        if not labelled_cores:
             raise FinegrainError(
                 f"Every core of {table.path.name} was used in training. Evaluate on new patients."
             )
-        if not any(subject.labels.any() and subject.analysis.tissue.any() for subject in subjects):
+        if not any(labelled.labels.any() and labelled.analysis.tissue.any() for labelled in labelled_cores):
             raise FinegrainError(f"No core of {table.path.name} has annotated tissue to score.")
-        experiment = Experiment(subjects, settings, part(own, 0.02, 0.1))
+        experiment = Experiment(labelled_cores, settings, part(own, 0.02, 0.1))
         at_budget = 1 + settings.budget.amount / 100 * experiment.hi_cost
         ladder = (
             []
@@ -101,7 +103,7 @@ def evaluate(
     progress(0.95, "Writing the report")
     notes = [SIMULATED_MODEL] * any(model.card.simulated for model in models)
     notes += [f"Left out, because training used them: {', '.join(left_out)}."] * bool(left_out)
-    metrics = _metrics(results, subjects, costs, costs.index(at_budget))
+    metrics = _metrics(results, labelled_cores, costs, costs.index(at_budget))
     metrics = _without_nan(
         {
             "budget": str(settings.budget),
@@ -112,13 +114,13 @@ def evaluate(
         }
     )
     if output is not None:
-        _write(Path(output), metrics, models[0], [subject.name for subject in subjects], results[0])
+        _write(Path(output), metrics, models[0], [labelled.name for labelled in labelled_cores], results[0])
     return dict(metrics)
 
 
 def _run(experiment: Experiment, costs: Sequence[float], quick: bool, progress: Progress) -> _Results:
-    subjects, uniform = (
-        experiment.subjects,
+    labelled_cores, uniform = (
+        experiment.labelled_cores,
         [experiment.uniform(k) for k in range(len(experiment.model.modes))],
     )
     policies, end = {}, 1.0 if quick else 0.75
@@ -140,29 +142,29 @@ def _run(experiment: Experiment, costs: Sequence[float], quick: bool, progress: 
     singles = {
         "blind_f1": blind_against_oracle(blind, experiment.oracles),
         "forecast_error": float(np.mean([forecast_error(each, uniform[0]) for each in policies["gain"]])),
-        "false_alarms": sum(subject.analysis.verdict.unfamiliar for subject in subjects),
+        "false_alarms": sum(labelled.analysis.verdict.unfamiliar for labelled in labelled_cores),
         **{name: count / sum(counts.values()) for name, count in counts.items()},
     }
     results = _Results(uniform, policies, singles, blind, experiment.oracles, {}, [], {})
     if quick:
         return results
-    variants, readings = table_two(subjects, part(progress, 0.75, 0.92))
+    variants, readings = table_two(labelled_cores, part(progress, 0.75, 0.92))
     level = np.mean(
         [
             np.nanmean(np.asarray(s.analysis.survey.stack.data)[:, s.analysis.tissue])
-            for s in subjects
+            for s in labelled_cores
             if s.analysis.tissue.any()
         ]
     )
-    faults = try_faults(subjects, graded_faults(float(level)), part(progress, 0.92, 1))
+    faults = try_faults(labelled_cores, graded_faults(float(level)), part(progress, 0.92, 1))
     return replace(results, variants=variants, readings=readings, faults=faults)
 
 
 def _metrics(
-    results: Sequence[_Results], subjects: Sequence[Subject], costs: Sequence[float], chosen: int
+    results: Sequence[_Results], labelled_cores: Sequence[LabelledCore], costs: Sequence[float], chosen: int
 ) -> dict[str, Any]:
-    resamples = patient_resamples([subject.patient for subject in subjects])
-    classes = [entry.name for entry in subjects[0].analysis.model.classes]
+    resamples = patient_resamples([labelled.patient for labelled in labelled_cores])
+    classes = [entry.name for entry in labelled_cores[0].analysis.model.classes]
     by_mode = [{outcome.mode: outcome for outcome in each.uniform} for each in results]
     uniform = {
         name: figures_of([each[name] for each in by_mode], resamples, classes)
@@ -180,13 +182,13 @@ def _metrics(
     }
     if variants and len(results) > 1:
         variants[f"{ENSEMBLE} of {len(results)}"] = row_of(
-            subjects, read_as_ensemble([each.readings for each in results])
+            labelled_cores, read_as_ensemble([each.readings for each in results])
         )
     singles = mean_and_spread([each.singles for each in results])
     return {
         "models": len(results),
-        "cores": len(subjects),
-        "patients": len({subject.patient for subject in subjects}),
+        "cores": len(labelled_cores),
+        "patients": len({labelled.patient for labelled in labelled_cores}),
         "li": uniform["LI"],
         "hi": uniform["HI"],
         "fractions": {category.name: singles[category.name] for category in Category},

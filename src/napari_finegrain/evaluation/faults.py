@@ -13,9 +13,9 @@ from ..core.arrays import Array
 from ..core.progress import Progress, silent
 from ..core.windows import Window
 from ..scan.survey import matching
-from .labelled_cores import Subject, analysed
+from .labelled_cores import LabelledCore, analysed
 
-Fault = Callable[[Array, Subject, np.random.Generator], Array]
+Fault = Callable[[Array, LabelledCore, np.random.Generator], Array]
 
 GRADES = {"mild": 0.25, "moderate": 0.5, "severe": 1.0}
 _PARAFFIN = ((1378, 12, 0.4), (1466, 15, 1.0), (2850, 15, 2.0), (2920, 20, 3.0))  # centre, width, strength
@@ -35,9 +35,9 @@ def graded_faults(level: float) -> dict[str, Fault]:
 
 
 def _at_strength(s: float, level: float) -> dict[str, Fault]:
-    def paraffin(x: Array, subject: Subject, rng: np.random.Generator) -> Array:
+    def paraffin(x: Array, labelled: LabelledCore, rng: np.random.Generator) -> Array:
         # It scatters at every band, and absorbs at its own where a mode has them.
-        bands = subject.analysis.survey.bands
+        bands = labelled.analysis.survey.bands
         own = [
             0 if isinstance(b, str) else sum(h * np.exp(-(((b - c) / w) ** 2)) for c, w, h in _PARAFFIN)
             for b in bands
@@ -47,7 +47,7 @@ def _at_strength(s: float, level: float) -> dict[str, Fault]:
             x + s * level * (0.5 + np.array(own))[:, None, None] * np.maximum(film / film.std(), 0)
         )
 
-    def folds(x: Array, subject: Subject, rng: np.random.Generator) -> Array:
+    def folds(x: Array, labelled: LabelledCore, rng: np.random.Generator) -> Array:
         rows = np.arange(x.shape[1])[:, None] + np.arange(x.shape[2]) / 3
         return np.asarray(
             x + np.roll(x, x.shape[2] // 5, axis=2) * ((rows / 24 + rng.random()) % 1 < 0.4 * s)
@@ -64,28 +64,28 @@ def _at_strength(s: float, level: float) -> dict[str, Fault]:
     }
 
 
-def dead_band(x: Array, subject: Subject, rng: np.random.Generator) -> Array:
+def dead_band(x: Array, labelled: LabelledCore, rng: np.random.Generator) -> Array:
     return np.asarray(x * (np.arange(len(x)) != rng.integers(len(x)))[:, None, None])
 
 
-def swapped_bands(x: Array, subject: Subject, rng: np.random.Generator) -> Array:
+def swapped_bands(x: Array, labelled: LabelledCore, rng: np.random.Generator) -> Array:
     return x[[min(k ^ 1, len(x) - 1) for k in range(len(x))]]
 
 
-def other_bands(x: Array, subject: Subject, rng: np.random.Generator) -> Array:
+def other_bands(x: Array, labelled: LabelledCore, rng: np.random.Generator) -> Array:
     """Real structure with another chemistry: HI's other bands stand in for another tissue."""
-    model, survey = subject.analysis.model, subject.analysis.survey
+    model, survey = labelled.analysis.model, labelled.analysis.survey
     bands = [*(band for band in model.hi.bands if band not in model.li.bands), *model.hi.bands[::-1] * len(x)]
     coarse = replace(model.hi, scale=1)
     views = (
-        matching(subject.hi, survey.stack, survey.grid, coarse, [b], model.card.sampling)
+        matching(labelled.hi, survey.stack, survey.grid, coarse, [b], model.card.sampling)
         for b in bands[: len(x)]
     )
     return np.concatenate([view.read(Window.whole(survey.grid.shape)) for view in views])
 
 
 def photograph(brightest: float) -> Fault:
-    def fault(x: Array, subject: Subject, rng: np.random.Generator) -> Array:
+    def fault(x: Array, labelled: LabelledCore, rng: np.random.Generator) -> Array:
         top, left = rng.integers(0, 300, 2)
         crop = data.astronaut()[top : top + 200, left : left + 200] / 255
         colours = np.moveaxis(transform.resize(crop, x.shape[1:]), -1, 0)
@@ -105,9 +105,9 @@ def stack_scores(analysis: Analysis) -> dict[str, float]:
     }
 
 
-def with_fault(subject: Subject, fault: Fault, rng: np.random.Generator) -> Analysis:
-    own = subject.analysis
-    values = np.maximum(fault(np.array(own.survey.stack.data), subject, rng), 0).astype(np.float32)
+def with_fault(labelled: LabelledCore, fault: Fault, rng: np.random.Generator) -> Analysis:
+    own = labelled.analysis
+    values = np.maximum(fault(np.array(own.survey.stack.data), labelled, rng), 0).astype(np.float32)
     return analysed(own.model, replace(own.survey.stack, data=values), own.runtime)
 
 
@@ -120,15 +120,15 @@ def detection(clean: Sequence[float], faulty: Sequence[float]) -> dict[str, floa
 
 
 def try_faults(
-    subjects: Sequence[Subject], faults: Mapping[str, Fault], progress: Progress = silent
+    labelled_cores: Sequence[LabelledCore], faults: Mapping[str, Fault], progress: Progress = silent
 ) -> dict[str, dict[str, float]]:
     """For each fault: the share of cores that raise the alarm, its AUROC and AUPR, and other scores'
     AUROC."""
-    clean, rows = [stack_scores(subject.analysis) for subject in subjects], {}
+    clean, rows = [stack_scores(labelled.analysis) for labelled in labelled_cores], {}
     for done, (name, fault) in enumerate(faults.items()):
         progress(done / len(faults), "Trying faults")
         rng = np.random.default_rng(done)
-        analyses = (with_fault(subject, fault, rng) for subject in subjects)
+        analyses = (with_fault(labelled, fault, rng) for labelled in labelled_cores)
         raised, faulty = zip(
             *((each.verdict.unfamiliar, stack_scores(each)) for each in analyses), strict=True
         )

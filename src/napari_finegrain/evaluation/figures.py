@@ -7,7 +7,7 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.metrics import class_f1
-from .policies import Outcome
+from .policies import ScanResult
 from .scoring import METRICS, Score, pooled
 
 _RESAMPLES = 200
@@ -32,7 +32,7 @@ def mean_and_spread(rows: Sequence[Mapping[str, float]]) -> dict[str, float]:
 
 
 def figures_of(
-    outcomes: Sequence[Outcome], resamples: Sequence[Array], classes: Sequence[str]
+    outcomes: Sequence[ScanResult], resamples: Sequence[Array], classes: Sequence[str]
 ) -> dict[str, Any]:
     """Of one way of scanning, given each model's outcome."""
 
@@ -70,7 +70,7 @@ def mean_over_costs(
     }
 
 
-def forecast_error(outcome: Outcome, survey: Outcome) -> float:
+def forecast_error(outcome: ScanResult, survey: ScanResult) -> float:
     """In points of accuracy: the forecast gain against the real one, on average over cores."""
     real = [
         a.figures()["accuracy"] - b.figures()["accuracy"]

@@ -18,7 +18,7 @@ from ..training.recipe import TrainOptions
 
 
 @dataclass(frozen=True, eq=False)
-class Subject:
+class LabelledCore:
     name: str
     patient: str
     analysis: Analysis
@@ -26,16 +26,16 @@ class Subject:
     labels: Array  # HI grid: 1 for the model's first class, and so on
 
 
-def load_subjects(
+def load_labelled_cores(
     model: Model,
     table: CoresTable,
     runtime: Runtime,
     seen: frozenset[str] = frozenset(),
     details: TrainOptions = TrainOptions(),  # noqa: B008 (frozen)
     progress: Progress = silent,
-) -> tuple[list[Subject], list[str]]:
+) -> tuple[list[LabelledCore], list[str]]:
     """Also returns the cores that were left out because their fingerprint is among those `seen`."""
-    subjects, left_out, classes = [], [], _as_in_table(model, table)
+    labelled_cores, left_out, classes = [], [], _as_in_table(model, table)
     for done, row in enumerate(table.cores):
         progress(done / len(table.cores), "Analysing the cores")
         core = open_core(row, replace(details, li_bands=model.li.bands))
@@ -54,10 +54,12 @@ def load_subjects(
             signal="other",
             origin_pixel=(row_at, col_at),
         )
-        subjects.append(
-            Subject(row.name, row.patient or row.name, analysed(model, li, runtime), core.hi, reader.labels())
+        labelled_cores.append(
+            LabelledCore(
+                row.name, row.patient or row.name, analysed(model, li, runtime), core.hi, reader.labels()
+            )
         )
-    return subjects, left_out
+    return labelled_cores, left_out
 
 
 def analysed(model: Model, li: Stack, runtime: Runtime) -> Analysis:

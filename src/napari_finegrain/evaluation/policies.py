@@ -10,15 +10,15 @@ from ..core.progress import Progress, part, silent
 from ..planning.costs import pixel_cost
 from ..planning.planner import Plan, Planner
 from ..planning.settings import Budget, Settings
-from ..planning.sharing import better_uniform, bid_of, shared_budgets
+from ..planning.sharing import better_uniform, demand_of, shared_budgets
 from ..review.reviewer import Case, Review, Reviewer
 from ..uncertainty.thresholds import Category
-from .labelled_cores import Subject
+from .labelled_cores import LabelledCore
 from .scoring import Answers, Score, answers_of, score, stitched, whole_scan
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ScanResult:
     """One way of scanning, on each core."""
 
     cost: float  # as spent, in LI scans with the survey
@@ -36,15 +36,21 @@ def oracle_categories(review: Review, hi: Answers) -> Array:
 
 
 class Experiment:
-    def __init__(self, subjects: Sequence[Subject], settings: Settings, progress: Progress = silent) -> None:
-        self.subjects, self.settings, self.model = subjects, settings, subjects[0].analysis.model
-        self._reviewers = [Reviewer() for _ in subjects]
+    def __init__(
+        self, labelled_cores: Sequence[LabelledCore], settings: Settings, progress: Progress = silent
+    ) -> None:
+        self.labelled_cores, self.settings, self.model = (
+            labelled_cores,
+            settings,
+            labelled_cores[0].analysis.model,
+        )
+        self._reviewers = [Reviewer() for _ in labelled_cores]
         self.reviews = self._reviews(settings)
         self.whole_scans = []
-        for done, (subject, review) in enumerate(zip(subjects, self.reviews, strict=True)):
-            progress(done / len(subjects), "Scanning each core in each mode")
+        for done, (labelled, review) in enumerate(zip(labelled_cores, self.reviews, strict=True)):
+            progress(done / len(labelled_cores), "Scanning each core in each mode")
             modes = range(len(self.model.modes))
-            self.whole_scans.append({k: whole_scan(subject, k, review.sorting.categories) for k in modes})
+            self.whole_scans.append({k: whole_scan(labelled, k, review.sorting.categories) for k in modes})
         last = len(self.model.modes) - 1
         self.oracles = [
             oracle_categories(r, scans[last]) for r, scans in zip(self.reviews, self.whole_scans, strict=True)
@@ -57,17 +63,19 @@ class Experiment:
     def budget(self, cost: float) -> Budget:
         return Budget(amount=min(100, 100 * (cost - 1) / self.hi_cost), unit="%")
 
-    def uniform(self, mode: int) -> Outcome:
+    def uniform(self, mode: int) -> ScanResult:
         """A uniform re-scan pays for the survey too, and only for tissue, as the policies do."""
-        own, survey = self.model.modes[mode], self.subjects[0].analysis.survey
-        tissue = self._weighted([subject.analysis.tissue.mean() for subject in self.subjects])
+        own, survey = self.model.modes[mode], self.labelled_cores[0].analysis.survey
+        tissue = self._weighted([labelled.analysis.tissue.mean() for labelled in self.labelled_cores])
         cost = 1 + tissue * pixel_cost(own, len(survey.missing_bands(own)), self.model.li)
-        scores = [score(s, scans[mode]) for s, scans in zip(self.subjects, self.whole_scans, strict=True)]
-        return Outcome(cost, scores, scores, mode=own.name)
+        scores = [
+            score(s, scans[mode]) for s, scans in zip(self.labelled_cores, self.whole_scans, strict=True)
+        ]
+        return ScanResult(cost, scores, scores, mode=own.name)
 
     def policy(
         self, costs: Sequence[float], progress: Progress = silent, *, oracle: bool = False, **changes: object
-    ) -> list[Outcome]:
+    ) -> list[ScanResult]:
         """With these changes to the settings. `oracle` replaces the blind categories with the true ones."""
         settings = self.settings.changed(**changes)
         planners = [review.planner for review in self._reviews(settings)]
@@ -75,12 +83,14 @@ class Experiment:
             planners = [
                 self._with_oracle(r, own, settings) for r, own in zip(self.reviews, self.oracles, strict=True)
             ]
-        bids, outcomes = [bid_of(planner) for planner in planners], list[Outcome]()
+        demands, outcomes = [demand_of(planner) for planner in planners], list[ScanResult]()
         previous: list[Plan] = []
         for done, cost in enumerate(costs):
             pooled = settings.changed(budget=self.budget(cost))
-            budgets = shared_budgets(bids, pooled)
-            plans = [p.plan(p.tariff.allowance(budget)) for p, budget in zip(planners, budgets, strict=True)]
+            budgets = shared_budgets(demands, pooled)
+            plans = [
+                p.plan(p.cost_model.allowance(budget)) for p, budget in zip(planners, budgets, strict=True)
+            ]
             if previous and all(
                 np.array_equal(a.modes, b.modes) for a, b in zip(plans, previous, strict=True)
             ):
@@ -94,36 +104,38 @@ class Experiment:
             ]
             spent = self._weighted([plan.cost for plan in plans])
             outcomes.append(
-                replace(outcome, cost=spent, forecasts=forecasts, mode=better_uniform(bids, pooled))
+                replace(outcome, cost=spent, forecasts=forecasts, mode=better_uniform(demands, pooled))
             )
             previous = plans
         return outcomes
 
-    def recommended(self, outcomes: Sequence[Outcome]) -> list[Outcome]:
+    def recommended(self, outcomes: Sequence[ScanResult]) -> list[ScanResult]:
         """What the product advises: the policy's plan, or a uniform scan that is forecast to do better."""
         names = [mode.name for mode in self.model.modes]
         return [self.uniform(names.index(each.mode)) if each.mode else each for each in outcomes]
 
-    def outcome(self, plans: Sequence[Array], progress: Progress = silent) -> Outcome:
+    def outcome(self, plans: Sequence[Array], progress: Progress = silent) -> ScanResult:
         """Of given plans. Pixels that are not re-scanned are certain by the experiment's own thresholds."""
         real, full = [], []
-        for done, (subject, modes) in enumerate(zip(self.subjects, plans, strict=True)):
+        for done, (labelled, modes) in enumerate(zip(self.labelled_cores, plans, strict=True)):
             progress(done / len(plans), "Trying the policies")
-            real.append(score(subject, answers_of(subject, modes, self.reviews[done].sorting.categories)))
-            full.append(score(subject, stitched(self.whole_scans[done], modes)))
-        return Outcome(np.nan, real, full)
+            real.append(score(labelled, answers_of(labelled, modes, self.reviews[done].sorting.categories)))
+            full.append(score(labelled, stitched(self.whole_scans[done], modes)))
+        return ScanResult(np.nan, real, full)
 
     def _reviews(self, settings: Settings) -> list[Review]:
-        cases = (Case(subject.name, subject.analysis, settings) for subject in self.subjects)
+        cases = (Case(labelled.name, labelled.analysis, settings) for labelled in self.labelled_cores)
         return [reviewer.plan(case) for reviewer, case in zip(self._reviewers, cases, strict=True)]
 
     def _weighted(self, values: Sequence[float]) -> float:
-        return float(np.average(values, weights=[subject.analysis.tissue.size for subject in self.subjects]))
+        return float(
+            np.average(values, weights=[labelled.analysis.tissue.size for labelled in self.labelled_cores])
+        )
 
     @staticmethod
     def _with_oracle(review: Review, categories: Array, settings: Settings) -> Planner:
         sorting, own = replace(review.sorting, categories=categories), review.planner
-        return Planner(own.analysis, sorting, own.tariff, own.gains, settings, own.constraints)
+        return Planner(own.analysis, sorting, own.cost_model, own.gains, settings, own.constraints)
 
 
 def blind_against_oracle(blind: Sequence[Array], oracle: Sequence[Array]) -> float:

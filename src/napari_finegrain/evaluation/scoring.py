@@ -11,7 +11,7 @@ from ..rescan.fuse import pieces, predict
 from ..rescan.interpolate import as_blocks, to_hi_blocks
 from ..rescan.sources import SimulatedRescans
 from ..uncertainty.thresholds import Category
-from .labelled_cores import Subject
+from .labelled_cores import LabelledCore
 
 METRICS = ("f1", "ece", "pac", "accuracy")
 
@@ -50,20 +50,22 @@ def pooled(scores: Iterable[Score]) -> Score:
     return Score(np.sum(counts, axis=0), np.sum(bins, axis=0), sum(sure))
 
 
-def score(subject: Subject, answers: Answers) -> Score:
-    scored = (subject.labels > 0) & (answers.classes > 0)
-    correct = (subject.labels == answers.classes)[scored]
-    counts = confusion(subject.labels, answers.classes, len(subject.analysis.model.classes))
+def score(labelled: LabelledCore, answers: Answers) -> Score:
+    scored = (labelled.labels > 0) & (answers.classes > 0)
+    correct = (labelled.labels == answers.classes)[scored]
+    counts = confusion(labelled.labels, answers.classes, len(labelled.analysis.model.classes))
     sure = int(np.count_nonzero(correct & answers.certain[scored]))
     return Score(counts, reliability(answers.confidence[scored], correct), sure)
 
 
-def answers_of(subject: Subject, modes: Array, categories: Array, *, full_context: bool = False) -> Answers:
+def answers_of(
+    labelled: LabelledCore, modes: Array, categories: Array, *, full_context: bool = False
+) -> Answers:
     """Re-scanned pixels are certain by their own mode's thresholds, and the rest by their category."""
-    analysis, shape = subject.analysis, subject.labels.shape
+    analysis, shape = labelled.analysis, labelled.labels.shape
     model, fine = analysis.model, analysis.model.hi.scale
     answers = Answers(np.zeros(shape, np.uint8), np.zeros(shape, np.float32), np.zeros(shape, bool))
-    rescans = SimulatedRescans(analysis, subject.hi, modes, full_context)
+    rescans = SimulatedRescans(analysis, labelled.hi, modes, full_context)
     for window in pieces(analysis):
         for found in predict(analysis, rescans, window, with_eu=True):
             card, (rows, cols) = model.card.modes[found.mode], np.nonzero(found.taken)
@@ -82,8 +84,10 @@ def answers_of(subject: Subject, modes: Array, categories: Array, *, full_contex
     return answers
 
 
-def whole_scan(subject: Subject, mode: int, categories: Array) -> Answers:
-    return answers_of(subject, np.full(subject.analysis.shape, mode, np.uint8), categories, full_context=True)
+def whole_scan(labelled: LabelledCore, mode: int, categories: Array) -> Answers:
+    return answers_of(
+        labelled, np.full(labelled.analysis.shape, mode, np.uint8), categories, full_context=True
+    )
 
 
 def stitched(whole_scans: Mapping[int, Answers], modes: Array) -> Answers:

@@ -26,7 +26,7 @@ from ..uncertainty.blind import fit_blind_rule, fit_set
 from ..uncertainty.distances import Distance, fit_mahalanobis
 from ..uncertainty.thresholds import Category, Thresholds, familiar_limit
 from .distances import Fit, fit_neighbours, in_components
-from .labelled_cores import Subject
+from .labelled_cores import LabelledCore
 from .policies import blind_against_oracle
 from .scoring import Answers, pooled, score, stitched
 
@@ -55,14 +55,14 @@ class Reading:
     hi: View
     uncertain: Array
     to_uar: Array
-    lean: Array
+    uar_score: Array
 
 
-def views_of(subject: Subject) -> tuple[View, View]:
-    analysis, model = subject.analysis, subject.analysis.model
+def views_of(labelled: LabelledCore) -> tuple[View, View]:
+    analysis, model = labelled.analysis, labelled.analysis.model
     last, scale = len(model.modes) - 1, model.hi.scale
-    everything = SimulatedRescans(analysis, subject.hi, analysis.tissue, full_context=True)
-    probabilities = np.zeros((len(model.classes), *subject.labels.shape), np.float16)
+    everything = SimulatedRescans(analysis, labelled.hi, analysis.tissue, full_context=True)
+    probabilities = np.zeros((len(model.classes), *labelled.labels.shape), np.float16)
     features, au = np.zeros((*analysis.shape, FEATURES), np.float16), np.zeros(analysis.shape, np.float32)
     for window in Window.whole(analysis.shape).tiles(max(1, analysis.runtime.tile // scale)):
         found = segment_rescan(
@@ -96,7 +96,7 @@ def read_with(
         fit(calibration.features[k], calibration.labels) for fit, k in zip(static, (0, -1), strict=True)
     ]
     distances: list[Distance] = [
-        each or model.segmenters[k].familiar for each, k in zip(fitted, (0, -1), strict=True)
+        each or model.segmenters[k].eu_distance for each, k in zip(fitted, (0, -1), strict=True)
     ]
     own = np.stack(
         [_measure(each, calibration.features[k]) for each, k in zip(distances, (0, -1), strict=True)]
@@ -113,11 +113,11 @@ def read_with(
             replace(view, eu=eu, certain=(eu < limit) & (view.au < card.tau_au))
             for view, eu, limit, card in zip(pair, eus, limits, cards, strict=True)
         )
-        to_uar, lean = (
+        to_uar, uar_score = (
             each.numpy().reshape(li.au.shape)
             for each in rule(torch.tensor(li.features).float().view(-1, FEATURES))
         )
-        readings.append(Reading(li, hi, (eus[0] < limits[0]) & (li.au >= cards[0].tau_au), to_uar, lean))
+        readings.append(Reading(li, hi, (eus[0] < limits[0]) & (li.au >= cards[0].tau_au), to_uar, uar_score))
     return readings
 
 
@@ -153,17 +153,22 @@ def read_as_ensemble(members: Sequence[Sequence[Reading]]) -> list[Reading]:
             hi,
             uncertain,
             np.mean([r.to_uar for r in core], axis=0),
-            np.mean([r.lean for r in core], axis=0),
+            np.mean([r.uar_score for r in core], axis=0),
         )
         for (li, uncertain), (hi, _), core in zip(*sides, zip(*members, strict=True), strict=True)
     ]
 
 
-def row_of(subjects: Sequence[Subject], readings: Sequence[Reading]) -> dict[str, float]:
+def row_of(labelled_cores: Sequence[LabelledCore], readings: Sequence[Reading]) -> dict[str, float]:
     """All in percent, as Oh gives them."""
-    model, tissue = subjects[0].analysis.model, [subject.analysis.tissue for subject in subjects]
-    scans = [{0: _answers(s, r.li), 1: _answers(s, r.hi)} for s, r in zip(subjects, readings, strict=True)]
-    blind = [r.uncertain * np.where(r.lean > 0, Category.UAR, Category.UAI) for r in readings]
+    model, tissue = (
+        labelled_cores[0].analysis.model,
+        [labelled.analysis.tissue for labelled in labelled_cores],
+    )
+    scans = [
+        {0: _answers(s, r.li), 1: _answers(s, r.hi)} for s, r in zip(labelled_cores, readings, strict=True)
+    ]
+    blind = [r.uncertain * np.where(r.uar_score > 0, Category.UAR, Category.UAI) for r in readings]
     oracle = [r.uncertain * np.where(np.asarray(r.hi.certain), Category.UAR, Category.UAI) for r in readings]
     ranks = [
         np.where(each == Category.UAR, r.to_uar, np.inf) for each, r in zip(blind, readings, strict=True)
@@ -175,7 +180,8 @@ def row_of(subjects: Sequence[Subject], readings: Sequence[Reading]) -> dict[str
         plans = [(each < order[min(count, len(order) - 1)]).astype(np.uint8) for each in ranks]
         curve.append(
             pooled(
-                score(s, stitched(own, plan)) for s, own, plan in zip(subjects, scans, plans, strict=True)
+                score(s, stitched(own, plan))
+                for s, own, plan in zip(labelled_cores, scans, plans, strict=True)
             ).figures()
         )
     kendall, areas = [], []
@@ -187,7 +193,9 @@ def row_of(subjects: Sequence[Subject], readings: Sequence[Reading]) -> dict[str
         )
         step = max(1, len(eu) // _MOST_RANKED)
         kendall.append(stats.kendalltau(eu[::step], au[::step]).statistic)
-        columns = [_at_labels(s, view, own[k]) for s, view, own in zip(subjects, views, scans, strict=True)]
+        columns = [
+            _at_labels(s, view, own[k]) for s, view, own in zip(labelled_cores, views, scans, strict=True)
+        ]
         eu, confidence, correct = (np.concatenate(column) for column in zip(*columns, strict=True))
         areas.append(aucc(eu, confidence, correct))
     means = {
@@ -198,30 +206,30 @@ def row_of(subjects: Sequence[Subject], readings: Sequence[Reading]) -> dict[str
     return {**static, "blind_f1": blind_against_oracle(blind, oracle), **means}
 
 
-def _answers(subject: Subject, view: View) -> Answers:
-    shape, scale = subject.labels.shape, subject.analysis.model.hi.scale
+def _answers(labelled: LabelledCore, view: View) -> Answers:
+    shape, scale = labelled.labels.shape, labelled.analysis.model.hi.scale
     fine = functional.interpolate(
         torch.tensor(view.probabilities).float()[None], size=shape, mode="bilinear"
     )[0].numpy()
-    classes = (winner(fine) + 1) * enlarge(subject.analysis.tissue, scale)
+    classes = (winner(fine) + 1) * enlarge(labelled.analysis.tissue, scale)
     return Answers(classes, fine.max(axis=0), enlarge(np.asarray(view.certain), scale))
 
 
-def _at_labels(subject: Subject, view: View, answers: Answers) -> tuple[Array, Array, Array]:
-    scored = np.flatnonzero((subject.labels > 0) & (answers.classes > 0))[::7]
-    eu = enlarge(np.asarray(view.eu), subject.analysis.model.hi.scale)
+def _at_labels(labelled: LabelledCore, view: View, answers: Answers) -> tuple[Array, Array, Array]:
+    scored = np.flatnonzero((labelled.labels > 0) & (answers.classes > 0))[::7]
+    eu = enlarge(np.asarray(view.eu), labelled.analysis.model.hi.scale)
     return (
         eu.ravel()[scored],
         answers.confidence.ravel()[scored],
-        (answers.classes == subject.labels).ravel()[scored],
+        (answers.classes == labelled.labels).ravel()[scored],
     )
 
 
 def table_two(
-    subjects: Sequence[Subject], progress: Progress = silent
+    labelled_cores: Sequence[LabelledCore], progress: Progress = silent
 ) -> tuple[dict[str, dict[str, float]], list[Reading]]:
     """The rows that one model gives, and its readings, from which several models make the ensemble's row."""
-    model, views = subjects[0].analysis.model, [views_of(subject) for subject in subjects]
+    model, views = labelled_cores[0].analysis.model, [views_of(labelled) for labelled in labelled_cores]
     li, hi = model.calibration.features[0], model.calibration.features[-1]
     reduced = in_components(li, _COMPONENTS), in_components(hi, _COMPONENTS)
     variants: dict[str, tuple[Sequence[Fit], Fit]] = {
@@ -234,5 +242,5 @@ def table_two(
     for done, (name, fits) in enumerate(variants.items()):
         progress(done / len(variants), "Trying other distances")
         readings[name] = read_with(model, views, *fits)
-        rows[name] = row_of(subjects, readings[name])
+        rows[name] = row_of(labelled_cores, readings[name])
     return rows, readings["Mahalanobis"]

@@ -18,7 +18,7 @@ from .panels.planning import PlanPanel
 from .panels.view_bar import ViewBar
 from .reader import SOURCE
 from .session import Session
-from .tasks import Lane
+from .tasks import TaskQueue
 from .views import Views
 from .widgets import ProgressRow, Text, column, row, scrolling
 
@@ -36,7 +36,7 @@ class InspectionDock(QWidget):
         self.session = session = Session()
         self.views = Views(Layers(Canvas(viewer), session), session)
         self._panels: dict[str, Any] = {}
-        self._lanes: list[Lane] = []
+        self._queues: list[TaskQueue] = []
         self.opening, self.doubt, self.plan, self.export = (
             OpeningPanel(viewer, session),
             DoubtPanel(session),
@@ -55,7 +55,7 @@ class InspectionDock(QWidget):
             Messages(session, lambda: self.show_tab("Train")),
             ViewBar(self.views, session),
         )
-        status = row(self.view_bar.more, ProgressRow(session.lane, session.cancel, "cancel"), stretch=1)
+        status = row(self.view_bar.more, ProgressRow(session.tasks, session.cancel, "cancel"), stretch=1)
         column(
             self,
             self.messages,
@@ -68,10 +68,10 @@ class InspectionDock(QWidget):
         self.setMinimumWidth(_WIDTH)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Expanding)
         self.setAcceptDrops(True)
-        session.shown_changed.connect(self._enable)
+        session.snapshot_changed.connect(self._enable)
         self._enable()
         viewer.layers.events.inserted.connect(self._layer_added)
-        self._shut_down = _closer(session, self._lanes, self._panels)
+        self._shut_down = _closer(session, self._queues, self._panels)
         self.destroyed.connect(self._shut_down)
         atexit.register(self._shut_down)
 
@@ -97,7 +97,7 @@ class InspectionDock(QWidget):
         self.session.save(Path(folder))
         loop = QEventLoop()
         self.session.busy_changed.connect(loop.quit)
-        while self.session.lane.has("save"):
+        while self.session.tasks.has("save"):
             loop.exec()
         self.session.busy_changed.disconnect(loop.quit)
 
@@ -118,7 +118,7 @@ class InspectionDock(QWidget):
                 "Train": lambda: training.TrainPanel(self._viewer, self.session),
             }
             panel = self._panels[name] = makers[name]()
-            self._lanes += filter(None, [getattr(panel, "lane", None)])
+            self._queues += filter(None, [getattr(panel, "tasks", None)])
             area = self.tabs.widget(_TABS.index(name))
             assert isinstance(area, QScrollArea)
             area.setWidget(panel)
@@ -155,7 +155,7 @@ class InspectionDock(QWidget):
 
     def _enable(self) -> None:
         for panel in (self.doubt, self.plan, self.export):
-            panel.setEnabled(self.session.shown is not None)
+            panel.setEnabled(self.session.snapshot is not None)
 
     def _layer_added(self, event: Any) -> None:
         """The sample, or a first file dropped on the canvas, is analysed without more ado."""
@@ -168,13 +168,13 @@ class InspectionDock(QWidget):
             QTimer.singleShot(0, lambda: self.open_stack(source))
 
 
-def _closer(session: Session, lanes: list[Lane], panels: dict[str, Any]) -> Callable[..., None]:
+def _closer(session: Session, queues: list[TaskQueue], panels: dict[str, Any]) -> Callable[..., None]:
     """Holds no reference to the dock, which may be gone when this is called."""
 
     def shut_down(*_: object) -> None:
         atexit.unregister(shut_down)
-        for lane in lanes:
-            lane.stop()
+        for tasks in queues:
+            tasks.stop()
         session.close()
         if "Train" in panels:
             panels["Train"].cores.save_painting()

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from ..model.trained import Model
     from ..rescan.fuse import Fused
     from ..review.reviewer import Case, Reviewer
-    from .shown import Shown
+    from .snapshot import ReviewSnapshot
 
 
 def is_review(path: Path) -> bool:
@@ -117,28 +117,30 @@ def new_reviewer() -> "Reviewer":
     return Reviewer()
 
 
-def plan(case: "Case", reviewer: "Reviewer", before: "Shown | None", progress: Progress) -> "Shown":
-    from .shown import show
+def plan(
+    case: "Case", reviewer: "Reviewer", before: "ReviewSnapshot | None", progress: Progress
+) -> "ReviewSnapshot":
+    from .snapshot import show
 
     to_fuse = case.hi or case.delivered.patches or case.saved_fused
     return show(reviewer.plan(case, progress), before, exact=not to_fuse)
 
 
 def fuse(
-    shown: "Shown",
+    snapshot: "ReviewSnapshot",
     reviewer: "Reviewer",
     scans: tuple[tuple[object, object], Array | None] | None,
     first: tuple[float, float],
     watch: Callable[["Fused"], None],
     progress: Progress,
-) -> tuple["Shown", Any]:
-    from .shown import show, whole_scans
+) -> tuple["ReviewSnapshot", Any]:
+    from .snapshot import show, whole_scans
 
-    case = shown.review.case
+    case = snapshot.review.case
     if case.hi is not None and (scans is None or scans[0] != (case.analysis, case.hi)):
         scans = (case.analysis, case.hi), whole_scans(case.analysis, case.hi, part(progress, 0, 0.2))
-    review = reviewer.fuse(shown.review, part(progress, 0.2, 1), first=first, on_start=watch)
-    return show(review, shown, exact=True), scans
+    review = reviewer.fuse(snapshot.review, part(progress, 0.2, 1), first=first, on_start=watch)
+    return show(review, snapshot, exact=True), scans
 
 
 def save(

@@ -20,7 +20,7 @@ from .session import Session
 if TYPE_CHECKING:
     from ..analysis.maps import Analysis
     from ..rescan.fuse import Fused
-    from .shown import Looks, Shown
+    from .snapshot import DisplayRanges, ReviewSnapshot
 
 _THROTTLE_MS = 30
 _WATCH_MS = 500
@@ -32,7 +32,7 @@ class Layers(QObject):
     def __init__(self, canvas: Canvas, session: Session) -> None:
         super().__init__()
         self.canvas, self._session = canvas, session
-        self._looks: Looks | None = None
+        self._ranges: DisplayRanges | None = None
         self._hi: object = None
         self._last_fused: Array | None = None
         self._drawn: object = None  # the sorting that the layers show, if it is not a preview
@@ -43,44 +43,47 @@ class Layers(QObject):
         self.after_update: Any = lambda is_new: None
         self._throttled = qthrottled(self.preview, _THROTTLE_MS, leading=True, parent=self)
         session.settings_changed.connect(self._throttled)
-        session.shown_changed.connect(self.update)
+        session.snapshot_changed.connect(self.update)
         session.growing.connect(self._watch)
         session.fusing.connect(self._watch)
         session.view_centre = self._view_centre
 
     def update(self) -> None:
         """Show the exact maps, and bring back any layer that was deleted."""
-        if (shown := self._session.shown) is None:
+        if (snapshot := self._session.snapshot) is None:
             return
-        from ..analysis.categories import uar_score
+        from ..analysis.categories import where_uncertain
         from ..planning.needs import mode_colours, mode_needs
-        from ..rescan.fuse import Outcome
+        from ..rescan.fuse import RescanOutcome
 
         self._throttled.cancel()
-        case, sorting = shown.review.case, shown.review.sorting
+        case, sorting = snapshot.review.case, snapshot.review.sorting
         analysis, model = case.analysis, case.analysis.model
-        is_new = self._looks is None or self._looks.analysis.survey is not analysis.survey
-        if shown.looks is not self._looks:
+        is_new = self._ranges is None or self._ranges.analysis.survey is not analysis.survey
+        if snapshot.ranges is not self._ranges:
             self.canvas.remove_strays()
             self.canvas.outdate()
             self.canvas.remove("finding")
-            self._looks, self._last_fused, self._drawn = shown.looks, None, None
-        self._put_fixed(shown)
+            self._ranges, self._last_fused, self._drawn = snapshot.ranges, None, None
+        self._put_fixed(snapshot)
         if self._drawn is not sorting or any(map(self.canvas.needs, ("categories", "au_veil", "uar"))):
             self._drawn = sorting
             self._put_categories(levels.of(sorting.categories))
             self._put_score(
-                "uar", lambda r, c: uar_score(sorting.categories[r, c], sorting.lean[r, c]), (-5, 5), "PuOr"
+                "uar",
+                lambda r, c: where_uncertain(sorting.categories[r, c], sorting.uar_score[r, c]),
+                (-5, 5),
+                "PuOr",
             )
         start = analysis.survey.start
         modes = zip(model.modes, mode_needs(model, start), mode_colours(model, start), strict=True)
         self._mode_legend = {
             k: (f"{need}: {mode.label}", colour) for k, (mode, need, colour) in enumerate(modes) if k
         }
-        self._put_labels("plan", levels.of(shown.review.plan.modes), self._mode_legend)
+        self._put_labels("plan", levels.of(snapshot.review.plan.modes), self._mode_legend)
         marks = {
             "corrections": (case.edits.classes, self._class_legend),
-            "outcomes": (shown.outcomes, {o.value: (o.meaning, o.colour) for o in Outcome}),
+            "outcomes": (snapshot.outcomes, {o.value: (o.meaning, o.colour) for o in RescanOutcome}),
         }
         marks["excluded"] = (
             case.edits.excluded,
@@ -88,28 +91,28 @@ class Layers(QObject):
         )
         self.canvas.outdate("excluded")  # whose legend grows
         for role, (values, entries) in marks.items():
-            if values is None and (role != "outcomes" or shown.exact):
+            if values is None and (role != "outcomes" or snapshot.exact):
                 self.canvas.remove(role)
             elif values is None and self.canvas.needs(role):
                 self._put_labels(role, levels.of(np.zeros(analysis.shape, np.uint8)), entries)
             elif values is not None:
                 self._put_labels(role, levels.of(values), entries, values.dtype)
         self._put_paint()
-        if shown.review.fused:
-            self._last_fused = shown.review.fused.classes
+        if snapshot.review.fused:
+            self._last_fused = snapshot.review.fused.classes
             self._put_fused(levels.of(self._last_fused), exact=True)
-        elif shown.exact:
+        elif snapshot.exact:
             self.canvas.remove("fused", "beside")
         elif self.canvas.needs("fused") or (case.hi is not None and not case.delivered.patches):
-            self._put_fused(self._fused_preview(levels.of(shown.review.plan.modes)), exact=False)
+            self._put_fused(self._fused_preview(levels.of(snapshot.review.plan.modes)), exact=False)
         self.after_update(is_new)
 
     def preview(self) -> None:
-        shown, settings = self._session.shown, self._session.settings
-        if shown is None or shown.looks is not self._looks or not self._session.busy:
+        snapshot, settings = self._session.snapshot, self._session.settings
+        if snapshot is None or snapshot.ranges is not self._ranges or not self._session.busy:
             return
 
-        review, analysis = shown.review, shown.looks.analysis
+        review, analysis = snapshot.review, snapshot.ranges.analysis
         thresholds = thresholds_for(analysis, settings)
 
         def wanted(*roles: str) -> bool:
@@ -121,18 +124,18 @@ class Layers(QObject):
 
         def categories(rows: slice, cols: slice) -> Array:
             eu, au, drue = (each[rows, cols] for each in (analysis.eu, analysis.au, analysis.drue))
-            return thresholds.categorise(eu, au, drue, review.sorting.lean[rows, cols] > 0)
+            return thresholds.categorise(eu, au, drue, review.sorting.uar_score[rows, cols] > 0)
 
         if wanted("categories", "au_veil"):
             self._drawn = None
             self._put_categories(categories, veil=wanted("au_veil"))
         if (
-            shown.preview
+            snapshot.preview
             and settings.instrument == review.case.settings.instrument
             and wanted("plan", "fused")
         ):
-            plan = shown.preview
-            price = plan.price(thresholds, review.planner.tariff.allowance(settings.budget))
+            plan = snapshot.preview
+            price = plan.price(thresholds, review.planner.cost_model.allowance(settings.budget))
 
             def modes(rows: slice, cols: slice) -> Array:
                 return plan.modes(thresholds, price, rows, cols)
@@ -144,8 +147,8 @@ class Layers(QObject):
 
     @property
     def _analysis(self) -> "Analysis":
-        assert self._looks is not None
-        return self._looks.analysis
+        assert self._ranges is not None
+        return self._ranges.analysis
 
     @property
     def _class_legend(self) -> dict[int, tuple[str, str]]:
@@ -184,11 +187,11 @@ class Layers(QObject):
                 {1: ("Unfamiliar tissue", "#808080")},
             )
 
-    def _put_fixed(self, shown: "Shown") -> None:
+    def _put_fixed(self, snapshot: "ReviewSnapshot") -> None:
         """The layers that no control changes."""
         from ..scan.survey import aligned
 
-        analysis, looks, hi = self._analysis, shown.looks, shown.review.case.hi
+        analysis, ranges, hi = self._analysis, snapshot.ranges, snapshot.review.case.hi
         survey, dtype = analysis.survey, analysis.classes.dtype
         stack, size = survey.stack, survey.stack.shape[1:]
         pixel_um = survey.grid.fine_pixel_um(survey.scale)
@@ -196,7 +199,7 @@ class Layers(QObject):
         def false_colour(rows: slice, cols: slice) -> Array:
             channels = [
                 (stack.data[k, rows, cols] - low) * (255 / (high - low))
-                for k, low, high in looks.colour_ranges
+                for k, low, high in ranges.colour_ranges
             ]
             release(stack.data)
             return np.asarray(np.nan_to_num(np.stack(channels, axis=-1)).clip(0, 255))
@@ -228,7 +231,7 @@ class Layers(QObject):
                 self._put_score(
                     role,
                     levels.of(getattr(analysis, role)),
-                    (0, looks.histograms[f"tau_{role}"].edges[-1]),
+                    (0, ranges.histograms[f"tau_{role}"].edges[-1]),
                     colours,
                 )
         if "mask" in missing and self.canvas.get("mask") is not None:  # it is made when first viewed
@@ -336,7 +339,7 @@ class Layers(QObject):
     def _watched(self) -> None:
         from ..analysis.maps import Analysis
 
-        growing, shown = self._growing, self._session.shown
+        growing, snapshot = self._growing, self._session.snapshot
         if isinstance(growing, Analysis):
             grid, first = growing.survey.grid, self.canvas.get("growing") is None
             entries = {entry.value: (entry.name, entry.colour) for entry in growing.model.classes}
@@ -346,13 +349,13 @@ class Layers(QObject):
             ).visible = True
             if first:
                 self.canvas.look_at([0, 0, *np.multiply(grid.shape, grid.pixel_um)])
-        elif growing is not None and shown is not None and self._session.lane.has("fuse"):
+        elif growing is not None and snapshot is not None and self._session.tasks.has("fuse"):
             done = levels.coarse(levels.of(growing.done), self._analysis.shape, self._analysis.model.hi.scale)
-            rest = self._fused_preview(levels.of(shown.review.plan.modes))
+            rest = self._fused_preview(levels.of(snapshot.review.plan.modes))
             self._put_fused(lambda r, c: np.where(done(r, c), growing.classes[r, c], rest(r, c)), exact=False)
 
     def _view_centre(self) -> tuple[float, float]:
-        if self._looks is None:
+        if self._ranges is None:
             return 0, 0
         row, col = np.divide(self.canvas.viewer.scene.camera.center[-2:], self._analysis.survey.grid.pixel_um)
         return float(row), float(col)

@@ -18,12 +18,12 @@ from ..planning.settings import Settings
 from ..review.edits import Edits
 from ..scan.stack import Stack
 from . import jobs, memory, unsaved
-from .tasks import Lane, Work
+from .tasks import TaskQueue, Work
 
 if TYPE_CHECKING:
     from ..model.trained import Model
     from ..review.reviewer import Case, Reviewer
-    from .shown import Shown
+    from .snapshot import ReviewSnapshot
 
 _REST_MS = 150
 _FOLLOWING = ("plan", "fuse")  # tasks that any change makes out of date
@@ -34,7 +34,7 @@ _DEPENDENT = {"keep": ("stack", "analyse"), "stack": ("hi",), "plan": ("fuse",)}
 class Session(QObject):
     inputs_changed = Signal()  # the model, the stack or the HI stack
     settings_changed = Signal()
-    shown_changed = Signal()
+    snapshot_changed = Signal()
     growing = Signal(object)  # an analysis that is still being filled, or None
     fusing = Signal(object)  # a fused map that is still being filled
     said = Signal(str)  # good news; an empty text clears any message
@@ -44,12 +44,12 @@ class Session(QObject):
 
     def __init__(self) -> None:
         super().__init__()
-        self.lane, self.settings = Lane(), Settings()
+        self.tasks, self.settings = TaskQueue(), Settings()
         self.model: Model | None = None
         self.model_path = memory.recall("model")
         self.stack: Stack | None = None  # as last opened, whether or not the model fits it
         self.case: Case | None = None
-        self.shown: Shown | None = None
+        self.snapshot: ReviewSnapshot | None = None
         self.whole_scans: tuple[tuple[object, object], Array | None] | None = None
         self.folder: Path | None = None  # where the case was opened from or saved to
         self.kept_copy: Path | None = None  # of its unsaved work
@@ -63,12 +63,12 @@ class Session(QObject):
         self._rest = QTimer(self)
         self._rest.setSingleShot(True)
         self._rest.timeout.connect(self._follow)
-        self.lane.changed.connect(self.busy_changed)
-        self.lane.failed.connect(self._fail)
+        self.tasks.changed.connect(self.busy_changed)
+        self.tasks.failed.connect(self._fail)
 
     @property
     def busy(self) -> bool:
-        return self.lane.busy or self._rest.isActive()
+        return self.tasks.busy or self._rest.isActive()
 
     @property
     def case_is_current(self) -> bool:
@@ -108,9 +108,9 @@ class Session(QObject):
 
     def cancel(self) -> None:
         self._rest.stop()
-        self.lane.cancel()
+        self.tasks.cancel()
         self.growing.emit(None)
-        self._return_to_shown()
+        self._return_to_snapshot()
         self.said.emit("Cancelled.")
 
     def open_model(self, path: Path, *, analyse: bool = True) -> None:
@@ -127,7 +127,7 @@ class Session(QObject):
 
     def open_stack(self, source: Path | Stack, details: Mapping[str, Any] | None = None) -> None:
         """A stack, a review folder, or an image that is already in memory."""
-        self.lane.cancel("stack", "analyse", "hi")
+        self.tasks.cancel("stack", "analyse", "hi")
         self.retry = lambda more: self.open_stack(source, {**(details or {}), **more})
         if isinstance(source, Path) and jobs.is_review(source):
             folder = source.parent if source.is_file() else source
@@ -148,8 +148,8 @@ class Session(QObject):
     def open_hi(self, path: Path | None, details: Mapping[str, Any] | None = None) -> None:
         def prepare() -> Work | None:
             self.retry = lambda more: self.open_hi(path, {**(details or {}), **more})
-            if self.lane.has("analyse"):  # so that a wrong HI file does not cost the analysis
-                self.lane.add("hi", prepare, done)
+            if self.tasks.has("analyse"):  # so that a wrong HI file does not cost the analysis
+                self.tasks.add("hi", prepare, done)
                 return None
             case = self.case if self.case_is_current else None
             return lambda _: jobs.read_hi(path, details or {}, case) if path else None
@@ -168,7 +168,7 @@ class Session(QObject):
     def open_sample(self) -> None:
         from .. import sample
 
-        self.lane.cancel("model", "stack", "analyse", "hi")
+        self.tasks.cancel("model", "stack", "analyse", "hi")
 
         def done(opened: tuple["Model", Stack, Stack]) -> None:
             (self.model, self.stack, self.hi), self.model_path = opened, sample.MODEL
@@ -189,7 +189,7 @@ class Session(QObject):
 
     def save(self, folder: Path, *, geojson: bool = False) -> None:
         def prepare() -> Work | None:
-            if self.lane.has("model", "analyse"):  # what was opened before this call is not ready yet
+            if self.tasks.has("model", "analyse"):  # what was opened before this call is not ready yet
                 self.save(folder, geojson=geojson)
                 return None
             if (case := self._current()) is None:
@@ -207,18 +207,18 @@ class Session(QObject):
             self.said.emit(f"Saved in {folder}")
             self.saved.emit(folder)
 
-        self.lane.add("save", prepare, done)
+        self.tasks.add("save", prepare, done)
 
     def close(self) -> None:
         """Stop all work, and keep any that is unsaved."""
         with suppress(RuntimeError):  # at exit, Qt may have deleted the timer already
             self._rest.stop()
-        self.lane.stop()
+        self.tasks.stop()
         self._keep_unsaved_now()
 
     def _begin(self, kind: str, prepare: Callable[[], Work | None], done: Callable[[Any], None]) -> None:
         self.said.emit("")
-        self.lane.add(kind, prepare, done)
+        self.tasks.add(kind, prepare, done)
 
     def _current(self) -> "Case | None":
         return replace(self.case, settings=self.settings) if self.case else None
@@ -231,7 +231,7 @@ class Session(QObject):
         if self.stack is None:
             return
         if self.model is None:
-            if self.model_path and not self.lane.has("model"):
+            if self.model_path and not self.tasks.has("model"):
                 self.open_model(self.model_path)
             elif not self.model_path:
                 self.failed.emit(
@@ -242,15 +242,15 @@ class Session(QObject):
 
         def prepare() -> Work | None:
             model, stack, hi = self.model, self.stack, self.hi
-            self._analysis_put_off = self.lane.has("model", "stack")
+            self._analysis_put_off = self.tasks.has("model", "stack")
             if model is None or stack is None or self._analysis_put_off:
                 return None
-            watch = self.lane.relay(self.growing.emit)
+            watch = self.tasks.relay(self.growing.emit)
             return lambda progress: jobs.analyse(model, stack, hi, progress, watch)
 
-        self.lane.cancel("analyse", *_FOLLOWING)
+        self.tasks.cancel("analyse", *_FOLLOWING)
         self._keep_unsaved()
-        self.lane.add("analyse", prepare, self._adopt_analysis)
+        self.tasks.add("analyse", prepare, self._adopt_analysis)
 
     def _keep_unsaved(self) -> None:
         def prepare() -> Work | None:
@@ -261,7 +261,7 @@ class Session(QObject):
             self.kept_copy, self._saved_work = kept[0], _work_of(kept[1])
             self.said.emit(f"Your unsaved work on {kept[1].name} is kept. See 'Unsaved work' in Inspect.")
 
-        self.lane.add("keep", prepare, done)
+        self.tasks.add("keep", prepare, done)
 
     def _keep_unsaved_now(self) -> None:
         if self.unsaved and (case := self._current()):
@@ -318,62 +318,64 @@ class Session(QObject):
 
     def _outdate(self) -> None:
         if self.case:
-            self.lane.cancel(*_FOLLOWING)
+            self.tasks.cancel(*_FOLLOWING)
             self._rest.start(_REST_MS)
             self.busy_changed.emit()
 
     def _follow(self) -> None:
         """Bring the review up to date: first the plan, then the fused map."""
         self._rest.stop()
-        self.lane.cancel(*_FOLLOWING)
+        self.tasks.cancel(*_FOLLOWING)
 
         def plan() -> Work | None:
-            case, before = self._current(), self.shown
+            case, before = self._current(), self.snapshot
             if case is None:
                 return None
             reviewer = self._own_reviewer()
             return lambda progress: jobs.plan(case, reviewer, before, progress)
 
         def fuse() -> Work | None:
-            shown, scans, first = self.shown, self.whole_scans, self.view_centre()
-            if shown is None or shown.exact:
+            snapshot, scans, first = self.snapshot, self.whole_scans, self.view_centre()
+            if snapshot is None or snapshot.exact:
                 return None
-            reviewer, watch = self._own_reviewer(), self.lane.relay(self.fusing.emit)
-            return lambda progress: jobs.fuse(shown, reviewer, scans, first, watch, progress)
+            reviewer, watch = self._own_reviewer(), self.tasks.relay(self.fusing.emit)
+            return lambda progress: jobs.fuse(snapshot, reviewer, scans, first, watch, progress)
 
-        def show_fused(result: tuple["Shown", Any]) -> None:
+        def show_fused(result: tuple["ReviewSnapshot", Any]) -> None:
             self.whole_scans = result[1]
             self._show(result[0])
 
-        self.lane.add("plan", plan, self._show)
-        self.lane.add("fuse", fuse, show_fused)
+        self.tasks.add("plan", plan, self._show)
+        self.tasks.add("fuse", fuse, show_fused)
 
-    def _show(self, shown: "Shown") -> None:
-        self.shown = shown
+    def _show(self, snapshot: "ReviewSnapshot") -> None:
+        self.snapshot = snapshot
         self.growing.emit(None)
-        self.shown_changed.emit()
+        self.snapshot_changed.emit()
 
-    def _return_to_shown(self) -> None:
+    def _return_to_snapshot(self) -> None:
         """After a change that was not carried through, all goes back to what the layers show."""
-        shown = self.shown.review.case if self.shown else None
-        if self.case and (shown is None or shown.analysis is not self.case.analysis):
-            self.case, self.folder, self.kept_copy, self._analysed = shown, None, None, None
-        if shown:
-            self.settings = shown.settings
+        snapshot = self.snapshot.review.case if self.snapshot else None
+        if self.case and (snapshot is None or snapshot.analysis is not self.case.analysis):
+            self.case, self.folder, self.kept_copy, self._analysed = snapshot, None, None, None
+        if snapshot:
+            self.settings = snapshot.settings
             self.settings_changed.emit()
-            self.shown_changed.emit()
+            self.snapshot_changed.emit()
 
     def _fail(self, kind: str, error: FinegrainError) -> None:
         self.growing.emit(None)
         if kind in _DEPENDENT:
-            self.lane.cancel(*_DEPENDENT[kind])
+            self.tasks.cancel(*_DEPENDENT[kind])
         if kind == "model" and self.model is None:
             self.model_path = None
         if kind in _FOLLOWING:
-            self._return_to_shown()
+            self._return_to_snapshot()
         elif self._analysis_put_off:
             self._analyse()
-        elif self.shown and (not self.shown.exact or self.shown.review.case.settings != self.settings):
+        elif self.snapshot and (
+            not self.snapshot.exact or self.snapshot.review.case.settings != self.settings
+        ):
             self._follow()
         self.inputs_changed.emit()
         self.failed.emit(kind, error)

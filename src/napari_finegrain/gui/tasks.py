@@ -27,7 +27,7 @@ class Task:
     cancelled: threading.Event = field(default_factory=threading.Event)
 
 
-class Lane(QObject):
+class TaskQueue(QObject):
     """Not napari's workers: a generator one swallows torch's errors, and a function one cannot be stopped."""
 
     progressed = Signal(float, str)

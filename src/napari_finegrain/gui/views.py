@@ -44,7 +44,7 @@ class Views(QObject):
 
     def show(self, name: str) -> None:
         refit, self.current = (name == "Compare") != (self.current == "Compare"), name
-        if self._session.shown is not None:
+        if self._session.snapshot is not None:
             wanted = ("tissue", "classes", "categories", "plan", "paint", "eu", "au", "uar", "drue", "fused")
             if any(self.canvas.get(role) is None for role in VIEWS[name] if role in wanted):
                 self.layers.update()
@@ -57,9 +57,9 @@ class Views(QObject):
 
     def look_at_pixels(self, box: Any, margin: float = 1.05) -> None:
         """Fit (top, left, bottom, right), in LI pixels, in the window."""
-        if self._session.shown is not None:
+        if self._session.snapshot is not None:
             self.canvas.look_at(
-                np.multiply(box, self._session.shown.looks.analysis.survey.grid.pixel_um * 2), margin
+                np.multiply(box, self._session.snapshot.ranges.analysis.survey.grid.pixel_um * 2), margin
             )
 
     def select(self, role: str) -> Any:
@@ -69,7 +69,7 @@ class Views(QObject):
         return layer
 
     def _arrange(self, refit: bool) -> None:
-        assert self._session.shown is not None
+        assert self._session.snapshot is not None
         if self.current == "Compare":
             self.layers.put_beside()
         else:
@@ -93,7 +93,7 @@ class Views(QObject):
             if self.select(role) is not None:
                 break
         if refit:
-            height, width = self._session.shown.looks.analysis.shape
+            height, width = self._session.snapshot.ranges.analysis.shape
             self.look_at_pixels([0, -1.03 * width if self.current == "Compare" else 0, height, width])
 
     def _dress_for_view(self, role: str, layer: Any) -> None:

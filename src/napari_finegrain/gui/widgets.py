@@ -26,7 +26,7 @@ from qtpy.QtWidgets import (
 )
 
 from . import memory
-from .tasks import Lane
+from .tasks import TaskQueue
 
 ALARM = "background: #AA3377; color: white; font-weight: bold; padding: 6px; border-radius: 3px;"
 PROBLEM = "background: #FFE0D0; color: #5A1A00; padding: 6px; border-radius: 3px;"
@@ -202,16 +202,16 @@ class Table(QTableWidget):
 
 
 class ProgressRow(QWidget):
-    """A lane's progress and its Cancel button. It keeps its room, so that nothing jumps under the mouse."""
+    """A queue's progress and its Cancel button. It keeps its room, so that nothing jumps under the mouse."""
 
-    def __init__(self, lane: Lane, cancel: Callable[[], None], name: str) -> None:
+    def __init__(self, tasks: TaskQueue, cancel: Callable[[], None], name: str) -> None:
         super().__init__()
-        self._lane, self._bar = lane, QProgressBar()
+        self._lane, self._bar = tasks, QProgressBar()
         self._bar.setRange(0, 1000)
         self._cancel = button("Cancel", cancel, name=name)
         column(self, row(self._bar, self._cancel, stretch=0))
-        lane.progressed.connect(self._progress)
-        lane.changed.connect(self._follow)
+        tasks.progressed.connect(self._progress)
+        tasks.changed.connect(self._follow)
         self._follow()
 
     def _progress(self, share: float, stage: str) -> None:

@@ -23,7 +23,7 @@ _NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")
 _TEXT_FORMULA = re.compile(r'="([^"]*)"')  # how exports keep a spreadsheet from turning 007 into 7
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\x00\x1a")) | {0xA0: " "}
 
-Grid = list[list[str]]
+Cells = list[list[str]]
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ def _cleaned(text: str) -> str:
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
 
 
-def _under_header(grid: Grid, header_index: int, known: Collection[str]) -> Sheet:
+def _under_header(grid: Cells, header_index: int, known: Collection[str]) -> Sheet:
     header = [column_name(cell) for cell in grid[header_index]]
     repeated = [name for name in known if header.count(name) > 1]
     problems = [(header_index + 1, f"there are two {name!r} columns; keep one") for name in repeated]
@@ -117,7 +117,7 @@ def _under_header(grid: Grid, header_index: int, known: Collection[str]) -> Shee
     return Sheet(header, rows, problems)
 
 
-def _splittings(path: Path) -> Iterator[Grid]:
+def _splittings(path: Path) -> Iterator[Cells]:
     """The text split at each separator that spreadsheets use. The header shows which one is right."""
     text = read_text(path)
     for separator in ",;\t|":
@@ -126,7 +126,7 @@ def _splittings(path: Path) -> Iterator[Grid]:
             yield [[_cleaned(cell) for cell in row] for row in rows]
 
 
-def _worksheets(path: Path) -> Iterator[Grid]:
+def _worksheets(path: Path) -> Iterator[Cells]:
     import openpyxl
 
     with zipfile.ZipFile(path) as archive:

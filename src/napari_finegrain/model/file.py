@@ -14,7 +14,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 from torch import nn
 
-from ..alarm.artefacts import Critic
+from ..alarm.artefacts import ArtefactClassifier
 from ..alarm.verdict import Alarm
 from ..core.arrays import Array
 from ..core.errors import FinegrainError
@@ -36,10 +36,15 @@ Network = TypeVar("Network", bound=nn.Module)
 @lru_cache(maxsize=4)
 def model_bytes(model: Model) -> bytes:
     parts: dict[str, Any] = {
-        name: getattr(model, name) for name in ("decoders", "critic", "calibration", "alarm")
+        "decoders": model.decoders,
+        "critic": model.artefacts,
+        "calibration": model.calibration,
+        "alarm": model.alarm,
     }
     for k, segmenter in enumerate(model.segmenters):
-        parts |= {f"mode{k}.{field.name}": getattr(segmenter, field.name) for field in fields(segmenter)}
+        parts[f"mode{k}.network"] = segmenter.network
+        parts[f"mode{k}.familiar"] = segmenter.eu_distance
+        parts[f"mode{k}.gain"] = segmenter.gain
     tensors = {
         f"{prefix}/{name}": np.ascontiguousarray(array)
         for prefix, part in parts.items()
@@ -118,5 +123,10 @@ def _assembled(card: ModelCard, tensors: dict[str, Array]) -> Model:
     decoders = loaded(DrueDecoders([len(li.mode.bands), *li.widths]), "decoders")
     calibration, alarm = CalibrationSet(**part("calibration")), Alarm(**part("alarm"))
     return Model(
-        card, tuple(segmenters), decoders, loaded(Critic(len(li.mode.bands)), "critic"), calibration, alarm
+        card,
+        tuple(segmenters),
+        decoders,
+        loaded(ArtefactClassifier(len(li.mode.bands)), "critic"),
+        calibration,
+        alarm,
     )

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..alarm.artefacts import Critic
+from ..alarm.artefacts import ArtefactClassifier
 from ..alarm.rescan_limits import RescanLimits
 from ..alarm.verdict import Alarm
 from ..core.arrays import Array
@@ -67,7 +67,7 @@ class ModelCard:
 @dataclass(frozen=True, eq=False)
 class Segmenter:
     network: AttentionUNet
-    familiar: Mahalanobis
+    eu_distance: Mahalanobis
     gain: GainRegressor  # for a survey in this mode
 
 
@@ -76,7 +76,7 @@ class Model:
     card: ModelCard
     segmenters: tuple[Segmenter, ...]  # one for each of `card.modes`
     decoders: DrueDecoders
-    critic: Critic
+    artefacts: ArtefactClassifier
     calibration: CalibrationSet
     alarm: Alarm
 

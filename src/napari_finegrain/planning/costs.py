@@ -17,7 +17,7 @@ from .tiles import TileGrid
 
 
 @dataclass(frozen=True)
-class Offer:
+class ScanOption:
     mode: int
     bands: tuple[Band, ...]  # those to acquire
     grid: TileGrid
@@ -27,8 +27,8 @@ class Offer:
 
 
 @dataclass(frozen=True)
-class Tariff:
-    offers: tuple[Offer, ...]  # from the poorest mode to the richest
+class CostModel:
+    scan_options: tuple[ScanOption, ...]  # from the poorest mode to the richest
     full: float  # what a full HI scan would spend
     move_minutes: float | None  # None without an instrument
 
@@ -61,7 +61,7 @@ def mode_named(model: Model, name: str) -> int:
     return names.index(name.casefold())
 
 
-def make_tariff(model: Model, survey: Survey, settings: Settings) -> Tariff:
+def cost_model_for(model: Model, survey: Survey, settings: Settings) -> CostModel:
     instrument, li, (height, width) = settings.instrument, model.li, survey.grid.shape
     referenced = instrument is not None if settings.reference_band is None else settings.reference_band
     reference = li.bands[amide_index(li.bands) or 0]
@@ -84,19 +84,19 @@ def make_tariff(model: Model, survey: Survey, settings: Settings) -> Tariff:
         side = min(side, max(height, width))
         grid = TileGrid((height, width), (side, side))
         full = pixel_cost(model.hi, len(model.hi.bands), li) * height * width
-        return Tariff(tuple(Offer(k, bands[k], grid, costs[k]) for k in useful), full, None)
+        return CostModel(tuple(ScanOption(k, bands[k], grid, costs[k]) for k in useful), full, None)
 
     timed = instrument.match(model.modes)
 
-    def offer(k: int, acquired: tuple[Band, ...]) -> Offer:
+    def option(k: int, acquired: tuple[Band, ...]) -> ScanOption:
         down, across = (round(timed[k].frame / size, 9) for size in survey.grid.pixel_um)
         if min(down, across) < 1:
             raise FinegrainError(f"The frame of the mode {timed[k].name!r} is smaller than one LI pixel.")
         minutes = timed[k].frame_time * (len(acquired) if instrument.bands_cost_time else 1)
         grid = TileGrid((height, width), (down, across))
-        return Offer(k, acquired, grid, costs.get(k, 0), minutes, timed[k].setup_time)
+        return ScanOption(k, acquired, grid, costs.get(k, 0), minutes, timed[k].setup_time)
 
     richest = max(timed, key=lambda k: richness(model.modes[k]))
-    whole = offer(richest, model.modes[richest].bands)
+    whole = option(richest, model.modes[richest].bands)
     full = math.prod(whole.grid.shape) * whole.frame_minutes + whole.setup_minutes + instrument.move_time
-    return Tariff(tuple(offer(k, bands[k]) for k in useful if k in timed), full, instrument.move_time)
+    return CostModel(tuple(option(k, bands[k]) for k in useful if k in timed), full, instrument.move_time)

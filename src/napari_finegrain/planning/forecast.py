@@ -13,7 +13,7 @@ LEAST_SCALE = 0.03  # a forecast of almost no gain is still unsure by a share of
 
 
 @dataclass(frozen=True)
-class Rival:
+class UniformScan:
     """Scanning all tissue in one mode."""
 
     mode: str
@@ -24,10 +24,11 @@ class Rival:
     accuracy_gain: float  # as a share of the tissue
 
 
-def beats(rival: Sequence[float], plan: Sequence[float], *, weighted: bool) -> bool:
+def beats(uniform_scan: Sequence[float], plan: Sequence[float], *, weighted: bool) -> bool:
     """Each is (worth, accuracy). Unless the user has weighted the classes, a lead in either will do."""
     return any(
-        own > 1.001 * max(0, other) for own, other in list(zip(rival, plan, strict=True))[: 2 - weighted]
+        own > 1.001 * max(0, other)
+        for own, other in list(zip(uniform_scan, plan, strict=True))[: 2 - weighted]
     )
 
 
@@ -40,7 +41,7 @@ class Forecast:
     accuracy_gain: float  # of the plan
     certainty_gain: float
     error: float  # relative, from held-out cores
-    better_uniform: Rival | None
+    better_uniform: UniformScan | None
     percents: Array  # the curve's budgets, as percentages of a full HI scan
     accuracy_gains: Array
     certainty_gains: Array
@@ -56,9 +57,9 @@ class Forecast:
 
     @property
     def advice(self) -> str | None:
-        if (rival := self.better_uniform) is None:
+        if (scan := self.better_uniform) is None:
             return None
         return (
-            f"Scanning all tissue with {rival.label} fits this budget and is forecast to do better than "
-            f"this plan (accuracy {100 * rival.accuracy_gain:+.1f} points)."
+            f"Scanning all tissue with {scan.label} fits this budget and is forecast to do better than "
+            f"this plan (accuracy {100 * scan.accuracy_gain:+.1f} points)."
         )

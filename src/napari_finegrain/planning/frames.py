@@ -11,7 +11,7 @@ from scipy import sparse
 
 from ..core.arrays import Array
 from ..core.progress import Progress
-from .costs import Offer, fits
+from .costs import ScanOption, fits
 from .ranking import Choice
 from .regions import rectangles
 from .tiles import TileGrid
@@ -22,26 +22,30 @@ _HALVINGS = 14
 
 @dataclass(frozen=True)
 class _Trial:
-    offers: tuple[int, ...]
+    scan_options: tuple[int, ...]
     price: float
     minutes: float
     worth: float
 
 
-def minutes_of(choice: Choice, offers: Sequence[Offer], move_minutes: float) -> float:
+def minutes_of(choice: Choice, scan_options: Sequence[ScanOption], move_minutes: float) -> float:
     return sum(
-        offer.setup_minutes + int(taken.sum()) * offer.frame_minutes + len(rectangles(taken)) * move_minutes
-        for offer, taken in zip(offers, choice, strict=True)
+        option.setup_minutes + int(taken.sum()) * option.frame_minutes + len(rectangles(taken)) * move_minutes
+        for option, taken in zip(scan_options, choice, strict=True)
         if taken.any()
     )
 
 
 class FramePicker:
     def __init__(
-        self, offers: Sequence[Offer], worth: Sequence[Array], move_minutes: float, progress: Progress
+        self,
+        scan_options: Sequence[ScanOption],
+        worth: Sequence[Array],
+        move_minutes: float,
+        progress: Progress,
     ) -> None:
         """`worth` is zero or less for frames that may not be taken."""
-        self._offers, self._worth, self._move = offers, worth, move_minutes
+        self._offers, self._worth, self._move = scan_options, worth, move_minutes
         usable = [k for k, each in enumerate(worth) if (each > 0).any()]
         # Each mode in use costs its set-up, so small sets of modes compete with the full one.
         sets = dict.fromkeys([*combinations(usable, 1), *combinations(usable, 2), tuple(usable)])
@@ -60,15 +64,15 @@ class FramePicker:
             if max(cheap.worth, dear.worth) <= best.worth:
                 continue
             for _ in range(_HALVINGS if dear is not cheap else 0):
-                middle = self._try(cheap.offers, float(np.sqrt(cheap.price * dear.price)))
+                middle = self._try(cheap.scan_options, float(np.sqrt(cheap.price * dear.price)))
                 cheap, dear = (middle, dear) if fits(middle.minutes, allowance) >= 0 else (cheap, middle)
             best = max(best, cheap, key=lambda trial: trial.worth)
-        return self._at(best.offers, best.price)
+        return self._at(best.scan_options, best.price)
 
     def curve(self, gains: Sequence[Array]) -> tuple[Array, Array]:
         totals = [np.zeros(3)]
         for trial in self._frontier:
-            choice = self._at(trial.offers, trial.price)
+            choice = self._at(trial.scan_options, trial.price)
             totals.append(
                 np.sum([g[:, taken].sum(axis=1) for g, taken in zip(gains, choice, strict=True)], 0)
             )
@@ -105,7 +109,7 @@ class FramePicker:
         return _Trial(among, price, minutes_of(choice, self._offers, self._move), worth)
 
     def _at(self, among: tuple[int, ...], price: float) -> Choice:
-        profit = [np.zeros(offer.grid.shape) for offer in self._offers]
+        profit = [np.zeros(option.grid.shape) for option in self._offers]
         placed: list[int] = []
         for k in sorted(among, key=lambda k: self._offers[k].grid.side):
             grid, net = self._offers[k].grid, self._worth[k] - price * self._offers[k].frame_minutes

@@ -13,7 +13,7 @@ from ..core.arrays import Array, winner
 from ..core.errors import FinegrainError
 from ..core.progress import Progress, silent
 from ..model.trained import Model
-from .costs import Offer
+from .costs import ScanOption
 
 WORTH, ACCURACY, CERTAINTY = range(3)
 # On a new patient the survey can be sure and wrong, so any pixel is worth this share of the average one.
@@ -64,14 +64,17 @@ def pixel_gains(
 
 def expected_gains(
     analysis: Analysis,
-    offers: Sequence[Offer],
+    scan_options: Sequence[ScanOption],
     weights: Array,
     scannable: Array,
     acquired: Array | None,
     progress: Progress = silent,
 ) -> Gains:
     """`acquired` holds the mode that each pixel has been re-scanned in; only gains beyond that count."""
-    runs = [(grid, [offer.mode for offer in run]) for grid, run in groupby(offers, lambda offer: offer.grid)]
+    runs = [
+        (grid, [option.mode for option in run])
+        for grid, run in groupby(scan_options, lambda option: option.grid)
+    ]
     totals = [np.zeros((3, len(modes), *grid.shape), np.float32) for grid, modes in runs]
     own = np.zeros(3)
     for strip, tissue, features in analysis.feature_strips(analysis.tissue, progress):

@@ -6,16 +6,16 @@ from functools import cached_property
 
 import numpy as np
 
-from ..analysis.categories import Sorting
+from ..analysis.categories import Categories
 from ..analysis.maps import Analysis
 from ..core.arrays import Array
 from ..core.errors import FinegrainError
 from ..core.progress import Progress, silent
-from .costs import Offer, Tariff, fits, mode_named
-from .forecast import Forecast, Rival, beats
+from .costs import CostModel, ScanOption, fits, mode_named
+from .forecast import Forecast, UniformScan, beats
 from .frames import FramePicker, minutes_of
 from .gains import ACCURACY, CERTAINTY, WORTH, Gains, covered
-from .policies import INSISTED, Tally
+from .policies import INSISTED, TileCounts
 from .ranking import Choice, Chooser, Ranking
 from .regions import Regions, in_scan_order, rectangles
 from .settings import Settings
@@ -53,28 +53,32 @@ class Planner:
     def __init__(
         self,
         analysis: Analysis,
-        sorting: Sorting,
-        tariff: Tariff,
+        sorting: Categories,
+        cost_model: CostModel,
         gains: Gains,
         settings: Settings,
         constraints: Constraints,
         progress: Progress = silent,
     ) -> None:
-        self.analysis, self.tariff, self.gains, self.policy = analysis, tariff, gains, settings.policy
+        self.analysis, self.cost_model, self.gains, self.policy = analysis, cost_model, gains, settings.policy
         self.constraints = constraints
         self.scannable, self._acquired = constraints.scannable, constraints.acquired
         self._weighted = bool(settings.class_weights)
         self._always = constraints.always
-        self._never = constraints.never if tariff.timed else None
+        self._never = constraints.never if cost_model.timed else None
         seed = (settings.seed, int(analysis.survey.digest, 16)) if self.policy == "random" else ()
-        grids = {offer.grid for offer in tariff.offers}
-        tallies = {
-            grid: Tally(grid, sorting, analysis.au, self.scannable, self._always, seed) for grid in grids
+        grids = {option.grid for option in cost_model.scan_options}
+        tile_counts = {
+            grid: TileCounts(grid, sorting, analysis.au, self.scannable, self._always, seed) for grid in grids
         }
-        self.tallies = [tallies[offer.grid] for offer in tariff.offers]
-        self.worth = [self._worth(k) for k in range(len(tariff.offers))]  # whatever the thresholds allow
-        allowed = {grid: tally.allowed(self.policy) | tally.insisted for grid, tally in tallies.items()}
-        self.chooser = self._chooser([allowed[offer.grid] for offer in tariff.offers], progress)
+        self.tile_counts = [tile_counts[option.grid] for option in cost_model.scan_options]
+        self.worth = [
+            self._worth(k) for k in range(len(cost_model.scan_options))
+        ]  # whatever the thresholds allow
+        allowed = {
+            grid: counts.allowed(self.policy) | counts.insisted for grid, counts in tile_counts.items()
+        }
+        self.chooser = self._chooser([allowed[option.grid] for option in cost_model.scan_options], progress)
 
     def plan(self, allowance: float, uniform: str | None = None) -> Plan:
         choice, notes = self.chooser.choose(allowance), []
@@ -83,24 +87,27 @@ class Planner:
             if fits(needed := self._spent(everything), allowance) >= 0:
                 choice = everything
             else:
+                percent = self.cost_model.percent(needed)
                 notes.append(
-                    f"Scanning all tissue in {uniform} needs a budget of {self.tariff.percent(needed):.3g}%, "
+                    f"Scanning all tissue in {uniform} needs a budget of {percent:.3g}%, "
                     "so the policy chose the regions."
                 )
         regions = self._regions(choice)
         modes = regions.raster(self.analysis.shape)
-        if not self.tariff.offers:
+        if not self.cost_model.scan_options:
             notes.append("The survey already holds every mode on offer, so there is nothing to re-scan.")
         elif self._always is not None and (self._always & self.scannable & (modes == 0)).any():
             notes.append("The budget does not cover all that is painted 'always re-scan'. Raise it.")
-        elif self.tariff.timed and not len(regions) and allowance > 0 and len(self.chooser.demand()[0]):
+        elif self.cost_model.timed and not len(regions) and allowance > 0 and len(self.chooser.demand()[0]):
             notes.append("The budget is too small for the set-up and one frame. Raise it.")
         return Plan(modes, regions, tuple(notes))
 
     def forecast(self, plan: Plan, allowance: float) -> Forecast:
         totals = self.expected(plan)
-        within = [rival for rival in self.rivals if fits(rival.spent, allowance) >= 0]
-        best = max(within, key=lambda rival: rival.worth, default=None)
+        within = [
+            uniform_scan for uniform_scan in self.uniform_scans if fits(uniform_scan.spent, allowance) >= 0
+        ]
+        best = max(within, key=lambda uniform_scan: uniform_scan.worth, default=None)
         spent, curve = self.curve
         return Forecast(
             self.gains.accuracy,
@@ -111,7 +118,7 @@ class Planner:
             best
             if best and beats((best.worth, best.accuracy), totals[:2].tolist(), weighted=self._weighted)
             else None,
-            100 * spent / self.tariff.full,
+            100 * spent / self.cost_model.full,
             curve[ACCURACY] / self._pixels,
             curve[CERTAINTY] / self._pixels,
         )
@@ -119,10 +126,12 @@ class Planner:
     def expected(self, plan: Plan) -> Array:
         """The plan's gain of each kind, in pixels."""
         totals = np.zeros(3)
-        for k, (offer, tally) in enumerate(zip(self.tariff.offers, self.tallies, strict=True)):
-            if offer.mode in plan.regions.modes:
-                taken = offer.grid.max(plan.modes == offer.mode)
-                totals += self._total(k, taken, tally.area[taken].sum() / max(1, tally.area.sum()))
+        for k, (option, counts) in enumerate(
+            zip(self.cost_model.scan_options, self.tile_counts, strict=True)
+        ):
+            if option.mode in plan.regions.modes:
+                taken = option.grid.max(plan.modes == option.mode)
+                totals += self._total(k, taken, counts.area[taken].sum() / max(1, counts.area.sum()))
         return totals
 
     @cached_property
@@ -130,15 +139,17 @@ class Planner:
         return self.chooser.curve(self.gains.tiles)
 
     @cached_property
-    def rivals(self) -> list[Rival]:
-        rivals = []
-        for k, offer in enumerate(self.tariff.offers):
-            choice, mode = self._everything(offer.mode), self.analysis.model.modes[offer.mode]
+    def uniform_scans(self) -> list[UniformScan]:
+        uniform_scans = []
+        for k, option in enumerate(self.cost_model.scan_options):
+            choice, mode = self._everything(option.mode), self.analysis.model.modes[option.mode]
             worth, accuracy, _ = self._total(k, choice[k], 1).tolist()
-            rivals.append(
-                Rival(mode.name, mode.label, self._spent(choice), worth, accuracy, accuracy / self._pixels)
+            uniform_scans.append(
+                UniformScan(
+                    mode.name, mode.label, self._spent(choice), worth, accuracy, accuracy / self._pixels
+                )
             )
-        return rivals
+        return uniform_scans
 
     @cached_property
     def _pixels(self) -> int:
@@ -147,76 +158,83 @@ class Planner:
     def _total(self, k: int, taken: Array, coverage: float) -> Array:
         """Gains are learned for scattered tiles; the more a mode covers, the more context it adds."""
         regressor = self.analysis.model.segmenters[self.analysis.survey.start].gain
-        bonus = regressor.context_bonus[self.tariff.offers[k].mode].numpy()
-        context = coverage**2 * float(self.tallies[k].area[taken].sum())
+        bonus = regressor.context_bonus[self.cost_model.scan_options[k].mode].numpy()
+        context = coverage**2 * float(self.tile_counts[k].area[taken].sum())
         extra = context * np.array([bonus @ self.gains.weights, bonus.sum(), 0])
         return np.asarray(self.gains.tiles[k][:, taken].sum(axis=1, dtype=float) + extra)
 
     def _worth(self, k: int) -> Array:
-        tally, offer, richest = self.tallies[k], self.tariff.offers[k], self.tariff.offers[-1]
+        counts, option, richest = (
+            self.tile_counts[k],
+            self.cost_model.scan_options[k],
+            self.cost_model.scan_options[-1],
+        )
         if self.policy == "gain":
-            worth = tally.gain_worth(self.gains.tiles[k][WORTH], offer.pixel_cost / richest.pixel_cost)
-        elif offer is richest:
-            worth = tally.paper_worth(self.policy)
+            worth = counts.gain_worth(self.gains.tiles[k][WORTH], option.pixel_cost / richest.pixel_cost)
+        elif option is richest:
+            worth = counts.paper_worth(self.policy)
         else:
-            return np.zeros(tally.grid.shape, np.float32)
-        worth = worth + INSISTED * tally.area * tally.insisted if self._always is not None else worth
+            return np.zeros(counts.grid.shape, np.float32)
+        worth = worth + INSISTED * counts.area * counts.insisted if self._always is not None else worth
         return np.asarray(worth * self._open(k))
 
     def _open(self, k: int) -> Array:
         """The tiles that have something left to scan. A whole frame must not touch 'never re-scan'."""
-        offer, tally = self.tariff.offers[k], self.tallies[k]
-        left = tally.area > 0 if self._acquired is None else offer.grid.sum(self._wanted(offer)) > 0
-        return left if self._never is None else left & (offer.grid.sum(self._never) == 0)
+        option, counts = self.cost_model.scan_options[k], self.tile_counts[k]
+        left = counts.area > 0 if self._acquired is None else option.grid.sum(self._wanted(option)) > 0
+        return left if self._never is None else left & (option.grid.sum(self._never) == 0)
 
-    def _wanted(self, offer: Offer) -> Array:
+    def _wanted(self, option: ScanOption) -> Array:
         if self._acquired is None:
             return self.scannable
-        return np.asarray(self.scannable & ~covered(self.analysis.model)[offer.mode][self._acquired])
+        return np.asarray(self.scannable & ~covered(self.analysis.model)[option.mode][self._acquired])
 
     def _chooser(self, allowed: Sequence[Array], progress: Progress) -> Chooser:
-        offers, move = self.tariff.offers, self.tariff.move_minutes
-        if move is not None or not offers:
+        scan_options, move = self.cost_model.scan_options, self.cost_model.move_minutes
+        if move is not None or not scan_options:
             worth = [each * where for each, where in zip(self.worth, allowed, strict=True)]
-            return FramePicker(offers, worth, move or 0, progress)
-        return Ranking(self.worth, [offer.pixel_cost for offer in offers], self.tallies[0].area, allowed[0])
+            return FramePicker(scan_options, worth, move or 0, progress)
+        return Ranking(
+            self.worth, [option.pixel_cost for option in scan_options], self.tile_counts[0].area, allowed[0]
+        )
 
     def _everything(self, mode: int) -> Choice:
-        offers = self.tariff.offers
-        if mode not in [offer.mode for offer in offers]:
+        scan_options = self.cost_model.scan_options
+        if mode not in [option.mode for option in scan_options]:
             name = self.analysis.model.modes[mode].name
             raise FinegrainError(
                 f"The mode {name} is not on offer: the survey holds it, or the profile lacks it."
             )
         return tuple(
-            self._open(k) if o.mode == mode else np.zeros(o.grid.shape, bool) for k, o in enumerate(offers)
+            self._open(k) if o.mode == mode else np.zeros(o.grid.shape, bool)
+            for k, o in enumerate(scan_options)
         )
 
     def _spent(self, choice: Choice) -> float:
-        if self.tariff.move_minutes is not None:
-            return minutes_of(choice, self.tariff.offers, self.tariff.move_minutes)
-        each = zip(self.tariff.offers, self.tallies, choice, strict=True)
+        if self.cost_model.move_minutes is not None:
+            return minutes_of(choice, self.cost_model.scan_options, self.cost_model.move_minutes)
+        each = zip(self.cost_model.scan_options, self.tile_counts, choice, strict=True)
         return sum(
-            offer.pixel_cost * float(tally.area[taken].sum(dtype=float)) for offer, tally, taken in each
+            option.pixel_cost * float(counts.area[taken].sum(dtype=float)) for option, counts, taken in each
         )
 
     def _regions(self, choice: Choice) -> Regions:
         columns = [(np.zeros((0, 4)), np.zeros(0, np.uint8), np.zeros(0), np.zeros(0))]
-        for offer, taken in zip(self.tariff.offers, choice, strict=True):
+        for option, taken in zip(self.cost_model.scan_options, choice, strict=True):
             if not taken.any():
                 continue
-            if self.tariff.move_minutes is None:
-                boxes = in_scan_order(rectangles(offer.grid.spread(taken) & self._wanted(offer))).astype(
+            if self.cost_model.move_minutes is None:
+                boxes = in_scan_order(rectangles(option.grid.spread(taken) & self._wanted(option))).astype(
                     float
                 )
                 minutes = np.zeros(len(boxes))
             else:
                 frames = in_scan_order(rectangles(taken))
-                boxes = frames * (offer.grid.side * 2)
-                minutes = _areas(frames) * offer.frame_minutes + self.tariff.move_minutes
-                minutes[0] += offer.setup_minutes
-            costs = _areas(boxes) * offer.pixel_cost / self.scannable.size
-            columns.append((boxes, np.full(len(boxes), offer.mode, np.uint8), costs, minutes))
+                boxes = frames * (option.grid.side * 2)
+                minutes = _areas(frames) * option.frame_minutes + self.cost_model.move_minutes
+                minutes[0] += option.setup_minutes
+            costs = _areas(boxes) * option.pixel_cost / self.scannable.size
+            columns.append((boxes, np.full(len(boxes), option.mode, np.uint8), costs, minutes))
         return Regions(*(np.concatenate(column) for column in zip(*columns, strict=True)))
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
-from ..analysis.categories import Sorting
+from ..analysis.categories import Categories
 from ..core.arrays import Array
 from ..uncertainty.thresholds import Category
 from .settings import Policy
@@ -19,11 +19,11 @@ INSISTED = 1e3  # a pixel painted "always re-scan" outranks any gain
 
 
 @dataclass(frozen=True, eq=False)
-class Tally:
+class TileCounts:
     """Counts of the pixels that may be re-scanned, by tile."""
 
     grid: TileGrid
-    sorting: Sorting
+    sorting: Categories
     au: Array
     scannable: Array
     always: Array | None

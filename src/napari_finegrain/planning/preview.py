@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from ..analysis.categories import Sorting
+from ..analysis.categories import Categories
 from ..core.arrays import Array
 from ..uncertainty.thresholds import Thresholds
 from .planner import Planner
@@ -15,28 +15,31 @@ _SAMPLED_TILES = 1500
 
 
 class PlanPreview:
-    def __init__(self, planner: Planner, sorting: Sorting) -> None:
-        analysis, offers = planner.analysis, planner.tariff.offers
+    def __init__(self, planner: Planner, sorting: Categories) -> None:
+        analysis, scan_options = planner.analysis, planner.cost_model.scan_options
         self._policy, self._scannable = planner.policy, planner.scannable
-        tally = min(planner.tallies, key=lambda each: each.grid.side)
-        self._grid, self._area, self._insisted = tally.grid, tally.area, tally.insisted
+        counts = min(planner.tile_counts, key=lambda each: each.grid.side)
+        self._grid, self._area, self._insisted = counts.grid, counts.area, counts.insisted
         self._total_area = float(self._area.sum())
         firsts = (
             np.searchsorted(self._grid.row_of, range(self._grid.shape[0])),
             np.searchsorted(self._grid.col_of, range(self._grid.shape[1])),
         )
         used = [k for k, worth in enumerate(planner.worth) if (worth > 0).any()]
-        self._modes = [offers[k].mode for k in used]
+        self._modes = [scan_options[k].mode for k in used]
         self._costs = [
-            offers[k].frame_minutes / math.prod(offers[k].grid.side) or offers[k].pixel_cost for k in used
+            scan_options[k].frame_minutes / math.prod(scan_options[k].grid.side) or scan_options[k].pixel_cost
+            for k in used
         ]
         self._worth = [  # for one pixel, on the finest of the offers' grids
-            offers[k]
-            .grid.spread(planner.worth[k] / np.maximum(planner.tallies[k].area, 1), *firsts)
+            scan_options[k]
+            .grid.spread(planner.worth[k] / np.maximum(planner.tile_counts[k].area, 1), *firsts)
             .astype(np.float32)
             for k in used
         ]
-        candidates = self._scannable if self._policy == "max-au" else self._scannable & (sorting.lean > 0)
+        candidates = (
+            self._scannable if self._policy == "max-au" else self._scannable & (sorting.uar_score > 0)
+        )
         self._peak_au = self._grid.max(np.where(candidates, analysis.au, np.float32("nan")))
         self._eu, self._drue = (
             self._grid.sum(np.where(self._scannable, score, np.float32(0))) / np.maximum(self._area, 1)

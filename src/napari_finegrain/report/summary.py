@@ -16,18 +16,18 @@ from ..uncertainty.thresholds import Category
 
 def summarise_review(review: Review) -> dict[str, Any]:
     case, sorting, plan = review.case, review.sorting, review.plan
-    analysis, tariff = case.analysis, review.planner.tariff
+    analysis, cost_model = case.analysis, review.planner.cost_model
     model, grid, verdict = analysis.model, analysis.survey.grid, analysis.verdict
     counts = np.bincount(plan.regions.modes, minlength=len(model.modes))
-    spent = plan.minutes if tariff.timed else (plan.cost - 1) * analysis.tissue.size
+    spent = plan.minutes if cost_model.timed else (plan.cost - 1) * analysis.tissue.size
     return {
         "software": f"napari-finegrain {version('napari-finegrain')}",
         "notice": RESEARCH_ONLY,
         "core": case.name,
         "patient": case.patient,
         "cost": plan.cost,
-        "minutes": plan.minutes if tariff.timed else None,
-        "percent_of_hi": tariff.percent(spent),
+        "minutes": plan.minutes if cost_model.timed else None,
+        "percent_of_hi": cost_model.percent(spent),
         "round": review.round.number,
         "regions": {mode.name: int(count) for mode, count in zip(model.modes, counts, strict=True) if count},
         "tau_eu": sorting.thresholds.eu,
@@ -78,7 +78,11 @@ def summarise_review(review: Review) -> dict[str, Any]:
 
 
 def _forecast(review: Review) -> dict[str, Any]:
-    forecast, rival, tariff = review.forecast, review.forecast.better_uniform, review.planner.tariff
+    forecast, uniform_scan, cost_model = (
+        review.forecast,
+        review.forecast.better_uniform,
+        review.planner.cost_model,
+    )
     return {
         "survey_accuracy": forecast.accuracy,
         "survey_certainty": forecast.certainty,
@@ -86,8 +90,10 @@ def _forecast(review: Review) -> dict[str, Any]:
         "accuracy_gain_interval": [max(0.0, float(end)) for end in forecast.interval(forecast.accuracy_gain)],
         "certainty_gain": forecast.certainty_gain,
         "enough_budget_percent": forecast.enough_percent,
-        "enough_budget_minutes": forecast.enough_percent / 100 * tariff.full if tariff.timed else None,
-        "better_uniform_mode": rival.mode if rival else None,
+        "enough_budget_minutes": forecast.enough_percent / 100 * cost_model.full
+        if cost_model.timed
+        else None,
+        "better_uniform_mode": uniform_scan.mode if uniform_scan else None,
         "advice": forecast.advice,
     }
 

@@ -18,7 +18,7 @@ from .sources import Rescans, mode_bands
 _HI_SIDE = 1280  # HI pixels along one piece of work
 
 
-class Outcome(IntEnum):
+class RescanOutcome(IntEnum):
     """What became of a planned pixel."""
 
     CONFIRMED = 1
@@ -159,7 +159,7 @@ def _place(analysis: Analysis, found: Prediction, window: Window, blocks: Array,
     if found.mode != analysis.survey.start:
         same = blocks[found.taken] == analysis.classes[window.slices()][found.taken][:, None]
         au = block_mean(found.au, scale)[1:-1, 1:-1][found.taken]
-        settled = np.where(same.mean(axis=1) >= 0.5, Outcome.CONFIRMED, Outcome.CHANGED)
+        settled = np.where(same.mean(axis=1) >= 0.5, RescanOutcome.CONFIRMED, RescanOutcome.CHANGED)
         outcomes[found.taken] = np.where(
-            au >= model.card.modes[found.mode].tau_au, Outcome.UNCERTAIN, settled
+            au >= model.card.modes[found.mode].tau_au, RescanOutcome.UNCERTAIN, settled
         )

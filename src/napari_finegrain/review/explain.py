@@ -64,7 +64,7 @@ def explain(review: Review, row: int, col: int) -> Explanation | None:
 
 
 def _remedy(review: Review, pixel: Window) -> str:
-    analysis, modes = review.case.analysis, [offer.mode for offer in review.planner.tariff.offers]
+    analysis, modes = review.case.analysis, [option.mode for option in review.planner.cost_model.scan_options]
     if not modes:
         return ""
     features = torch.tensor(analysis.features[pixel.slices()][0]).float()

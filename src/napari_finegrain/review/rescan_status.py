@@ -7,7 +7,7 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.windows import Window
 from ..planning.gains import covered
-from ..rescan.fuse import Outcome
+from ..rescan.fuse import RescanOutcome
 from ..rescan.patches import footprint
 from ..rescan.rounds import Round
 from .reviewer import Review
@@ -50,11 +50,11 @@ def statuses(review: Review) -> list[Status]:
 
 
 def outcome_map(review: Review, rows: list[Status]) -> Array:
-    """LI grid, values of `Outcome`."""
+    """LI grid, values of `RescanOutcome`."""
     outcomes = np.zeros(review.case.analysis.shape, np.uint8)
     for row in rows:
         if row.status in ("outstanding", "repeat"):
-            outcomes[row.window.slices()] = Outcome[row.status.upper()]
+            outcomes[row.window.slices()] = RescanOutcome[row.status.upper()]
     return (
         outcomes
         if review.fused is None

@@ -8,12 +8,12 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from ..analysis.categories import Sorting, sort_pixels
+from ..analysis.categories import Categories, sort_pixels
 from ..analysis.maps import Analysis
 from ..core.arrays import Array
 from ..core.progress import Progress, part, silent
 from ..model.trained import SIMULATED_MODEL, Model
-from ..planning.costs import make_tariff, mode_named
+from ..planning.costs import cost_model_for, mode_named
 from ..planning.forecast import Forecast
 from ..planning.gains import class_weights, expected_gains
 from ..planning.planner import Constraints, Plan, Planner
@@ -58,7 +58,7 @@ class Case:
 @dataclass(frozen=True, eq=False)
 class Review:
     case: Case
-    sorting: Sorting
+    sorting: Categories
     planner: Planner
     plan: Plan
     round: Round  # what the plan is, or would be, once written out
@@ -120,9 +120,9 @@ class Reviewer:
         """All but the fused map."""
         analysis, settings, edits = case.analysis, case.settings, case.edits
         check_settings(analysis.model, settings)
-        thresholds, tariff = (
+        thresholds, cost_model = (
             thresholds_for(analysis, settings),
-            make_tariff(analysis.model, analysis.survey, settings),
+            cost_model_for(analysis.model, analysis.survey, settings),
         )
         weights, placed = class_weights(analysis.model, settings.class_weights), self._placed(case)
         acquired = placed.modes if placed else None
@@ -130,7 +130,12 @@ class Reviewer:
         def find_gains() -> Any:
             scannable = constraints_of(case, acquired).scannable
             return expected_gains(
-                analysis, tariff.offers, weights, scannable, acquired, part(progress, 0.4, 0.8, "Planning")
+                analysis,
+                cost_model.scan_options,
+                weights,
+                scannable,
+                acquired,
+                part(progress, 0.4, 0.8, "Planning"),
             )
 
         sorting = self._cached(
@@ -139,7 +144,7 @@ class Reviewer:
             lambda: sort_pixels(analysis, thresholds, part(progress, 0, 0.4)),
         )
         gains = self._cached(
-            "gains", (analysis, tariff, weights.tobytes(), edits.plan_key, placed), find_gains
+            "gains", (analysis, cost_model, weights.tobytes(), edits.plan_key, placed), find_gains
         )
         planner = self._cached(
             "planner",
@@ -147,14 +152,14 @@ class Reviewer:
             lambda: Planner(
                 analysis,
                 sorting,
-                tariff,
+                cost_model,
                 gains,
                 settings,
                 constraints_of(case, acquired),
                 part(progress, 0.8, 1),
             ),
         )
-        allowance, last = tariff.allowance(settings.budget), case.rounds[-1] if case.rounds else None
+        allowance, last = cost_model.allowance(settings.budget), case.rounds[-1] if case.rounds else None
         if last and last.key == case.plan_key:
             plan = self._cached(
                 "frozen", (last.regions,), lambda: Plan(last.regions.raster(analysis.shape), last.regions)
@@ -162,7 +167,11 @@ class Reviewer:
         else:
             key = planner, allowance, settings.uniform
             plan = self._cached("plan", key, lambda: planner.plan(allowance, settings.uniform))
-        bands = {offer.mode: offer.bands for offer in tariff.offers if offer.mode in plan.regions.modes}
+        bands = {
+            option.mode: option.bands
+            for option in cost_model.scan_options
+            if option.mode in plan.regions.modes
+        }
         directions = settings.instrument.directions if settings.instrument else None
         number = last.number + 1 if last else 1
         own = Round(

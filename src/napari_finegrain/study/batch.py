@@ -19,7 +19,7 @@ from ..model.file import load_model, model_bytes, model_digest
 from ..model.trained import Model
 from ..networks.runtime import choose_runtime
 from ..planning.settings import Settings
-from ..planning.sharing import Bid, better_uniform, bid_of, shared_budgets
+from ..planning.sharing import Demand, better_uniform, demand_of, shared_budgets
 from ..review.reviewer import Case, Reviewer, check_settings
 from ..review.starting import new_case, with_hi
 from ..scan.survey import content_digest
@@ -98,14 +98,14 @@ def batch(
             )
             for core in table.cores
         ]
-        rival = None
+        uniform_scan = None
         if share_budget:
-            bids = cluster.map(_bid, jobs, part(progress, 0, 0.4))
-            good = [k for k, bid in enumerate(bids) if isinstance(bid, Bid)]
-            offers = [bid for bid in bids if isinstance(bid, Bid)]
-            for k, budget in zip(good, shared_budgets(offers, settings), strict=True):
+            demands = cluster.map(_demand, jobs, part(progress, 0, 0.4))
+            good = [k for k, demand in enumerate(demands) if isinstance(demand, Demand)]
+            known_demands = [demand for demand in demands if isinstance(demand, Demand)]
+            for k, budget in zip(good, shared_budgets(known_demands, settings), strict=True):
                 jobs[k] = replace(jobs[k], settings=settings.changed(budget=budget))
-            rival = better_uniform(offers, settings)
+            uniform_scan = better_uniform(known_demands, settings)
         outcomes = cluster.map(_run, jobs, part(progress, 0.4 * share_budget, 0.98))
     failures = {
         job.core.name: str(o) for job, o in zip(jobs, outcomes, strict=True) if isinstance(o, FinegrainError)
@@ -117,7 +117,7 @@ def batch(
     states = {
         job.core.name: o if isinstance(o, str) else "failed" for job, o in zip(jobs, outcomes, strict=True)
     }
-    return BatchResult(states, failures, rival)
+    return BatchResult(states, failures, uniform_scan)
 
 
 def _absolute(core: Core) -> Core:
@@ -141,11 +141,13 @@ def _case(job: Job, progress: Progress, drue: bool = True) -> Case:
     )
 
 
-def _bid(job: Job, progress: Progress) -> Bid:
-    bid = bid_of(Reviewer().plan(_case(job, progress, drue=job.settings.ue_rule != "eu"), progress).planner)
+def _demand(job: Job, progress: Progress) -> Demand:
+    demand = demand_of(
+        Reviewer().plan(_case(job, progress, drue=job.settings.ue_rule != "eu"), progress).planner
+    )
     if stored.is_review(job.folder) and is_edited(summary := stored.read_summary(job.folder)):
-        return replace(bid, fixed=summary["percent_of_hi"] / 100 * bid.full)
-    return bid
+        return replace(demand, fixed=summary["percent_of_hi"] / 100 * demand.full)
+    return demand
 
 
 def _run(job: Job, progress: Progress) -> str:

@@ -20,7 +20,7 @@ from ..uncertainty.thresholds import best_tau_au, familiar_limit
 from .batches import random_tiles
 from .fields import Field
 from .ladder import scan_of
-from .segmenters import Bench
+from .segmenters import TrainingContext
 
 
 def stratified_spots(fields: Sequence[Field], count: int, rng: np.random.Generator) -> list[Array]:
@@ -46,8 +46,8 @@ def at_spots(values: Array, spots: Array, field: Field) -> Array:
     return np.asarray(values[rows, cols])
 
 
-def fit_familiar(
-    bench: Bench,
+def fit_eu_distance(
+    context: TrainingContext,
     network: AttentionUNet,
     mode: int,
     fields: Sequence[Field],
@@ -57,15 +57,15 @@ def fit_familiar(
     features, labels = [], []
     for done, (field, own) in enumerate(zip(fields, spots, strict=True)):
         progress(done / len(fields), "Calibrating")
-        features.append(at_spots(bench.segment(network, field, mode).features.cpu().numpy(), own, field))
+        features.append(at_spots(context.segment(network, field, mode).features.cpu().numpy(), own, field))
         labels.append(at_spots(field.targets, own, field))
-    if (familiar := fit_mahalanobis(np.concatenate(features), np.concatenate(labels))) is None:
+    if (eu_distance := fit_mahalanobis(np.concatenate(features), np.concatenate(labels))) is None:
         raise FinegrainError("Too little tissue is annotated to train on. Annotate more of each class.")
-    return familiar
+    return eu_distance
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class ModeTrial:
     """One mode on the held-out fields."""
 
     tau_eu: float
@@ -84,36 +84,38 @@ class Trial:
 
 
 def try_mode(
-    bench: Bench,
+    context: TrainingContext,
     network: AttentionUNet,
-    familiar: Mahalanobis,
+    eu_distance: Mahalanobis,
     mode: int,
     fields: Sequence[Field],
     spots: Sequence[Array],
     progress: Progress,
-) -> Trial:
-    scale = bench.modes[mode].scale
+) -> ModeTrial:
+    scale = context.modes[mode].scale
     pixels: list[dict[str, Array]] = []
     samples: list[dict[str, Array]] = []
-    scores, worst_eu, counts = [], [], np.zeros((bench.classes,) * 2, int)
+    scores, worst_eu, counts = [], [], np.zeros((context.classes,) * 2, int)
 
     def eu_of(found: Segmented) -> Array:
-        return familiar(found.features.view(-1, FEATURES)).view(found.au.shape).cpu().numpy()
+        return eu_distance(found.features.view(-1, FEATURES)).view(found.au.shape).cpu().numpy()
 
     def hits_of(answer: Array, field: Field) -> Array:
-        return bench.shares(field.targets * (answer == field.targets), field.tissue.shape, 1)[:, field.tissue]
+        return context.shares(field.targets * (answer == field.targets), field.tissue.shape, 1)[
+            :, field.tissue
+        ]
 
     for done, (field, own) in enumerate(zip(fields, spots, strict=True)):
         progress(done / len(fields), "Calibrating")
-        found = bench.segment(network, field, mode)
+        found = context.segment(network, field, mode)
         eu, au, answer = eu_of(found), found.au.cpu().numpy(), _answer(found, field)
         features = pooled_features(found.features, scale).cpu().numpy()
-        counts += confusion(field.labels, answer, bench.classes)
+        counts += confusion(field.labels, answer, context.classes)
         in_tiles, eu_in_tiles = answer.copy(), eu.copy()
-        half = random_tiles(field.tissue.shape, DEFAULT_TILE_PIXELS, 0.5, bench.rng)
+        half = random_tiles(field.tissue.shape, DEFAULT_TILE_PIXELS, 0.5, context.rng)
         for acquired in (half, ~half) if mode else ():
-            partly = bench.segment(network, field, mode, acquired)
-            np.copyto(in_tiles, _answer(partly, field), where=enlarge(acquired, bench.modes[-1].scale))
+            partly = context.segment(network, field, mode, acquired)
+            np.copyto(in_tiles, _answer(partly, field), where=enlarge(acquired, context.modes[-1].scale))
             np.copyto(eu_in_tiles, eu_of(partly), where=enlarge(acquired, scale))
         scores.append((eu, au, field.tissue))
         worst_eu.append(np.where(field.tissue, block_mean(np.maximum(eu, eu_in_tiles), scale), np.nan))
@@ -133,10 +135,10 @@ def try_mode(
     survey_tau_au = best_tau_au(sampled["au"], sampled["correct"], as_shares=True)
     tau_au = best_tau_au(sampled["au"], sampled["correct"]) if mode else survey_tau_au
     certain = [block_mean((eu < tau_eu) & (au < tau_au), scale)[tissue] for eu, au, tissue in scores]
-    limits = fit_rescan_limits([scan_of(f, bench.modes, mode, bench.sampling) for f in fields], worst_eu)
+    limits = fit_rescan_limits([scan_of(f, context.modes, mode, context.sampling) for f in fields], worst_eu)
     f1 = tuple(None if np.isnan(value) else value for value in class_f1(counts).tolist())
     joined = {name: np.concatenate([each[name] for each in pixels], axis=-1) for name in pixels[0]}
-    return Trial(
+    return ModeTrial(
         tau_eu, tau_au, survey_tau_au, limits, f1, sampled, certain=np.concatenate(certain), **joined
     )
 

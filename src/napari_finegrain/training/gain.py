@@ -12,14 +12,14 @@ from ..core.progress import Progress, part
 from ..networks.gain import GainRegressor
 from ..networks.optimise import optimise
 from ..planning.forecast import LEAST_SCALE
-from .calibrate import Trial
+from .calibrate import ModeTrial
 
 _BATCH = 1024
 _UNTESTED_ERROR = 0.5
 
 
 def fit_gain(
-    start: int, trials: Sequence[Trial], shares: Array, cores: Array, steps: int, progress: Progress
+    start: int, trials: Sequence[ModeTrial], shares: Array, cores: Array, steps: int, progress: Progress
 ) -> tuple[GainRegressor, float]:
     """For a survey in the mode `start`. `shares` is (class, pixel), and `cores` each pixel's core.
 

@@ -26,7 +26,7 @@ _CONFIDENT = 0.6
 
 
 @dataclass(frozen=True, eq=False)
-class Bench:
+class TrainingContext:
     """What every step of training shares."""
 
     modes: Sequence[Mode]
@@ -57,43 +57,45 @@ class Bench:
         return segment(network, rescan_input(self.survey(field), rescan), self.runtime)
 
 
-def examples_of(bench: Bench, fields: Sequence[Field], mode: int, progress: Progress) -> list[Example]:
+def examples_of(
+    context: TrainingContext, fields: Sequence[Field], mode: int, progress: Progress
+) -> list[Example]:
     shelf, examples = Shelf(), []
     for field in fields:
         progress(0, "Training")
-        shares = bench.shares(field.targets, field.tissue.shape, bench.modes[mode].scale)
-        rescan = shelf.keep(bench.rescan(field, mode)) if mode else None
+        shares = context.shares(field.targets, field.tissue.shape, context.modes[mode].scale)
+        rescan = shelf.keep(context.rescan(field, mode)) if mode else None
         examples.append(
-            Example(bench.survey(field), rescan, shelf.keep((shares * 255 + 0.5).astype(np.uint8)))
+            Example(context.survey(field), rescan, shelf.keep((shares * 255 + 0.5).astype(np.uint8)))
         )
     return examples
 
 
 def train_segmenter(
-    bench: Bench,
+    context: TrainingContext,
     fields: Sequence[Field],
     mode: int,
     recipe: Recipe,
     progress: Progress,
     on_loss: Callable[[float], None] | None = None,
 ) -> AttentionUNet:
-    examples, device = examples_of(bench, fields, mode, progress), bench.runtime.device
-    inputs = len(bench.modes[0].bands) + (len(bench.modes[mode].bands) + 1 if mode else 0)
-    network = AttentionUNet(inputs, bench.classes, recipe.widths)
+    examples, device = examples_of(context, fields, mode, progress), context.runtime.device
+    inputs = len(context.modes[0].bands) + (len(context.modes[mode].bands) + 1 if mode else 0)
+    network = AttentionUNet(inputs, context.classes, recipe.widths)
     rebuilder = nn.Conv2d(FEATURES, inputs, 1)
     trained = nn.ModuleList([network, rebuilder])
     trained.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     prevalence = sum(example.shares.sum(axis=(1, 2), dtype=float) for example in examples)
     weights = np.maximum(prevalence / np.sum(prevalence), 1e-3) ** -recipe.balance
     class_weights = torch.tensor(weights, dtype=torch.float32, device=device)[:, None, None]
-    side = crop_side(recipe.crop, bench.modes[mode].scale, network.grid)
+    side = crop_side(recipe.crop, context.modes[mode].scale, network.grid)
 
     def losses() -> Iterator[Tensor]:
-        for image, shares in batches(examples, recipe.batch, side, bench.rng, hi_alone=recipe.hi_alone):
+        for image, shares in batches(examples, recipe.batch, side, context.rng, hi_alone=recipe.hi_alone):
             x = Runtime(device, torch.float32).batch(image)
             if recipe.pixel_dropout:
                 x = x * (torch.rand_like(x[:, :1]) >= recipe.pixel_dropout)
-            with torch.autocast(device.type, torch.bfloat16, enabled=bench.runtime.reduced):
+            with torch.autocast(device.type, torch.bfloat16, enabled=context.runtime.reduced):
                 features = network.decode(network.encode(x))
                 logits = network.classifier(features)
                 second_task = (
@@ -117,18 +119,22 @@ def train_segmenter(
     )
     fold_batch_norm(network)
     if recipe.hi_alone:
-        network.get_parameter("encoder.0.0.conv.weight")[:, : len(bench.modes[0].bands)] = 0
+        network.get_parameter("encoder.0.0.conv.weight")[:, : len(context.modes[0].bands)] = 0
     return network.cpu().half().float()  # as the model file will hold it
 
 
 def add_stand_ins(
-    bench: Bench, teacher: AttentionUNet, fields: Sequence[Field], shelf: Shelf, progress: Progress
+    context: TrainingContext,
+    teacher: AttentionUNet,
+    fields: Sequence[Field],
+    shelf: Shelf,
+    progress: Progress,
 ) -> None:
     """On unlabelled tissue, let the HI network's confident answer stand in for the label."""
     for done, field in enumerate(fields):
         progress(done / len(fields), "Labelling the unannotated tissue")
-        unlabelled = (field.labels == 0) & enlarge(field.tissue, bench.modes[-1].scale)
+        unlabelled = (field.labels == 0) & enlarge(field.tissue, context.modes[-1].scale)
         if unlabelled.any():
-            answer = bench.segment(teacher, field, len(bench.modes) - 1).probabilities.cpu().numpy()
+            answer = context.segment(teacher, field, len(context.modes) - 1).probabilities.cpu().numpy()
             confident = unlabelled & (answer.max(axis=0) >= _CONFIDENT)
             field.stand_ins = shelf.keep(np.where(confident, winner(answer) + 1, field.labels))

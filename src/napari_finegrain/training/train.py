@@ -22,21 +22,21 @@ from ..simulation.cohort import SIMULATED_NOTE
 from ..uncertainty.blind import CalibrationSet
 from ..uncertainty.thresholds import familiar_limit
 from . import infrared
-from .calibrate import Trial, at_spots, fit_familiar, stratified_spots, try_mode
-from .familiarity import calibrate_alarm, train_critic, train_decoders
+from .calibrate import ModeTrial, at_spots, fit_eu_distance, stratified_spots, try_mode
+from .familiarity import calibrate_alarm, train_artefact_classifier, train_decoders
 from .fields import Field, Shelf
 from .gain import fit_gain
 from .ladder import build_ladder
 from .reading import open_readers, read_fields, read_real_scans, scan_mode
 from .recipe import TrainOptions, first_teacher, recipe_for
-from .segmenters import Bench, add_stand_ins, train_segmenter
+from .segmenters import TrainingContext, add_stand_ins, train_segmenter
 from .split import hold_out
 
 OnLoss = Callable[[str, float], None]  # the mode's name, and one step's loss
 
 _CALIBRATION_FIELDS = 32
 _SMALL_STEPS = 500  # for each DRUE decoder and gain regressor
-_CRITIC_STEPS = 2500
+_ARTEFACT_STEPS = 2500
 _SPARSE = 0.5  # annotation that covers less of the tissue is taken to leave out the borders
 _MASK_WARNING = 0.05
 
@@ -75,14 +75,14 @@ def train(
     real = [scan_mode(scan, li, hi) for reader in readers for scan in reader.core.scans]
     modes = read_real_scans(placed, readers, build_ladder(li, hi, real, training, options), shelf)
     steps = [infrared.fit_mode(training, modes, k, is_ir, options) for k in range(len(modes))]
-    bench = Bench(
+    context = TrainingContext(
         modes, steps, len(classes), options.coarse_sampling, runtime, np.random.default_rng(options.seed)
     )
 
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(options.seed)
-        networks = _train_networks(bench, training, fields, options, part(progress, 0.02, 0.72), on_loss)
-        model = _calibrated(bench, networks, classes, training, held_out, options, part(progress, 0.72, 1))
+        networks = _train_networks(context, training, fields, options, part(progress, 0.02, 0.72), on_loss)
+        model = _calibrated(context, networks, classes, training, held_out, options, part(progress, 0.72, 1))
     card = replace(
         model.card,
         simulated=options.simulated or table.path.with_name(SIMULATED_NOTE).exists(),
@@ -97,7 +97,7 @@ def train(
 
 
 def _train_networks(
-    bench: Bench,
+    context: TrainingContext,
     training: Sequence[Field],
     fields: Sequence[Field],
     options: TrainOptions,
@@ -105,27 +105,27 @@ def _train_networks(
     on_loss: OnLoss | None,
 ) -> list[AttentionUNet]:
     """HI goes first: its answers stand in for the labels that the other modes lack."""
-    last, networks = len(bench.modes) - 1, {}
+    last, networks = len(context.modes) - 1, {}
     recipes = [
-        recipe_for(mode.scale, options, is_li=k == 0, is_hi=k == last) for k, mode in enumerate(bench.modes)
+        recipe_for(mode.scale, options, is_li=k == 0, is_hi=k == last) for k, mode in enumerate(context.modes)
     ]
-    labelled = sum(np.count_nonzero(field.labels) for field in training) / bench.modes[-1].scale ** 2
+    labelled = sum(np.count_nonzero(field.labels) for field in training) / context.modes[-1].scale ** 2
     sparse = bool(labelled < _SPARSE * sum(np.count_nonzero(field.tissue) for field in training))
     order = [(last, first_teacher(options))] * sparse + [(k, recipes[k]) for k in (last, *range(last))]
     edges = np.cumsum([0, *(recipe.effort for _, recipe in order)])
     for turn, (k, recipe) in enumerate(order):
-        name = bench.modes[k].name
+        name = context.modes[k].name
         own = part(progress, edges[turn] / edges[-1], edges[turn + 1] / edges[-1], f"Training {name}")
         report = partial(on_loss, name) if on_loss else None
-        networks[k] = train_segmenter(bench, training, k, recipe, part(own, 0, 0.95), report)
+        networks[k] = train_segmenter(context, training, k, recipe, part(own, 0, 0.95), report)
         if k == last:
             # Held-out tissue keeps the first answers: judged by its own, HI would seem never to be wrong.
-            add_stand_ins(bench, networks[k], training if turn else fields, Shelf(), part(own, 0.95, 1))
+            add_stand_ins(context, networks[k], training if turn else fields, Shelf(), part(own, 0.95, 1))
     return [networks[k] for k in range(last + 1)]
 
 
 def _calibrated(
-    bench: Bench,
+    context: TrainingContext,
     networks: Sequence[AttentionUNet],
     classes: tuple[TissueClass, ...],
     training: Sequence[Field],
@@ -135,54 +135,64 @@ def _calibrated(
 ) -> Model:
     count, steps = len(networks), min(options.steps or _SMALL_STEPS, _SMALL_STEPS)
     seen, unseen = (infrared.sample_of(each, _CALIBRATION_FIELDS + 8) for each in (training, held_out))
-    seen_spots = stratified_spots(seen, 4 * options.calibration_pixels, bench.rng)
-    spots = stratified_spots(unseen, options.calibration_pixels, bench.rng)
-    familiars, trials = [], []
-    edges = 0.5 * np.cumsum([0, *(10 + mode.scale**2 for mode in bench.modes)], dtype=float)
+    seen_spots = stratified_spots(seen, 4 * options.calibration_pixels, context.rng)
+    spots = stratified_spots(unseen, options.calibration_pixels, context.rng)
+    eu_distances, trials = [], []
+    edges = 0.5 * np.cumsum([0, *(10 + mode.scale**2 for mode in context.modes)], dtype=float)
     edges *= 0.3 / edges[-1]
     for k, network in enumerate(networks):
         own = part(progress, edges[k], edges[k + 1], "Calibrating")
-        familiars.append(fit_familiar(bench, network, k, seen, seen_spots, part(own, 0, 0.3)))
-        trials.append(try_mode(bench, network, familiars[k], k, unseen, spots, part(own, 0.3, 1)))
+        eu_distances.append(fit_eu_distance(context, network, k, seen, seen_spots, part(own, 0, 0.3)))
+        trials.append(try_mode(context, network, eu_distances[k], k, unseen, spots, part(own, 0.3, 1)))
 
-    decoders = train_decoders(bench, networks[0], training, steps, part(progress, 0.3, 0.42, "Training DRUE"))
+    decoders = train_decoders(
+        context, networks[0], training, steps, part(progress, 0.3, 0.42, "Training DRUE")
+    )
     everyone = list(dict.fromkeys([*training, *held_out]))
-    critic = train_critic(
-        bench,
+    artefacts = train_artefact_classifier(
+        context,
         training,
-        min(options.steps or _CRITIC_STEPS, _CRITIC_STEPS),
+        min(options.steps or _ARTEFACT_STEPS, _ARTEFACT_STEPS),
         part(progress, 0.42, 0.8, "Training the alarm"),
     )
     alarm, drue = calibrate_alarm(
-        bench, (networks[0], familiars[0]), decoders, critic, everyone, held_out, part(progress, 0.8, 0.81)
+        context,
+        (networks[0], eu_distances[0]),
+        decoders,
+        artefacts,
+        everyone,
+        held_out,
+        part(progress, 0.8, 0.81),
     )
 
-    shares = np.concatenate([bench.shares(f.targets, f.tissue.shape, 1)[:, f.tissue] for f in unseen], axis=1)
+    shares = np.concatenate(
+        [context.shares(f.targets, f.tissue.shape, 1)[:, f.tissue] for f in unseen], axis=1
+    )
     cores = np.concatenate([np.full(np.count_nonzero(field.tissue), field.core) for field in unseen])
     segmenters, cards = [], []
     for k, (network, trial) in enumerate(zip(networks, trials, strict=True)):
         own = part(progress, 0.81 + 0.19 * k / count, 0.81 + 0.19 * (k + 1) / count, "Learning the gains")
         regressor, error = fit_gain(k, trials, shares, cores, steps if k == 0 else -(-steps // 2), own)
-        segmenters.append(Segmenter(network, familiars[k], regressor))
+        segmenters.append(Segmenter(network, eu_distances[k], regressor))
         facts = trial.tau_eu, trial.tau_au, trial.survey_tau_au, trial.limits, trial.f1, error
-        cards.append(ModeCard(bench.modes[k], bench.preprocessing[k], network.widths, *facts))
+        cards.append(ModeCard(context.modes[k], context.preprocessing[k], network.widths, *facts))
 
     def sampled(maps: Sequence[Array]) -> Array:
         return np.concatenate([at_spots(*each) for each in zip(maps, spots, unseen, strict=True)])
 
     labels, drue_at_spots = sampled([f.targets for f in unseen]) - 1, sampled([drue[f] for f in unseen])
-    counts = sum(np.bincount(field.targets.ravel(), minlength=bench.classes + 1)[1:] for field in everyone)
+    counts = sum(np.bincount(field.targets.ravel(), minlength=context.classes + 1)[1:] for field in everyone)
     card = ModelCard(
         classes,
         tuple(cards),
-        bench.sampling,
+        context.sampling,
         options.preset,
         options.seed,
         simulated=False,
         tau_drue=familiar_limit(np.concatenate([drue[field][field.tissue] for field in unseen])),
         tissue_level=None,
         prevalence=tuple(np.divide(counts, np.sum(counts)).tolist()),
-        spectra=_class_means(everyone, bench.classes),
+        spectra=_class_means(everyone, context.classes),
         masked_share=(),
         training_cores=len({field.core for field in training}),
         held_out_cores=len({field.core for field in held_out}),
@@ -191,11 +201,11 @@ def _calibrated(
         notes=(),
     )
     return Model(
-        card, tuple(segmenters), decoders, critic, _calibration_set(trials, labels, drue_at_spots), alarm
+        card, tuple(segmenters), decoders, artefacts, _calibration_set(trials, labels, drue_at_spots), alarm
     )
 
 
-def _calibration_set(trials: Sequence[Trial], labels: Array, drue: Array) -> CalibrationSet:
+def _calibration_set(trials: Sequence[ModeTrial], labels: Array, drue: Array) -> CalibrationSet:
     rows = {name: np.stack([trial.at_spots[name] for trial in trials]) for name in trials[0].at_spots}
     certain = (rows["eu"][-1] < trials[-1].tau_eu) & (rows["au"][-1] < trials[-1].tau_au)
     features = rows["features"].astype(np.float16)

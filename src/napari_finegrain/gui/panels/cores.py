@@ -11,7 +11,7 @@ from ...core.progress import Progress
 from ...uncertainty.thresholds import Category
 from .. import jobs
 from ..session import Session
-from ..tasks import Lane
+from ..tasks import TaskQueue
 from ..widgets import ProgressRow, Table, Text, ask_path, button, column, form, row
 
 RESULTS = "finegrain-results"
@@ -21,7 +21,7 @@ _SHARES = "Doubt, in % of the tissue"
 class CoresPanel(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
-        self._session, self.lane = session, Lane()
+        self._session, self.tasks = session, TaskQueue()
         self._source: Path | None = None
         self._folder: Path | None = None
         self._rows: list[dict[str, Any]] = []
@@ -54,13 +54,13 @@ class CoresPanel(QWidget):
             self,
             choose,
             self.share.native,
-            ProgressRow(self.lane, self.lane.cancel, "cancel_cores"),
+            ProgressRow(self.tasks, self.tasks.cancel, "cancel_cores"),
             self.state,
             self._form.native,
             self.table,
             margin=4,
         ).addStretch()
-        self.lane.failed.connect(lambda _, error: session.failed.emit("cores", error))
+        self.tasks.failed.connect(lambda _, error: session.failed.emit("cores", error))
         session.saved.connect(
             lambda folder: self._list(folder.parent) if self._folder == folder.parent else None
         )
@@ -99,8 +99,8 @@ class CoresPanel(QWidget):
             )
 
         self._source = source
-        self.lane.cancel()
-        self.lane.add("batch", lambda: work, lambda _: self._list(output))
+        self.tasks.cancel()
+        self.tasks.add("batch", lambda: work, lambda _: self._list(output))
 
     def _ask(self, kind: str) -> None:
         from ...io.atomic import check_writable
@@ -130,7 +130,7 @@ class CoresPanel(QWidget):
             self.shown_column.reset_choices()
             self._fill()
 
-        self.lane.add("list", lambda: work, done)
+        self.tasks.add("list", lambda: work, done)
 
     def _columns(self, _: object = None) -> list[tuple[str, str]]:
         names = dict.fromkeys(name for each in self._rows for name in each if name.startswith("reviewed_"))

@@ -60,19 +60,21 @@ class DoubtPanel(QWidget):
             self._form.native,
             self.threshold_note,  # below the thresholds, so that they stay put during a drag
         )
-        session.shown_changed.connect(self._follow)
+        session.snapshot_changed.connect(self._follow)
         session.settings_changed.connect(self._follow_settings)
 
     def _set(self, name: str, value: object) -> None:
         self._session.change(**{name: value})
 
     def _follow(self) -> None:
-        if (shown := self._session.shown) is None:
+        if (snapshot := self._session.snapshot) is None:
             return
-        summary, classes = shown.summary, shown.summary["model"]["classes"]
+        summary, classes = snapshot.summary, snapshot.summary["model"]["classes"]
         areas = {"Survey": summary["areas_mm2"]["survey"]}
-        areas |= {"Fused": summary["areas_mm2"]["fused"]} if summary["fused_from"] or not shown.exact else {}
-        areas |= {"Reviewed": summary["areas_mm2"]["reviewed"]} if shown.review.case.edits.any else {}
+        areas |= (
+            {"Fused": summary["areas_mm2"]["fused"]} if summary["fused_from"] or not snapshot.exact else {}
+        )
+        areas |= {"Reviewed": summary["areas_mm2"]["reviewed"]} if snapshot.review.case.edits.any else {}
         rows = [
             [c["name"], *(f"{each[c['name']]:.4f}" if each else "…" for each in areas.values())]
             for c in classes
@@ -87,16 +89,18 @@ class DoubtPanel(QWidget):
             for c in Category
         ]
         self.categories.fill(["Doubt", "mm²", "Share"], rows, [c.colour for c in Category])
-        self.notes.setText(" ".join(shown.review.survey_notes))
-        self.threshold_note.setText(shown.review.sorting.note or "")
+        self.notes.setText(" ".join(snapshot.review.survey_notes))
+        self.threshold_note.setText(snapshot.review.sorting.note or "")
         for name, control in self.controls.items():
-            control.set_histogram(shown.looks.histograms[name])
+            control.set_histogram(snapshot.ranges.histograms[name])
         self._follow_settings()
 
     def _follow_settings(self) -> None:
-        settings, shown = self._session.settings, self._session.shown
+        settings, snapshot = self._session.settings, self._session.snapshot
         for name, control in self.controls.items():
-            if (value := getattr(settings, name)) is not None or shown:
-                control.display(shown.looks.histograms[name].calibrated if value is None and shown else value)
+            if (value := getattr(settings, name)) is not None or snapshot:
+                control.display(
+                    snapshot.ranges.histograms[name].calibrated if value is None and snapshot else value
+                )
         with self.rule.changed.blocked():
             self.rule.value = settings.ue_rule

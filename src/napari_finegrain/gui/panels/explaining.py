@@ -29,7 +29,7 @@ class ExplainPanel(QWidget):
         ).addStretch()
         self._throttled = qthrottled(self._follow, 60, parent=self)
         viewer.cursor.events.position.connect(self._moved)
-        session.shown_changed.connect(self._follow)
+        session.snapshot_changed.connect(self._follow)
 
     def point_at(self, y_um: float, x_um: float) -> None:
         self._point_um = y_um, x_um
@@ -42,13 +42,13 @@ class ExplainPanel(QWidget):
         self._follow()
 
     def _follow(self) -> None:
-        if (shown := self._session.shown) is None or self._point_um is None or not self.isVisible():
+        if (snapshot := self._session.snapshot) is None or self._point_um is None or not self.isVisible():
             return
         from ...review.explain import explain
 
-        analysis = shown.review.case.analysis
+        analysis = snapshot.review.case.analysis
         row, col = np.floor(np.divide(self._point_um, analysis.survey.grid.pixel_um)).astype(int).tolist()
-        if (found := explain(shown.review, row, col)) is None:
+        if (found := explain(snapshot.review, row, col)) is None:
             return  # the last pixel stays, so that the mouse can leave the image to read it
         model = analysis.model
         self.title.setText(

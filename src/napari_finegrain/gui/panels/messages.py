@@ -41,7 +41,7 @@ class Messages(QWidget):
         column(self, self.alarm, self.caveat, self.stale, self.message, self.details.native, self._buttons)
         session.said.connect(self._say)
         session.failed.connect(self._fail)
-        session.shown_changed.connect(self._follow)
+        session.snapshot_changed.connect(self._follow)
         session.busy_changed.connect(self._say_what_shows)
         self._say("")
 
@@ -89,8 +89,8 @@ class Messages(QWidget):
             )
 
     def _follow(self) -> None:
-        if shown := self._session.shown:
-            self.alarm.setText(alarm_sentence(shown.summary))
+        if snapshot := self._session.snapshot:
+            self.alarm.setText(alarm_sentence(snapshot.summary))
             self.caveat.setText(
-                "Simulated model: not for real tissue." if shown.summary["model"]["simulated"] else ""
+                "Simulated model: not for real tissue." if snapshot.summary["model"]["simulated"] else ""
             )

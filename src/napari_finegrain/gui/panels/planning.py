@@ -81,7 +81,7 @@ class PlanPanel(QWidget):
         self.policy.changed.connect(lambda policy: session.change(policy=policy, uniform=None))
         self.tile.changed.connect(lambda side: session.change(tile_um=side or None))
         self.instrument.changed.connect(self._choose_instrument)
-        session.shown_changed.connect(self._follow)
+        session.snapshot_changed.connect(self._follow)
         session.settings_changed.connect(self._follow_settings)
         if remembered := memory.recall("instrument"):
             self._use_instrument(remembered)
@@ -118,9 +118,9 @@ class PlanPanel(QWidget):
         self._session.change(instrument=instrument, budget=Budget(amount=percent, unit="%"), uniform=None)
 
     def _full_minutes(self) -> float | None:
-        shown = self._session.shown
-        timed = shown and self._session.settings.instrument and shown.review.planner.tariff.timed
-        return shown.review.planner.tariff.full if shown and timed else None
+        snapshot = self._session.snapshot
+        timed = snapshot and self._session.settings.instrument and snapshot.review.planner.cost_model.timed
+        return snapshot.review.planner.cost_model.full if snapshot and timed else None
 
     def _set_budget(self, percent: float) -> None:
         full = self._full_minutes()
@@ -131,11 +131,11 @@ class PlanPanel(QWidget):
         )
 
     def _toggle_uniform(self) -> None:
-        if shown := self._session.shown:
+        if snapshot := self._session.snapshot:
             self._session.change(
                 uniform=None
                 if self._session.settings.uniform
-                else shown.summary["forecast"]["better_uniform_mode"]
+                else snapshot.summary["forecast"]["better_uniform_mode"]
             )
 
     def _weigh(self, name: str, weight: float) -> None:
@@ -143,15 +143,15 @@ class PlanPanel(QWidget):
         self._session.change(class_weights={name: weight for name, weight in weights.items() if weight != 1})
 
     def _follow(self) -> None:
-        if (shown := self._session.shown) is None:
+        if (snapshot := self._session.snapshot) is None:
             return
         from ...planning.needs import plan_legend
 
-        review, uniform = shown.review, shown.review.case.settings.uniform
+        review, uniform = snapshot.review, snapshot.review.case.settings.uniform
         legend = plan_legend(
             review.case.analysis.model, review.case.analysis.survey.start, review.plan.regions
         )
-        timed = review.planner.tariff.timed
+        timed = review.planner.cost_model.timed
         rows = [
             [
                 f"{entry.need.replace('more bands and finer pixels', 'both')}: {entry.label}",
@@ -164,8 +164,8 @@ class PlanPanel(QWidget):
             rows,
             [entry.colour for entry in legend],
         )
-        self.cost.setText(cost_sentence(shown.summary))
-        self.forecast.setText(forecast_sentence(shown.summary))
+        self.cost.setText(cost_sentence(snapshot.summary))
+        self.forecast.setText(forecast_sentence(snapshot.summary))
         self.advice.setText(" ".join([*review.plan.notes, review.forecast.advice or ""]).strip())
         self._uniform.setVisible(bool(uniform or review.forecast.advice))
         self._uniform.setText("Back to the targeted plan" if uniform else "Scan everything that way")

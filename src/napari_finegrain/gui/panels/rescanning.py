@@ -73,7 +73,7 @@ class RescanPanel(QWidget):
             ),
             margin=4,
         ).addStretch()
-        session.shown_changed.connect(self._follow)
+        session.snapshot_changed.connect(self._follow)
         self._follow()
 
     def _add(self, kind: str) -> None:
@@ -84,8 +84,8 @@ class RescanPanel(QWidget):
         viewer = self._views.canvas.viewer
         self._views.show("Tissue")
         if self._points is None or self._points not in viewer.layers:
-            assert self._session.shown is not None
-            size = 2 * self._session.shown.looks.analysis.survey.grid.pixel_um[0]
+            assert self._session.snapshot is not None
+            size = 2 * self._session.snapshot.ranges.analysis.survey.grid.pixel_um[0]
             places = np.reshape(list(self._typed), (-1, 2))
             self._points = viewer.add_layer(
                 Points(
@@ -164,19 +164,19 @@ class RescanPanel(QWidget):
         self._session.change(landmarks=landmarks)
 
     def _follow(self) -> None:
-        shown = self._session.shown
-        self.setEnabled(shown is not None)
-        if shown is None:
+        snapshot = self._session.snapshot
+        self.setEnabled(snapshot is not None)
+        if snapshot is None:
             return
-        from ...rescan.fuse import Outcome
+        from ...rescan.fuse import RescanOutcome
 
-        analysis, case = shown.review.case.analysis, shown.review.case
+        analysis, case = snapshot.review.case.analysis, snapshot.review.case
         if analysis.survey is not self._survey:
             self._survey = analysis.survey
             self._load(case.settings.landmarks)
             if case.settings.landmarks:
                 self._refit()
-        self._rows = sorted(shown.statuses, key=lambda each: _ORDER[each.status])[:_MOST_ROWS]
+        self._rows = sorted(snapshot.statuses, key=lambda each: _ORDER[each.status])[:_MOST_ROWS]
         self.regions.fill(
             ["Region", "Status"],
             [[r.region or r.file, f"{r.status}: {r.reason}" if r.reason else r.status] for r in self._rows],
@@ -187,11 +187,11 @@ class RescanPanel(QWidget):
             if case.rounds
             else "Save the review to export its plan."
         )
-        self.state.setText(" ".join(rescan_sentences(shown.summary)[:2]) or waiting)
+        self.state.setText(" ".join(rescan_sentences(snapshot.summary)[:2]) or waiting)
         counts = (
             {}
-            if shown.outcomes is None
-            else {o: np.count_nonzero(shown.outcomes == o.value) for o in Outcome}
+            if snapshot.outcomes is None
+            else {o: np.count_nonzero(snapshot.outcomes == o.value) for o in RescanOutcome}
         )
         title = "Simulated re-scans" if case.hi is not None and not case.delivered.patches else "Re-scans"
         rows = [[o.meaning, f"{n * analysis.survey.grid.pixel_mm2:.4f}"] for o, n in counts.items()]

@@ -14,7 +14,7 @@ from ...core.errors import FinegrainError
 from ...report.sentences import cost_sentence
 from ...review.edits import ALWAYS, NEVER, Edits
 from ..session import Session
-from ..tasks import Lane
+from ..tasks import TaskQueue
 from ..views import Views
 from ..widgets import ALARM, Table, Text, button, column, form, heading, row
 
@@ -27,7 +27,7 @@ _MARGIN_PIXELS = 12
 class ReviewPanel(QWidget):
     def __init__(self, views: Views, session: Session) -> None:
         super().__init__()
-        self._views, self._session, self.lane = views, session, Lane()
+        self._views, self._session, self.tasks = views, session, TaskQueue()
         self._findings: list[Finding] = []
         self._listed: object = None  # the sorting that the list is of
         self.list, self.whole, self.plan_state = Table(150), Text(style=ALARM), Text()
@@ -119,7 +119,7 @@ class ReviewPanel(QWidget):
             self._mask,
             margin=4,
         ).addStretch()
-        session.shown_changed.connect(self._follow)
+        session.snapshot_changed.connect(self._follow)
         self._follow()
 
     def showEvent(self, event: Any) -> None:
@@ -134,14 +134,14 @@ class ReviewPanel(QWidget):
         return [(entry.name, entry.value) for entry in case.analysis.model.classes] if case else []
 
     def _follow(self) -> None:
-        shown = self._session.shown
-        self.setEnabled(shown is not None)
-        if shown is None or not self.isVisible():
+        snapshot = self._session.snapshot
+        self.setEnabled(snapshot is not None)
+        if snapshot is None or not self.isVisible():
             return
         from ...review import worklist
 
-        review = shown.review
-        self.plan_state.setText(" ".join([cost_sentence(shown.summary), *review.plan.notes]))
+        review = snapshot.review
+        self.plan_state.setText(" ".join([cost_sentence(snapshot.summary), *review.plan.notes]))
         self.tissue_class.reset_choices()
         self._core.setText("Take the core back in" if review.case.edits.core_excluded else "Exclude the core")
         level = review.case.analysis.model.card.tissue_level
@@ -150,8 +150,8 @@ class ReviewPanel(QWidget):
         mostly = "Most of this stack is unfamiliar, so there is no list. Check the scan and the model."
         self.whole.setText(mostly if worklist.is_mostly_unfamiliar(review) else "")
         if review.sorting is not self._listed:
-            self.lane.cancel()
-            self.lane.add(
+            self.tasks.cancel()
+            self.tasks.add(
                 "list", lambda: lambda _: worklist.findings(review), partial(self._take, review.sorting)
             )
         else:
@@ -173,7 +173,10 @@ class ReviewPanel(QWidget):
             )
             return f"excluded: {edits.reasons[excluded - 1]}" if excluded else names.get(own, "")
 
-        if self._session.shown and self._session.shown.review.case.analysis is self._session.case.analysis:
+        if (
+            self._session.snapshot
+            and self._session.snapshot.review.case.analysis is self._session.case.analysis
+        ):
             rows = [[each.category.meaning, f"{each.area_mm2:.4f}", verdict(each)] for each in self._findings]
             self.list.fill(
                 ["Why", "mm²", "Your verdict"],
@@ -186,9 +189,9 @@ class ReviewPanel(QWidget):
         position, case = self.list.position(), self._session.case
         current = (
             case
-            and self._session.shown
-            and self._session.shown.review.case.analysis is case.analysis
-            and not self.lane.busy
+            and self._session.snapshot
+            and self._session.snapshot.review.case.analysis is case.analysis
+            and not self.tasks.busy
         )
         return (
             self._findings[position].mask(case.analysis.shape)

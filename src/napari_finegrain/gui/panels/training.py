@@ -20,7 +20,7 @@ from ...training.recipe import TrainOptions
 from .. import jobs, memory
 from ..plots import Plot
 from ..session import Session
-from ..tasks import Lane
+from ..tasks import TaskQueue
 from ..widgets import (
     ACCENT,
     ProgressRow,
@@ -46,7 +46,7 @@ _SMOOTHING = 20  # steps
 class TrainPanel(QWidget):
     def __init__(self, viewer: Any, session: Session) -> None:
         super().__init__()
-        self._session, self.lane = session, Lane()
+        self._session, self.tasks = session, TaskQueue()
         self._losses: list[tuple[str, float]] = []
         self._started = self._share = 0.0
         self.hi_bands = LineEdit(
@@ -78,7 +78,7 @@ class TrainPanel(QWidget):
         self.cores = TrainingTable(
             viewer,
             session,
-            self.lane,
+            self.tasks,
             lambda: self._model_file().with_name(f"{self._model_file().stem}-training"),
         )
         self.picker, self.curve, self.state = (
@@ -105,7 +105,7 @@ class TrainPanel(QWidget):
             self._form.native,
             self.picker,
             row(button("Pick bands on a plot", guarded(self._plot_spectra), name="pick_bands"), self._start),
-            ProgressRow(self.lane, self.lane.cancel, "cancel_training"),
+            ProgressRow(self.tasks, self.tasks.cancel, "cancel_training"),
             self.state,
             self.curve,
             heading("Model card"),
@@ -130,9 +130,9 @@ class TrainPanel(QWidget):
         ).addStretch()
         self._ticker = QTimer(self)
         self._ticker.timeout.connect(self._draw)
-        self.lane.progressed.connect(lambda share, _: setattr(self, "_share", share))
-        self.lane.changed.connect(self._follow_lane)
-        self.lane.failed.connect(lambda _, error: session.failed.emit("train", error))
+        self.tasks.progressed.connect(lambda share, _: setattr(self, "_share", share))
+        self.tasks.changed.connect(self._follow_lane)
+        self.tasks.failed.connect(lambda _, error: session.failed.emit("train", error))
         session.inputs_changed.connect(self._show_card)
         self._show_card()
 
@@ -162,7 +162,7 @@ class TrainPanel(QWidget):
         self._session.said.emit("")
         self._ticker.start(300)
         self.curve.show()
-        self.lane.add("train", lambda: work, lambda _: self._use(output))
+        self.tasks.add("train", lambda: work, lambda _: self._use(output))
 
     def evaluate(self, table: Path, folder: Path, then: Callable[[Path], object] = lambda _: None) -> None:
         model = self._model()
@@ -176,7 +176,7 @@ class TrainPanel(QWidget):
             self._session.said.emit(f"The evaluation is in {folder}")
             then(folder / "report.html")
 
-        self.lane.add("evaluate", lambda: work, done)
+        self.tasks.add("evaluate", lambda: work, done)
 
     def recalibrate(self, surveys: list[Path], output: Path) -> None:
         model, inputs = self._model(), [self._session.model_path, *surveys]
@@ -192,7 +192,7 @@ class TrainPanel(QWidget):
                 output,
             )
 
-        self.lane.add("recalibrate", lambda: work, lambda _: self._use(output))
+        self.tasks.add("recalibrate", lambda: work, lambda _: self._use(output))
 
     def _model_file(self) -> Path:
         path = Path(str(self.output.value))
@@ -220,7 +220,7 @@ class TrainPanel(QWidget):
 
             return class_spectra(table, progress)
 
-        self.lane.add("spectra", lambda: work, lambda found: self.picker.show_spectra(*found))
+        self.tasks.add("spectra", lambda: work, lambda found: self.picker.show_spectra(*found))
 
     def _ask_evaluation(self) -> None:
         self._model()
@@ -243,8 +243,8 @@ class TrainPanel(QWidget):
                 self.recalibrate(surveys, output)
 
     def _follow_lane(self) -> None:
-        self._start.setEnabled(not self.lane.busy)
-        if not self.lane.busy and self._ticker.isActive():
+        self._start.setEnabled(not self.tasks.busy)
+        if not self.tasks.busy and self._ticker.isActive():
             self._ticker.stop()
             self._draw()
             self.state.setText("")

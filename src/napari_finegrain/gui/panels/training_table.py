@@ -20,7 +20,7 @@ from .. import memory
 from ..canvas import ROLE, TRAINING, Canvas, legend, placement
 from ..reader import stack_layer
 from ..session import Session
-from ..tasks import Lane
+from ..tasks import TaskQueue
 from ..widgets import Table, Text, ask_path, button, column, form, row, scan_patterns
 
 _SAVE_MS = 500
@@ -29,9 +29,11 @@ _SAVE_MS = 500
 class TrainingTable(QWidget):
     """A table that the user opened is never written to: once changed, it is copied to the work folder."""
 
-    def __init__(self, viewer: Any, session: Session, lane: Lane, work_folder: Callable[[], Path]) -> None:
+    def __init__(
+        self, viewer: Any, session: Session, tasks: TaskQueue, work_folder: Callable[[], Path]
+    ) -> None:
         super().__init__()
-        self._viewer, self._session, self._lane, self._work_folder = viewer, session, lane, work_folder
+        self._viewer, self._session, self._lane, self._work_folder = viewer, session, tasks, work_folder
         self.table: CoresTable | None = None
         self.simulated = False
         self._painting: tuple[Any, Path, tuple[float, float]] | None = None

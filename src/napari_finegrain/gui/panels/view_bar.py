@@ -40,11 +40,11 @@ class ViewBar(QWidget):
         self._follow()
 
     def _follow(self) -> None:
-        shown = self._session.shown
+        snapshot = self._session.snapshot
         for name, own in self._buttons.items():
-            own.setChecked(shown is not None and name == self._views.current)
+            own.setChecked(snapshot is not None and name == self._views.current)
             own.setEnabled(
-                shown is not None and (name != "Compare" or self._views.canvas.get("fused") is not None)
+                snapshot is not None and (name != "Compare" or self._views.canvas.get("fused") is not None)
             )
-        self.more.setEnabled(shown is not None)
+        self.more.setEnabled(snapshot is not None)
         self.more.setCurrentText(_MORE if self._views.current in MAIN_VIEWS else self._views.current)

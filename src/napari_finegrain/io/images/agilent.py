@@ -33,7 +33,7 @@ _AGGREGATION = re.compile(rb"PixelAggregationSize[\x00-\x08]{0,64}(\d{0,3})")
 
 
 @dataclass(frozen=True)
-class Settings:
+class ScanSettings:
     bands: tuple[Band, ...]
     signal: Signal
     detector_pixel_um: float | None
@@ -118,7 +118,7 @@ def _tile(path: Path, bands: int) -> RawCube:
     return RawCube(path, PREAMBLE_BYTES, "<f4", (bands, side, side), "byx", bottom_up=True)
 
 
-def _settings(path: Path) -> Settings:
+def _settings(path: Path) -> ScanSettings:
     with reading(path):
         stream = _spectrum_stream(path)
     axis = _AXIS.search(stream)
@@ -129,7 +129,7 @@ def _settings(path: Path) -> Settings:
         raise FinegrainError(f"{path} has no wavenumbers. {SAVE_AGAIN}")
     unit, pixel, aggregation = (pattern.search(stream) for pattern in (_UNIT, _DETECTOR_PIXEL, _AGGREGATION))
     unit_name = stream[unit.end() :][: int.from_bytes(unit[1], "little")][:40] if unit else b""
-    return Settings(
+    return ScanSettings(
         bands,
         signal_named(unit_name.decode("latin-1")),
         struct.unpack("<d", pixel[1])[0] if pixel else None,

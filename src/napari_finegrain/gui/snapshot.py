@@ -31,7 +31,7 @@ class Histogram:
 
 
 @dataclass(frozen=True, eq=False)
-class Looks:
+class DisplayRanges:
     """What depends on the analysis alone."""
 
     analysis: Analysis
@@ -40,17 +40,17 @@ class Looks:
 
 
 @dataclass(frozen=True, eq=False)
-class Shown:
+class ReviewSnapshot:
     review: Review
     summary: dict[str, Any]
-    looks: Looks
+    ranges: DisplayRanges
     preview: PlanPreview | None
     statuses: list[Status]
     outcomes: Array | None
     exact: bool  # false while the fused map is still to come
 
 
-def looks_of(analysis: Analysis) -> Looks:
+def display_ranges(analysis: Analysis) -> DisplayRanges:
     card, start, familiar = analysis.model.card, analysis.survey.start, analysis.model.calibration
     histograms = {
         "tau_eu": _histogram(analysis.eu, familiar.eu[start], card.modes[start].tau_eu),
@@ -60,7 +60,7 @@ def looks_of(analysis: Analysis) -> Looks:
     data = analysis.survey.stack.data
     ranges = [(k, *display_range(thinned(data[k], 400))) for k in composite_bands(data.shape[0])]
     release(data)
-    return Looks(analysis, histograms, ranges)
+    return DisplayRanges(analysis, histograms, ranges)
 
 
 def _histogram(scores: Array, familiar: Array, calibrated: float, top: float | None = None) -> Histogram:
@@ -76,16 +76,18 @@ def _histogram(scores: Array, familiar: Array, calibrated: float, top: float | N
     return Histogram(edges, heights[0], heights[1], calibrated, most)
 
 
-def show(review: Review, before: Shown | None, *, exact: bool) -> Shown:
+def show(review: Review, before: ReviewSnapshot | None, *, exact: bool) -> ReviewSnapshot:
     case = review.case
-    looks = before.looks if before and before.looks.analysis is case.analysis else looks_of(case.analysis)
+    ranges = (
+        before.ranges if before and before.ranges.analysis is case.analysis else display_ranges(case.analysis)
+    )
     if before and before.review.planner is review.planner:
         preview = before.preview
     else:
-        preview = PlanPreview(review.planner, review.sorting) if review.planner.tallies else None
+        preview = PlanPreview(review.planner, review.sorting) if review.planner.tile_counts else None
     rows = statuses(review) if case.delivered.patches else []
     outcomes = outcome_map(review, rows) if rows or review.fused else None
-    return Shown(review, summarise_review(review), looks, preview, rows, outcomes, exact)
+    return ReviewSnapshot(review, summarise_review(review), ranges, preview, rows, outcomes, exact)
 
 
 def whole_scans(analysis: Analysis, hi: Stack, progress: Progress) -> Array | None:
