@@ -37,10 +37,8 @@ def main() -> None:
         "minutes | F1 | Saved |\n|---|---|---|---|---|---|---|"
     )
     for name, survey in (("ftir", all_bands), ("laser", li)):  # an FTIR survey has every band
-        analysis, settings = (
-            fg.analyze(model, survey),
-            fg.Settings(instrument=fg.read_instrument(name), budget="100%"),
-        )
+        analysis = fg.analyze(model, survey)
+        settings = fg.Settings(instrument=fg.read_instrument(name), budget="100%")
 
         def tried(analysis=analysis, settings=settings, **changes):
             review = fg.plan(analysis, settings.changed(**changes), hi=hi)

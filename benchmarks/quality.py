@@ -79,10 +79,8 @@ def report(cohorts: Cohorts, cohort: str) -> None:
             f"{pac - figure(survey, 'pac'):.1f} | {figure(own, 'ece'):.1f} | {full:.1f} |"
         )
     costs = sorted([*COSTS, paper["uar"].cost / 2]) if cohort == "simulated" else COSTS
-    gain, all_bands = (
-        experiment.policy(costs),
-        max(k for k, mode in enumerate(model.modes) if mode.scale == 1),
-    )
+    gain = experiment.policy(costs)
+    all_bands = max(k for k, mode in enumerate(model.modes) if mode.scale == 1)
     curves = {
         "gain": [figure(each) for each in gain],
         "random tiles in gain's modes": [figure(random_tiles(experiment, cost)) for cost in costs],

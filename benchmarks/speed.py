@@ -77,10 +77,8 @@ def against_peers(model) -> None:
     stack = tissue(SIZES["biopsy"])
     analysis, segmenter = fg.analyze(model, stack, drue=False), model.segmenters[0]
     bands = survey_input(model, analysis.survey, Window.whole(analysis.shape))
-    image, thresholds = (
-        torch.tensor(np.pad(bands, ((0, 0), (0, 1), (0, 1)), "edge"))[None],
-        thresholds_for(analysis, fg.Settings()),
-    )
+    image = torch.tensor(np.pad(bands, ((0, 0), (0, 1), (0, 1)), "edge"))[None]
+    thresholds = thresholds_for(analysis, fg.Settings())
 
     def monai(precision: str, features: bool) -> Callable[[], torch.Tensor]:
         """With folded batch norm and channels last, at its best window and batch."""
@@ -176,7 +174,8 @@ def against_peers(model) -> None:
             our_maps,
             best,
         )
-    exact, ours = fg.plan(fg.analyze(model, stack, precision="float32")), fg.plan(fg.analyze(model, stack))
+    exact = fg.plan(fg.analyze(model, stack, precision="float32"))
+    ours = fg.plan(fg.analyze(model, stack))
     classes = np.mean(exact.case.analysis.classes == ours.case.analysis.classes)
     print(
         f"\nAgreement with float32: classes {classes:.2%}, "

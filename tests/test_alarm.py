@@ -27,7 +27,8 @@ def test_sound_cores_do_not_raise_the_alarm(model, sound):
 )
 def test_the_alarm_says_what_looks_wrong(model, sound, fault, reason):
     verdict = fg.analyze(model, altered(sound[0], fault)).verdict
-    assert verdict.unfamiliar and reason in "; ".join(verdict.reasons)
+    assert verdict.unfamiliar
+    assert reason in "; ".join(verdict.reasons)
 
 
 def test_one_bad_core_on_a_slide_is_not_averaged_away(model, sound):
@@ -40,7 +41,11 @@ def test_one_bad_core_on_a_slide_is_not_averaged_away(model, sound):
     cores[7] = cores[7][[1, 0, 2, 3]]
     verdict = fg.analyze(model, slide()).verdict
     top, left, bottom, right = verdict.regions[0]
-    assert len(verdict.regions) <= 4 and top < 128 and bottom > 64 and left < 192 and right > 128
+    assert len(verdict.regions) <= 4
+    assert top < 128
+    assert bottom > 64
+    assert left < 192
+    assert right > 128
 
 
 def test_recalibrating_makes_a_new_slide_familiar(model, sound, tmp_path):
@@ -53,8 +58,10 @@ def test_recalibrating_makes_a_new_slide_familiar(model, sound, tmp_path):
     before, after = (
         fg.plan(fg.analyze(each, new_slide[5])) for each in (model, fg.load_model(tmp_path / "new.finegrain"))
     )
-    assert before.case.analysis.verdict.unfamiliar and before.sorting.fractions["UE"] > 0.2
-    assert not after.case.analysis.verdict.unfamiliar and after.sorting.fractions["UE"] < 0.12
+    assert before.case.analysis.verdict.unfamiliar
+    assert before.sorting.fractions["UE"] > 0.2
+    assert not after.case.analysis.verdict.unfamiliar
+    assert after.sorting.fractions["UE"] < 0.12
     assert (
         "is one of the inputs"
         in finegrain("recalibrate", SAMPLE, tmp_path / "cores.csv", "-o", SAMPLE, status=2).err

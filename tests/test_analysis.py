@@ -41,7 +41,8 @@ def test_the_tiling_changes_nothing(model, core, tile):
 @pytest.mark.parametrize("widths", [(16, 16), (16, 16, 16)])
 def test_a_networks_reach_is_as_stated(widths):
     torch.manual_seed(0)
-    network, image = AttentionUNet(1, 2, widths).eval().double(), torch.rand(1, 1, 96, 96).double()
+    network = AttentionUNet(1, 2, widths).eval().double()
+    image = torch.rand(1, 1, 96, 96).double()
     changed, near = image + 5, slice(40 - network.reach, 56 + network.reach)
     changed[..., near, near] = image[..., near, near]
     assert torch.equal(network(image)[..., 40:56, 40:56], network(changed)[..., 40:56, 40:56])
@@ -59,9 +60,8 @@ def test_the_interior_of_a_crop_agrees_with_the_whole(model, core):
 def test_maps_on_disk_equal_maps_in_memory(model, core, analysis, monkeypatch):
     monkeypatch.setattr(arrays, "IN_MEMORY_BYTES", 0)
     on_disk = fg.plan(fg.analyze(model, core.li), hi=core.hi)
-    assert isinstance(on_disk.case.analysis.features, np.memmap) and isinstance(
-        on_disk.fused.classes, np.memmap
-    )
+    assert isinstance(on_disk.case.analysis.features, np.memmap)
+    assert isinstance(on_disk.fused.classes, np.memmap)
     np.testing.assert_array_equal(on_disk.fused.classes, fg.plan(analysis, hi=core.hi).fused.classes)
 
 
@@ -91,8 +91,10 @@ def test_nan_pixels_are_no_data_and_harmless_to_their_neighbours(model, core, an
         hi=core.hi,
     )
     own = review.case.analysis
-    assert not own.classes[holes].any() and np.isnan(own.eu[holes]).all()
-    assert not review.plan.modes[holes].any() and not review.fused.classes[enlarge(holes, 10)].any()
+    assert not own.classes[holes].any()
+    assert np.isnan(own.eu[holes]).all()
+    assert not review.plan.modes[holes].any()
+    assert not review.fused.classes[enlarge(holes, 10)].any()
     certain = (fg.plan(analysis).sorting.categories == 1) & ~holes
     assert np.mean(own.classes[certain] == analysis.classes[certain]) > 0.99
 
@@ -100,7 +102,9 @@ def test_nan_pixels_are_no_data_and_harmless_to_their_neighbours(model, core, an
 def test_bare_slide_is_neither_classified_nor_rescanned(analysis, core):
     bare = arrays.block_mean((core.labels == 0) & (core.planted == 0), 10) == 1
     review = fg.plan(analysis, fg.Settings(policy="random", budget="100%"))
-    assert bare.sum() > 500 and not analysis.classes[bare].any() and not review.plan.modes[bare].any()
+    assert bare.sum() > 500
+    assert not analysis.classes[bare].any()
+    assert not review.plan.modes[bare].any()
 
 
 def test_bands_are_matched_by_wavenumber_and_transmittance_becomes_absorbance(model, core):
@@ -181,9 +185,11 @@ def test_a_richer_survey_starts_richer_and_is_not_scanned_for_again(model, core,
     own, needs_bands = review.case.analysis, core.planted_on_li(1)
     assert model.modes[own.survey.start].label == "10 bands at 11 µm"
     assert np.mean(own.au[needs_bands]) < np.mean(analysis.au[needs_bands]) / 2
-    assert len(review.plan.regions) and all(model.modes[k].scale > 1 for k in review.plan.regions.modes)
+    assert len(review.plan.regions)
+    assert all(model.modes[k].scale > 1 for k in review.plan.regions.modes)
     whole = fg.plan(fg.analyze(model, core.hi), hi=core.hi)
-    assert whole.plan.cost == 1 and whole.case.analysis.shape == (64, 64)
+    assert whole.plan.cost == 1
+    assert whole.case.analysis.shape == (64, 64)
     assert np.mean((whole.fused.classes == core.labels)[core.labels > 0]) > 0.9
 
 

@@ -55,13 +55,12 @@ def test_a_bad_core_fails_alone_and_names_stay_text(cores, tmp_path):
     rows[3].li.write_bytes(b"II*\0 broken")
     write_cores(cores, [*rows, replace(rows[0], name="empty", li=None, patient="8")], known.classes)
     run = finegrain("batch", SAMPLE, cores, "-o", tmp_path / "out", status=1)
-    cohort, patients = table(tmp_path / "out" / "cohort.csv"), table(tmp_path / "out" / "patients.csv")
-    assert (
-        "Error in bad" in run.err and [row["status"] for row in cohort] == ["analysed"] * 3 + ["failed"] * 2
-    )
-    assert [row["core"] for row in cohort[:2]] == ["<b>x</b>", "'=1+1"] and not (
-        tmp_path / "summary.json"
-    ).exists()
+    cohort = table(tmp_path / "out" / "cohort.csv")
+    patients = table(tmp_path / "out" / "patients.csv")
+    assert "Error in bad" in run.err
+    assert [row["status"] for row in cohort] == ["analysed"] * 3 + ["failed"] * 2
+    assert [row["core"] for row in cohort[:2]] == ["<b>x</b>", "'=1+1"]
+    assert not (tmp_path / "summary.json").exists()
     assert [(row["patient"], row["failed_cores"]) for row in patients] == [
         ("007", "0"),
         ("7", "1"),
@@ -91,7 +90,8 @@ def test_a_shared_budget_is_spent_where_it_pays(cores, tmp_path, policy):
         "11",
     )
     spent = np.array([float(row["cost"]) - 1 for row in table(tmp_path / "out" / "cohort.csv")])
-    assert 0.97 * 2.5 * percent < spent.mean() <= 2.5 * percent + 1e-9 and np.ptp(spent) > 0
+    assert 0.97 * 2.5 * percent < spent.mean() <= 2.5 * percent + 1e-9
+    assert np.ptp(spent) > 0
 
 
 def test_shared_minutes_are_for_the_whole_table(cores, tmp_path):
@@ -129,7 +129,8 @@ def test_a_cluster_whose_worker_is_killed_ends_with_the_same_results(cores, tmp_
         killer.start()
         finegrain("batch", SAMPLE, cores, "-o", tmp_path / "out", "--scheduler", cluster.scheduler_address)
         killer.join()
-    assert killed and killed[0] < 4
+    assert killed
+    assert killed[0] < 4
     for plain in (tmp_path / "plain").glob("simulated*"):
         for name in (*MAPS, "fused"):
             np.testing.assert_allclose(

@@ -19,7 +19,8 @@ from napari_finegrain.simulation.cohort import write_cohort
 @given(st.integers(0, 10**6), st.integers(2, 7))
 def test_f1_is_scikit_learns(seed, classes):
     labels, answers = np.random.default_rng(seed).integers(0, classes + 1, (2, 30)).astype(np.uint8)
-    counts, both = metrics.confusion(labels, answers, classes), (labels > 0) & (answers > 0)
+    counts = metrics.confusion(labels, answers, classes)
+    both = (labels > 0) & (answers > 0)
     np.testing.assert_array_equal(
         counts, confusion_matrix(labels[both], answers[both], labels=range(1, classes + 1))
     )
@@ -43,10 +44,8 @@ def test_evaluation_scores_the_very_maps_that_a_batch_writes(cohort, tmp_path):
     cores = fg.read_cores(cohort).cores
     labels = np.concatenate([fg.read_labels(core.labels).ravel() for core in cores])
     fused = np.concatenate([saved_map(tmp_path / "b" / core.name, "fused").ravel() for core in cores])
-    both, gain = (
-        (labels > 0) & (fused > 0),
-        json.loads((tmp_path / "e" / "metrics.json").read_text("utf-8"))["policies"]["gain"],
-    )
+    both = (labels > 0) & (fused > 0)
+    gain = json.loads((tmp_path / "e" / "metrics.json").read_text("utf-8"))["policies"]["gain"]
     assert gain["f1"] == pytest.approx(100 * f1_score(labels[both], fused[both], average="macro"), abs=0.01)
     assert gain["f1_interval"][0] <= gain["f1"] <= gain["f1_interval"][1]
 
@@ -58,10 +57,8 @@ def test_several_models_give_spreads_and_an_ensemble_and_seen_cores_are_left_out
             tmp_path / f"{seed}",
             fg.TrainOptions(seed=seed, steps=25, modes=(), calibration_pixels=600),
         )
-    new, seen = (
-        fg.read_cores(write_cohort(tmp_path / "new", (50, 51), side=28)),
-        fg.read_cores(cohort).cores[0],
-    )
+    new = fg.read_cores(write_cohort(tmp_path / "new", (50, 51), side=28))
+    seen = fg.read_cores(cohort).cores[0]
     hi = fg.read_stack(seen.hi)
     disguised = replace(
         seen,
@@ -72,12 +69,12 @@ def test_several_models_give_spreads_and_an_ensemble_and_seen_cores_are_left_out
     write_cores(new.path, [replace(new.cores[0], name="$a^$"), new.cores[1], disguised], new.classes)
     run = finegrain("evaluate", tmp_path / "0", tmp_path / "1", "--cores", new.path, "-o", tmp_path / "e")
     found = json.loads((tmp_path / "e" / "metrics.json").read_text("utf-8"))
-    assert found["left_out"] == ["$disguised^"] and "$disguised^" in run.err and found["cores"] == 2
-    assert (
-        found["li"]["f1_sd"] > 0
-        and len(found["variants"]) == 5
-        and found["faults"]["dead band"]["auroc"] == 1
-    )
+    assert found["left_out"] == ["$disguised^"]
+    assert "$disguised^" in run.err
+    assert found["cores"] == 2
+    assert found["li"]["f1_sd"] > 0
+    assert len(found["variants"]) == 5
+    assert found["faults"]["dead band"]["auroc"] == 1
     assert all(
         point["cost"] <= point["allowed"] + 1e-6
         for policy in found["policies"].values()

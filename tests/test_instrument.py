@@ -47,10 +47,8 @@ def test_minutes_are_the_profiles_own_sum_and_within_the_budget(slide, name, min
     review = fg.plan(
         slide, fg.Settings(instrument=fg.read_instrument(name), budget=f"{minutes}min", policy=policy)
     )
-    profile, plan = (
-        tomllib.loads(EXAMPLES[name].read_text("utf-8")),
-        plan_columns(review.round, slide.model, slide.survey),
-    )
+    profile = tomllib.loads(EXAMPLES[name].read_text("utf-8"))
+    plan = plan_columns(review.round, slide.model, slide.survey)
 
     def number(text):
         return float(text.split()[0]) / (60 if text.endswith(" s") else 1)
@@ -67,10 +65,8 @@ def test_minutes_are_the_profiles_own_sum_and_within_the_budget(slide, name, min
         passes = len(bands.split(";")) if profile["bands_cost_time"] else 1
         total += frames.prod() * passes * number(mode["frame_time"]) + number(profile["move_time"])
         used[mode["name"]] = number(mode["setup_time"])
-    assert (
-        review.plan.minutes == pytest.approx(total + sum(used.values()))
-        and review.plan.minutes <= minutes + 1e-9
-    )
+    assert review.plan.minutes == pytest.approx(total + sum(used.values()))
+    assert review.plan.minutes <= minutes + 1e-9
     assert review.plan.regions.raster(slide.shape, np.ones(len(plan["cost"]))).max(initial=0) <= 1
     assert plan["cost"] or minutes < 6
 
@@ -136,10 +132,8 @@ def test_two_deliveries_after_moving_the_folder_and_the_sliders_give_what_hi_giv
     assert summary(folder)["rescans"]["counts"]["outstanding"] > 0
     finegrain("fuse", folder, tmp_path / "files")
     np.testing.assert_array_equal(saved_map(folder, "fused"), saved_map(tmp_path / "simulated", "fused"))
-    assert (
-        summary(folder)["rescans"]["counts"]["fused"] == len(files)
-        and summary(folder)["rescans"]["rounds"][0]["match"] > 0.95
-    )
+    assert summary(folder)["rescans"]["counts"]["fused"] == len(files)
+    assert summary(folder)["rescans"]["rounds"][0]["match"] > 0.95
 
 
 def test_the_next_round_does_not_pay_again(model, core, core_files, tmp_path):
@@ -154,7 +148,8 @@ def test_the_next_round_does_not_pay_again(model, core, core_files, tmp_path):
     case = open_review(tmp_path / "r")
     review = Reviewer().plan(replace(case, settings=case.settings.changed(budget="20%")))
     again = (review.plan.modes > 0) & (review.acquired > 0)
-    assert review.round.number == 2 and again.any()
+    assert review.round.number == 2
+    assert again.any()
     assert not any(
         model.modes[old].covers(model.modes[new])
         for old, new in zip(review.acquired[again], review.plan.modes[again], strict=True)
@@ -175,10 +170,8 @@ def test_a_drift_of_three_pixels_is_found_and_costs_less_than_a_point(core, core
 
 
 def test_another_cores_files_are_refused_and_nothing_changes(core, core_files, tmp_path):
-    regions, stranger = (
-        largest_first(planned(tmp_path / "r", core_files, *LARGE_TILES)),
-        fg.simulate_core(8).hi,
-    )
+    regions = largest_first(planned(tmp_path / "r", core_files, *LARGE_TILES))
+    stranger = fg.simulate_core(8).hi
     before = contents(tmp_path / "r")
     wrong = deliver(tmp_path / "wrong", (cut(stranger, region) for region in regions))
     assert "not match the survey's tissue" in finegrain("fuse", tmp_path / "r", *wrong, status=2).err
@@ -214,7 +207,8 @@ def test_a_bad_rescan_keeps_the_surveys_classes_until_it_is_repeated(
     assert table(folder / "rescans.csv")[0]["status"] == "repeat"
     np.testing.assert_array_equal(saved_map(folder, "fused"), saved_map(tmp_path / "survey", "fused"))
     finegrain("fuse", folder, *deliver(tmp_path / "good", [sound]))
-    assert not summary(folder)["rescans"]["repeat"] and f1(folder, core) > f1(tmp_path / "survey", core)
+    assert not summary(folder)["rescans"]["repeat"]
+    assert f1(folder, core) > f1(tmp_path / "survey", core)
 
 
 @pytest.mark.parametrize("mirror", [1, -1])

@@ -48,13 +48,15 @@ def test_a_plan_never_exceeds_its_budget_and_its_cost_is_bands_times_pixels(
 
 @given(st.integers(0, 10**6), st.floats(0, 60))
 def test_the_ranking_is_within_one_step_of_the_best_possible_mix(seed, allowance):
-    worth, costs = np.random.default_rng(seed).random((3, 1, 5)) - 0.1, np.array([1.0, 4.0, 12.0])
+    worth = np.random.default_rng(seed).random((3, 1, 5)) - 0.1
+    costs = np.array([1.0, 4.0, 12.0])
     choice = Ranking(worth, costs, np.ones((1, 5)), np.ones((1, 5), bool)).choose(allowance)
     spent = sum(cost * taken.sum() for cost, taken in zip(costs, choice, strict=True))
     options = np.vstack([np.zeros(5), worth[:, 0]])
     mixes = (list(mix) for mix in product(range(4), repeat=5))
     best = max(options[mix, range(5)].sum() for mix in mixes if np.append(0, costs)[mix].sum() <= spent)
-    assert spent <= allowance + 1e-9 and (worth * choice).sum() == pytest.approx(best)
+    assert spent <= allowance + 1e-9
+    assert (worth * choice).sum() == pytest.approx(best)
 
 
 @given(st.integers(0, 10**6), st.floats(0, 1))
@@ -67,7 +69,8 @@ def test_rectangles_cover_exactly_the_cells(seed, share):
 
 @given(st.floats(1, 12), st.floats(1, 12), st.integers(1, 30))
 def test_tile_sums_are_right_in_strips_too(down, across, split):
-    values, grid = np.random.default_rng(0).random((31, 26), np.float32), TileGrid((31, 26), (down, across))
+    values = np.random.default_rng(0).random((31, 26), np.float32)
+    grid = TileGrid((31, 26), (down, across))
     expected, totals = np.zeros(grid.shape), np.zeros(grid.shape, np.float32)
     np.add.at(expected, (grid.row_of[:, None], grid.col_of), values)
     grid.add(totals, values[:split])
@@ -84,10 +87,12 @@ def test_the_papers_policies_take_pixels_in_the_papers_order(analysis, model):
 
     taken, sorting = planned("uar")
     uar = sorting.categories == Category.UAR
-    assert uar[taken].all() and sorting.to_uar[taken].max() <= sorting.to_uar[uar & ~taken].min()
+    assert uar[taken].all()
+    assert sorting.to_uar[taken].max() <= sorting.to_uar[uar & ~taken].min()
     taken, _ = planned("max-au")
     uncertain = uar | (sorting.categories == Category.UAI)
-    assert uncertain[taken].all() and analysis.au[taken].min() >= analysis.au[uncertain & ~taken].max()
+    assert uncertain[taken].all()
+    assert analysis.au[taken].min() >= analysis.au[uncertain & ~taken].max()
     np.testing.assert_array_equal(planned("random")[0], planned("random")[0])
     np.testing.assert_array_equal(
         fg.plan(analysis, fg.Settings(policy="uar", budget="100%", tile_um=11)).plan.modes > 0, uar
@@ -149,28 +154,33 @@ def test_a_uniform_scan_is_offered_when_it_is_better_and_must_fit_the_budget(ana
     offered = fg.plan(analysis, settings).forecast.better_uniform
     taken = fg.plan(analysis, settings.changed(uniform=offered.mode))
     np.testing.assert_array_equal(taken.plan.modes > 0, analysis.tissue)
-    assert taken.forecast.better_uniform is None and taken.forecast.accuracy_gain == pytest.approx(
-        offered.accuracy_gain
-    )
+    assert taken.forecast.better_uniform is None
+    assert taken.forecast.accuracy_gain == pytest.approx(offered.accuracy_gain)
     refused = fg.plan(analysis, settings.changed(uniform="HI"))
-    assert refused.plan.cost <= 11 and "needs a budget of" in refused.plan.notes[0]
+    assert refused.plan.cost <= 11
+    assert "needs a budget of" in refused.plan.notes[0]
 
 
 @pytest.mark.parametrize("policy", ["gain", "uar"])
 def test_the_plan_follows_the_painting(analysis, policy):
-    settings, marks = fg.Settings(policy=policy, budget="5%"), np.zeros((64, 64), np.uint8)
+    settings = fg.Settings(policy=policy, budget="5%")
+    marks = np.zeros((64, 64), np.uint8)
     before = fg.plan(analysis, settings).plan.modes
     marks[:, :32][before[:, :32] > 0] = NEVER
     marks[tuple(np.argwhere((before == 0) & analysis.tissue)[500:505].T)] = ALWAYS
     after = Reviewer().plan(Case("", analysis, settings, Edits(rescan=marks))).plan
-    assert not after.modes[marks == NEVER].any() and after.modes[marks == ALWAYS].all() and after.cost <= 13.5
+    assert not after.modes[marks == NEVER].any()
+    assert after.modes[marks == ALWAYS].all()
+    assert after.cost <= 13.5
     poor = Reviewer().plan(Case("", analysis, settings.changed(budget="0%"), Edits(rescan=marks))).plan
-    assert poor.cost == 1 and "always re-scan" in poor.notes[0]
+    assert poor.cost == 1
+    assert "always re-scan" in poor.notes[0]
 
 
 def test_the_preview_is_close_to_the_plan(analysis):
     review = fg.plan(analysis)
-    preview, thresholds = PlanPreview(review.planner, review.sorting), review.sorting.thresholds
+    preview = PlanPreview(review.planner, review.sorting)
+    thresholds = review.sorting.thresholds
     price = preview.price(thresholds, review.planner.cost_model.allowance(fg.Settings().budget))
     modes = preview.modes(thresholds, price, slice(None), slice(None))
     assert np.mean(modes == review.plan.modes) > 0.9
@@ -182,7 +192,8 @@ def test_the_preview_is_close_to_the_plan(analysis):
 @pytest.mark.parametrize("policy", ["gain", "uar", "random"])
 def test_hi_data_outside_the_plan_cannot_change_the_fused_map(analysis, core, policy):
     review = fg.plan(analysis, settings := fg.Settings(policy=policy, budget="5%"), hi=core.hi)
-    inside, noise = enlarge(review.plan.modes > 0, 10), np.random.default_rng(0).random(core.hi.shape)
+    inside = enlarge(review.plan.modes > 0, 10)
+    noise = np.random.default_rng(0).random(core.hi.shape)
     for where, same in ((inside, True), (~inside, False)):
         other = fg.plan(
             analysis, settings, hi=altered(core.hi, lambda x, where=where: np.where(where, x, noise))

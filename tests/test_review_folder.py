@@ -31,7 +31,9 @@ def folder(core_files, tmp_path_factory):
 
 
 def test_the_folder_agrees_with_itself_and_with_python(folder, analysis, model):
-    figures, plan, categories = summary(folder), table(folder / "plan.csv"), saved_map(folder, "categories")
+    figures = summary(folder)
+    plan = table(folder / "plan.csv")
+    categories = saved_map(folder, "categories")
     for name in ("classes", "eu", "au", "drue"):
         np.testing.assert_array_equal(saved_map(folder, name), getattr(analysis, name))
     np.testing.assert_array_equal(np.isnan(saved_map(folder, "uar")), ~np.isin(categories, (2, 3)))
@@ -61,10 +63,8 @@ def test_the_folder_agrees_with_itself_and_with_python(folder, analysis, model):
 
 
 def test_it_opens_again_when_moved_away_from_its_inputs(core, tmp_path):
-    li, hi = (
-        written(tmp_path / "in" / "li.ome.tif", core.li),
-        written(tmp_path / "in" / "hi.ome.tif", core.hi),
-    )
+    li = written(tmp_path / "in" / "li.ome.tif", core.li)
+    hi = written(tmp_path / "in" / "hi.ome.tif", core.hi)
     finegrain("analyze", SAMPLE, li, "--hi", hi, "-o", tmp_path / "a", "--tau-au", "0.3", "--policy", "uar")
     shutil.rmtree(tmp_path / "in")
     fg.save_review(Reviewer().review(open_review((tmp_path / "a").rename(tmp_path / "b"))), tmp_path / "c")
@@ -77,14 +77,11 @@ def test_format_version_1_still_opens_whole():
     folder = ROOT / "tests" / "format1" / "review"
     review = Reviewer().review(open_review(folder))
     case = review.case
-    assert (
-        case.settings.tau_au == 0.35
-        and case.edits.reasons == ("fold",)
-        and set(case.edits.maps) == {"rescan", "classes", "excluded"}
-    )
-    assert len(case.delivered.patches) == 1 and review.round.identifiers() == [
-        row["region"] for row in table(folder / "plan.csv")
-    ]
+    assert case.settings.tau_au == 0.35
+    assert case.edits.reasons == ("fold",)
+    assert set(case.edits.maps) == {"rescan", "classes", "excluded"}
+    assert len(case.delivered.patches) == 1
+    assert review.round.identifiers() == [row["region"] for row in table(folder / "plan.csv")]
     assert np.mean(case.analysis.classes == saved_map(folder, "classes")) > 0.99
     assert np.mean(review.fused.classes == saved_map(folder, "fused")) > 0.99
     np.testing.assert_allclose(case.analysis.eu, saved_map(folder, "eu"), rtol=0.01)
@@ -116,7 +113,8 @@ def test_a_second_run_replaces_ours_keeps_the_users_and_numbers_a_new_round(fold
     own = shutil.copytree(folder, tmp_path / "r")
     (own / "notes.txt").write_text("mine")
     finegrain("analyze", SAMPLE, core_files[0], "-o", own, "--budget", "0.5%")
-    assert (own / "notes.txt").read_text() == "mine" and not (own / "fused.ome.tif").exists()
+    assert (own / "notes.txt").read_text() == "mine"
+    assert not (own / "fused.ome.tif").exists()
     assert [table(path) for path in own.glob("plan-*-r1.csv")] == [table(folder / "plan.csv")]
     assert (own / "classes.geojson").exists()
     assert "-r2-" in table(own / "plan.csv")[0]["region"]
@@ -168,7 +166,9 @@ def test_a_disk_that_takes_no_more_gives_a_message_and_loses_nothing(folder, cor
     run = analyze_in_a_process(
         core_files, own, "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (20000, 20000))"
     )
-    assert run.returncode == 2 and "Cannot write" in run.stderr and "Traceback" not in run.stderr
+    assert run.returncode == 2
+    assert "Cannot write" in run.stderr
+    assert "Traceback" not in run.stderr
     assert contents(own) == contents(folder)
 
 
@@ -195,7 +195,8 @@ def test_a_place_that_cannot_be_written_gives_a_message(core_files, tmp_path):
 )
 def test_the_ends_of_each_control(core_files, tmp_path, options):
     finegrain("analyze", SAMPLE, core_files[0], "--hi", core_files[1], "-o", tmp_path, *options)
-    assert (summary(tmp_path)["cost"] > 1) == ("100%" in options) and saved_map(tmp_path, "fused").shape == (
+    assert (summary(tmp_path)["cost"] > 1) == ("100%" in options)
+    assert saved_map(tmp_path, "fused").shape == (
         640,
         640,
     )

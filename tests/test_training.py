@@ -40,8 +40,11 @@ def test_training_is_seeded_and_the_file_names_nobody(cohort, core, tmp_path):
     for name, seed in (("a", 0), ("b", 0), ("c", 1)):
         trained = fg.train(cohort, tmp_path / name, replace(QUICK, seed=seed))
     a, b, c = ((tmp_path / name).read_bytes() for name in "abc")
-    assert a == b != c and b"simulated2" not in a and str(cohort.parent.name).encode() not in a
-    assert trained.card.simulated and "one slide" in trained.card.notes[0]
+    assert a == b != c
+    assert b"simulated2" not in a
+    assert str(cohort.parent.name).encode() not in a
+    assert trained.card.simulated
+    assert "one slide" in trained.card.notes[0]
     np.testing.assert_array_equal(
         *(fg.analyze(each, core.li).eu for each in (trained, fg.load_model(tmp_path / "c")))
     )
@@ -64,10 +67,8 @@ def test_all_of_a_tables_problems_come_together_by_row(cores, tmp_path):
     relabel(rows[1], lambda labels: labels + 3)
     written(rows[3].hi, altered(fg.read_stack(rows[3].hi), lambda x: x[1:], bands=BANDS[1:]))
     message = finegrain("train", cores, "-o", tmp_path / "m", status=2).err
-    assert (
-        all(words in message for words in ("Row 2", "labels_scale", "Row 3", "7", "Row 5", "band 1030"))
-        and "Row 4" not in message
-    )
+    assert all(words in message for words in ("Row 2", "labels_scale", "Row 3", "7", "Row 5", "band 1030"))
+    assert "Row 4" not in message
 
 
 def test_one_class_is_refused(cores):
@@ -91,9 +92,8 @@ def test_one_class_is_refused(cores):
 def test_what_is_held_out_and_what_the_card_says_of_it(cores, core, change, note, counts):
     model = fg.train(rewritten(cores, change), options=QUICK)
     notes = " ".join(model.card.notes)
-    assert (model.card.training_cores, model.card.held_out_cores) == counts and (
-        note in notes if note else "slide" not in notes
-    )
+    assert (model.card.training_cores, model.card.held_out_cores) == counts
+    assert note in notes if note else "slide" not in notes
     assert fg.plan(fg.analyze(model, core.li), hi=core.hi).fused.classes.any()
 
 
@@ -153,7 +153,8 @@ def test_an_instrument_gives_the_modes(cores):
         rewritten(cores, lambda _, core: replace(core, li=None)),
         options=replace(QUICK, modes=None, instrument=ftir),
     )
-    assert list(ftir.match(model.modes)) == [0, 1, 2] and len(model.modes) == 3
+    assert list(ftir.match(model.modes)) == [0, 1, 2]
+    assert len(model.modes) == 3
 
 
 def test_the_paper_preset_has_two_modes_and_samples_sparsely(cohort):
@@ -185,14 +186,12 @@ def test_where_only_finer_pixels_help_it_chooses_finer_pixels(tmp_path):
     )
     survey = altered(draw(99)[1], lambda x: block_mean(x[:2], 4), bands=("a", "b"), pixel_size_um=(4.0, 4.0))
     modes = fg.plan(fg.analyze(model, survey), fg.Settings(budget="10%")).plan.modes
-    assert (
-        np.mean(modes[:, :12] == [m.name for m in model.modes].index("2bands-2um")) > 0.9
-        and np.mean(modes[:, 15:] > 0) < 0.1
-    )
+    assert np.mean(modes[:, :12] == [m.name for m in model.modes].index("2bands-2um")) > 0.9
+    assert np.mean(modes[:, 15:] > 0) < 0.1
     steps = model.card.modes[0].preprocessing
-    assert (
-        steps.amide is None and not steps.anchors and model.card.tissue_level is None
-    )  # not IR, so left alone
+    assert steps.amide is None
+    assert not steps.anchors
+    assert model.card.tissue_level is None
 
 
 def test_the_mask_spares_a_faint_class_and_reports_what_it_removes(cores):
@@ -204,7 +203,8 @@ def test_the_mask_spares_a_faint_class_and_reports_what_it_removes(cores):
     options = replace(QUICK, li_bands=LI_BANDS, li_pixel_um=11)
     assert fg.train(rewritten(cores, faint), options=options).card.masked_share[5] < 0.05
     harsh = fg.train(cores, options=replace(options, tissue_level=0.2)).card
-    assert harsh.masked_share[5] > 0.2 and any(f"annotated {CLASSES[5].name}" in note for note in harsh.notes)
+    assert harsh.masked_share[5] > 0.2
+    assert any(f"annotated {CLASSES[5].name}" in note for note in harsh.notes)
 
 
 def test_anchors_remove_a_sloping_baseline_and_only_in_modes_that_have_them():
@@ -233,10 +233,8 @@ def test_preprocessing_keeps_real_spectra_apart_in_every_mode(real_data, model, 
 
 
 def test_a_shelf_moves_to_disk_when_memory_is_used_up():
-    shelf, arrays = (
-        Shelf(in_memory_bytes=1000),
-        [np.full((9, 11), k, dtype) for k, dtype in enumerate(("f8", "u1", "f4", "u1", "f8"))],
-    )
+    shelf = Shelf(in_memory_bytes=1000)
+    arrays = [np.full((9, 11), k, dtype) for k, dtype in enumerate(("f8", "u1", "f4", "u1", "f8"))]
     kept = [shelf.keep(array) for array in arrays]
     assert [isinstance(each, np.memmap) for each in kept] == [False, False, True, True, True]
     assert all(np.array_equal(a, b) for a, b in zip(arrays, kept, strict=True))
@@ -255,5 +253,8 @@ def test_on_real_tissue_the_papers_claims_hold(real_data):
         quick=True,
     )
     li, uar, random = metrics["li"], metrics["policies"]["uar"], metrics["policies"]["random"]
-    assert li["f1"] >= 58 and metrics["hi"]["f1"] >= 85 and 0.01 <= metrics["fractions"]["UE"] <= 0.1
-    assert uar["f1"] >= 67 and uar["pac"] - li["pac"] >= 1.8 * (random["pac"] - li["pac"])
+    assert li["f1"] >= 58
+    assert metrics["hi"]["f1"] >= 85
+    assert 0.01 <= metrics["fractions"]["UE"] <= 0.1
+    assert uar["f1"] >= 67
+    assert uar["pac"] - li["pac"] >= 1.8 * (random["pac"] - li["pac"])

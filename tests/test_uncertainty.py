@@ -96,13 +96,15 @@ def test_each_planted_region_of_an_unseen_core_gets_its_category(model, seed):
 
 def test_folds_and_fibres_are_found_pixel_by_pixel_though_no_band_shows_the_fibres(model):
     found = planted_objects(model, range(40, 46))
-    assert found[Planted.FOLD]["EU"] >= 0.95 and found[Planted.FIBRE]["EU"] >= 0.95
+    assert found[Planted.FOLD]["EU"] >= 0.95
+    assert found[Planted.FIBRE]["EU"] >= 0.95
     assert found[Planted.FIBRE]["best single band"] < 0.8
 
 
 def test_with_an_empty_set_the_blind_rule_says_why(analysis):
     review = fg.plan(analysis, fg.Settings(tau_au=1))
-    assert review.sorting.fractions["UAR"] == 0 and "no pixel is marked" in review.sorting.note
+    assert review.sorting.fractions["UAR"] == 0
+    assert "no pixel is marked" in review.sorting.note
 
 
 def test_drue_fits_any_chain_of_blocks():
@@ -114,4 +116,5 @@ def test_drue_fits_any_chain_of_blocks():
     smooth = torch.nn.functional.interpolate(torch.randn(64, 1, 3, 3), size=27, mode="bilinear")
     decoders = fg.fit_drue(blocks, smooth[:48].split(8), steps=120)
     familiar, strange = (fg.drue_map(blocks, decoders, x) for x in (smooth[48:], torch.randn(16, 1, 27, 27)))
-    assert familiar.shape == (16, 27, 27) and strange.mean() > 1.5 * familiar.mean()
+    assert familiar.shape == (16, 27, 27)
+    assert strange.mean() > 1.5 * familiar.mean()

@@ -29,8 +29,10 @@ def test_one_click_shows_every_map_of_the_sample_aligned_in_microns(sample):
         np.testing.assert_allclose(layer.translate[-2:] - layer.scale[-2:] / 2, 0, atol=1e-6)
         np.testing.assert_allclose(np.multiply(layer.data.shape[-2:], layer.scale[-2:]), 704)
         assert str(layer.units[-1]) == "micrometer"
-    assert "Simulated" in sample.dock.messages.caveat.text() and not sample.widget("alarm").isVisible()
-    assert sample.viewer.canvas.overlays.scale_bar.visible and set(np.unique(sample.data("categories"))) == {
+    assert "Simulated" in sample.dock.messages.caveat.text()
+    assert not sample.widget("alarm").isVisible()
+    assert sample.viewer.canvas.overlays.scale_bar.visible
+    assert set(np.unique(sample.data("categories"))) == {
         0,
         1,
         2,
@@ -48,7 +50,8 @@ def test_napari_opens_the_sample_and_the_dock_takes_it_over(window):
 
 def test_after_any_path_of_moves_the_dock_holds_what_the_command_writes(window, core_files, tmp_path):
     window.open(SAMPLE, *core_files)
-    rng, final = np.random.default_rng(0), {"tau_eu": 9.5, "tau_au": 0.3, "tau_drue": 0.05, "budget": 0.7}
+    rng = np.random.default_rng(0)
+    final = {"tau_eu": 9.5, "tau_au": 0.3, "tau_drue": 0.05, "budget": 0.7}
     for name in rng.choice(list(final), 25):
         window.widget(name).setValue(rng.uniform(0, 3 * final[name]))
         window.qtbot.wait(int(rng.choice([0, 40, 220])))
@@ -70,11 +73,11 @@ def test_the_preview_follows_at_once_and_is_then_made_exact(sample, name, value)
     before = {role: sample.data(role) for role in ("plan", "fused")}
     sample.widget(name).setValue(value)
     preview = sample.data("fused")
-    assert "preview" in sample.layer("fused").name and all(
-        np.mean(sample.data(role) != old) > 0.005 for role, old in before.items()
-    )
+    assert "preview" in sample.layer("fused").name
+    assert all(np.mean(sample.data(role) != old) > 0.005 for role, old in before.items())
     sample.settle()
-    assert "preview" not in sample.layer("fused").name and np.mean(sample.data("fused") == preview) > 0.93
+    assert "preview" not in sample.layer("fused").name
+    assert np.mean(sample.data("fused") == preview) > 0.93
 
 
 def test_controls_are_dragged_typed_and_reset(sample):
@@ -100,7 +103,8 @@ def test_a_note_about_the_thresholds_does_not_move_them(sample):
     top = tau.y()
     tau.setValue(0.999)
     sample.settle()
-    assert "At these thresholds" in doubt.threshold_note.text() and tau.y() == top
+    assert "At these thresholds" in doubt.threshold_note.text()
+    assert tau.y() == top
 
 
 def test_without_hi_there_is_a_plan_and_no_fused_map_and_the_model_is_remembered(window, core_files):
@@ -110,11 +114,9 @@ def test_without_hi_there_is_a_plan_and_no_fused_map_and_the_model_is_remembered
     assert "choose a model" in window.message
     window.dock.open_model(SAMPLE)
     window.settle()
-    assert (
-        window.data("plan").any()
-        and window.layer("fused") is None
-        and not window.widget("view_compare").isEnabled()
-    )
+    assert window.data("plan").any()
+    assert window.layer("fused") is None
+    assert not window.widget("view_compare").isEnabled()
     again = type(window.dock)(window.viewer)
     window.qtbot.addWidget(again)
     again.open_stack(core_files[0])
@@ -182,11 +184,9 @@ def test_the_alarm_shows_above_every_tab(window, core, tmp_path):
     window.open(SAMPLE, written(tmp_path / "swapped.ome.tif", altered(core.li, lambda x: x[[1, 2, 0, 3]])))
     panel = window.dock.show_tab("Review")
     window.settle(panel.tasks)
-    assert (
-        window.widget("alarm").isVisible()
-        and "Most of this stack" in panel.whole.text()
-        and panel.list.rowCount() == 0
-    )
+    assert window.widget("alarm").isVisible()
+    assert "Most of this stack" in panel.whole.text()
+    assert panel.list.rowCount() == 0
 
 
 def test_views_choose_the_layers_and_deleting_or_renaming_them_does_no_harm(sample):
@@ -202,7 +202,8 @@ def test_views_choose_the_layers_and_deleting_or_renaming_them_does_no_harm(samp
     sample.viewer.layers.remove(sample.layer("categories"))
     sample.widget("tau_au").setValue(0.6)
     sample.settle()
-    assert sample.layer("plan").name == "mine" and sample.layer("categories") is not None
+    assert sample.layer("plan").name == "mine"
+    assert sample.layer("categories") is not None
     sample.viewer.layers.clear()
     sample.click("view_doubt")
     assert visible() == {"tissue", "categories"}
@@ -229,7 +230,8 @@ def test_cancel_is_quick_and_keeps_what_was_open(sample, slide):
     sample.qtbot.wait(200)
     started = time.monotonic()
     sample.click("cancel")
-    assert time.monotonic() - started < 5 and sample.dock.session.case.analysis.shape == (64, 64)
+    assert time.monotonic() - started < 5
+    assert sample.dock.session.case.analysis.shape == (64, 64)
     np.testing.assert_array_equal(sample.data("fused"), before)
 
 
@@ -273,7 +275,8 @@ def test_every_panel_fits_a_small_window(sample, theme):
         assert sample.dock.tabs.currentWidget().horizontalScrollBar().maximum() == 0, (
             sample.dock.tabs.tabText(index)
         )
-    assert sample.dock.width() < 350 and sample.dock.window().height() <= 768
+    assert sample.dock.width() < 350
+    assert sample.dock.window().height() <= 768
     assert all(
         label.textFormat() == Qt.TextFormat.PlainText
         for label in sample.dock.messages.findChildren(QLabel, "message")

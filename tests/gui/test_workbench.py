@@ -46,7 +46,8 @@ def test_the_whole_way_from_training_to_a_reopened_review(window, cohort, tmp_pa
     row, col = np.argwhere(window.data("plan") > 0)[20]
     cost = window.dock.session.snapshot.summary["cost"]
     paint(window, "paint_never", row, col)
-    assert window.data("plan")[row, col] == 0 and window.dock.session.snapshot.summary["cost"] != cost
+    assert window.data("plan")[row, col] == 0
+    assert window.dock.session.snapshot.summary["cost"] != cost
     paint(window, "paint_always", 14, 14)
     assert window.data("plan")[14, 14] > 0
     assert window.widget("class_legend").item(0, 0).text() == "<b>x</b>"
@@ -58,9 +59,8 @@ def test_the_whole_way_from_training_to_a_reopened_review(window, cohort, tmp_pa
 
     before = {role: window.data(role) for role in (*MAPS, "li", "hi", "plan", "fused", "paint")}
     window.dock.save(tmp_path / "review")
-    assert table(tmp_path / "review" / "plan.csv") and "&lt;b&gt;x" in (
-        tmp_path / "review" / "report.html"
-    ).read_text("utf-8")
+    assert table(tmp_path / "review" / "plan.csv")
+    assert "&lt;b&gt;x" in (tmp_path / "review" / "report.html").read_text("utf-8")
     (tmp_path / "tiny.finegrain").unlink()
     window.dock.show_tab("Inspect")
     window.click("try_sample")
@@ -71,7 +71,8 @@ def test_the_whole_way_from_training_to_a_reopened_review(window, cohort, tmp_pa
     assert (window.widget("tau_au").value(), window.widget("budget").value()) == (
         0.2,
         5,
-    ) and not unsaved.kept()
+    )
+    assert not unsaved.kept()
 
 
 @pytest.mark.parametrize("how", ["another stack", "the dock closes", "napari closes"])
@@ -105,10 +106,12 @@ def test_work_survives_a_model_that_does_not_fit_and_follows_one_that_does(sampl
         )
     sample.dock.open_model(tmp_path / "unfit")
     sample.settle()
-    assert "still those of" in sample.dock.messages.stale.text() and sample.widget("tau_au").value() == 0.53
+    assert "still those of" in sample.dock.messages.stale.text()
+    assert sample.widget("tau_au").value() == 0.53
     sample.dock.open_model(tmp_path / "fit")
     sample.settle()
-    assert sample.widget("tau_eu").value() == 8 and not sample.dock.messages.stale.text()
+    assert sample.widget("tau_eu").value() == 8
+    assert not sample.dock.messages.stale.text()
     np.testing.assert_array_equal(sample.data("paint"), marks)
 
 
@@ -118,7 +121,8 @@ def test_regions_are_reviewed_and_the_corrections_become_training_data(sample, t
     classes = sample.data("classes")
     sample.click("next")
     first = sample.data("finding") == 0
-    assert len(set(sample.data("categories")[first])) == 1 and sample.data("categories")[first][0] in (3, 4)
+    assert len(set(sample.data("categories")[first])) == 1
+    assert sample.data("categories")[first][0] in (3, 4)
     panel.tissue_class.value = 6
     sample.click("set_class")
     sample.click("next")
@@ -147,7 +151,8 @@ def test_the_mask_can_be_adjusted_and_is_saved(sample, tmp_path):
     sample.layer("mask").data[:, :20] = 0
     sample.click("apply_mask")
     classes = sample.data("classes")
-    assert not classes[:, :20].any() and not sample.data("plan")[:, :20].any()
+    assert not classes[:, :20].any()
+    assert not sample.data("plan")[:, :20].any()
     sample.dock.save(tmp_path / "r")
     sample.dock.open_stack(tmp_path / "r")
     sample.settle()
@@ -162,10 +167,8 @@ def test_to_the_instrument_and_back(window, core, core_files, tmp_path):
     window.settle()
     window.widget("budget").box.setValue(3.5)
     window.settle()
-    assert (
-        0 < window.dock.session.snapshot.summary["minutes"] <= 3.5
-        and memory.recall("instrument").stem == "laser"
-    )
+    assert 0 < window.dock.session.snapshot.summary["minutes"] <= 3.5
+    assert memory.recall("instrument").stem == "laser"
     panel = window.dock.show_tab("Re-scan")
     window.click("pick_landmarks")
     for k, (y, x) in enumerate([(50, 50), (50, 600), (600, 300)]):
@@ -179,13 +182,13 @@ def test_to_the_instrument_and_back(window, core, core_files, tmp_path):
     stack = cut(core.hi, regions[0])
     window.dock.session.add_rescans([written(tmp_path / "files" / stack.name, stack)])
     window.settle()
-    assert window.layer("fused") is not None and panel.regions.rowCount() == len(regions)
+    assert window.layer("fused") is not None
+    assert panel.regions.rowCount() == len(regions)
     assert {1, 2} <= set(np.unique(window.data("outcomes")))
     window.click("next_round")
     window.dock.save(tmp_path / "r")
-    assert (
-        summary(tmp_path / "r")["round"] == 2 and summary(tmp_path / "r")["rescans"]["counts"]["fused"] == 1
-    )
+    assert summary(tmp_path / "r")["round"] == 2
+    assert summary(tmp_path / "r")["rescans"]["counts"]["fused"] == 1
 
 
 def test_a_folder_of_cores_becomes_a_sortable_table(window, cohort, tmp_path):
@@ -206,7 +209,8 @@ def test_a_folder_of_cores_becomes_a_sortable_table(window, cohort, tmp_path):
     )
     window.settle()
     results = folder / "finegrain-results"
-    assert panel.table.rowCount() == 4 and window.dock.session.case.name == "simulated23"
+    assert panel.table.rowCount() == 4
+    assert window.dock.session.case.name == "simulated23"
     window.assert_shows(results / "simulated23")
     window.dock.show_tab("Review").reason.value = "torn"
     window.click("exclude_core")
@@ -216,10 +220,8 @@ def test_a_folder_of_cores_becomes_a_sortable_table(window, cohort, tmp_path):
     window.dock.show_tab("Inspect")
     window.click("save")
     window.settle(panel.tasks)
-    assert (
-        table(results / "cohort.csv")[-1]["status"] == "excluded"
-        and len(list(results.rglob("*.finegrain"))) == 1
-    )
+    assert table(results / "cohort.csv")[-1]["status"] == "excluded"
+    assert len(list(results.rglob("*.finegrain"))) == 1
 
 
 def test_labels_are_painted_and_bands_picked_and_a_cancelled_run_changes_nothing(window, cohort, tmp_path):
@@ -229,9 +231,8 @@ def test_labels_are_painted_and_bands_picked_and_a_cancelled_run_changes_nothing
     panel.cores.rows.selectRow(1)
     window.click("paint_labels")
     window.viewer.layers.selection.active.paint((140, 140), 6)
-    assert (
-        fg.read_labels(panel.cores.ready().cores[1].labels)[140, 140] == 6 and cohort.read_bytes() == before
-    )
+    assert fg.read_labels(panel.cores.ready().cores[1].labels)[140, 140] == 6
+    assert cohort.read_bytes() == before
     window.click("pick_bands", wait=False)
     window.settle(panel.tasks)
     for wavenumber in (1660, 1100, 1230, 1090):

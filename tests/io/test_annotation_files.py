@@ -24,7 +24,8 @@ COLOURS = np.array([[0, 0, 0], [255, 0, 0], [0, 128, 255]], "u1")
 LABELS = np.zeros((8, 12), "u1")
 LABELS[1:4, 2:9] = 1
 LABELS[5:8, 0:3] = 2
-STROMA, DENSE = feature("stroma", [box(2, 1, 9, 4)]), feature("Dense stroma", [box(0, 5, 3, 8)])
+STROMA = feature("stroma", [box(2, 1, 9, 4)])
+DENSE = feature("Dense stroma", [box(0, 5, 3, 8)])
 
 seeded = settings(max_examples=80, derandomize=True, deadline=None, database=None)
 
@@ -222,5 +223,6 @@ def test_exported_geojson_is_valid_and_exact(tmp_path_factory, labels):
     for item in json.loads(path.read_text())["features"]:
         value = NAMES.index(item["properties"]["classification"]["name"]) + 1
         geometry = shapely.from_geojson(json.dumps(item["geometry"]))
-        assert geometry.is_valid and geometry.area == 6 * np.count_nonzero(labels == value)
+        assert geometry.is_valid
+        assert geometry.area == 6 * np.count_nonzero(labels == value)
         assert item["properties"]["classification"]["color"] == COLOURS[value].tolist()

@@ -56,7 +56,8 @@ def test_a_large_uncompressed_archive_is_lazy(tmp_path):
     cube[7, 9, 2] = 5
     np.savez(tmp_path / "a.npz", wn=BANDS, cube=cube)
     data = read_stack(tmp_path / "a.npz").data
-    assert not isinstance(data, np.ndarray) and data[2, 7, 9] == 5
+    assert not isinstance(data, np.ndarray)
+    assert data[2, 7, 9] == 5
 
 
 class Trap:

@@ -36,7 +36,8 @@ def test_the_same_cube_comes_from_every_format(write, tmp_path):
     bands, size = WRITERS[write]
     assert (stack.bands, stack.path, stack.name) == (bands, path, path.name)
     assert stack.pixel_size_um == (size and pytest.approx(size))
-    assert stack.data.dtype == np.float32 and stack.data.ndim == 3
+    assert stack.data.dtype == np.float32
+    assert stack.data.ndim == 3
     np.testing.assert_array_equal(np.asarray(stack.data), CUBE, strict=True)
     with ThreadPoolExecutor(4) as pool:
         for key, window in zip(KEYS, pool.map(stack.data.__getitem__, KEYS), strict=True):

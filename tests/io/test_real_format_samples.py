@@ -40,7 +40,8 @@ def test_real_drawings():
         scale = min(1, 4000 / right)
         labels = read_labels(path, (int(bottom * scale) + 1, int(right * scale) + 1), scale=scale)
         assert np.count_nonzero(labels) / scale**2 == pytest.approx(expected["total_area_px2"], rel=0.005)
-        assert not labels[: int(top * scale)].any() and not labels[:, : int(left * scale)].any()
+        assert not labels[: int(top * scale)].any()
+        assert not labels[:, : int(left * scale)].any()
 
 
 def test_real_one_hot_mask():

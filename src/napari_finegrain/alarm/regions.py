@@ -35,10 +35,8 @@ def summarise_row(
     )
     found = []
     for region in row:
-        cols, halved = (
-            np.s_[..., region.left : region.right],
-            slice(region.left // 2, (region.right + 1) // 2),
-        )
+        cols = np.s_[..., region.left : region.right]
+        halved = slice(region.left // 2, (region.right + 1) // 2)
         if count := np.count_nonzero(tissue[cols]):
             where = typical_pixels(eu[cols], tissue[cols])
             # The classifier's grid is half as fine, and its first column may lie one pixel before the region.

@@ -80,8 +80,11 @@ def summarise(bands: Array, drue_bands: Array, eu: Array, where: Array, artefact
     values, drue = (
         each.reshape(len(each), -1).compress(where.ravel(), axis=1) for each in (bands, drue_bands)
     )
-    size, level, spread = np.abs(drue).mean(axis=1) + _TINY, values.mean(axis=1), values.std(axis=1) + 1e-2
-    (roughness, rows, cols), (_, drue_rows, drue_cols) = _steps(bands, where), _steps(drue_bands, where)
+    size = np.abs(drue).mean(axis=1) + _TINY
+    level = values.mean(axis=1)
+    spread = values.std(axis=1) + 1e-2
+    (roughness, rows, cols) = _steps(bands, where)
+    (_, drue_rows, drue_cols) = _steps(drue_bands, where)
     standard = (values - level[:, None]) / spread[:, None]
     correlations = standard @ standard.T / standard.shape[1]
     lowest = values.shape[1] // 50

@@ -79,7 +79,8 @@ class Alarm:
         trust = np.sqrt(np.minimum(1, 2 * pixels / self.calibration[2]))[:, None]
         summaries = self.centre + (summaries - self.centre) * trust
         groups = (self.distances(summaries) - self.typical) / self.scatter
-        scores, limit = self.combined(groups, summaries, meanings), self.limit(len(pixels))
+        scores = self.combined(groups, summaries, meanings)
+        limit = self.limit(len(pixels))
         strange = [k for k in np.argsort(-scores) if scores[k] > limit]
         reasons = _reasons((summaries[strange[0]] - self.centre) / self.spread, meanings) if strange else ()
         flagged = tuple(regions[k] for k in strange)

@@ -50,7 +50,8 @@ def sort_pixels(analysis: Analysis, thresholds: Thresholds, progress: Progress =
     uncertain = (analysis.au >= thresholds.au) & ~thresholds.unfamiliar(analysis.eu, analysis.drue)
     for strip, own, features in analysis.feature_strips(uncertain, progress):
         near, score = rule(features)
-        to_uar[strip.slices()][own], uar_score[strip.slices()][own] = near.numpy(), score.numpy()
+        to_uar[strip.slices()][own] = near.numpy()
+        uar_score[strip.slices()][own] = score.numpy()
     categories = thresholds.categorise(analysis.eu, analysis.au, analysis.drue, uar_score > 0)
     release(scores)
     return Categories(thresholds, categories, uar_score, to_uar, rule.note)

@@ -138,10 +138,8 @@ def evaluate(
     from ..model.file import load_model
     from ..training.recipe import TrainOptions
 
-    loaded, details = (
-        [load_model(path) for path in models],
-        TrainOptions(**o.file_details(pixel_um, bands, signal)),
-    )
+    loaded = [load_model(path) for path in models]
+    details = TrainOptions(**o.file_details(pixel_um, bands, signal))
     with o.progress_bar() as progress:
         metrics = run_evaluation(
             loaded, cores, output, settings, quick=quick, device=device, details=details, progress=progress

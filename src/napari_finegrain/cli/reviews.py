@@ -58,10 +58,8 @@ def analyze(
     from ..io.full_scan import read_hi
     from ..io.images import read_stack
 
-    survey, whole = (
-        read_stack(stack, **o.file_details(pixel_um, bands, signal, variable)),
-        read_hi(hi, o.file_details(hi_pixel_um, hi_bands, signal)) if hi else None,
-    )
+    survey = read_stack(stack, **o.file_details(pixel_um, bands, signal, variable))
+    whole = read_hi(hi, o.file_details(hi_pixel_um, hi_bands, signal)) if hi else None
     from ..analysis.maps import analyze as run_analysis
     from ..model.file import load_model
     from ..review.reviewer import Reviewer, check_settings

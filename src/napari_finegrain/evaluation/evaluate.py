@@ -74,7 +74,8 @@ def evaluate(
         raise FinegrainError(
             "The models differ in their LI, HI, classes or sampling. Evaluate them one by one."
         )
-    seen, results = frozenset(mark for model in models for mark in model.card.fingerprints), []
+    seen = frozenset(mark for model in models for mark in model.card.fingerprints)
+    results = []
     for k, model in enumerate(models):
         check_settings(model, settings)
         own = part(progress, 0.95 * k / len(models), 0.95 * (k + 1) / len(models))
@@ -101,8 +102,9 @@ def evaluate(
         costs = sorted([at_budget, *ladder])
         results.append(_run(experiment, costs, quick, part(own, 0.1, 1)))
     progress(0.95, "Writing the report")
-    notes = [SIMULATED_MODEL] * any(model.card.simulated for model in models)
-    notes += [f"Left out, because training used them: {', '.join(left_out)}."] * bool(left_out)
+    notes = [SIMULATED_MODEL] if any(model.card.simulated for model in models) else []
+    if left_out:
+        notes.append(f"Left out, because training used them: {', '.join(left_out)}.")
     metrics = _metrics(results, labelled_cores, costs, costs.index(at_budget))
     metrics = _without_nan(
         {
@@ -119,10 +121,8 @@ def evaluate(
 
 
 def _run(experiment: Experiment, costs: Sequence[float], quick: bool, progress: Progress) -> _Results:
-    labelled_cores, uniform = (
-        experiment.labelled_cores,
-        [experiment.uniform(k) for k in range(len(experiment.model.modes))],
-    )
+    labelled_cores = experiment.labelled_cores
+    uniform = [experiment.uniform(k) for k in range(len(experiment.model.modes))]
     policies, end = {}, 1.0 if quick else 0.75
     for k, name in enumerate(names := ("gain", "uar", "max-au", "random", "oracle")):
         own = part(progress, end * k / len(names), end * (k + 1) / len(names))

@@ -39,11 +39,9 @@ class Experiment:
     def __init__(
         self, labelled_cores: Sequence[LabelledCore], settings: Settings, progress: Progress = silent
     ) -> None:
-        self.labelled_cores, self.settings, self.model = (
-            labelled_cores,
-            settings,
-            labelled_cores[0].analysis.model,
-        )
+        self.labelled_cores = labelled_cores
+        self.settings = settings
+        self.model = labelled_cores[0].analysis.model
         self._reviewers = [Reviewer() for _ in labelled_cores]
         self.reviews = self._reviews(settings)
         self.whole_scans = []
@@ -83,7 +81,8 @@ class Experiment:
             planners = [
                 self._with_oracle(r, own, settings) for r, own in zip(self.reviews, self.oracles, strict=True)
             ]
-        demands, outcomes = [demand_of(planner) for planner in planners], list[ScanResult]()
+        demands = [demand_of(planner) for planner in planners]
+        outcomes = list[ScanResult]()
         previous: list[Plan] = []
         for done, cost in enumerate(costs):
             pooled = settings.changed(budget=self.budget(cost))

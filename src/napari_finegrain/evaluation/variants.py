@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 from scipy import integrate, special, stats
-from torch.nn import functional
 
 from ..analysis.maps import segment_rescan
 from ..core.arrays import Array, block_mean, enlarge, winner
@@ -18,7 +17,7 @@ from ..core.metrics import aucc
 from ..core.progress import Progress, silent
 from ..core.windows import Window
 from ..model.trained import Model
-from ..networks.inference import pooled_features
+from ..networks.inference import on_finer_grid, pooled_features
 from ..networks.unet import FEATURES
 from ..planning.costs import pixel_cost
 from ..rescan.sources import SimulatedRescans, mode_bands
@@ -63,7 +62,8 @@ def views_of(labelled: LabelledCore) -> tuple[View, View]:
     last, scale = len(model.modes) - 1, model.hi.scale
     everything = SimulatedRescans(analysis, labelled.hi, analysis.tissue, full_context=True)
     probabilities = np.zeros((len(model.classes), *labelled.labels.shape), np.float16)
-    features, au = np.zeros((*analysis.shape, FEATURES), np.float16), np.zeros(analysis.shape, np.float32)
+    features = np.zeros((*analysis.shape, FEATURES), np.float16)
+    au = np.zeros(analysis.shape, np.float32)
     for window in Window.whole(analysis.shape).tiles(max(1, analysis.runtime.tile // scale)):
         found = segment_rescan(
             model,
@@ -161,10 +161,8 @@ def read_as_ensemble(members: Sequence[Sequence[Reading]]) -> list[Reading]:
 
 def row_of(labelled_cores: Sequence[LabelledCore], readings: Sequence[Reading]) -> dict[str, float]:
     """All in percent, as Oh gives them."""
-    model, tissue = (
-        labelled_cores[0].analysis.model,
-        [labelled.analysis.tissue for labelled in labelled_cores],
-    )
+    model = labelled_cores[0].analysis.model
+    tissue = [labelled.analysis.tissue for labelled in labelled_cores]
     scans = [
         {0: _answers(s, r.li), 1: _answers(s, r.hi)} for s, r in zip(labelled_cores, readings, strict=True)
     ]
@@ -208,9 +206,7 @@ def row_of(labelled_cores: Sequence[LabelledCore], readings: Sequence[Reading]) 
 
 def _answers(labelled: LabelledCore, view: View) -> Answers:
     shape, scale = labelled.labels.shape, labelled.analysis.model.hi.scale
-    fine = functional.interpolate(
-        torch.tensor(view.probabilities).float()[None], size=shape, mode="bilinear"
-    )[0].numpy()
+    fine = on_finer_grid(torch.tensor(view.probabilities), shape)
     classes = (winner(fine) + 1) * enlarge(labelled.analysis.tissue, scale)
     return Answers(classes, fine.max(axis=0), enlarge(np.asarray(view.certain), scale))
 
@@ -229,7 +225,8 @@ def table_two(
     labelled_cores: Sequence[LabelledCore], progress: Progress = silent
 ) -> tuple[dict[str, dict[str, float]], list[Reading]]:
     """The rows that one model gives, and its readings, from which several models make the ensemble's row."""
-    model, views = labelled_cores[0].analysis.model, [views_of(labelled) for labelled in labelled_cores]
+    model = labelled_cores[0].analysis.model
+    views = [views_of(labelled) for labelled in labelled_cores]
     li, hi = model.calibration.features[0], model.calibration.features[-1]
     reduced = in_components(li, _COMPONENTS), in_components(hi, _COMPONENTS)
     variants: dict[str, tuple[Sequence[Fit], Fit]] = {

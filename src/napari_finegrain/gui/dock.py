@@ -37,12 +37,10 @@ class InspectionDock(QWidget):
         self.views = Views(Layers(Canvas(viewer), session), session)
         self._panels: dict[str, Any] = {}
         self._queues: list[TaskQueue] = []
-        self.opening, self.doubt, self.plan, self.export = (
-            OpeningPanel(viewer, session),
-            DoubtPanel(session),
-            PlanPanel(session),
-            ExportPanel(session),
-        )
+        self.opening = OpeningPanel(viewer, session)
+        self.doubt = DoubtPanel(session)
+        self.plan = PlanPanel(session)
+        self.export = ExportPanel(session)
         inspect = self._panels["Inspect"] = QWidget()
         column(inspect, self.opening, self.doubt, self.plan, self.export, margin=4).addStretch()
         self.tabs = QTabWidget()
@@ -51,10 +49,8 @@ class InspectionDock(QWidget):
         for name in _TABS:
             self.tabs.addTab(scrolling(inspect if name == "Inspect" else QWidget()), name)
         self.tabs.currentChanged.connect(lambda index: self.panel(_TABS[index]))
-        self.messages, self.view_bar = (
-            Messages(session, lambda: self.show_tab("Train")),
-            ViewBar(self.views, session),
-        )
+        self.messages = Messages(session, lambda: self.show_tab("Train"))
+        self.view_bar = ViewBar(self.views, session)
         status = row(self.view_bar.more, ProgressRow(session.tasks, session.cancel, "cancel"), stretch=1)
         column(
             self,

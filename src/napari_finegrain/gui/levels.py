@@ -26,7 +26,9 @@ class Level:
         self.shape = tuple(
             -(-size // step) if k in (axis, axis + 1) else size for k, size in enumerate(shape)
         )
-        self.dtype, self.ndim, self.size = np.dtype(dtype), len(shape), int(np.prod(self.shape))
+        self.dtype = np.dtype(dtype)
+        self.ndim = len(shape)
+        self.size = int(np.prod(self.shape))
 
     def __getitem__(self, key: Any) -> Array:
         keys = [*(key if isinstance(key, tuple) else (key,))]
@@ -36,7 +38,8 @@ class Level:
         keys += [slice(None)] * (self.ndim - len(keys))
         spans = []
         for axis in range(self._axis + 2):
-            wanted, step = range(self.shape[axis])[keys[axis]], self._step if axis >= self._axis else 1
+            wanted = range(self.shape[axis])[keys[axis]]
+            step = self._step if axis >= self._axis else 1
             keys[axis], wanted = (
                 (slice(None), wanted) if isinstance(wanted, range) else (0, range(wanted, wanted + 1))
             )

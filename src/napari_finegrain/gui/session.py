@@ -254,7 +254,8 @@ class Session(QObject):
 
     def _keep_unsaved(self) -> None:
         def prepare() -> Work | None:
-            case, places = self._current() if self.unsaved else None, (self.folder, self.kept_copy)
+            case = self._current() if self.unsaved else None
+            places = (self.folder, self.kept_copy)
             return None if case is None else lambda _: (unsaved.keep(case, *places), case)
 
         def done(kept: tuple[Path, "Case"]) -> None:
@@ -265,7 +266,8 @@ class Session(QObject):
 
     def _keep_unsaved_now(self) -> None:
         if self.unsaved and (case := self._current()):
-            self.kept_copy, self._saved_work = unsaved.keep(case, self.folder, self.kept_copy), _work_of(case)
+            self.kept_copy = unsaved.keep(case, self.folder, self.kept_copy)
+            self._saved_work = _work_of(case)
 
     def _adopt_review(self, case: "Case", folder: Path | None, copy: Path | None) -> None:
         self._keep_unsaved_now()  # painted while this one was being opened

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 from qtpy.QtCore import QObject, Signal  # type: ignore[attr-defined]
 
 from .canvas import NAMES, ROLE, TRAINING
@@ -58,9 +57,7 @@ class Views(QObject):
     def look_at_pixels(self, box: Any, margin: float = 1.05) -> None:
         """Fit (top, left, bottom, right), in LI pixels, in the window."""
         if self._session.snapshot is not None:
-            self.canvas.look_at(
-                np.multiply(box, self._session.snapshot.ranges.analysis.survey.grid.pixel_um * 2), margin
-            )
+            self.canvas.look_at(self._session.snapshot.ranges.analysis.survey.grid.to_um(box), margin)
 
     def select(self, role: str) -> Any:
         layer = self.canvas.get(role)

@@ -152,7 +152,8 @@ class Table(QTableWidget):
             "QHeaderView::up-arrow, QHeaderView::down-arrow { width: 0px; }"
         )
         rows_header, header = self.verticalHeader(), self.horizontalHeader()
-        assert rows_header is not None and header is not None
+        assert rows_header is not None
+        assert header is not None
         self.header = header
         rows_header.hide()
         rows_header.setMinimumSectionSize(16)

@@ -51,7 +51,8 @@ def _coordinates(outlines: Outlines, corners: Array, x_texts: Array, y_texts: Ar
     before = outlines.starts_ring[corners].astype(np.uint8) + outlines.starts_polygon[corners]
     before[0] = _FIRST
     # GeoJSON repeats a ring's first vertex at its end.
-    corners, before = np.insert(corners, ends, corners[starts]), np.insert(before, ends, _NEXT_VERTEX)
+    corners = np.insert(corners, ends, corners[starts])
+    before = np.insert(before, ends, _NEXT_VERTEX)
     for start in range(0, len(corners), BATCH_VERTICES):
         batch = slice(start, start + BATCH_VERTICES)
         x, y = outlines.x[corners[batch]], outlines.y[corners[batch]]

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import FinegrainError
+from ..core.words import counted
 from .files import check_present, read_text, reading
 from .limits import MAX_TEXT_BYTES, check_count
 
@@ -69,7 +70,7 @@ def report_problems(path: Path, problems: Collection[tuple[int, str]], others: S
     if len(lines) > MAX_PROBLEMS_SHOWN:
         lines[MAX_PROBLEMS_SHOWN:] = [f"  and {len(lines) - MAX_PROBLEMS_SHOWN} more"]
     if lines:
-        lines.insert(0, f"{path} has {len(problems)} problem{'s' * (len(problems) > 1)} to mend:")
+        lines.insert(0, f"{path} has {counted(len(problems), 'problem')} to mend:")
     if lines or others:
         raise FinegrainError("\n".join([*lines, *others]))
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from ..core.arrays import Array, enlarge
 from ..core.windows import Window
@@ -74,3 +75,9 @@ def pooled_features(features: Tensor, scale: int) -> Tensor:
     if scale == 1:
         return features
     return features.view(rows // scale, scale, cols // scale, scale, FEATURES).mean(dim=(1, 3))
+
+
+@torch.inference_mode()
+def on_finer_grid(probabilities: Tensor, shape: tuple[int, ...]) -> Array:
+    """(class, row, col), bilinear. Fusion gives the same, for chosen pixels only."""
+    return functional.interpolate(probabilities.float()[None], size=shape, mode="bilinear")[0].cpu().numpy()

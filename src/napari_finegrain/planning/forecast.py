@@ -8,6 +8,7 @@ import numpy as np
 from ..core.arrays import Array
 
 INTERVAL = 1.645  # standard errors; nine cores in ten
+_CLEAR_LEAD = 1.001
 _ENOUGH = 0.9  # of the most that scanning can bring
 LEAST_SCALE = 0.03  # a forecast of almost no gain is still unsure by a share of this
 
@@ -24,12 +25,11 @@ class UniformScan:
     accuracy_gain: float  # as a share of the tissue
 
 
-def beats(uniform_scan: Sequence[float], plan: Sequence[float], *, weighted: bool) -> bool:
+def beats(uniform: Sequence[float], plan: Sequence[float], *, weighted: bool) -> bool:
     """Each is (worth, accuracy). Unless the user has weighted the classes, a lead in either will do."""
-    return any(
-        own > 1.001 * max(0, other)
-        for own, other in list(zip(uniform_scan, plan, strict=True))[: 2 - weighted]
-    )
+    more_worth = uniform[0] > _CLEAR_LEAD * max(0, plan[0])
+    more_accurate = uniform[1] > _CLEAR_LEAD * max(0, plan[1])
+    return bool(more_worth or (more_accurate and not weighted))
 
 
 @dataclass(frozen=True, eq=False)

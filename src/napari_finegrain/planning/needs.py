@@ -14,13 +14,15 @@ _SHADES = {
 
 
 def mode_needs(model: Model, start: int) -> list[str]:
-    survey = model.modes[start]
-    added = (
-        ["more bands"] * bool(set(mode.bands) - set(survey.bands))
-        + ["finer pixels"] * (mode.scale > survey.scale)
-        for mode in model.modes
-    )
-    return [" and ".join(each) or "nothing" for each in added]
+    survey, needs = model.modes[start], []
+    for mode in model.modes:
+        added = []
+        if set(mode.bands) - set(survey.bands):
+            added.append("more bands")
+        if mode.scale > survey.scale:
+            added.append("finer pixels")
+        needs.append(" and ".join(added) or "nothing")
+    return needs
 
 
 def mode_colours(model: Model, start: int) -> list[str]:

@@ -142,7 +142,8 @@ class Planner:
     def uniform_scans(self) -> list[UniformScan]:
         uniform_scans = []
         for k, option in enumerate(self.cost_model.scan_options):
-            choice, mode = self._everything(option.mode), self.analysis.model.modes[option.mode]
+            choice = self._everything(option.mode)
+            mode = self.analysis.model.modes[option.mode]
             worth, accuracy, _ = self._total(k, choice[k], 1).tolist()
             uniform_scans.append(
                 UniformScan(
@@ -164,11 +165,9 @@ class Planner:
         return np.asarray(self.gains.tiles[k][:, taken].sum(axis=1, dtype=float) + extra)
 
     def _worth(self, k: int) -> Array:
-        counts, option, richest = (
-            self.tile_counts[k],
-            self.cost_model.scan_options[k],
-            self.cost_model.scan_options[-1],
-        )
+        counts = self.tile_counts[k]
+        option = self.cost_model.scan_options[k]
+        richest = self.cost_model.scan_options[-1]
         if self.policy == "gain":
             worth = counts.gain_worth(self.gains.tiles[k][WORTH], option.pixel_cost / richest.pixel_cost)
         elif option is richest:
@@ -230,7 +229,7 @@ class Planner:
                 minutes = np.zeros(len(boxes))
             else:
                 frames = in_scan_order(rectangles(taken))
-                boxes = frames * (option.grid.side * 2)
+                boxes = frames * np.tile(option.grid.side, 2)
                 minutes = _areas(frames) * option.frame_minutes + self.cost_model.move_minutes
                 minutes[0] += option.setup_minutes
             costs = _areas(boxes) * option.pixel_cost / self.scannable.size

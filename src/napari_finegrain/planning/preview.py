@@ -71,7 +71,8 @@ class PlanPreview:
             slice(own[0], own[-1] + 1, step) for own, step in zip((tile_rows, tile_cols), steps, strict=True)
         )
         allowed = self._allowed(thresholds, (down, across))
-        best, chosen = np.zeros(allowed.shape, np.float32), np.zeros(allowed.shape, np.uint8)
+        best = np.zeros(allowed.shape, np.float32)
+        chosen = np.zeros(allowed.shape, np.uint8)
         for mode, worth, cost in zip(self._modes, self._worth, self._costs, strict=True):
             net = worth[down, across] - np.float32(price * cost)
             np.copyto(chosen, mode, where=net > best)

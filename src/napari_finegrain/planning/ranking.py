@@ -90,7 +90,9 @@ def _hull_steps(worth: Array, costs: Array) -> tuple[Array, Array, Array, Array]
             better = ratio > price
             best[better], price = option, np.maximum(price, ratio)
         moving = price > 0
-        tiles, worth, last_price = tiles[moving], worth[:, moving], np.minimum(price, last_price)[moving]
+        tiles = tiles[moving]
+        worth = worth[:, moving]
+        last_price = np.minimum(price, last_price)[moving]
         steps.append((tiles, now[moving], best[moving], last_price))
         now = best[moving]
     position, old, new, prices = (np.concatenate(column) for column in zip(*steps, strict=True))

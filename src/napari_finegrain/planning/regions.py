@@ -22,7 +22,7 @@ class Regions:
     def raster(self, shape: tuple[int, int], values: Array | None = None) -> Array:
         """The mode, or the given value, of the region that holds each pixel's centre; else 0."""
         values = self.modes if values is None else values
-        top, left, bottom, right = np.ceil(self.boxes - 0.5).astype(int).clip(0, shape * 2).T
+        top, left, bottom, right = np.ceil(self.boxes - 0.5).astype(int).clip(0, np.tile(shape, 2)).T
         steps = np.zeros((shape[0] + 1, shape[1] + 1), np.int16)
         for rows, cols, sign in ((top, left, 1), (top, right, -1), (bottom, left, -1), (bottom, right, 1)):
             np.add.at(steps, (rows, cols), sign * values.astype(np.int16))

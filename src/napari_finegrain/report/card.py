@@ -6,9 +6,9 @@ from ..model.trained import SIMULATED_MODEL, Model
 
 def card_facts(model: Model) -> list[str]:
     card, steps = model.card, model.card.modes[0].preprocessing
-    corrections = ["baseline correction"] * bool(steps.anchors) + ["Amide I normalisation"] * (
-        steps.amide is not None
-    )
+    corrections = ["baseline correction"] if steps.anchors else []
+    if steps.amide is not None:
+        corrections.append("Amide I normalisation")
     facts = [SIMULATED_MODEL] if card.simulated else []
     facts += [
         f"Survey (LI): {band_names(model.li.bands)} at {model.li.pixel_um:.4g} µm.",

@@ -15,10 +15,12 @@ from ..scan.survey import Survey
 
 
 def plan_columns(own: Round, model: Model, survey: Survey) -> dict[str, list[Any]]:
-    boxes = own.regions.boxes * (survey.grid.pixel_um * 2)
+    boxes = survey.grid.to_um(own.regions.boxes)
     corners, sizes, stage = boxes[:, :2], boxes[:, 2:] - boxes[:, :2], own.stage(survey)
-    stage_corners, stage_centres = stage.to_stage(corners), stage.to_stage(corners + sizes / 2)
-    modes, bands = own.regions.modes.tolist(), {k: band_names(each, ";") for k, each in own.bands.items()}
+    stage_corners = stage.to_stage(corners)
+    stage_centres = stage.to_stage(corners + sizes / 2)
+    modes = own.regions.modes.tolist()
+    bands = {k: band_names(each, ";") for k, each in own.bands.items()}
 
     def pair(name: str, points: np.ndarray) -> dict[str, list[float]]:
         return {name.format(axis): (points[:, k].round(6) + 0.0).tolist() for k, axis in ((1, "x"), (0, "y"))}

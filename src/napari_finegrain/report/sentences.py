@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ..core.words import counted
 from ..uncertainty.thresholds import Category
 
 Summary = dict[str, Any]
@@ -12,7 +13,8 @@ _MOST_NAMED = 5
 def alarm_sentence(summary: Summary) -> str | None:
     if not summary["unfamiliar"]:
         return None
-    flagged, total = len(summary["alarm"]["regions_um"]), summary["alarm"]["regions_checked"]
+    flagged = len(summary["alarm"]["regions_um"])
+    total = summary["alarm"]["regions_checked"]
     where = f" in {flagged} of {total} regions" if total > 1 else ""
     return (
         f"Unfamiliar scan{where}: {'; '.join(summary['alarm']['reasons'])}. "
@@ -21,8 +23,9 @@ def alarm_sentence(summary: Summary) -> str | None:
 
 
 def cost_sentence(summary: Summary) -> str:
-    count, share = sum(summary["regions"].values()), f"{summary['percent_of_hi']:.3g}% of a full scan"
-    regions = f"{count} region{'s' * (count != 1)} to re-scan"
+    count = sum(summary["regions"].values())
+    share = f"{summary['percent_of_hi']:.3g}% of a full scan"
+    regions = f"{counted(count, 'region')} to re-scan"
     if summary["minutes"] is None:
         return f"{regions}, {share}. With the survey, that costs {summary['cost']:.2f} surveys."
     example = " (example times)" if summary["settings"]["instrument"]["example"] else ""
@@ -64,7 +67,9 @@ def rescan_sentences(summary: Summary) -> list[str]:
     sentences += [
         f"Repeat {r['region'] or r['file']}: {r['reason']}." for r in rescans["repeat"][:_MOST_NAMED]
     ]
-    return sentences + ["rescans.csv lists the rest."] * (len(rescans["repeat"]) > _MOST_NAMED)
+    if len(rescans["repeat"]) > _MOST_NAMED:
+        sentences.append("rescans.csv lists the rest.")
+    return sentences
 
 
 def outcome_sentences(summary: Summary) -> list[str]:

@@ -44,7 +44,7 @@ def summarise_review(review: Review) -> dict[str, Any]:
             "drue_score": verdict.drue_score,
             "reasons": list(verdict.reasons),
             "regions_checked": len(verdict.summaries),
-            "regions_um": [(np.array(region) * (grid.pixel_um * 2)).tolist() for region in verdict.regions],
+            "regions_um": [grid.to_um(region).tolist() for region in verdict.regions],
         },
         "forecast": _forecast(review),
         "fused_from": None
@@ -78,11 +78,9 @@ def summarise_review(review: Review) -> dict[str, Any]:
 
 
 def _forecast(review: Review) -> dict[str, Any]:
-    forecast, uniform_scan, cost_model = (
-        review.forecast,
-        review.forecast.better_uniform,
-        review.planner.cost_model,
-    )
+    forecast = review.forecast
+    uniform_scan = review.forecast.better_uniform
+    cost_model = review.planner.cost_model
     return {
         "survey_accuracy": forecast.accuracy,
         "survey_certainty": forecast.certainty,

@@ -60,7 +60,8 @@ def predict(
     analysis: Analysis, rescans: Rescans, window: Window, with_eu: bool = False
 ) -> Iterator[Prediction]:
     """Each re-scan mode's answer in the window, then the survey's for the rest of the tissue."""
-    planned, left = rescans.modes[window.slices()], analysis.tissue[window.slices()].copy()
+    planned = rescans.modes[window.slices()]
+    left = analysis.tissue[window.slices()].copy()
     outer = window.grown(1, analysis.shape)
     for mode in range(1, len(analysis.model.modes)):
         if (wanted := left & (planned == mode)).any():

@@ -31,10 +31,8 @@ def explain(review: Review, row: int, col: int) -> Explanation | None:
     model, pixel = analysis.model, Window(row, col, row + 1, col + 1)
     if not (0 <= row < analysis.shape[0] and 0 <= col < analysis.shape[1] and analysis.tissue[row, col]):
         return None
-    probabilities, category = (
-        analysis.li_probabilities(pixel).ravel(),
-        Category(review.sorting.categories[row, col]),
-    )
+    probabilities = analysis.li_probabilities(pixel).ravel()
+    category = Category(review.sorting.categories[row, col])
     order = np.argsort(-probabilities)
     likely = [model.classes[k].name for k in order[: max(2, np.count_nonzero(probabilities >= _LIKELY))][:3]]
     if category == Category.UE:
@@ -68,7 +66,8 @@ def _remedy(review: Review, pixel: Window) -> str:
     if not modes:
         return ""
     features = torch.tensor(analysis.features[pixel.slices()][0]).float()
-    probabilities, au = analysis.li_probabilities(pixel)[:, 0], analysis.au[pixel.slices()][0]
+    probabilities = analysis.li_probabilities(pixel)[:, 0]
+    au = analysis.au[pixel.slices()][0]
     gains = pixel_gains(analysis, features, probabilities, au, review.planner.gains.weights)[0][
         ..., 0
     ].numpy()

@@ -38,7 +38,8 @@ def statuses(review: Review) -> list[Status]:
         elif not patch.fault:
             reason = "" if patch.verified else "too little in common with the survey to check the tissue"
             rows.append(Status(patch.region, patch.name, "unverified" if reason else "fused", reason, window))
-    answered, holds = {patch.region for patch in delivered.patches}, covered(analysis.model)
+    answered = {patch.region for patch in delivered.patches}
+    holds = covered(analysis.model)
     for own in _open_rounds(review):
         boxes = np.ceil(own.regions.boxes - 0.5).astype(int).tolist()
         for name, box, mode in zip(own.identifiers(), boxes, own.regions.modes, strict=True):

@@ -120,11 +120,10 @@ class Reviewer:
         """All but the fused map."""
         analysis, settings, edits = case.analysis, case.settings, case.edits
         check_settings(analysis.model, settings)
-        thresholds, cost_model = (
-            thresholds_for(analysis, settings),
-            cost_model_for(analysis.model, analysis.survey, settings),
-        )
-        weights, placed = class_weights(analysis.model, settings.class_weights), self._placed(case)
+        thresholds = thresholds_for(analysis, settings)
+        cost_model = cost_model_for(analysis.model, analysis.survey, settings)
+        weights = class_weights(analysis.model, settings.class_weights)
+        placed = self._placed(case)
         acquired = placed.modes if placed else None
 
         def find_gains() -> Any:
@@ -159,7 +158,8 @@ class Reviewer:
                 part(progress, 0.8, 1),
             ),
         )
-        allowance, last = cost_model.allowance(settings.budget), case.rounds[-1] if case.rounds else None
+        allowance = cost_model.allowance(settings.budget)
+        last = case.rounds[-1] if case.rounds else None
         if last and last.key == case.plan_key:
             plan = self._cached(
                 "frozen", (last.regions,), lambda: Plan(last.regions.raster(analysis.shape), last.regions)

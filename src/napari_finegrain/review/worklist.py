@@ -49,9 +49,7 @@ def findings(review: Review) -> list[Finding]:
         renumbered = np.zeros(count + 1, np.uint8)
         renumbered[listed] = np.arange(1, len(listed) + 1)
         for k, (rows, cols) in zip(listed, ndimage.find_objects(renumbered[labels]), strict=True):
-            window, area = (
-                Window(rows.start, cols.start, rows.stop, cols.stop),
-                sizes[k] * analysis.survey.grid.pixel_mm2,
-            )
+            window = Window(rows.start, cols.start, rows.stop, cols.stop)
+            area = sizes[k] * analysis.survey.grid.pixel_mm2
             ranked.append((urgency[k], Finding(category, window, labels[rows, cols] == k, float(area))))
     return [finding for _, finding in sorted(ranked, key=lambda pair: -pair[0])[:_MOST_LISTED]]

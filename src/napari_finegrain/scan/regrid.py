@@ -38,8 +38,9 @@ def band_indices(stack: Stack, wanted: Sequence[Band]) -> tuple[int, ...]:
     found = [find_band(band, held) for band in wanted]
     if missing := [band for band, index in zip(wanted, found, strict=True) if index is None]:
         listed = band_names(held) if len(held) <= 12 else f"{len(held)} others"
+        noun = "band" if len(missing) == 1 else "bands"
         raise FinegrainError(
-            f"{stack.name} lacks the band{'s' * (len(missing) > 1)} {band_names(missing)}; it has {listed}. "
+            f"{stack.name} lacks the {noun} {band_names(missing)}; it has {listed}. "
             f"Use a scan with {band_names(wanted)}, or train a model on the bands that you have."
         )
     indices = tuple(index for index in found if index is not None)
@@ -94,7 +95,8 @@ def _area_mean(values: Array, rows: Array, cols: Array) -> Array:
     """Average between the given pixel edges."""
     if all(np.abs(edges - edges.round()).max() < 1e-6 for edges in (rows, cols)):
         return block_mean(values, round(rows[1] - rows[0]), round(cols[1] - cols[0]))
-    down, across = _area_weights(rows, values.shape[1]), _area_weights(cols, values.shape[2])
+    down = _area_weights(rows, values.shape[1])
+    across = _area_weights(cols, values.shape[2])
     return np.stack([(across @ (down @ band.astype(np.float32)).T).T for band in values])
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..core.arrays import Array, block_mean, enlarge, has_data, release, scratch
 from ..core.bands import Band, find_band
@@ -31,6 +32,10 @@ class Grid:
     @property
     def pixel_mm2(self) -> float:
         return self.pixel_um[0] * self.pixel_um[1] / 1e6
+
+    def to_um(self, boxes: ArrayLike) -> Array:
+        """From (..., 4) top, left, bottom and right, in pixels."""
+        return np.asarray(np.multiply(boxes, np.tile(self.pixel_um, 2)))
 
     def fine_pixel_um(self, scale: int) -> Pair:
         return self.pixel_um[0] / scale, self.pixel_um[1] / scale

@@ -51,7 +51,9 @@ def draw_anatomy(size: int, plant: tuple[Planted, ...], rng: np.random.Generator
     y, x = y + 4 * noise(22), x + 4 * noise(22)
     labels = np.where(noise(45) > 0.5, Tissue.LOOSE, Tissue.DENSE).astype(np.uint8)
     for _ in range(max(2, size**2 // 45000)):
-        (row, col), radius, turn = rng.uniform(0, size, 2), rng.uniform(24, 46), rng.uniform(0, np.pi)
+        (row, col) = rng.uniform(0, size, 2)
+        radius = rng.uniform(24, 46)
+        turn = rng.uniform(0, np.pi)
         along, across = (np.cos(a) * (x - col) + np.sin(a) * (y - row) for a in (turn, turn + np.pi / 2))
         distance = np.hypot(along / rng.uniform(1, 1.6), across)
         labels[(distance < radius + 16) & (labels == Tissue.DENSE)] = Tissue.LOOSE
@@ -72,8 +74,10 @@ def draw_anatomy(size: int, plant: tuple[Planted, ...], rng: np.random.Generator
     first = rng.uniform(0, 2 * np.pi)
     for kind in plant:
         angle = first + 2 * np.pi * kind / len(Planted)
-        dy, dx = y - size * (0.5 + 0.28 * np.sin(angle)), x - size * (0.5 + 0.28 * np.cos(angle))
-        along, across = np.cos(angle) * dy - np.sin(angle) * dx, np.sin(angle) * dy + np.cos(angle) * dx
+        dy = y - size * (0.5 + 0.28 * np.sin(angle))
+        dx = x - size * (0.5 + 0.28 * np.cos(angle))
+        along = np.cos(angle) * dy - np.sin(angle) * dx
+        across = np.sin(angle) * dy + np.cos(angle) * dx
         if kind in mixtures:
             width, members = mixtures[kind]
             where = np.hypot(dy, dx) < 0.115 * size

@@ -23,13 +23,11 @@ from ..scan.stack import Stack
 from ..scan.survey import Grid
 
 FORMAT_VERSION = 1
-SUMMARY, SURVEY, MODEL, ROUNDS, PATCHES = (
-    "summary.json",
-    "survey.ome.tif",
-    "model.finegrain",
-    "rounds.safetensors",
-    "rescans.json",
-)
+SUMMARY = "summary.json"
+SURVEY = "survey.ome.tif"
+MODEL = "model.finegrain"
+ROUNDS = "rounds.safetensors"
+PATCHES = "rescans.json"
 EDIT_FILES = {name: f"pathologist-{name}.ome.tif" for name in MAPS}
 _PATCH_FIELDS = ("name", "digest", "round", "region", "mode", "corner_um", "verified", "fault")
 

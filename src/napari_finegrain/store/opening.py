@@ -43,7 +43,8 @@ def open_review(
         survey = load_survey(read_stack(folder / stored.SURVEY), model.modes, model.card.sampling)
         down, across = given["file_pixel_um"]
         survey = replace(survey, file_pixel_um=(down, across), notes=tuple(given["notes"]))
-        edits, settings = stored.read_edits(folder, summary), Settings.model_validate(summary["settings"])
+        edits = stored.read_edits(folder, summary)
+        settings = Settings.model_validate(summary["settings"])
         rounds, delivered = stored.read_rounds(folder), stored.read_delivered(folder)
         if survey.digest != given["digest"] or any(
             each.shape != survey.grid.shape for each in edits.maps.values()

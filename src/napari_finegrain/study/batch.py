@@ -130,10 +130,8 @@ _shared_model = lru_cache(maxsize=1)(load_model)  # the file is named after its 
 def _case(job: Job, progress: Progress, drue: bool = True) -> Case:
     if job.core.li is None:
         raise FinegrainError(f"Row {job.core.row} names no LI file. Fill in its li column.")
-    stack, hi = (
-        read_stack(job.core.li, **job.details),
-        read_hi(job.core.hi, job.hi_details) if job.core.hi else None,
-    )
+    stack = read_stack(job.core.li, **job.details)
+    hi = read_hi(job.core.hi, job.hi_details) if job.core.hi else None
     model = _shared_model(job.model_file)
     analysis = analyze(model, stack, device=job.device, precision=job.precision, drue=drue, progress=progress)
     return with_hi(

@@ -4,15 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import torch
-from torch.nn import functional
 
 from ..alarm.rescan_limits import RescanLimits, fit_rescan_limits
 from ..core.arrays import Array, block_mean, enlarge, winner
 from ..core.errors import FinegrainError
 from ..core.metrics import class_f1, confusion
 from ..core.progress import Progress
-from ..networks.inference import Segmented, pooled_features
+from ..networks.inference import Segmented, on_finer_grid, pooled_features
 from ..networks.unet import FEATURES, AttentionUNet
 from ..planning.settings import DEFAULT_TILE_PIXELS
 from ..uncertainty.distances import Mahalanobis, fit_mahalanobis
@@ -145,6 +143,4 @@ def try_mode(
 
 def _answer(found: Segmented, field: Field) -> Array:
     """On the HI grid, numbered as the labels are."""
-    with torch.inference_mode():
-        fine = functional.interpolate(found.probabilities[None], size=field.labels.shape, mode="bilinear")
-    return winner(fine[0].cpu().numpy()) + np.uint8(1)
+    return winner(on_finer_grid(found.probabilities, field.labels.shape)) + np.uint8(1)

@@ -22,7 +22,9 @@ from .reading import CORRECTIONS
 def write_corrections(case: Case, folder: Path) -> Core:
     """Writes the survey, the HI data and the pathologist's classes into `folder`."""
     analysis, corrected = case.analysis, case.edits.classes
-    model, grid, last = analysis.model, analysis.survey.grid, len(analysis.model.modes) - 1
+    model = analysis.model
+    grid = analysis.survey.grid
+    last = len(analysis.model.modes) - 1
     if corrected is None:
         raise FinegrainError(f"{case.name} has no corrections yet. Set a region's class in the Review tab.")
     rescans: Rescans = PlacedRescans(analysis, case.delivered)

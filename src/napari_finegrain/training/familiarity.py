@@ -63,7 +63,9 @@ def train_artefact_classifier(
     damaged = (torch.arange(2 * _ARTEFACT_PAIRS, device=device) >= _ARTEFACT_PAIRS).float()
 
     def crop() -> tuple[Array, Array]:
-        k, turns, mirror = rng.integers(len(surveys)), int(rng.integers(4)), rng.choice([1, -1])
+        k = rng.integers(len(surveys))
+        turns = int(rng.integers(4))
+        mirror = rng.choice([1, -1])
         top, left = (rng.integers(size - side + 1) for size in tissues[k].shape)
         raw, tissue = (
             np.rot90(each[..., top : top + side, left : left + side], turns, (-2, -1))[..., ::mirror]

@@ -24,10 +24,8 @@ class Shelf:
         size = -(-array.nbytes // 64) * 64
         if size > len(self._free):
             self._free = scratch((max(size, _CHUNK_BYTES),), np.uint8, on_disk=True)
-        kept, self._free = (
-            self._free[: array.nbytes].view(array.dtype).reshape(array.shape),
-            self._free[size:],
-        )
+        kept = self._free[: array.nbytes].view(array.dtype).reshape(array.shape)
+        self._free = self._free[size:]
         kept[...] = array
         return kept
 

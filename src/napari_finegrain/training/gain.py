@@ -46,7 +46,8 @@ def fit_gain(
     def fitted(pixels: Tensor, steps: int, progress: Progress) -> GainRegressor:
         regressor = GainRegressor(len(trials), len(shares))
         spread = features[pixels].std(dim=0, correction=0)
-        regressor.centre, regressor.spread = features[pixels].mean(dim=0), spread + 0.1 * spread.mean() + 1e-6
+        regressor.centre = features[pixels].mean(dim=0)
+        regressor.spread = spread + 0.1 * spread.mean() + 1e-6
 
         def losses() -> Iterator[Tensor]:
             while True:

@@ -116,13 +116,15 @@ def _most_telling(
         usable = rng.permutation(np.flatnonzero((labels > 0) & has_data(values)))[:_SELECTION_PIXELS]
         samples.append(values.reshape(len(values), -1).T[usable])
         answers.append(labels.ravel()[usable])
-    x, y = np.concatenate(samples).astype(float), np.unique(np.concatenate(answers), return_inverse=True)[1]
+    x = np.concatenate(samples).astype(float)
+    y = np.unique(np.concatenate(answers), return_inverse=True)[1]
     if len(x) < 2:
         return list(bands[:count])
     x = np.sign(x) * np.sqrt(np.abs(x))
     x = (x - x.mean(axis=0)) / (x.std(axis=0) + 1e-9)
     means = np.stack([x[y == k].mean(axis=0) for k in range(y.max() + 1)])
-    covariance, sizes = shrunk_covariance(x - means[y]) + 1e-6 * np.eye(x.shape[1]), np.bincount(y)
+    covariance = shrunk_covariance(x - means[y]) + 1e-6 * np.eye(x.shape[1])
+    sizes = np.bincount(y)
 
     def balanced_accuracy(columns: list[int]) -> float:
         weights = np.linalg.solve(covariance[np.ix_(columns, columns)], means[:, columns].T)

@@ -136,10 +136,8 @@ class CoreReader:
         if values.shape == hi_shape:
             step, offset = self.hi.step, self.hi.offset
         elif values.shape == core.li.shape[1:]:
-            step, offset = (
-                on_grid(core.li, described(core.li)[0][:1], self.grid, self._scale, "average").step,
-                (0, 0),
-            )
+            step = on_grid(core.li, described(core.li)[0][:1], self.grid, self._scale, "average").step
+            offset = (0, 0)
         else:
             raise FinegrainError(
                 f"{row.labels.name} is {values.shape[1]} x {values.shape[0]} pixels, and {core.hi.name} is "

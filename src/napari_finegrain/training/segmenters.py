@@ -79,7 +79,8 @@ def train_segmenter(
     progress: Progress,
     on_loss: Callable[[float], None] | None = None,
 ) -> AttentionUNet:
-    examples, device = examples_of(context, fields, mode, progress), context.runtime.device
+    examples = examples_of(context, fields, mode, progress)
+    device = context.runtime.device
     inputs = len(context.modes[0].bands) + (len(context.modes[mode].bands) + 1 if mode else 0)
     network = AttentionUNet(inputs, context.classes, recipe.widths)
     rebuilder = nn.Conv2d(FEATURES, inputs, 1)

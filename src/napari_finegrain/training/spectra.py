@@ -30,10 +30,8 @@ def class_spectra(
     found: dict[TissueClass, list[Array]] = {}
     for done, (scan, annotation, scale) in enumerate(cores[:: -(-len(cores) // _CORES)]):
         stack = read_stack(scan)
-        labels, indices = (
-            read_labels(annotation, stack.shape[1:], classes, scale=scale),
-            band_indices(stack, bands),
-        )
+        labels = read_labels(annotation, stack.shape[1:], classes, scale=scale)
+        indices = band_indices(stack, bands)
         for entry in classes:
             progress(done / _CORES, "Reading spectra")
             rows = np.flatnonzero((labels == entry.value).any(axis=1))

@@ -111,7 +111,9 @@ def _train_networks(
     ]
     labelled = sum(np.count_nonzero(field.labels) for field in training) / context.modes[-1].scale ** 2
     sparse = bool(labelled < _SPARSE * sum(np.count_nonzero(field.tissue) for field in training))
-    order = [(last, first_teacher(options))] * sparse + [(k, recipes[k]) for k in (last, *range(last))]
+    order = [(k, recipes[k]) for k in (last, *range(last))]
+    if sparse:
+        order.insert(0, (last, first_teacher(options)))
     edges = np.cumsum([0, *(recipe.effort for _, recipe in order)])
     for turn, (k, recipe) in enumerate(order):
         name = context.modes[k].name
@@ -180,7 +182,8 @@ def _calibrated(
     def sampled(maps: Sequence[Array]) -> Array:
         return np.concatenate([at_spots(*each) for each in zip(maps, spots, unseen, strict=True)])
 
-    labels, drue_at_spots = sampled([f.targets for f in unseen]) - 1, sampled([drue[f] for f in unseen])
+    labels = sampled([f.targets for f in unseen]) - 1
+    drue_at_spots = sampled([drue[f] for f in unseen])
     counts = sum(np.bincount(field.targets.ravel(), minlength=context.classes + 1)[1:] for field in everyone)
     card = ModelCard(
         classes,

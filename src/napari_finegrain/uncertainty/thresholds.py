@@ -21,11 +21,19 @@ class Category(IntEnum):
 
     @property
     def meaning(self) -> str:
-        return ("Certain", "Re-scan will help", "Re-scan will not help", "Unfamiliar tissue")[self - 1]
+        return _LEGEND[self][0]
 
     @property
     def colour(self) -> str:
-        return ("#BBBBBB", "#0072B2", "#E69F00", "#AA3377")[self - 1]
+        return _LEGEND[self][1]
+
+
+_LEGEND = {
+    Category.C: ("Certain", "#BBBBBB"),
+    Category.UAR: ("Re-scan will help", "#0072B2"),
+    Category.UAI: ("Re-scan will not help", "#E69F00"),
+    Category.UE: ("Unfamiliar tissue", "#AA3377"),
+}
 
 
 @dataclass(frozen=True)
@@ -43,8 +51,11 @@ class Thresholds:
     def categorise(self, eu: Array, au: Array, drue: Array, resolvable: Array) -> Array:
         """`resolvable` is the blind rule's or the oracle's answer. Where AU is NaN, the category is 0."""
         uncertain = au >= self.au
-        categories = (au < self.au).view(np.uint8) + uncertain * (np.uint8(Category.UAI) - resolvable)
-        return np.maximum(categories, self.unfamiliar(eu, drue) * np.uint8(Category.UE))
+        # Sums of masks, since this runs at every step of a drag and np.where is several times slower.
+        categories = (au < self.au) * np.uint8(Category.C)
+        categories += (uncertain & resolvable) * np.uint8(Category.UAR)
+        categories += (uncertain & ~resolvable) * np.uint8(Category.UAI)
+        return np.asarray(np.maximum(categories, self.unfamiliar(eu, drue) * np.uint8(Category.UE)))
 
 
 def familiar_limit(scores: Array) -> float:

@@ -20,12 +20,12 @@ class BandPicker(QWidget):
 
     def __init__(self, hi: LineEdit, li: LineEdit) -> None:
         super().__init__()
-        self._fields, self._bands, self._at = {"HI": hi, "LI": li}, list[Band](), np.zeros(0)
+        self._fields = {"HI": hi, "LI": li}
+        self._bands = list[Band]()
+        self._at = np.zeros(0)
         self._lines: list[Any] = []
-        self.plot, self.which = (
-            Plot(130),
-            RadioButtons(choices=["HI", "LI"], orientation="horizontal"),
-        )
+        self.plot = Plot(130)
+        self.which = RadioButtons(choices=["HI", "LI"], orientation="horizontal")
         self.which.value = "HI"
         self.plot.plotItem.setMouseEnabled(True, False)
         self.plot.scene().sigMouseClicked.connect(lambda event: self.toggle(self.plot.clicked_x(event)))
@@ -36,7 +36,8 @@ class BandPicker(QWidget):
 
     def show_spectra(self, bands: Sequence[Band], means: Mapping[TissueClass, Array]) -> None:
         named = any(isinstance(band, str) for band in bands)
-        self._bands, self._at = list(bands), np.array(range(len(bands)) if named else bands, float)
+        self._bands = list(bands)
+        self._at = np.array(range(len(bands)) if named else bands, float)
         self.plot.clear()
         order = np.argsort(self._at)
         for entry, mean in means.items():
@@ -48,7 +49,8 @@ class BandPicker(QWidget):
         self.show()
 
     def toggle(self, x: float) -> None:
-        field, nearest = self._fields[self.which.value], int(np.abs(self._at - x).argmin())
+        field = self._fields[self.which.value]
+        nearest = int(np.abs(self._at - x).argmin())
         chosen = list(parse_bands(field.value))
         if (held := find_band(self._bands[nearest], chosen)) is None:
             chosen.append(self._bands[nearest])

@@ -71,12 +71,10 @@ class CoresPanel(QWidget):
             self._source = None
             self._list(source)
             return
-        model, model_path, settings, share = (
-            self._session.model,
-            self._session.model_path,
-            self._session.settings,
-            self.share.value,
-        )
+        model = self._session.model
+        model_path = self._session.model_path
+        settings = self._session.settings
+        share = self.share.value
         output = output or (
             self._folder
             if source == self._source and self._folder

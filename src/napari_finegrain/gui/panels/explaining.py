@@ -22,7 +22,9 @@ class ExplainPanel(QWidget):
         self._point_um: tuple[float, float] | None = None
         self.title, self.sentence = heading(""), Text(_HINT)
         self.sentence.setObjectName("explanation")
-        self.spectrum, self.probabilities, self.scores = Plot(130, left_axis=True), Table(), Table()
+        self.spectrum = Plot(130, left_axis=True)
+        self.probabilities = Table()
+        self.scores = Table()
         caption = Text("This pixel's survey bands (thick) against each class's mean")
         column(
             self, self.title, self.sentence, self.probabilities, self.scores, caption, self.spectrum, margin=4

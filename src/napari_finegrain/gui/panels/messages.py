@@ -17,7 +17,9 @@ class Messages(QWidget):
     def __init__(self, session: Session, open_training: Callable[[], None]) -> None:
         super().__init__()
         self._session = session
-        self.alarm, self.message, self.caveat = Text(style=ALARM), Text(style=PROBLEM), Text(style=NOTE)
+        self.alarm = Text(style=ALARM)
+        self.message = Text(style=PROBLEM)
+        self.caveat = Text(style=NOTE)
         self.alarm.setObjectName("alarm")
         self.message.setObjectName("message")
         self.details = form(

@@ -31,7 +31,10 @@ class PlanPanel(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
-        self.budget, self.modes, self.cost, self.forecast = BudgetControl(), Table(), Text(), Text()
+        self.budget = BudgetControl()
+        self.modes = Table()
+        self.cost = Text()
+        self.forecast = Text()
         self.cost.setObjectName("cost")
         self.advice = Text(style=NOTE)
         self._names: list[str] = []
@@ -57,11 +60,9 @@ class PlanPanel(QWidget):
         self.policy.native.setObjectName("policy")
         self.tile.native.setKeyboardTracking(False)
         self.tile.native.setSpecialValueText("3 survey pixels")
-        self._form, self._weights, self._tile_form = (
-            form(self.policy, self.instrument),
-            form(),
-            form(self.tile),
-        )
+        self._form = form(self.policy, self.instrument)
+        self._weights = form()
+        self._tile_form = form(self.tile)
         self._more = QCollapsible("Tile size and class weights")
         self._more.addWidget(self._tile_form.native)
         self._more.addWidget(self._weights.native)

@@ -26,13 +26,11 @@ class RescanPanel(QWidget):
         self._survey: object = None
         self._typed: dict[tuple[float, float], list[str]] = {}  # stage x and y, by point
         self._rows: list[Any] = []
-        self.landmarks, self.fit, self.state, self.legend, self.regions = (
-            Table(92),
-            Text(),
-            Text(),
-            Table(),
-            Table(130),
-        )
+        self.landmarks = Table(92)
+        self.fit = Text()
+        self.state = Text()
+        self.legend = Table()
+        self.regions = Table(130)
         self.landmarks.setObjectName("landmarks")
         self.regions.setObjectName("rescan_regions")
         self.landmarks.setEditTriggers(QAbstractItemView.EditTrigger.AllEditTriggers)
@@ -113,7 +111,8 @@ class RescanPanel(QWidget):
         self._fill_landmarks()
 
     def _points_changed(self, _: object = None) -> None:
-        places, old = [(float(y), float(x)) for y, x in self._points.data], list(self._typed.values())
+        places = [(float(y), float(x)) for y, x in self._points.data]
+        old = list(self._typed.values())
         moved = len(places) == len(old)
         self._typed = {
             place: old[k] if moved else self._typed.get(place, ["", ""]) for k, place in enumerate(places)
@@ -159,7 +158,7 @@ class RescanPanel(QWidget):
         else:
             self.fit.setText(
                 f"The landmarks fit to {stage.residual_um:.1f} µm, "
-                f"with a turn of {stage.turn_degrees:.1f}°{' and a mirror' * stage.mirrored}."
+                f"with a turn of {stage.turn_degrees:.1f}°{' and a mirror' if stage.mirrored else ''}."
             )
         self._session.change(landmarks=landmarks)
 

@@ -164,7 +164,8 @@ class ReviewPanel(QWidget):
 
     def _fill(self) -> None:
         assert self._session.case is not None
-        edits, names = self._session.case.edits, {value: name for name, value in self._classes()}
+        edits = self._session.case.edits
+        names = {value: name for name, value in self._classes()}
 
         def verdict(finding: "Finding") -> str:
             excluded, own = (

@@ -81,11 +81,9 @@ class TrainPanel(QWidget):
             self.tasks,
             lambda: self._model_file().with_name(f"{self._model_file().stem}-training"),
         )
-        self.picker, self.curve, self.state = (
-            BandPicker(self.hi_bands, self.li_bands),
-            Plot(90, left_axis=True),
-            Text(),
-        )
+        self.picker = BandPicker(self.hi_bands, self.li_bands)
+        self.curve = Plot(90, left_axis=True)
+        self.state = Text()
         self._line = self.curve.plot(pen=pg.mkPen(ACCENT, width=2))
         self.curve.hide()
         self.scores, self.facts = Table(), Text()

@@ -93,10 +93,8 @@ class TrainingTable(QWidget):
         )
 
     def open(self, path: Path) -> None:
-        self.table, self.simulated = (
-            read_cores(path, check_files=False),
-            path.with_name("SIMULATED.txt").exists(),
-        )
+        self.table = read_cores(path, check_files=False)
+        self.simulated = path.with_name("SIMULATED.txt").exists()
         self.class_names.value = ", ".join(entry.name for entry in self.table.classes or ())
         memory.remember("table", path)
         self._show()
@@ -248,10 +246,8 @@ class TrainingTable(QWidget):
         typed = str(self.class_names.value)
         if typed == ", ".join(entry.name for entry in known):
             return known
-        names, free = (
-            [name.strip() for name in typed.split(",") if name.strip()],
-            max((c.value for c in known), default=0),
-        )
+        names = [name.strip() for name in typed.split(",") if name.strip()]
+        free = max((c.value for c in known), default=0)
         added = (
             TissueClass(free + k + 1, name, default_colour(len(known) + k))
             for k, name in enumerate(names[len(known) :])
@@ -272,10 +268,8 @@ class TrainingTable(QWidget):
 
         assert self.table is not None
         self.save_painting()
-        path, position = (
-            self._work_folder() / f"{safe_name(core.name)}_painted.ome.tif",
-            self.rows.currentRow(),
-        )
+        path = self._work_folder() / f"{safe_name(core.name)}_painted.ome.tif"
+        position = self.rows.currentRow()
         self._painting = layer, path, size
         self.save_painting()
         self._write(

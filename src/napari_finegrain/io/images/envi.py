@@ -118,7 +118,8 @@ def _cube(header: Header, data_path: Path, *, bottom_up: bool) -> RawCube:
         raise header.error("file compression", "0, with the data uncompressed")
     dtype = np.dtype("<>"[header.integer("byte order", 0)] + DATA_TYPES[header.integer("data type")])
     offset = header.integer("header offset", 0)
-    needed, held = math.prod(sizes.values()) * dtype.itemsize, data_path.stat().st_size - offset
+    needed = math.prod(sizes.values()) * dtype.itemsize
+    held = data_path.stat().st_size - offset
     # A little padding is harmless. Whole extra lines or bands mean that the header describes other data.
     if held < needed or (held > needed and any(held % (needed // size) == 0 for size in sizes.values())):
         raise FinegrainError(
