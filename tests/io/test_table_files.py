@@ -35,6 +35,9 @@ def assert_clean(path):
         CLEAN.encode("cp1252"),
         CLEAN.replace(",", "\t").encode("utf-16"),
         SEMICOLONS.encode(),
+        CLEAN.replace(",", "|").encode(),
+        f"Core list, May, 2024\n{SEMICOLONS}".encode(),
+        SEMICOLONS.replace("labels_scale", "labels_scale;notes, if any").encode(),
         f"sep=;\r\n{SEMICOLONS}".encode(),
         CLEAN.replace("core,patient,li,labels_scale", " Core ,PATIENT,LI,Labels Scale").encode(),
         f"Core\nStudy 12; breast, 2024\n\n{CLEAN}".encode(),
@@ -50,7 +53,7 @@ def test_as_spreadsheets_save_it(content, folder):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
-@pytest.mark.parametrize("name", ["€5", "é", "œ’"])
+@pytest.mark.parametrize("name", ["€5", "é", "œ’", "äöü", "Muñoz", "µm"])
 def test_a_short_table_keeps_its_letters(name, encoding, tmp_path):
     (tmp_path / "cores.csv").write_text(f"core,patient\n{name},1\n", encoding)
     assert read_cores(tmp_path / "cores.csv").cores[0].name == name

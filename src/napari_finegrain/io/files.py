@@ -10,7 +10,8 @@ from ..core.errors import FinegrainError
 from .limits import MAX_TEXT_BYTES, SAVE_AGAIN, check_count
 
 _UNSAFE = re.compile(r'[<>:"/\\|?*\x00-\x1f]|^[. ]|[. ]$')
-ENCODINGS = ["utf_16", "utf_8", "cp1252"]  # most text is also valid in the last
+# Only the documented ones: given more to choose from, a short table is sometimes misread.
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 
 
 @contextmanager
@@ -39,16 +40,15 @@ def check_present(path: Path) -> None:
 
 
 def read_text(path: Path) -> str:
-    from charset_normalizer import from_bytes
+    import chardet
 
     check_count(path, path.stat().st_size, MAX_TEXT_BYTES, "bytes of text")
-    readings = from_bytes(
-        path.read_bytes(), cp_isolation=ENCODINGS, threshold=100, preemptive_behaviour=False
-    )
-    text = min(readings, key=lambda match: ENCODINGS.index(match.encoding), default=None)
-    if text is None:
-        raise FinegrainError(f"{path} is not text in a known encoding. Save it as UTF-8.")
-    return str(text)
+    content = path.read_bytes()
+    found = chardet.detect(content, max_bytes=MAX_TEXT_BYTES, include_encodings=ENCODINGS)
+    try:
+        return content.decode(found["encoding"] or "utf-8")
+    except UnicodeDecodeError:
+        raise FinegrainError(f"{path} is not text in a known encoding. Save it as UTF-8.") from None
 
 
 def visible_files(folder: Path) -> list[Path]:

@@ -68,7 +68,7 @@ def _write(path: Path, stack: Stack, name: str, tile: int, pyramid_steps: list[i
     big = math.prod(stack.shape) * dtype.itemsize > BIGTIFF_ABOVE_BYTES
     # Tiles are multiples of 16 pixels. A small image gets a small one, not padding.
     height, width = (min(tile, 16 * math.ceil(side / 16)) for side in (rows, cols))
-    with tifffile.TiffWriter(path, bigtiff=big, ome=False, shaped=False) as writer:
+    with tifffile.TiffWriter(path, bigtiff=big, ome=True) as writer:
         for step in (1, *pyramid_steps):
             writer.write(
                 _tiles(stack, dtype, height, width, step),
@@ -78,11 +78,10 @@ def _write(path: Path, stack: Stack, name: str, tile: int, pyramid_steps: list[i
                 photometric="minisblack",
                 compression="zlib",
                 compressionargs={"level": 1},
-                description=ome_xml.description(stack, dtype.name, name) if step == 1 else None,
                 subifds=len(pyramid_steps) if step == 1 else None,
                 subfiletype=0 if step == 1 else 1,
                 software="napari-finegrain",
-                metadata=None,
+                metadata=ome_xml.metadata(stack, name) if step == 1 else None,
                 buffersize=BATCH_BYTES,
             )
 

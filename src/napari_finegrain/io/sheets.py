@@ -6,8 +6,10 @@ import re
 import unicodedata
 import zipfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,8 @@ from ..core.words import counted
 from .files import check_present, read_text, reading
 from .limits import MAX_TEXT_BYTES, check_count
 
+_HEADER_WITHIN = 100  # rows
+_SEPARATORS = (",;\t|", ";\t|")  # the sniffer prefers a comma, which may be part of a column's name
 MAX_COLUMNS = 1_000
 MAX_PROBLEMS_SHOWN = 200
 
@@ -41,11 +45,11 @@ def read_sheet(path: Path, key_columns: Collection[str], known: Collection[str])
         if path.is_dir() or path.suffix.lower() in (".xls", ".ods", ".numbers"):
             raise FinegrainError(f"{path} is not a table that can be read. Save the table as .csv or .xlsx.")
         is_workbook = path.suffix.lower() in (".xlsx", ".xlsm")
-        grids = list(_worksheets(path) if is_workbook else _splittings(path))
+        grids = list(_worksheets(path)) if is_workbook else [_text_rows(path, key_columns)]
     found = [
         (len(set(known) & set(header)), -number, -order)
         for order, grid in enumerate(grids)
-        for number, row in enumerate(grid[:100])
+        for number, row in enumerate(grid[:_HEADER_WITHIN])
         if set(key_columns) <= set(header := [column_name(cell) for cell in row])
     ]
     if not found:
@@ -118,13 +122,21 @@ def _under_header(grid: Cells, header_index: int, known: Collection[str]) -> She
     return Sheet(header, rows, problems)
 
 
-def _splittings(path: Path) -> Iterator[Cells]:
-    """The text split at each separator that spreadsheets use. The header shows which one is right."""
-    text = read_text(path)
-    for separator in ",;\t|":
-        if separator == "," or separator in text:
-            rows = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
-            yield [[_cleaned(cell) for cell in row] for row in rows]
+def _text_rows(path: Path, key_columns: Collection[str]) -> Cells:
+    """The separator is sniffed from the lines that may be the header: a title or decimal commas mislead."""
+    lines = io.StringIO(read_text(path), newline=None).readlines()
+    headers = [line for line in lines[:_HEADER_WITHIN] if all(key in line.casefold() for key in key_columns)]
+    for header, separators in product(headers, _SEPARATORS):
+        with suppress(csv.Error):
+            separator = csv.Sniffer().sniff(header, separators).delimiter
+            if set(key_columns) <= set(map(column_name, _split([header], separator)[0])):
+                return _split(lines, separator)
+    return _split(lines, ",")
+
+
+def _split(lines: Iterable[str], separator: str) -> Cells:
+    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    return [[_cleaned(cell) for cell in row] for row in rows]
 
 
 def _worksheets(path: Path) -> Iterator[Cells]:

@@ -1,20 +1,19 @@
 """The OME-XML of a TIFF: what an image's description says, and the description of one that we write."""
 
+import uuid
 from dataclasses import replace
 from pathlib import Path
-from typing import cast, get_args
+from typing import Any, cast, get_args
 from xml.etree import ElementTree
-from xml.etree.ElementTree import Element, SubElement
+from xml.etree.ElementTree import Element
 
 from ...core.bands import parse_band
 from ...scan.stack import Signal, Stack
 from ..limits import MAX_BANDS, check_count, check_shape
 from .units import named_bands, pair, pixel_size, signal_named, to_um
 
-SCHEMA = "http://www.openmicroscopy.org/Schemas/OME/2016-06"
 # OME has no field for the kind of signal, nor for the pixel that a stage position marks.
 OUR_NAMESPACE = "napari-finegrain/stack"
-PIXEL_TYPES = {"float32": "float", "float64": "double"}
 
 
 def parse(path: Path, xml: str) -> Element:
@@ -59,38 +58,28 @@ def described(stack: Stack, root: Element, image_number: int) -> Stack:
     )
 
 
-def description(stack: Stack, dtype_name: str, name: str) -> str:
-    """With no UUID and no date, so that the same stack gives the same bytes."""
-    bands, rows, cols = stack.shape
-    root = Element("OME", xmlns=SCHEMA, Creator="napari-finegrain")
-    image = SubElement(root, "Image", ID="Image:0", Name=name)
-    pixels = SubElement(image, "Pixels", ID="Pixels:0", DimensionOrder="XYCZT")
-    pixels.set("Type", PIXEL_TYPES.get(dtype_name, dtype_name))
-    for axis, size in zip("XYCZT", (cols, rows, bands, 1, 1), strict=True):
-        pixels.set(f"Size{axis}", str(size))
-    if stack.pixel_size_um:
-        _set_lengths(pixels, "PhysicalSize", stack.pixel_size_um)
-    for number in range(bands):
-        channel = SubElement(pixels, "Channel", ID=f"Channel:0:{number}", SamplesPerPixel="1")
-        if stack.bands:
-            band = stack.bands[number]
-            channel.set("Name", band if isinstance(band, str) else repr(float(band)).removesuffix(".0"))
-    SubElement(pixels, "TiffData", IFD="0", PlaneCount=str(bands))
-    if corner := _top_left_um(stack):
-        for number in range(bands):
-            _set_lengths(
-                SubElement(pixels, "Plane", TheC=str(number), TheZ="0", TheT="0"), "Position", corner
-            )
-    SubElement(image, "AnnotationRef", ID="Annotation:0")
-    annotations = SubElement(root, "StructuredAnnotations")
-    annotation = SubElement(annotations, "MapAnnotation", ID="Annotation:0", Namespace=OUR_NAMESPACE)
-    entries = SubElement(annotation, "Value")
-    SubElement(entries, "M", K="signal").text = stack.signal
-    SubElement(entries, "M", K="stage_y").text = "up" if stack.stage_y_up else "down"
+def metadata(stack: Stack, name: str) -> dict[str, Any]:
+    """What tifffile needs to write the stack's OME-XML."""
+    count = stack.shape[0]
+    ours = {"signal": stack.signal, "stage_y": "up" if stack.stage_y_up else "down"}
     for key, point in (("origin_um", stack.origin_um), ("origin_pixel", stack.origin_pixel)):
         if point:
-            SubElement(entries, "M", K=key).text = f"{float(point[0])} {float(point[1])}"
-    return f'<?xml version="1.0" encoding="UTF-8"?>{ElementTree.tostring(root, "us-ascii").decode()}'
+            ours[key] = f"{float(point[0])} {float(point[1])}"
+    fields: dict[str, Any] = {
+        "axes": "CYX",
+        "Creator": "napari-finegrain",
+        "Name": name,
+        "MapAnnotation": {"Namespace": OUR_NAMESPACE, **ours},
+    }
+    if stack.bands:
+        names = [b if isinstance(b, str) else repr(float(b)).removesuffix(".0") for b in stack.bands]
+        fields["Channel"] = {"Name": names}
+    if stack.pixel_size_um:
+        fields |= _lengths("PhysicalSize", stack.pixel_size_um)
+    if corner := _top_left_um(stack):
+        fields["Plane"] = [_lengths("Position", corner)] * count
+    # Not tifffile's random one, so that the same stack gives the same bytes.
+    return fields | {"UUID": str(uuid.uuid5(uuid.NAMESPACE_OID, f"{stack.shape}{fields}"))}
 
 
 def _top_left_um(stack: Stack) -> tuple[float, float] | None:
@@ -104,10 +93,9 @@ def _length(element: Element, name: str) -> float | None:
     return to_um(element.get(name), element.get(f"{name}Unit", "µm"))
 
 
-def _set_lengths(element: Element, name: str, lengths: tuple[float, float]) -> None:
-    for axis, length in zip("YX", lengths, strict=True):
-        element.set(f"{name}{axis}", str(float(length)))
-        element.set(f"{name}{axis}Unit", "µm")
+def _lengths(name: str, lengths: tuple[float, float]) -> dict[str, float | str]:
+    y, x = map(float, lengths)
+    return {f"{name}Y": y, f"{name}YUnit": "µm", f"{name}X": x, f"{name}XUnit": "µm"}
 
 
 def _numbers(text: str) -> tuple[float, float]:
