@@ -1,4 +1,7 @@
-"""The exact outlines of the regions of a label map, found without a Python loop over them."""
+"""The exact outlines of the regions of a label map, found without a Python loop over them.
+
+shapely takes about a hundred times as long (benchmarks/libraries.py), and scikit-image cuts corners.
+"""
 
 from dataclasses import dataclass
 

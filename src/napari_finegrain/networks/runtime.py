@@ -53,7 +53,10 @@ class Runtime:
 
 
 class _FusedUnit(nn.Module):
-    """A folded `ConvUnit` as one oneDNN call with packed weights, as torch's own compiler would emit it."""
+    """A folded `ConvUnit` as one oneDNN call with packed weights, as torch's own compiler would emit it.
+
+    The calls are private, hence the upper bound on torch. Public ones are slower (benchmarks/libraries.py).
+    """
 
     def __init__(self, conv: nn.Conv2d) -> None:
         super().__init__()

@@ -1,4 +1,7 @@
-"""Outlines to pixels. A pixel belongs to an outline if its centre lies inside."""
+"""Outlines to pixels. A pixel belongs to an outline if its centre lies inside.
+
+shapely and scikit-image take tens of times as long (benchmarks/libraries.py).
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

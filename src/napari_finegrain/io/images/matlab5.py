@@ -1,6 +1,6 @@
 """The arrays of a MATLAB file of version 5 to 7.
 
-SciPy's reader loads every value, and some damaged files crash the interpreter inside it.
+Not scipy.io.loadmat: that loads every band, and a damaged file can crash the interpreter inside it.
 """
 
 import math

@@ -1,4 +1,7 @@
-"""Windows of a TIFF, read straight from its tiles or strips."""
+"""Windows of a TIFF, read straight from its tiles or strips.
+
+Not tifffile's zarr store, which is several times slower on overlapping windows (benchmarks/libraries.py).
+"""
 
 import math
 from collections.abc import Sequence
