@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from support import SAMPLE, altered
 
 import napari_finegrain as fg
-from napari_finegrain.core import arrays
+from napari_finegrain.core import arrays, scratch
 from napari_finegrain.core.arrays import enlarge
 from napari_finegrain.core.windows import Window
 from napari_finegrain.networks.runtime import within_memory
@@ -58,7 +58,7 @@ def test_the_interior_of_a_crop_agrees_with_the_whole(model, core):
 
 
 def test_maps_on_disk_equal_maps_in_memory(model, core, analysis, monkeypatch):
-    monkeypatch.setattr(arrays, "IN_MEMORY_BYTES", 0)
+    monkeypatch.setattr(scratch, "IN_MEMORY_BYTES", 0)
     on_disk = fg.plan(fg.analyze(model, core.li), hi=core.hi)
     assert isinstance(on_disk.case.analysis.features, np.memmap)
     assert isinstance(on_disk.fused.classes, np.memmap)

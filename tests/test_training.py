@@ -1,5 +1,6 @@
 import csv
 import shutil
+import tempfile
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +16,7 @@ from napari_finegrain.core.errors import Cancelled
 from napari_finegrain.io.cores_table import Core, write_cores
 from napari_finegrain.scan.preprocess import fit_preprocessing
 from napari_finegrain.simulation.core import BANDS, CLASSES, LI_BANDS
-from napari_finegrain.training.fields import Shelf
+from napari_finegrain.training import fields, segmenters
 
 QUICK = fg.TrainOptions(steps=8, modes=(), calibration_pixels=300)
 
@@ -232,12 +233,27 @@ def test_preprocessing_keeps_real_spectra_apart_in_every_mode(real_data, model, 
     assert after > before - 0.03
 
 
-def test_a_shelf_moves_to_disk_when_memory_is_used_up():
-    shelf = Shelf(in_memory_bytes=1000)
-    arrays = [np.full((9, 11), k, dtype) for k, dtype in enumerate(("f8", "u1", "f4", "u1", "f8"))]
-    kept = [shelf.keep(array) for array in arrays]
-    assert [isinstance(each, np.memmap) for each in kept] == [False, False, True, True, True]
-    assert all(np.array_equal(a, b) for a, b in zip(arrays, kept, strict=True))
+def test_a_cohort_that_outgrows_memory_is_read_in_turns_and_never_copied(cohort, core, monkeypatch):
+    def accuracy():
+        model = fg.train(cohort, options=replace(QUICK, steps=60))
+        fused = fg.plan(
+            fg.analyze(model, core.li), fg.Settings(budget="100%", uniform="HI"), hi=core.hi
+        ).fused
+        return np.mean((fused.classes == core.labels)[core.labels > 0])
+
+    in_memory, largest = accuracy(), []
+    prepare = segmenters.examples_of
+
+    def counting(context, group, mode, progress):
+        largest.append(len(group) if mode else 0)
+        return prepare(context, group, mode, progress)
+
+    for module in (fields, segmenters):
+        monkeypatch.setattr(module, "HELD_BYTES", 4_000_000)  # about one of these cores
+    monkeypatch.setattr(segmenters, "examples_of", counting)
+    monkeypatch.setattr(tempfile, "TemporaryFile", None)
+    assert accuracy() > in_memory - 0.15 > 0.3
+    assert max(largest) == 1
 
 
 def test_on_real_tissue_the_papers_claims_hold(real_data):

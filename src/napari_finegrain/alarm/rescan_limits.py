@@ -1,6 +1,6 @@
 """Whether a re-scan is sound. The limits lie beyond all that sound scans of held-out patients showed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,11 +46,17 @@ def sharpness(raw: Array) -> float:
     return float(np.median(near[far > 0] / far[far > 0])) if (far > 0).any() else 1.0
 
 
-def fit_rescan_limits(scans: Sequence[Array], eu_maps: Sequence[Array]) -> RescanLimits:
+def fit_rescan_limits(scans: Iterable[Array], eu_maps: Sequence[Array]) -> RescanLimits:
     """From sound (band, row, col) scans, and their EU on the LI grid with NaN off the tissue."""
     eu = [max(ndimage.median_filter(np.nan_to_num(own), side).max() for own in eu_maps) for side in _EU_SIDES]
-    bluntest = np.maximum.accumulate([min(_sharpnesses(scans, side), default=0) for side in _SHARP_SIDES])
-    flat = np.max([[_largest_flat_side(band) for band in raw] for raw in scans], axis=0)
+    sharpnesses: dict[int, list[float]] = {side: [] for side in _SHARP_SIDES}
+    flat_sides = []
+    for raw in scans:
+        flat_sides.append([_largest_flat_side(band) for band in raw])
+        for side, found in sharpnesses.items():
+            found.extend(_sharpnesses(raw, side))
+    bluntest = np.maximum.accumulate([min(found, default=0) for found in sharpnesses.values()])
+    flat = np.max(flat_sides, axis=0)
     return RescanLimits(
         tuple(_EU_MARGIN * float(each) for each in eu),
         tuple((_SHARPNESS_MARGIN * bluntest).tolist()),
@@ -58,11 +64,10 @@ def fit_rescan_limits(scans: Sequence[Array], eu_maps: Sequence[Array]) -> Resca
     )
 
 
-def _sharpnesses(scans: Sequence[Array], side: int) -> Iterator[float]:
-    for raw in scans:
-        rows, cols = (range(0, size - side + 1, max(side, size // 8)) for size in raw.shape[1:])
-        blocks = (raw[:, y : y + side, x : x + side] for y in rows for x in cols)
-        yield from (sharpness(block) for block in blocks if not np.isnan(block).any())
+def _sharpnesses(raw: Array, side: int) -> Iterator[float]:
+    rows, cols = (range(0, size - side + 1, max(side, size // 8)) for size in raw.shape[1:])
+    blocks = (raw[:, y : y + side, x : x + side] for y in rows for x in cols)
+    return (sharpness(block) for block in blocks if not np.isnan(block).any())
 
 
 def _largest_flat_side(band: Array) -> int:

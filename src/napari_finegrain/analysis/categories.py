@@ -5,8 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ..core.arrays import Array, release, scratch
+from ..core.arrays import Array
 from ..core.progress import Progress, silent
+from ..core.scratch import release, scratch
 from ..uncertainty.blind import fit_blind_rule
 from ..uncertainty.thresholds import Category, Thresholds
 from .maps import Analysis

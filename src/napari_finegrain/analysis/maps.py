@@ -9,9 +9,10 @@ import torch
 from ..alarm.regions import summarise_row
 from ..alarm.statistics import regions_of, statistics
 from ..alarm.verdict import Verdict
-from ..core.arrays import Array, block_mean, release, scratch, winner
+from ..core.arrays import Array, block_mean, winner
 from ..core.bands import band_name
 from ..core.progress import Progress, part, silent
+from ..core.scratch import release, scratch
 from ..core.windows import Window
 from ..model.trained import Model
 from ..networks.drue import EXTRA_REACH

@@ -1,16 +1,11 @@
-"""Array types, and scratch arrays that move to disk when they are large."""
+"""Array types, and a few quick operations on maps."""
 
-import math
-import mmap
-import tempfile
 from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 Array = NDArray[Any]
-
-IN_MEMORY_BYTES = 110 * 2**20  # a 1 cm² biopsy's features
 
 
 class Sliceable(Protocol):
@@ -21,26 +16,6 @@ class Sliceable(Protocol):
     @property
     def dtype(self) -> np.dtype[Any]: ...
     def __getitem__(self, key: Any, /) -> Any: ...
-
-
-def scratch(shape: tuple[int, ...], dtype: DTypeLike, *, on_disk: bool = False) -> Array:
-    """Zeros, backed by a nameless temporary file when large."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    if size == 0 or (size <= IN_MEMORY_BYTES and not on_disk):
-        return np.zeros(shape, dtype)
-    with tempfile.TemporaryFile() as file:
-        return np.memmap(file, dtype=dtype, mode="w+", shape=shape)
-
-
-def release(*arrays: object) -> None:
-    """Let the system drop the touched pages of disk-backed arrays. Their values stay on disk."""
-    for array in arrays:
-        if (
-            isinstance(array, np.memmap)
-            and isinstance(array.base, mmap.mmap)
-            and hasattr(mmap, "MADV_DONTNEED")
-        ):
-            array.base.madvise(mmap.MADV_DONTNEED)
 
 
 def has_data(bands: Array) -> Array:

@@ -12,7 +12,8 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.errors import FinegrainError
 from ..core.progress import Progress, part, silent
-from ..io.atomic import atomic_folder, check_writable
+from ..io.atomic import check_writable
+from ..io.atomic_folder import atomic_folder
 from ..io.cores_table import read_cores
 from ..model.trained import SIMULATED_MODEL, Model
 from ..networks.runtime import choose_runtime

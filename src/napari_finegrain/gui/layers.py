@@ -6,7 +6,8 @@ import numpy as np
 from qtpy.QtCore import QObject, QTimer
 from superqt.utils import qthrottled
 
-from ..core.arrays import Array, release
+from ..core.arrays import Array
+from ..core.scratch import release
 from ..planning.settings import thresholds_for
 from ..review.edits import ALWAYS, NEVER
 from ..scan.stack import Stack

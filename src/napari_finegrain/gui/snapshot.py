@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from ..analysis.maps import Analysis
-from ..core.arrays import Array, release
+from ..core.arrays import Array
 from ..core.progress import Progress, part
+from ..core.scratch import release
 from ..planning.preview import PlanPreview
 from ..report.pictures import composite_bands, display_range, thinned
 from ..report.summary import summarise_review

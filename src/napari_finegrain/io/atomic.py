@@ -1,32 +1,33 @@
 """Writes that happen whole or not at all, and never touch an input."""
 
+import errno
 import os
-import shutil
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from ..core.errors import FinegrainError
-
-_LOCK = ".lock"
-_COMMITTED = ".saved"  # a finished save whose files have not all been moved into place
-_OBSOLETE = ".obsolete"
-_PATIENCE_SECONDS = 120
 
 
 @contextmanager
-def _reported(path: Path) -> Iterator[None]:
+def writing(path: Path) -> Iterator[None]:
+    """Turns a failure into a message with the remedy that fits it."""
     try:
         yield
-    except Timeout:
-        raise FinegrainError(f"Another run is writing to {path}. Wait for it, or choose another.") from None
     except OSError as error:
-        raise FinegrainError(
-            f"Cannot write {path}: {error.strerror or error}. Free some space, or choose another place."
-        ) from error
+        if isinstance(error, PermissionError) or error.errno == errno.EBUSY:
+            remedy = "If another program has it open, close it there. Otherwise choose another place."
+        elif isinstance(error, FileNotFoundError):
+            remedy = "Check that its folder has not been moved, or choose another place."
+        else:
+            remedy = "Free some space, or choose another place."
+        raise FinegrainError(f"Cannot write {path}: {error.strerror or error}. {remedy}") from error
+
+
+def flush_to_disk(path: Path) -> None:
+    with path.open("r+b") as file:
+        os.fsync(file.fileno())
 
 
 def refuse_to_replace(outputs: Iterable[Path], inputs: Iterable[Path | None]) -> None:
@@ -49,63 +50,11 @@ def check_writable(path: Path, *, folder: bool = False) -> None:
 def atomic_file(path: Path) -> Iterator[Path]:
     """Yields a place to write, which becomes `path` if nothing goes wrong."""
     draft = path.with_name(f".{uuid.uuid4().hex[:8]}-{path.name}")
-    with _reported(path):
+    with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield draft
-            with draft.open("r+b") as file:
-                os.fsync(file.fileno())
+            flush_to_disk(draft)
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
-
-
-@contextmanager
-def atomic_folder(folder: Path, obsolete: Iterable[str] = ()) -> Iterator[Path]:
-    """Yields an empty folder whose files then join `folder` together, replacing those of the same name.
-
-    Files named in `obsolete` go unless they were written again. All others stay as they are.
-    """
-    folder = folder.absolute()
-    with _reported(folder):
-        home = folder if folder.is_dir() else folder.parent
-        draft = home / f".draft-{uuid.uuid4().hex[:8]}"
-        draft.mkdir(parents=True)
-        try:
-            yield draft
-            if not folder.exists():
-                try:
-                    draft.rename(folder)
-                    return
-                except OSError:
-                    if not folder.is_dir():  # otherwise another run got there first
-                        raise
-            stale = (name for name in obsolete if not (draft / name).exists())
-            (draft / _OBSOLETE).write_text("\n".join(stale), encoding="utf-8")
-            with FileLock(folder / _LOCK, timeout=_PATIENCE_SECONDS):
-                _move_in(folder)
-                draft.rename(folder / _COMMITTED)
-                _move_in(folder)
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
-
-
-def finish_saving(folder: Path) -> None:
-    """Complete a save that was killed after its last file was written."""
-    if (folder / _COMMITTED).is_dir():
-        with _reported(folder), FileLock(folder / _LOCK, timeout=_PATIENCE_SECONDS):
-            _move_in(folder)
-
-
-def _move_in(folder: Path) -> None:
-    saved = folder / _COMMITTED
-    if not saved.is_dir():
-        return
-    for source in [path for path in saved.rglob("*") if path.is_file() and path.name != _OBSOLETE]:
-        target = folder / source.relative_to(saved)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        source.replace(target)
-    if (saved / _OBSOLETE).exists():
-        for name in (saved / _OBSOLETE).read_text(encoding="utf-8").splitlines():
-            (folder / Path(name).name).unlink(missing_ok=True)
-    shutil.rmtree(saved)

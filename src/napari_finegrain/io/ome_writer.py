@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import tifffile
 
-from ..core.arrays import Array, Sliceable, release, scratch
+from ..core.arrays import Array, Sliceable
 from ..core.errors import FinegrainError
+from ..core.scratch import release, scratch
 from ..scan.stack import Stack
 from .images import ome_xml, read_stack
 from .limits import check_loadable

@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from PIL import Image
 
-from ..core.arrays import Array, release
+from ..core.arrays import Array
+from ..core.scratch import release
 from ..scan.stack import Stack
 
 _MOST_SIDE = 900

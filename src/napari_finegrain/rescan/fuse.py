@@ -8,8 +8,9 @@ import numpy as np
 from scipy import ndimage
 
 from ..analysis.maps import Analysis, eu_of, segment_rescan, to_float32
-from ..core.arrays import Array, block_mean, enlarge, has_data, release, scratch, winner
+from ..core.arrays import Array, block_mean, enlarge, has_data, winner
 from ..core.progress import Progress, silent
+from ..core.scratch import release, scratch
 from ..core.windows import Window
 from ..networks.runtime import within_memory
 from .interpolate import as_blocks, to_hi_blocks

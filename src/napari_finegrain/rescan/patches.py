@@ -9,10 +9,11 @@ import numpy as np
 from scipy import ndimage
 
 from ..analysis.maps import Analysis
-from ..core.arrays import Array, has_data, release, scratch
+from ..core.arrays import Array, has_data
 from ..core.bands import band_names, find_band
 from ..core.errors import FinegrainError
 from ..core.modes import richness
+from ..core.scratch import release, scratch
 from ..core.windows import Window
 from ..scan.regrid import Pair, Regridded, band_indices, described
 from ..scan.stack import Stack

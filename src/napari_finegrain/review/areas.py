@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import Array, enlarge, release
+from ..core.arrays import Array, enlarge
+from ..core.scratch import release
 from ..core.windows import Window
 from ..uncertainty.thresholds import Category
 from .reviewer import Review

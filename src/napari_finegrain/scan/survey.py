@@ -8,11 +8,12 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..core.arrays import Array, block_mean, enlarge, has_data, release, scratch
+from ..core.arrays import Array, block_mean, enlarge, has_data
 from ..core.bands import Band, find_band
 from ..core.errors import FinegrainError
 from ..core.modes import SAME_PIXEL, Mode, Sampling, richness, same_size
 from ..core.progress import Progress, silent
+from ..core.scratch import release, scratch
 from ..core.windows import Window
 from .preprocess import Preprocessing, amide_index
 from .regrid import Pair, Regridded, band_indices, described

@@ -12,7 +12,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from ..core.errors import FinegrainError
-from ..io.atomic import finish_saving
+from ..io.atomic_folder import finish_saving
 from ..io.images import read_stack
 from ..io.ome_writer import read_map, write_map, write_stack
 from ..planning.regions import Regions

@@ -8,7 +8,8 @@ from typing import Any
 from ..core.classes import TissueClass
 from ..core.errors import FinegrainError
 from ..core.progress import Progress, silent
-from ..io.atomic import atomic_folder, check_writable, refuse_to_replace
+from ..io.atomic import check_writable, refuse_to_replace
+from ..io.atomic_folder import atomic_folder
 from ..io.geojson_writer import write_label_geojson
 from ..io.ome_writer import write_map, write_stack
 from ..io.sheets import write_table

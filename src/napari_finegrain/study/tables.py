@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..core.errors import FinegrainError
-from ..io.atomic import atomic_folder, finish_saving
+from ..io.atomic_folder import atomic_folder, finish_saving
 from ..io.sheets import write_table
 from ..store import folder as stored
 

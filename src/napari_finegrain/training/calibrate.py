@@ -133,7 +133,7 @@ def try_mode(
     survey_tau_au = best_tau_au(sampled["au"], sampled["correct"], as_shares=True)
     tau_au = best_tau_au(sampled["au"], sampled["correct"]) if mode else survey_tau_au
     certain = [block_mean((eu < tau_eu) & (au < tau_au), scale)[tissue] for eu, au, tissue in scores]
-    limits = fit_rescan_limits([scan_of(f, context.modes, mode, context.sampling) for f in fields], worst_eu)
+    limits = fit_rescan_limits((scan_of(f, context.modes, mode, context.sampling) for f in fields), worst_eu)
     f1 = tuple(None if np.isnan(value) else value for value in class_f1(counts).tolist())
     joined = {name: np.concatenate([each[name] for each in pixels], axis=-1) for name in pixels[0]}
     return ModeTrial(

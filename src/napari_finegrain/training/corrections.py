@@ -5,10 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ..core.arrays import enlarge, scratch
+from ..core.arrays import enlarge
 from ..core.errors import FinegrainError
+from ..core.scratch import scratch
 from ..core.windows import Window
-from ..io.atomic import atomic_folder
+from ..io.atomic_folder import atomic_folder
 from ..io.cores_table import Core
 from ..io.files import safe_name
 from ..io.ome_writer import write_map, write_stack

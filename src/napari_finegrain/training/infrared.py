@@ -1,6 +1,6 @@
 """Choosing the preprocessing and the tissue mask from the training tissue."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -20,7 +20,7 @@ _PIXELS_A_FIELD = 4000
 _PLAUSIBLE_AMIDE = (0.02, 4.0)  # absorbance of a tissue section
 
 
-def labelled_pixels(fields: Sequence[Field], scans: Sequence[Array]) -> tuple[Array, Array]:
+def labelled_pixels(fields: Sequence[Field], scans: Iterable[Array]) -> tuple[Array, Array]:
     """(band, pixel) values under a sample of the annotation, and the labels there."""
     rng, values, labels = np.random.default_rng(0), [], []
     for field, scan in zip(fields, scans, strict=True):
@@ -45,7 +45,7 @@ def is_infrared(fields: Sequence[Field], hi: Mode, signal: Signal, options: Trai
         return False
     if signal != "other" or (amide := amide_index(hi.bands)) is None:
         return signal != "other"
-    values, _ = labelled_pixels(sample_of(fields), [field.hi for field in sample_of(fields)])
+    values, _ = labelled_pixels(sample_of(fields), (field.read_hi() for field in sample_of(fields)))
     typical = np.median(values, axis=1)
     return bool(
         _PLAUSIBLE_AMIDE[0] < typical[amide] < _PLAUSIBLE_AMIDE[1] and typical[amide] >= np.median(typical)
@@ -56,7 +56,7 @@ def fit_mode(
     fields: Sequence[Field], modes: Sequence[Mode], mode: int, infrared: bool, options: TrainOptions
 ) -> Preprocessing:
     fields = sample_of(fields)
-    values, _ = labelled_pixels(fields, [scan_of(f, modes, mode, options.coarse_sampling) for f in fields])
+    values, _ = labelled_pixels(fields, (scan_of(f, modes, mode, options.coarse_sampling) for f in fields))
     if not values.size:
         raise FinegrainError("No annotated pixel has data. Check that the labels lie on the tissue.")
     return fit_preprocessing(modes[mode].bands, values, infrared=infrared, anchors=_anchors(modes, options))

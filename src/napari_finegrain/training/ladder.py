@@ -36,13 +36,13 @@ def scan_of(field: Field, modes: Sequence[Mode], index: int, sampling: Sampling)
     if index == 0:
         return field.li
     if mode.scale == hi.scale > 1 and mode.bands == hi.bands:
-        return field.hi
+        return field.read_hi()
     channels = [hi.bands.index(band) for band in mode.bands]
     real = field.scans.get(index)
     scan = (
-        coarsened(field.hi, channels, field.tissue.shape, mode.scale, sampling)
+        coarsened(field.read_hi(), channels, field.tissue.shape, mode.scale, sampling)
         if real is None
-        else real.copy()
+        else real().copy()
     )
     for k, band in enumerate(mode.bands):
         if mode.scale == 1 and band in li.bands:
@@ -110,7 +110,7 @@ def _most_telling(
     for field in fields[:: -(-len(fields) // _SELECTION_FIELDS)]:
         shape = field.tissue.shape
         values = np.concatenate(
-            [enlarge(field.li, scale), coarsened(field.hi, channels, shape, scale, sampling)]
+            [enlarge(field.li, scale), coarsened(field.read_hi(), channels, shape, scale, sampling)]
         )
         labels = coarsened(field.labels[None], [0], shape, scale, "sparse")[0]
         usable = rng.permutation(np.flatnonzero((labels > 0) & has_data(values)))[:_SELECTION_PIXELS]

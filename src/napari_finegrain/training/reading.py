@@ -3,7 +3,10 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,10 +20,11 @@ from ..core.windows import Window
 from ..io.annotations import annotation_class_names, is_drawn, read_labels
 from ..io.cores_table import Core, CoresTable
 from ..io.images import read_stack
+from ..io.images.reopened import reopened
 from ..scan.regrid import band_indices, described
 from ..scan.stack import Stack
 from ..scan.survey import Grid, aligned, grid_of, matching, on_grid
-from .fields import Field, Shelf
+from .fields import Field, ScanCache
 from .recipe import TrainOptions
 
 MOST_BANDS = 64
@@ -39,16 +43,20 @@ class OpenCore:
 
 def open_core(core: Core, options: TrainOptions) -> OpenCore:
     """Headers only. LI is simulated where the table has none, and under sparse sampling."""
+
+    def opened(path: Path, **details: Any) -> Stack:
+        return reopened(partial(read_stack, path, signal=options.signal, **details))
+
     assert core.hi is not None
-    hi = read_stack(core.hi, pixel_um=options.pixel_um, bands=options.bands, signal=options.signal)
+    hi = opened(core.hi, pixel_um=options.pixel_um, bands=options.bands)
     described(hi)
-    li = read_stack(core.li, signal=options.signal) if core.li else hi
-    if li is not hi and (li.bands is None or li.pixel_size_um is None):
-        assert core.li is not None
-        size, bands = li.pixel_size_um or options.li_pixel_um, li.bands or options.li_bands
-        li = read_stack(core.li, pixel_um=size, bands=bands, signal=options.signal)
+    li = opened(core.li) if core.li else hi
+    if core.li and (li.bands is None or li.pixel_size_um is None):
+        li = opened(
+            core.li, pixel_um=li.pixel_size_um or options.li_pixel_um, bands=li.bands or options.li_bands
+        )
     described(li)
-    return OpenCore(core, li, hi, tuple(read_stack(path, signal=options.signal) for path in core.scans))
+    return OpenCore(core, li, hi, tuple(map(opened, core.scans)))
 
 
 def end_modes(cores: Sequence[OpenCore], options: TrainOptions) -> tuple[Mode, Mode]:
@@ -176,7 +184,7 @@ def scan_mode(scan: Stack, li: Mode, hi: Mode) -> Mode:
 
 
 def read_fields(
-    readers: Sequence[CoreReader], shelf: Shelf, progress: Progress
+    readers: Sequence[CoreReader], cache: ScanCache, progress: Progress
 ) -> list[tuple[Field, Window]]:
     """The fields that hold any annotation, each with its place in its core."""
     fields = []
@@ -187,20 +195,22 @@ def read_fields(
         scale = labels.shape[0] // reader.grid.shape[0]
         for window in field_windows(reader.grid):
             if (own := labels[window.slices(scale)]).any():
-                li, hi = reader.li.read(window), reader.hi.read(window, scale)
+                read_hi = partial(reader.hi.read, window, scale)
+                li, hi = reader.li.read(window), read_hi()
                 measured = has_data(li) & (block_mean(has_data(hi), scale) >= 0.5)
-                li, hi, own = (shelf.keep(array) for array in (li, hi, own.copy()))
-                fields.append(
-                    (
-                        Field(index, row.patient or row.name, row.slide, li, hi, own, measured, corrected),
-                        window,
-                    )
+                held = cache.offer(hi, read_hi)
+                field = Field(
+                    index, row.patient or row.name, row.slide, li, held, own.copy(), measured, corrected
                 )
+                fields.append((field, window))
     return fields
 
 
 def read_real_scans(
-    fields: Sequence[tuple[Field, Window]], readers: Sequence[CoreReader], modes: Sequence[Mode], shelf: Shelf
+    fields: Sequence[tuple[Field, Window]],
+    readers: Sequence[CoreReader],
+    modes: Sequence[Mode],
+    cache: ScanCache,
 ) -> list[Mode]:
     """Add the table's real scans to their fields. Returns the modes, no longer marked simulated if real."""
     modes = list(modes)
@@ -211,7 +221,8 @@ def read_real_scans(
             for k, mode in enumerate(modes[1:-1], start=1):
                 if own.covers(mode) and own.scale == mode.scale:
                     source = matching(scan, reader.survey, reader.grid, mode, mode.bands, "average")
-                    field.scans[k] = shelf.keep(source.read(window, mode.scale))
+                    read = partial(source.read, window, mode.scale)
+                    field.scans[k] = cache.offer(read(), read)
                     modes[k] = replace(mode, simulated=False)
     return modes
 

@@ -1,7 +1,9 @@
 """Training one mode's Attention U-Net."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 import torch
@@ -10,7 +12,7 @@ from torch.nn import functional
 
 from ..core.arrays import Array, enlarge, winner
 from ..core.modes import Mode, Sampling
-from ..core.progress import Progress
+from ..core.progress import Progress, part
 from ..networks.inference import Segmented, rescan_input, segment
 from ..networks.optimise import optimise
 from ..networks.runtime import Runtime
@@ -18,7 +20,7 @@ from ..networks.unet import FEATURES, AttentionUNet, fold_batch_norm
 from ..scan.preprocess import Preprocessing, fill_gaps
 from ..scan.survey import only_where
 from .batches import Example, batches, crop_side
-from .fields import Field, Shelf
+from .fields import HELD_BYTES, Field
 from .ladder import coarsened, scan_of
 from .recipe import Recipe
 
@@ -60,15 +62,23 @@ class TrainingContext:
 def examples_of(
     context: TrainingContext, fields: Sequence[Field], mode: int, progress: Progress
 ) -> list[Example]:
-    shelf, examples = Shelf(), []
+    examples = []
     for field in fields:
         progress(0, "Training")
         shares = context.shares(field.targets, field.tissue.shape, context.modes[mode].scale)
-        rescan = shelf.keep(context.rescan(field, mode)) if mode else None
-        examples.append(
-            Example(context.survey(field), rescan, shelf.keep((shares * 255 + 0.5).astype(np.uint8)))
-        )
+        rescan = context.rescan(field, mode) if mode else None
+        examples.append(Example(context.survey(field), rescan, (shares * 255 + 0.5).astype(np.uint8)))
     return examples
+
+
+def in_turns(context: TrainingContext, fields: Sequence[Field], mode: int) -> list[Sequence[Field]]:
+    """All the fields, in random groups whose examples each fit in memory."""
+    own = context.modes[mode]
+    size = sum(field.tissue.size for field in fields) * own.scale**2 * (4 * len(own.bands) + context.classes)
+    if (count := min(len(fields), math.ceil(size / HELD_BYTES))) == 1:
+        return [fields]
+    groups = np.array_split(context.rng.permutation(len(fields)), count)
+    return [[fields[k] for k in sorted(group)] for group in groups]
 
 
 def train_segmenter(
@@ -79,8 +89,8 @@ def train_segmenter(
     progress: Progress,
     on_loss: Callable[[float], None] | None = None,
 ) -> AttentionUNet:
-    examples = examples_of(context, fields, mode, progress)
-    device = context.runtime.device
+    turns, device = in_turns(context, fields, mode), context.runtime.device
+    examples = examples_of(context, turns[0], mode, progress)
     inputs = len(context.modes[0].bands) + (len(context.modes[mode].bands) + 1 if mode else 0)
     network = AttentionUNet(inputs, context.classes, recipe.widths)
     rebuilder = nn.Conv2d(FEATURES, inputs, 1)
@@ -91,8 +101,18 @@ def train_segmenter(
     class_weights = torch.tensor(weights, dtype=torch.float32, device=device)[:, None, None]
     side = crop_side(recipe.crop, context.modes[mode].scale, network.grid)
 
+    def crops() -> Iterator[tuple[Array, Array]]:
+        for turn, group in enumerate(turns):
+            if turn:
+                examples.clear()
+                examples.extend(examples_of(context, group, mode, part(progress, turn / len(turns), 1)))
+            yield from islice(
+                batches(examples, recipe.batch, side, context.rng, hi_alone=recipe.hi_alone),
+                math.ceil(recipe.steps / len(turns)),
+            )
+
     def losses() -> Iterator[Tensor]:
-        for image, shares in batches(examples, recipe.batch, side, context.rng, hi_alone=recipe.hi_alone):
+        for image, shares in crops():
             x = Runtime(device, torch.float32).batch(image)
             if recipe.pixel_dropout:
                 x = x * (torch.rand_like(x[:, :1]) >= recipe.pixel_dropout)
@@ -128,7 +148,6 @@ def add_stand_ins(
     context: TrainingContext,
     teacher: AttentionUNet,
     fields: Sequence[Field],
-    shelf: Shelf,
     progress: Progress,
 ) -> None:
     """On unlabelled tissue, let the HI network's confident answer stand in for the label."""
@@ -138,4 +157,4 @@ def add_stand_ins(
         if unlabelled.any():
             answer = context.segment(teacher, field, len(context.modes) - 1).probabilities.cpu().numpy()
             confident = unlabelled & (answer.max(axis=0) >= _CONFIDENT)
-            field.stand_ins = shelf.keep(np.where(confident, winner(answer) + 1, field.labels))
+            field.stand_ins = np.where(confident, winner(answer) + 1, field.labels)

@@ -24,7 +24,7 @@ from ..uncertainty.thresholds import familiar_limit
 from . import infrared
 from .calibrate import ModeTrial, at_spots, fit_eu_distance, stratified_spots, try_mode
 from .familiarity import calibrate_alarm, train_artefact_classifier, train_decoders
-from .fields import Field, Shelf
+from .fields import Field, ScanCache
 from .gain import fit_gain
 from .ladder import build_ladder
 from .reading import open_readers, read_fields, read_real_scans, scan_mode
@@ -55,9 +55,9 @@ def train(
         files = [path for core in table.cores for path in (core.li, core.hi, core.labels, *core.scans)]
         refuse_to_replace([Path(output)], [table.path, table.path.with_name("classes.csv"), *files])
         check_writable(Path(output))
-    runtime, shelf = choose_runtime(options.device), Shelf()
+    runtime, cache = choose_runtime(options.device), ScanCache()
     readers, li, hi, classes = open_readers(table, options, part(progress, 0, 0.005))
-    placed = read_fields(readers, shelf, part(progress, 0.005, 0.015))
+    placed = read_fields(readers, cache, part(progress, 0.005, 0.015))
     fields = [field for field, _ in placed]
     if len({int(k) for field in fields for k in np.flatnonzero(np.bincount(field.labels.ravel()))} - {0}) < 2:
         raise FinegrainError(
@@ -73,7 +73,7 @@ def train(
     if not training or not held_out:
         raise FinegrainError("The tissue mask leaves too little annotated tissue. Lower --tissue-level.")
     real = [scan_mode(scan, li, hi) for reader in readers for scan in reader.core.scans]
-    modes = read_real_scans(placed, readers, build_ladder(li, hi, real, training, options), shelf)
+    modes = read_real_scans(placed, readers, build_ladder(li, hi, real, training, options), cache)
     steps = [infrared.fit_mode(training, modes, k, is_ir, options) for k in range(len(modes))]
     context = TrainingContext(
         modes, steps, len(classes), options.coarse_sampling, runtime, np.random.default_rng(options.seed)
@@ -122,7 +122,7 @@ def _train_networks(
         networks[k] = train_segmenter(context, training, k, recipe, part(own, 0, 0.95), report)
         if k == last:
             # Held-out tissue keeps the first answers: judged by its own, HI would seem never to be wrong.
-            add_stand_ins(context, networks[k], training if turn else fields, Shelf(), part(own, 0.95, 1))
+            add_stand_ins(context, networks[k], training if turn else fields, part(own, 0.95, 1))
     return [networks[k] for k in range(last + 1)]
 
 
