@@ -179,7 +179,7 @@ def test_the_plan_follows_the_painting(analysis, policy):
 
 def test_the_preview_is_close_to_the_plan(analysis):
     review = fg.plan(analysis)
-    preview = PlanPreview(review.planner, review.sorting)
+    preview = PlanPreview(review.planner)
     thresholds = review.sorting.thresholds
     price = preview.price(thresholds, review.planner.cost_model.allowance(fg.Settings().budget))
     modes = preview.modes(thresholds, price, slice(None), slice(None))

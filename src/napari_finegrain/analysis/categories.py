@@ -30,12 +30,20 @@ class Categories:
 
     @cached_property
     def counts(self) -> dict[Category, int]:
-        return {category: int(np.count_nonzero(self.categories == category.value)) for category in Category}
+        return category_counts(self.categories)
 
     @property
     def fractions(self) -> dict[str, float]:
-        total = max(1, sum(self.counts.values()))
-        return {category.name: count / total for category, count in self.counts.items()}
+        return shares_of(self.counts)
+
+
+def category_counts(categories: Array) -> dict[Category, int]:
+    return {category: int(np.count_nonzero(categories == category.value)) for category in Category}
+
+
+def shares_of(counts: dict[Category, int]) -> dict[str, float]:
+    total = max(1, sum(counts.values()))
+    return {category.name: count / total for category, count in counts.items()}
 
 
 def where_uncertain(categories: Array, uar_score: Array) -> Array:

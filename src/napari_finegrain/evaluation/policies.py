@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..analysis.current import CurrentState
 from ..core.arrays import Array, block_mean
 from ..core.progress import Progress, part, silent
 from ..planning.costs import pixel_cost
@@ -134,7 +135,9 @@ class Experiment:
     @staticmethod
     def _with_oracle(review: Review, categories: Array, settings: Settings) -> Planner:
         sorting, own = replace(review.sorting, categories=categories), review.planner
-        return Planner(own.analysis, sorting, own.cost_model, own.gains, settings, own.constraints)
+        return Planner(
+            CurrentState(own.analysis, sorting), own.cost_model, own.gains, settings, own.constraints
+        )
 
 
 def blind_against_oracle(blind: Sequence[Array], oracle: Sequence[Array]) -> float:

@@ -67,7 +67,7 @@ def answers_of(
     answers = Answers(np.zeros(shape, np.uint8), np.zeros(shape, np.float32), np.zeros(shape, bool))
     rescans = SimulatedRescans(analysis, labelled.hi, modes, full_context)
     for window in pieces(analysis):
-        for found in predict(analysis, rescans, window, with_eu=True):
+        for found in predict(analysis, rescans, window):
             card, (rows, cols) = model.card.modes[found.mode], np.nonzero(found.taken)
             probabilities = to_hi_blocks(found.probabilities, rows, cols, card.mode.scale, fine)
             where = rows + window.top, cols + window.left

@@ -55,7 +55,7 @@ class Layers(QObject):
             return
         from ..analysis.categories import where_uncertain
         from ..planning.needs import mode_colours, mode_needs
-        from ..rescan.fuse import RescanOutcome
+        from ..review.rescan_status import RescanOutcome
 
         self._throttled.cancel()
         case, sorting = snapshot.review.case, snapshot.review.sorting

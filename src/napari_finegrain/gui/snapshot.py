@@ -85,7 +85,7 @@ def show(review: Review, before: ReviewSnapshot | None, *, exact: bool) -> Revie
     if before and before.review.planner is review.planner:
         preview = before.preview
     else:
-        preview = PlanPreview(review.planner, review.sorting) if review.planner.tile_counts else None
+        preview = PlanPreview(review.planner) if review.planner.tile_counts else None
     rows = statuses(review) if case.delivered.patches else []
     outcomes = outcome_map(review, rows) if rows or review.fused else None
     return ReviewSnapshot(review, summarise_review(review), ranges, preview, rows, outcomes, exact)

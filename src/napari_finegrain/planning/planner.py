@@ -6,8 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..analysis.categories import Categories
-from ..analysis.maps import Analysis
+from ..analysis.current import CurrentState
 from ..core.arrays import Array
 from ..core.errors import FinegrainError
 from ..core.progress import Progress, silent
@@ -52,29 +51,26 @@ class Planner:
 
     def __init__(
         self,
-        analysis: Analysis,
-        sorting: Categories,
+        current: CurrentState,
         cost_model: CostModel,
         gains: Gains,
         settings: Settings,
         constraints: Constraints,
         progress: Progress = silent,
     ) -> None:
-        self.analysis, self.cost_model, self.gains, self.policy = analysis, cost_model, gains, settings.policy
+        self.current, self.analysis = current, current.analysis
+        self.cost_model, self.gains, self.policy = cost_model, gains, settings.policy
         self.constraints = constraints
         self.scannable, self._acquired = constraints.scannable, constraints.acquired
         self._weighted = bool(settings.class_weights)
         self._always = constraints.always
         self._never = constraints.never if cost_model.timed else None
-        seed = (settings.seed, int(analysis.survey.digest, 16)) if self.policy == "random" else ()
+        seed = (settings.seed, int(self.analysis.survey.digest, 16)) if self.policy == "random" else ()
         grids = {option.grid for option in cost_model.scan_options}
-        tile_counts = {
-            grid: TileCounts(grid, sorting, analysis.au, self.scannable, self._always, seed) for grid in grids
-        }
+        tile_counts = {grid: TileCounts(grid, current, self.scannable, self._always, seed) for grid in grids}
         self.tile_counts = [tile_counts[option.grid] for option in cost_model.scan_options]
-        self.worth = [
-            self._worth(k) for k in range(len(cost_model.scan_options))
-        ]  # whatever the thresholds allow
+        # Whatever the thresholds allow.
+        self.worth = [self._worth(k) for k in range(len(cost_model.scan_options))]
         allowed = {
             grid: counts.allowed(self.policy) | counts.insisted for grid, counts in tile_counts.items()
         }
@@ -84,10 +80,10 @@ class Planner:
         choice, notes = self.chooser.choose(allowance), []
         if uniform is not None:
             everything = self._everything(mode_named(self.analysis.model, uniform))
-            if fits(needed := self._spent(everything), allowance) >= 0:
+            if self.uniform_mode(uniform, allowance):
                 choice = everything
             else:
-                percent = self.cost_model.percent(needed)
+                percent = self.cost_model.percent(self._spent(everything))
                 notes.append(
                     f"Scanning all tissue in {uniform} needs a budget of {percent:.3g}%, "
                     "so the policy chose the regions."
@@ -101,6 +97,13 @@ class Planner:
         elif self.cost_model.timed and not len(regions) and allowance > 0 and len(self.chooser.demand()[0]):
             notes.append("The budget is too small for the set-up and one frame. Raise it.")
         return Plan(modes, regions, tuple(notes))
+
+    def uniform_mode(self, name: str | None, allowance: float) -> int:
+        """The mode of the uniform scan that was asked for, if it fits the allowance; else 0."""
+        for option, scan in zip(self.cost_model.scan_options, self.uniform_scans, strict=True):
+            if name and scan.mode.casefold() == name.casefold() and fits(scan.spent, allowance) >= 0:
+                return option.mode
+        return 0
 
     def forecast(self, plan: Plan, allowance: float) -> Forecast:
         totals = self.expected(plan)

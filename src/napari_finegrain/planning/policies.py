@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
-from ..analysis.categories import Categories
+from ..analysis.current import CurrentState
 from ..core.arrays import Array
 from ..uncertainty.thresholds import Category
 from .settings import Policy
@@ -18,19 +18,30 @@ _SMALL_TILE = 4  # LI pixels
 INSISTED = 1e3  # a pixel painted "always re-scan" outranks any gain
 
 
+def may_scan(policy: Policy, tissue: Array, uncertain: Array, resolvable: Array, unfamiliar: Array) -> Array:
+    """The tiles that the thresholds allow, for the plan and for its preview.
+
+    From those that have tissue, an uncertain pixel, or a UAR pixel, and those that are mostly unfamiliar.
+    """
+    if policy == "random":
+        return tissue
+    if policy == "max-au":
+        return uncertain
+    return resolvable if policy == "uar" else resolvable & ~unfamiliar
+
+
 @dataclass(frozen=True, eq=False)
 class TileCounts:
     """Counts of the pixels that may be re-scanned, by tile."""
 
     grid: TileGrid
-    sorting: Categories
-    au: Array
+    current: CurrentState
     scannable: Array
     always: Array | None
     seed: tuple[int, ...]
 
     def _where(self, category: Category) -> Array:
-        return np.asarray((self.sorting.categories == category.value) & self.scannable)
+        return np.asarray((self.current.categories == category.value) & self.scannable)
 
     @cached_property
     def area(self) -> Array:
@@ -47,13 +58,9 @@ class TileCounts:
         return self.grid.sum(self.always & self.scannable) > 0
 
     def allowed(self, policy: Policy) -> Array:
-        if policy == "random":
-            return self.area > 0
-        if policy == "max-au":
-            return self.uar + self.grid.sum(self._where(Category.UAI)) > 0
-        if policy == "uar":
-            return self.uar > 0
-        return (self.uar > 0) & (2 * self.grid.sum(self._where(Category.UE)) <= self.area)
+        uncertain = self.uar + self.grid.sum(self._where(Category.UAI)) > 0
+        unfamiliar = 2 * self.grid.sum(self._where(Category.UE)) > self.area
+        return may_scan(policy, self.area > 0, uncertain, self.uar > 0, unfamiliar)
 
     def paper_worth(self, policy: Policy) -> Array:
         """Oh's orders, as a worth for each pixel times the tile's area. It is positive on all tissue."""
@@ -62,8 +69,12 @@ class TileCounts:
             return np.asarray((1 - np.random.default_rng(self.seed).random(area.shape)) * area)
         if policy == "max-au":
             uncertain = self._where(Category.UAR) | self._where(Category.UAI)
-            return np.asarray(self.grid.sum(np.where(uncertain, self.au, np.float32(0))) + 1e-6 * area)
-        distance = self.grid.sum(self.sorting.to_uar * self._where(Category.UAR)) / np.maximum(self.uar, 1)
+            return np.asarray(
+                self.grid.sum(np.where(uncertain, self.current.au, np.float32(0))) + 1e-6 * area
+            )
+        distance = self.grid.sum(self.current.survey.to_uar * self._where(Category.UAR)) / np.maximum(
+            self.uar, 1
+        )
         return np.asarray(self.uar + area * 1e-4 / (1 + distance.astype(float)))
 
     @cached_property

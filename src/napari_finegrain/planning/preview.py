@@ -5,18 +5,18 @@ import math
 
 import numpy as np
 
-from ..analysis.categories import Categories
 from ..core.arrays import Array
-from ..uncertainty.thresholds import Thresholds
+from ..uncertainty.thresholds import Category, Thresholds
 from .planner import Planner
+from .policies import may_scan
 from .ranking import Ranking
 
 _SAMPLED_TILES = 1500
 
 
 class PlanPreview:
-    def __init__(self, planner: Planner, sorting: Categories) -> None:
-        analysis, scan_options = planner.analysis, planner.cost_model.scan_options
+    def __init__(self, planner: Planner) -> None:
+        current, scan_options = planner.current, planner.cost_model.scan_options
         self._policy, self._scannable = planner.policy, planner.scannable
         counts = min(planner.tile_counts, key=lambda each: each.grid.side)
         self._grid, self._area, self._insisted = counts.grid, counts.area, counts.insisted
@@ -31,20 +31,20 @@ class PlanPreview:
             scan_options[k].frame_minutes / math.prod(scan_options[k].grid.side) or scan_options[k].pixel_cost
             for k in used
         ]
-        self._worth = [  # for one pixel, on the finest of the offers' grids
+        self._worth = [  # for one pixel, on the finest of the options' grids
             scan_options[k]
             .grid.spread(planner.worth[k] / np.maximum(planner.tile_counts[k].area, 1), *firsts)
             .astype(np.float32)
             for k in used
         ]
-        candidates = (
-            self._scannable if self._policy == "max-au" else self._scannable & (sorting.uar_score > 0)
-        )
-        self._peak_au = self._grid.max(np.where(candidates, analysis.au, np.float32("nan")))
-        self._eu, self._drue = (
-            self._grid.sum(np.where(self._scannable, score, np.float32(0))) / np.maximum(self._area, 1)
-            for score in (analysis.eu, analysis.drue)
-        )
+        # A tile has an uncertain pixel if its most doubtful one is uncertain, so one number serves any τ_AU.
+        candidates = self._scannable if self._policy == "max-au" else self._scannable & current.resolvable()
+        self._peak_au = self._grid.max(np.where(candidates, current.au, np.float32("nan")))
+        self._lowest, self._typical = [], []
+        for score in (current.eu, current.drue):
+            self._lowest.append(-self._grid.max(np.where(candidates, -score, np.float32("nan"))))
+            total = self._grid.sum(np.where(self._scannable, score, np.float32(0)))
+            self._typical.append(total / np.maximum(self._area, 1))
 
     def price(self, thresholds: Thresholds, allowance: float) -> float:
         step = math.ceil(math.sqrt(self._area.size / _SAMPLED_TILES))
@@ -84,7 +84,10 @@ class PlanPreview:
         )
 
     def _allowed(self, thresholds: Thresholds, tiles: tuple[slice, ...]) -> Array:
-        if self._policy == "random":
-            return np.asarray(self._area[tiles] > 0)
-        unfamiliar = thresholds.unfamiliar(self._eu[tiles], self._drue[tiles])
-        return np.asarray((self._peak_au[tiles] >= thresholds.au) & ~unfamiliar | self._insisted[tiles])
+        tissue = self._area[tiles] > 0
+        eu, drue = (each[tiles] for each in self._lowest)
+        in_doubt = thresholds.categorise(eu, self._peak_au[tiles], drue, tissue) == Category.UAR.value
+        unfamiliar = thresholds.unfamiliar(*(each[tiles] for each in self._typical))
+        return np.asarray(
+            may_scan(self._policy, tissue, in_doubt, in_doubt, unfamiliar) | self._insisted[tiles]
+        )

@@ -33,17 +33,20 @@ def write_report(path: Path, review: Review, summary: dict[str, Any]) -> None:
     analysis, edits, regions = review.case.analysis, review.case.edits, review.plan.regions
     model, start = analysis.model, analysis.survey.start
     classes = {entry.value: entry.colour for entry in model.classes}
+    doubt = {category.value: category.colour for category in Category}
     colours = mode_colours(model, start)
     maps = {
         "Tissue, in false colour": false_colour(analysis.survey.stack),
         "Diagnosis from the survey": coloured(analysis.classes, classes),
-        "Doubt": coloured(review.sorting.categories, {c.value: c.colour for c in Category}),
+        "Doubt in the survey": coloured(review.sorting.categories, doubt),
         "Re-scan plan": coloured(
             analysis.tissue + review.plan.modes, dict(enumerate(["#e8e8e8", *colours[1:]], 1))
         ),
     }
     if review.fused:
         maps[f"Diagnosis fused with {summary['fused_from']}"] = coloured(review.fused.classes, classes)
+    if after := summary["current"]["after"]:
+        maps[f"Doubt after {after}"] = coloured(review.current.categories, doubt)
     if edits.classes is not None:
         maps["Classes set by the pathologist"] = coloured(edits.classes, classes)
     if edits.excluded is not None:

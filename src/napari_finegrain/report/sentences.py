@@ -73,6 +73,11 @@ def rescan_sentences(summary: Summary) -> list[str]:
 
 
 def outcome_sentences(summary: Summary) -> list[str]:
-    shares = ", ".join(f"{c.meaning.lower()} {summary['fractions'][c.name]:.0%}" for c in Category)
-    plan = rescan_sentences(summary) or plan_sentences(summary)
-    return list(filter(None, [alarm_sentence(summary), *summary["notes"], f"Tissue: {shares}.", *plan]))
+    def shares(fractions: dict[str, float]) -> str:
+        return ", ".join(f"{c.meaning.lower()} {fractions[c.name]:.0%}" for c in Category)
+
+    sentences = [alarm] if (alarm := alarm_sentence(summary)) else []
+    sentences += [*summary["notes"], f"Tissue in the survey: {shares(summary['fractions'])}."]
+    if after := summary["current"]["after"]:
+        sentences.append(f"After {after}: {shares(summary['current']['fractions'])}.")
+    return sentences + (rescan_sentences(summary) or plan_sentences(summary))

@@ -36,6 +36,11 @@ def summarise_review(review: Review) -> dict[str, Any]:
         "fractions": sorting.fractions,
         "areas_mm2": class_areas(review),
         "category_areas_mm2": {c.name: sorting.counts[c] * grid.pixel_mm2 for c in Category},
+        "current": {
+            "after": _fused_from(review) if review.current.rescans else None,
+            "fractions": review.current.fractions,
+            "category_areas_mm2": {c.name: review.current.counts[c] * grid.pixel_mm2 for c in Category},
+        },
         "other_areas_mm2": other_areas(review),
         "unfamiliar_score": verdict.score,
         "unfamiliar": verdict.unfamiliar,
@@ -47,11 +52,7 @@ def summarise_review(review: Review) -> dict[str, Any]:
             "regions_um": [grid.to_um(region).tolist() for region in verdict.regions],
         },
         "forecast": _forecast(review),
-        "fused_from": None
-        if not review.fused
-        else "re-scans"
-        if case.delivered.patches
-        else "simulated re-scans",
+        "fused_from": _fused_from(review),
         "rescans": _rescans(review),
         "pathologist": {
             "maps": list(case.edits.maps),
@@ -75,6 +76,12 @@ def summarise_review(review: Review) -> dict[str, Any]:
             "precision": str(analysis.runtime.dtype).removeprefix("torch."),
         },
     }
+
+
+def _fused_from(review: Review) -> str | None:
+    if review.fused is None:
+        return None
+    return "re-scans" if review.case.delivered.patches else "simulated re-scans"
 
 
 def _forecast(review: Review) -> dict[str, Any]:

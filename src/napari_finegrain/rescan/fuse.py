@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from enum import IntEnum
 
 import numpy as np
 from scipy import ndimage
 
+from ..analysis.current import RescanAnswers
 from ..analysis.maps import Analysis, eu_of, segment_rescan, to_float32
 from ..core.arrays import Array, block_mean, enlarge, has_data, winner
 from ..core.progress import Progress, silent
@@ -19,31 +19,12 @@ from .sources import Rescans, mode_bands
 _HI_SIDE = 1280  # HI pixels along one piece of work
 
 
-class RescanOutcome(IntEnum):
-    """What became of a planned pixel."""
-
-    CONFIRMED = 1
-    CHANGED = 2
-    UNCERTAIN = 3
-    OUTSTANDING = 4
-    REPEAT = 5
-
-    @property
-    def meaning(self) -> str:
-        return ("Diagnosis confirmed", "Diagnosis changed", "Still uncertain", "Outstanding", "Repeat")[
-            self - 1
-        ]
-
-    @property
-    def colour(self) -> str:
-        return ("#009E73", "#F0E442", "#E69F00", "#56B4E9", "#AA3377")[self - 1]
-
-
 @dataclass(frozen=True, eq=False)
 class Fused:
     classes: Array  # HI grid, class values
-    outcomes: Array  # LI grid
-    done: Array  # LI grid: where the two are filled, so far
+    answers: RescanAnswers | None  # None for a saved map whose HI file has gone
+    changed: Array  # LI grid: where a re-scan gave most of the pixel another class
+    done: Array  # LI grid: where the rest is filled, so far
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,17 +37,22 @@ class Prediction:
     au: Array
     eu: Array
 
+    def on_li_grid(self, scale: int) -> tuple[Array, Array, Array]:
+        """The probabilities, AU and EU, without the border."""
+        probabilities, au, eu = (
+            block_mean(each, scale)[..., 1:-1, 1:-1] for each in (self.probabilities, self.au, self.eu)
+        )
+        return probabilities, au, eu
 
-def predict(
-    analysis: Analysis, rescans: Rescans, window: Window, with_eu: bool = False
-) -> Iterator[Prediction]:
+
+def predict(analysis: Analysis, rescans: Rescans, window: Window) -> Iterator[Prediction]:
     """Each re-scan mode's answer in the window, then the survey's for the rest of the tissue."""
     planned = rescans.modes[window.slices()]
     left = analysis.tissue[window.slices()].copy()
     outer = window.grown(1, analysis.shape)
     for mode in range(1, len(analysis.model.modes)):
         if (wanted := left & (planned == mode)).any():
-            maps, acquired = _rescanned(analysis, rescans, mode, outer, with_eu)
+            maps, acquired = _rescanned(analysis, rescans, mode, outer)
             taken = wanted & acquired[window.inside(outer).slices()]
             left &= ~taken
             maps = _bordered(maps, window, outer, analysis.model.modes[mode].scale)
@@ -79,9 +65,7 @@ def predict(
         yield Prediction(analysis.survey.start, left, maps[2:], maps[0], maps[1])
 
 
-def _rescanned(
-    analysis: Analysis, rescans: Rescans, mode: int, area: Window, with_eu: bool
-) -> tuple[Array, Array]:
+def _rescanned(analysis: Analysis, rescans: Rescans, mode: int, area: Window) -> tuple[Array, Array]:
     model, scale = analysis.model, analysis.model.modes[mode].scale
     maps = np.zeros((2 + len(model.classes), area.shape[0] * scale, area.shape[1] * scale), np.float32)
     acquired = np.zeros(area.shape, bool)
@@ -97,13 +81,12 @@ def _rescanned(
         found = segment_rescan(model, analysis.survey, mode, read, window, analysis.runtime)
         target = maps[:, *window.inside(area).slices(scale)]
         target[0], target[2:] = found.au.cpu().numpy(), found.probabilities.cpu().numpy()
-        if with_eu:
-            target[1] = eu_of(model, mode, found)
+        target[1] = eu_of(model, mode, found)
 
     for tile in area.even_tiles(max(1, analysis.runtime.tile // scale)):
         rows, cols = np.nonzero(near[tile.inside(area).slices()])
         if len(rows):
-            box = np.array([rows.min(), cols.min(), rows.max() + 1, cols.max() + 1]) + tile[:2] * 2
+            box = np.array([rows.min(), cols.min(), rows.max() + 1, cols.max() + 1]) + np.tile(tile[:2], 2)
             within_memory(run, Window(*box.tolist()))
     return maps, acquired
 
@@ -129,7 +112,8 @@ def fuse(
     """Works outwards from the LI pixel `first`. `on_start` gets the map while it is still being filled."""
     model, shape, fine = analysis.model, analysis.shape, analysis.model.hi.scale
     classes = scratch((shape[0] * fine, shape[1] * fine), model.class_values.dtype)
-    fused = Fused(classes, np.zeros(shape, np.uint8), np.zeros(shape, bool))
+    answers = RescanAnswers(analysis)
+    fused = Fused(classes, answers, np.zeros(shape, bool), np.zeros(shape, bool))
     if on_start:
         on_start(fused)
     windows = sorted(pieces(analysis), key=lambda w: np.hypot(*(np.add(w[:2], w[2:]) / 2 - first)))
@@ -138,15 +122,23 @@ def fuse(
         if analysis.tissue[window.slices()].any():
             blocks = np.zeros((*window.shape, fine * fine), classes.dtype)
             for found in predict(analysis, rescans, window):
-                _place(analysis, found, window, blocks, fused.outcomes[window.slices()])
+                _place(analysis, found, blocks)
+                if found.mode != analysis.survey.start:
+                    answers.add(
+                        window, found.taken, found.mode, *found.on_li_grid(model.modes[found.mode].scale)
+                    )
+                    before = analysis.classes[window.slices()][found.taken, None]
+                    fused.changed[window.slices()][found.taken] = (blocks[found.taken] != before).mean(
+                        1
+                    ) > 0.5
             as_blocks(classes, fine)[window.slices()] = blocks.reshape(*window.shape, fine, fine)
         fused.done[window.slices()] = True
         if count % 32 == 31:
-            release(classes, analysis.probabilities)
+            release(classes, analysis.probabilities, answers.probabilities)
     return fused
 
 
-def _place(analysis: Analysis, found: Prediction, window: Window, blocks: Array, outcomes: Array) -> None:
+def _place(analysis: Analysis, found: Prediction, blocks: Array) -> None:
     model, scale = analysis.model, analysis.model.modes[found.mode].scale
     # Where a block and all that touches it agree, interpolation cannot change the winner.
     best = winner(found.probabilities)
@@ -158,10 +150,3 @@ def _place(analysis: Analysis, found: Prediction, window: Window, blocks: Array,
     if len(rows):
         fine = to_hi_blocks(found.probabilities, rows, cols, scale, model.hi.scale)
         blocks[rows, cols] = model.class_values[winner(fine)]
-    if found.mode != analysis.survey.start:
-        same = blocks[found.taken] == analysis.classes[window.slices()][found.taken][:, None]
-        au = block_mean(found.au, scale)[1:-1, 1:-1][found.taken]
-        settled = np.where(same.mean(axis=1) >= 0.5, RescanOutcome.CONFIRMED, RescanOutcome.CHANGED)
-        outcomes[found.taken] = np.where(
-            au >= model.card.modes[found.mode].tau_au, RescanOutcome.UNCERTAIN, settled
-        )

@@ -44,7 +44,7 @@ def other_areas(review: Review) -> dict[str, float]:
     tissue = int(np.count_nonzero(analysis.tissue))
     counts: dict[str, Any] = {
         "tissue": tissue,
-        "unfamiliar": review.sorting.counts[Category.UE],
+        "unfamiliar": review.current.counts[Category.UE],
         "excluded": np.count_nonzero(edits.left_out(analysis.shape) & analysis.tissue),
         "masked": np.count_nonzero(analysis.survey.measured) - tissue,
         "relabelled": 0 if edits.classes is None else np.count_nonzero(edits.classes * analysis.tissue),

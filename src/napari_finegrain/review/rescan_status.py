@@ -1,5 +1,6 @@
 """Which regions have come back from the instrument, and which are still to do."""
 
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
@@ -7,10 +8,39 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.windows import Window
 from ..planning.gains import covered
-from ..rescan.fuse import RescanOutcome
 from ..rescan.patches import footprint
 from ..rescan.rounds import Round
+from ..uncertainty.thresholds import Category
 from .reviewer import Review
+
+
+class RescanOutcome(IntEnum):
+    """What became of a planned pixel."""
+
+    CONFIRMED = 1
+    CHANGED = 2
+    UNCERTAIN = 3
+    OUTSTANDING = 4
+    REPEAT = 5
+    UNFAMILIAR = 6
+
+    @property
+    def meaning(self) -> str:
+        return _LEGEND[self][0]
+
+    @property
+    def colour(self) -> str:
+        return _LEGEND[self][1]
+
+
+_LEGEND = {
+    RescanOutcome.CONFIRMED: ("Diagnosis confirmed", "#009E73"),
+    RescanOutcome.CHANGED: ("Diagnosis changed", "#F0E442"),
+    RescanOutcome.UNCERTAIN: ("Still uncertain", Category.UAI.colour),
+    RescanOutcome.OUTSTANDING: ("Outstanding", "#56B4E9"),
+    RescanOutcome.REPEAT: ("Repeat", "#D55E00"),
+    RescanOutcome.UNFAMILIAR: ("Unfamiliar tissue", Category.UE.colour),
+}
 
 
 class Status(NamedTuple):
@@ -56,8 +86,11 @@ def outcome_map(review: Review, rows: list[Status]) -> Array:
     for row in rows:
         if row.status in ("outstanding", "repeat"):
             outcomes[row.window.slices()] = RescanOutcome[row.status.upper()]
-    return (
-        outcomes
-        if review.fused is None
-        else np.where(review.fused.outcomes > 0, review.fused.outcomes, outcomes)
-    )
+    if review.fused and review.fused.answers:
+        fused, categories = review.fused.answers.modes > 0, review.current.categories
+        outcomes[fused] = RescanOutcome.UNCERTAIN
+        outcomes[fused & (categories == Category.UE.value)] = RescanOutcome.UNFAMILIAR
+        settled = fused & (categories == Category.C.value)
+        outcomes[settled] = RescanOutcome.CONFIRMED
+        outcomes[settled & review.fused.changed] = RescanOutcome.CHANGED
+    return outcomes

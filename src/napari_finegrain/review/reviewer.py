@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from ..analysis.categories import Categories, sort_pixels
+from ..analysis.current import CurrentState
 from ..analysis.maps import Analysis
 from ..core.arrays import Array
 from ..core.progress import Progress, part, silent
@@ -58,7 +59,8 @@ class Case:
 @dataclass(frozen=True, eq=False)
 class Review:
     case: Case
-    sorting: Categories
+    sorting: Categories  # the survey's own
+    current: CurrentState
     planner: Planner
     plan: Plan
     round: Round  # what the plan is, or would be, once written out
@@ -142,15 +144,20 @@ class Reviewer:
             (analysis, thresholds),
             lambda: sort_pixels(analysis, thresholds, part(progress, 0, 0.4)),
         )
+        fused = self._cached("fused", (placed,), lambda: fuse(analysis, placed, progress)) if placed else None
+        current = self._cached(
+            "current",
+            (sorting, fused),
+            lambda: CurrentState(analysis, sorting, fused.answers if fused else None),
+        )
         gains = self._cached(
             "gains", (analysis, cost_model, weights.tobytes(), edits.plan_key, placed), find_gains
         )
         planner = self._cached(
             "planner",
-            (sorting, gains, settings.policy, settings.seed),
+            (current, gains, settings.policy, settings.seed),
             lambda: Planner(
-                analysis,
-                sorting,
+                current,
                 cost_model,
                 gains,
                 settings,
@@ -185,7 +192,9 @@ class Reviewer:
         )
         if last and own.asks_the_same(last):
             own = replace(own, number=last.number)
-        return Review(case, sorting, planner, plan, own, planner.forecast(plan, allowance), acquired)
+        return Review(
+            case, sorting, current, planner, plan, own, planner.forecast(plan, allowance), acquired, fused
+        )
 
     def fuse(
         self,
@@ -212,7 +221,9 @@ class Reviewer:
         fused = self._cached(
             "fused", key, lambda: fuse(case.analysis, source, progress, first=first, on_start=on_start)
         )
-        return replace(review, fused=fused)
+        return replace(
+            review, fused=fused, current=CurrentState(case.analysis, review.sorting, fused.answers)
+        )
 
     def review(self, case: Case, progress: Progress = silent) -> Review:
         return self.fuse(self.plan(case, part(progress, 0, 0.3)), part(progress, 0.3, 1))

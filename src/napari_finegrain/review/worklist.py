@@ -29,7 +29,7 @@ class Finding:
 
 
 def is_mostly_unfamiliar(review: Review) -> bool:
-    return review.sorting.fractions["UE"] > _MOSTLY
+    return review.current.fractions["UE"] > _MOSTLY
 
 
 def findings(review: Review) -> list[Finding]:
@@ -37,13 +37,13 @@ def findings(review: Review) -> list[Finding]:
 
     There are none when most of the stack is unfamiliar: that is one finding, about the whole scan.
     """
-    analysis, sorting = review.case.analysis, review.sorting
+    analysis, current = review.case.analysis, review.current
     ranked = []
     for category in () if is_mostly_unfamiliar(review) else (Category.UE, Category.UAI):
-        where = sorting.categories == category.value
+        where = current.categories == category.value
         labels, count = ndimage.label(where)
         sizes = np.bincount(labels[where], minlength=count + 1)
-        strangeness = np.clip(analysis.eu[where] / max(sorting.thresholds.eu, 1e-6), 1, 4)
+        strangeness = np.clip(current.eu[where] / max(review.sorting.thresholds.eu, 1e-6), 1, 4)
         urgency = np.bincount(labels[where], 2 * strangeness, count + 1) if category == Category.UE else sizes
         listed = [k for k in np.argsort(-urgency, kind="stable")[:_MOST_LISTED] if sizes[k] >= _LEAST_PIXELS]
         renumbered = np.zeros(count + 1, np.uint8)

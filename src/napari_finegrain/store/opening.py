@@ -60,7 +60,8 @@ def open_review(
     if case.hi is None and not delivered.patches and summary["fused_from"]:
         fused = Fused(
             read_map(folder / "fused.ome.tif"),
-            np.zeros(analysis.shape, np.uint8),
+            None,
+            np.zeros(analysis.shape, bool),
             np.ones(analysis.shape, bool),
         )
         case = replace(case, saved_fused=(case.plan_key, fused))

@@ -55,6 +55,8 @@ def _figures(folder: Path, entry: Entry) -> dict[str, Any]:
         "cost": summary["cost"],
         **({} if summary["minutes"] is None else {"minutes": summary["minutes"]}),
         **summary["fractions"],
+        # Format 1 has the survey's shares only.
+        **{f"current_{name}": share for name, share in summary.get("current", summary)["fractions"].items()},
         **{
             f"{kind}_{name}_mm2": areas[name] if areas else ""
             for kind, areas in summary["areas_mm2"].items()

@@ -167,7 +167,7 @@ class RescanPanel(QWidget):
         self.setEnabled(snapshot is not None)
         if snapshot is None:
             return
-        from ...rescan.fuse import RescanOutcome
+        from ...review.rescan_status import RescanOutcome
 
         analysis, case = snapshot.review.case.analysis, snapshot.review.case
         if analysis.survey is not self._survey:
