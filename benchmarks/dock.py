@@ -63,7 +63,7 @@ def drag(path: str) -> None:
         rests.append(settled(lambda: None))
     # The same in both cases: a map the size of a biopsy, which is about what a screen shows.
     maps = [
-        np.ascontiguousarray(np.roll(dock.session.snapshot.review.sorting.categories[:909, :909], k))
+        np.ascontiguousarray(np.roll(dock.controller.state.snapshot.review.sorting.categories[:909, :909], k))
         for k in range(12)
     ]
     viewer.layers.clear()

@@ -12,9 +12,9 @@ import numpy as np
 import napari_finegrain as fg
 from napari_finegrain.review.edits import NEVER, Edits
 from napari_finegrain.review.reviewer import Reviewer
+from napari_finegrain.review.starting import with_rescans
 from napari_finegrain.simulation.cohort import write_cohort
 from napari_finegrain.store.folder import FORMAT_VERSION
-from napari_finegrain.store.opening import with_rescans
 
 FOLDER = Path(__file__).parents[1] / "tests" / f"format{FORMAT_VERSION}" / "review"
 

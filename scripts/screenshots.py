@@ -33,7 +33,7 @@ def main(folder: Path, theme: str, scratch: Path) -> None:
         (dock.window() if whole else dock).grab().save(str(path := folder / f"{name}.png"))
         Image.open(path).convert("RGB").save(path, optimize=True)
 
-    dock.session.open_sample()
+    dock.controller.open_sample()
     settle()
     dock.views.show("Compare")
     shoot("compare")
@@ -43,7 +43,8 @@ def main(folder: Path, theme: str, scratch: Path) -> None:
     shoot("plan")
     dock.views.show("Doubt")
     row, col = np.argwhere(
-        (dock.session.snapshot.review.sorting.categories == 2) & (dock.session.snapshot.review.plan.modes > 0)
+        (dock.controller.state.snapshot.review.sorting.categories == 2)
+        & (dock.controller.state.snapshot.review.plan.modes > 0)
     )[-40]
     dock.show_tab("Explain").point_at(11 * row + 5, 11 * col + 5)
     shoot("explain")

@@ -1,11 +1,14 @@
 """What several test files do."""
 
 import csv
+import errno
 import io
 import json
+import os
 import sys
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
@@ -91,3 +94,22 @@ def cut(hi, region, drift=(0, 0)):
         .take(cols, axis=2, mode="clip")[[hi.bands.index(band) for band in bands]]
     )
     return fg.Stack(np.array(data), bands, hi.pixel_size_um, hi.signal, name=f"{region['region']}.ome.tif")
+
+
+def delivered(folder, hi, regions):
+    """The instrument's files for these rows of plan.csv."""
+    return [written(folder / stack.name, stack) for stack in (cut(hi, region) for region in regions)]
+
+
+@contextmanager
+def held_open(path):
+    """As Windows behaves while a spreadsheet has the file open."""
+    real = {name: getattr(os, name) for name in ("replace", "rename", "unlink")}
+
+    def guarded(name, *paths, **options):
+        if any(Path(each).absolute() == path for each in paths):
+            raise PermissionError(errno.EACCES, "The file is in use by another process", str(paths[0]))
+        return real[name](*paths, **options)
+
+    with mock.patch.multiple(os, **{name: partial(guarded, name) for name in real}):
+        yield

@@ -13,8 +13,9 @@ from napari_finegrain.report.plan_files import plan_columns
 from napari_finegrain.review.explain import explain
 from napari_finegrain.review.rescan_status import RescanOutcome, outcome_map, statuses
 from napari_finegrain.review.reviewer import Reviewer
+from napari_finegrain.review.starting import with_rescans
 from napari_finegrain.review.worklist import findings
-from napari_finegrain.store.opening import open_review, with_rescans
+from napari_finegrain.store.opening import open_review
 from napari_finegrain.uncertainty.thresholds import Category
 
 
@@ -27,7 +28,7 @@ def before(analysis):
 def after(before, core, tmp_path_factory):
     fg.save_review(before, folder := tmp_path_factory.mktemp("current") / "review")
     analysis = before.case.analysis
-    columns = plan_columns(before.round, analysis.model, analysis.survey)
+    columns = plan_columns(before.round, analysis.survey)
     scans = [
         cut(core.hi, dict(zip(columns, row, strict=True))) for row in zip(*columns.values(), strict=True)
     ]

@@ -48,7 +48,7 @@ def test_minutes_are_the_profiles_own_sum_and_within_the_budget(slide, name, min
         slide, fg.Settings(instrument=fg.read_instrument(name), budget=f"{minutes}min", policy=policy)
     )
     profile = tomllib.loads(EXAMPLES[name].read_text("utf-8"))
-    plan = plan_columns(review.round, slide.model, slide.survey)
+    plan = plan_columns(review.round, slide.survey)
 
     def number(text):
         return float(text.split()[0]) / (60 if text.endswith(" s") else 1)
@@ -125,7 +125,7 @@ def test_two_deliveries_after_moving_the_folder_and_the_sliders_give_what_hi_giv
     folder = (tmp_path / "monday").rename(tmp_path / "thursday é")
     case = open_review(folder)
     save_review(
-        Reviewer().review(replace(case, settings=case.settings.changed(tau_au=0.5, budget="0.1%"))), folder
+        Reviewer().review(case.with_settings(case.settings.changed(tau_au=0.5, budget="0.1%"))), folder
     )
     assert "-r2-" in table(folder / "plan.csv")[0]["region"]
     finegrain("fuse", folder, *files[::-2])
@@ -146,7 +146,7 @@ def test_the_next_round_does_not_pay_again(model, core, core_files, tmp_path):
         ),
     )
     case = open_review(tmp_path / "r")
-    review = Reviewer().plan(replace(case, settings=case.settings.changed(budget="20%")))
+    review = Reviewer().plan(case.with_settings(case.settings.changed(budget="20%")))
     again = (review.plan.modes > 0) & (review.acquired > 0)
     assert review.round.number == 2
     assert again.any()

@@ -15,8 +15,9 @@ from napari_finegrain.planning.ranking import Ranking
 from napari_finegrain.planning.regions import Regions, rectangles
 from napari_finegrain.planning.tiles import TileGrid
 from napari_finegrain.report.plan_files import plan_columns
+from napari_finegrain.review.case import Case
 from napari_finegrain.review.edits import ALWAYS, NEVER, Edits
-from napari_finegrain.review.reviewer import Case, Reviewer
+from napari_finegrain.review.reviewer import Reviewer
 from napari_finegrain.simulation.anatomy import Planted
 from napari_finegrain.uncertainty.thresholds import Category
 
@@ -25,7 +26,7 @@ policies = st.sampled_from(["gain", "uar", "max-au", "random"])
 
 def columns_of(review):
     analysis = review.case.analysis
-    return plan_columns(review.round, analysis.model, analysis.survey)
+    return plan_columns(review.round, analysis.survey)
 
 
 @given(policies, st.floats(0, 100), st.sampled_from([None, 11, 55, 9999]), st.floats(0, 1), st.floats(0, 40))

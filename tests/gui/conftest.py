@@ -11,6 +11,20 @@ def window(make_napari_viewer, qtbot):
 
 
 @pytest.fixture
+def another_window(make_napari_viewer, qtbot):
+    """Opens one more, as a colleague or a restart would."""
+    opened = []
+
+    def open_one():
+        opened.append(Window(make_napari_viewer(show=True), qtbot))
+        return opened[-1]
+
+    yield open_one
+    for own in opened:
+        own.dock.close()
+
+
+@pytest.fixture
 def sample(window):
     window.click("try_sample")
     return window

@@ -10,7 +10,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QLabel
 from support import MAPS, ROOT, SAMPLE, altered, finegrain, summary, table, written
 
-from napari_finegrain.gui import levels, memory
+from napari_finegrain.session import levels, memory
 
 ROLES = (*MAPS, "li", "hi", "plan", "fused")
 
@@ -93,7 +93,7 @@ def test_controls_are_dragged_typed_and_reset(sample):
     sample.qtbot.keyClicks(tau.box, "0.25")
     sample.qtbot.keyClick(tau.box, Qt.Key.Key_Return)
     sample.settle()
-    assert sample.dock.session.snapshot.summary["tau_au"] == 0.25
+    assert sample.dock.controller.state.snapshot.summary["tau_au"] == 0.25
     sample.click("reset_tau_au")
     assert tau.value() == calibrated
 
@@ -120,8 +120,10 @@ def test_without_hi_there_is_a_plan_and_no_fused_map_and_the_model_is_remembered
     again = type(window.dock)(window.viewer)
     window.qtbot.addWidget(again)
     again.open_stack(core_files[0])
-    window.qtbot.waitUntil(lambda: again.session.snapshot is not None and not again.busy, timeout=60_000)
-    assert again.session.model_path == SAMPLE
+    window.qtbot.waitUntil(
+        lambda: again.controller.state.snapshot is not None and not again.busy, timeout=60_000
+    )
+    assert again.controller.state.model_path == SAMPLE
 
 
 def test_bad_input_gets_a_plain_message_and_loses_nothing(window, core, core_files, tmp_path):
@@ -206,10 +208,12 @@ def test_views_choose_the_layers_and_deleting_or_renaming_them_does_no_harm(samp
     assert sample.layer("categories") is not None
     sample.viewer.layers.clear()
     sample.click("view_doubt")
-    assert visible() == {"tissue", "categories"}
+    assert visible() == {"tissue", "current"}
 
 
 def test_explain_reads_the_pixel_under_the_cursor(sample):
+    sample.widget("budget").setValue(0.1)
+    sample.settle()
     panel = sample.dock.show_tab("Explain")
     for category, words in (
         (1, "needs no re-scan"),
@@ -217,7 +221,7 @@ def test_explain_reads_the_pixel_under_the_cursor(sample):
         (3, "unlikely to help"),
         (4, "look at it yourself"),
     ):
-        row, col = np.argwhere(sample.data("categories") == category)[5]
+        row, col = np.argwhere((sample.data("current") == category) & (sample.data("plan") == 0))[1]
         sample.viewer.cursor.position = (0, 11 * row + 5, 11 * col + 5)
         sample.qtbot.waitUntil(lambda words=words: words in sample.widget("explanation").text())
         assert panel.scores.item(1, 1).text() == f"{sample.data('au')[row, col]:.3g}"
@@ -226,12 +230,12 @@ def test_explain_reads_the_pixel_under_the_cursor(sample):
 def test_cancel_is_quick_and_keeps_what_was_open(sample, slide):
     before = sample.data("fused")
     sample.dock.open_stack(slide)
-    sample.qtbot.waitUntil(lambda: sample.dock.session.tasks.has("analyse"), timeout=20_000)
+    sample.qtbot.waitUntil(lambda: sample.dock.controller.tasks.has("analyse"), timeout=20_000)
     sample.qtbot.wait(200)
     started = time.monotonic()
     sample.click("cancel")
     assert time.monotonic() - started < 5
-    assert sample.dock.session.case.analysis.shape == (64, 64)
+    assert sample.dock.controller.state.case.analysis.shape == (64, 64)
     np.testing.assert_array_equal(sample.data("fused"), before)
 
 
@@ -241,7 +245,7 @@ def test_a_second_stack_mid_run_wins_and_closing_mid_run_does_no_harm(sample, sl
         lambda: sample.viewer.window.remove_dock_widget(sample.holder),
     ):
         sample.dock.open_stack(slide)
-        sample.qtbot.waitUntil(lambda: sample.dock.session.tasks.has("analyse"), timeout=20_000)
+        sample.qtbot.waitUntil(lambda: sample.dock.controller.tasks.has("analyse"), timeout=20_000)
         then()
         sample.settle()
         np.testing.assert_array_equal(sample.data("eu"), analysis.eu)

@@ -8,8 +8,8 @@ from qtpy.QtWidgets import QLabel
 from support import MAPS, SAMPLE, cut, saved_map, summary, table, written
 
 import napari_finegrain as fg
-from napari_finegrain.gui import memory, unsaved
 from napari_finegrain.io.cores_table import write_cores
+from napari_finegrain.session import memory, unsaved
 
 
 def paint(window, button, row, col):
@@ -44,10 +44,10 @@ def test_the_whole_way_from_training_to_a_reopened_review(window, cohort, tmp_pa
     window.widget("budget").setValue(5)
     window.settle()
     row, col = np.argwhere(window.data("plan") > 0)[20]
-    cost = window.dock.session.snapshot.summary["cost"]
+    cost = window.dock.controller.state.snapshot.summary["cost"]
     paint(window, "paint_never", row, col)
     assert window.data("plan")[row, col] == 0
-    assert window.dock.session.snapshot.summary["cost"] != cost
+    assert window.dock.controller.state.snapshot.summary["cost"] != cost
     paint(window, "paint_always", 14, 14)
     assert window.data("plan")[14, 14] > 0
     assert window.widget("class_legend").item(0, 0).text() == "<b>x</b>"
@@ -87,6 +87,7 @@ def test_unsaved_painting_is_kept(sample, core_files, how):
         sample.widget("unsaved").menu().actions()[0].trigger()
         sample.settle()
         np.testing.assert_array_equal(sample.data("paint"), marks)
+        sample.dock.close()
     elif how == "the dock closes":
         sample.viewer.window.remove_dock_widget(sample.holder)
     else:
@@ -121,8 +122,8 @@ def test_regions_are_reviewed_and_the_corrections_become_training_data(sample, t
     classes = sample.data("classes")
     sample.click("next")
     first = sample.data("finding") == 0
-    assert len(set(sample.data("categories")[first])) == 1
-    assert sample.data("categories")[first][0] in (3, 4)
+    assert len(set(sample.data("current")[first])) == 1
+    assert sample.data("current")[first][0] in (3, 4)
     panel.tissue_class.value = 6
     sample.click("set_class")
     sample.click("next")
@@ -167,7 +168,7 @@ def test_to_the_instrument_and_back(window, core, core_files, tmp_path):
     window.settle()
     window.widget("budget").box.setValue(3.5)
     window.settle()
-    assert 0 < window.dock.session.snapshot.summary["minutes"] <= 3.5
+    assert 0 < window.dock.controller.state.snapshot.summary["minutes"] <= 3.5
     assert memory.recall("instrument").stem == "laser"
     panel = window.dock.show_tab("Re-scan")
     window.click("pick_landmarks")
@@ -180,7 +181,7 @@ def test_to_the_instrument_and_back(window, core, core_files, tmp_path):
     regions = table(tmp_path / "r" / "plan.csv")
     assert float(regions[0]["stage_x_um"]) == pytest.approx(float(regions[0]["x_um"]) + 2000)
     stack = cut(core.hi, regions[0])
-    window.dock.session.add_rescans([written(tmp_path / "files" / stack.name, stack)])
+    window.dock.controller.add_rescans([written(tmp_path / "files" / stack.name, stack)])
     window.settle()
     assert window.layer("fused") is not None
     assert panel.regions.rowCount() == len(regions)
@@ -210,7 +211,7 @@ def test_a_folder_of_cores_becomes_a_sortable_table(window, cohort, tmp_path):
     window.settle()
     results = folder / "finegrain-results"
     assert panel.table.rowCount() == 4
-    assert window.dock.session.case.name == "simulated23"
+    assert window.dock.controller.state.case.name == "simulated23"
     window.assert_shows(results / "simulated23")
     window.dock.show_tab("Review").reason.value = "torn"
     window.click("exclude_core")

@@ -57,6 +57,14 @@ class Window:
             self.qtbot.mouseMove(plot.viewport(), point)
         self.qtbot.mouseRelease(plot.viewport(), Qt.MouseButton.LeftButton, pos=points[-1])
 
+    def mark(self, rows, cols, value):
+        """As Set class does for a region."""
+        case = self.dock.controller.state.case
+        where = np.zeros(case.analysis.shape, bool)
+        where[rows, cols] = True
+        self.dock.controller.edit(case.edits.with_class(where, value))
+        self.settle()
+
     def layer(self, role):
         layers = [layer for layer in self.viewer.layers if layer.metadata.get("finegrain") == role]
         assert len(layers) <= 1

@@ -1,6 +1,7 @@
 """`finegrain analyze`, `batch` and `fuse`."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -64,18 +65,22 @@ def analyze(
     from ..model.file import load_model
     from ..review.reviewer import Reviewer, check_settings
     from ..review.starting import new_case, with_hi
-    from ..store.saving import continuing, save_review
+    from ..store.saving import check_destination, save
 
     trained = load_model(model)
     check_settings(trained, settings)
+    check_destination(output, new_analysis=True)
     with o.progress_bar() as progress:
         analysis = run_analysis(
             trained, survey, device=device, precision=precision, progress=part(progress, 0, 0.5)
         )
         case = with_hi(replace(new_case(analysis), settings=settings), whole)
-        review = Reviewer().review(continuing(case, output), part(progress, 0.5, 0.8))
-        save_review(review, output, geojson=geojson, progress=part(progress, 0.8, 1))
-    _tell(output)
+        reviewer = Reviewer()
+        review = reviewer.review(case, part(progress, 0.5, 0.8))
+        saved = save(
+            review, output, reviewer, new_analysis=True, geojson=geojson, progress=part(progress, 0.8, 1)
+        )
+    _tell(output, saved.notes)
 
 
 def batch(
@@ -136,12 +141,16 @@ def batch(
             geojson=geojson,
             progress=progress,
         )
-    for core, cause in result.failures.items():
-        echo(f"Error in {core}: {cause}", err=True)
-    words = {"edited": "left as a person edited them"}
-    counts = ", ".join(
-        f"{n} {words.get(state, state)}" for state, n in Counter(result.states.values()).items()
-    )
+    states = Counter[str]()
+    for core, outcome in result.cores.items():
+        if isinstance(outcome, FinegrainError):
+            echo(f"Error in {core}: {outcome}", err=True)
+            states["failed"] += 1
+            continue
+        states["left as a person edited them" if outcome.state == "edited" else outcome.state] += 1
+        for note in outcome.notes:
+            echo(f"{core}: {note}")
+    counts = ", ".join(f"{count} {state}" for state, count in states.items())
     echo(f"Cores: {counts}. See {output / 'cohort.csv'}")
     if trained.card.simulated:
         echo(SIMULATED_MODEL)
@@ -150,7 +159,7 @@ def batch(
             "Scanning all tissue in one mode fits this budget and is forecast to do better: "
             f"add --uniform {result.better_uniform}"
         )
-    if result.failures:
+    if states["failed"]:
         raise Exit(1)
 
 
@@ -169,28 +178,23 @@ def fuse(
 ) -> None:
     """Add real re-scans to a review folder."""
     from ..model.file import load_model
+    from ..rescan.files import read_rescans
     from ..review.reviewer import Reviewer
-    from ..store import opening as reopen
-    from ..store.saving import save_review
-    from ..study.tables import update_batch_of
+    from ..review.starting import with_rescans
+    from ..store.opening import open_review
+    from ..store.saving import save
 
-    stacks = reopen.read_rescans(rescans, o.file_details(pixel_um, bands, signal, variable))
+    stacks = read_rescans(rescans, o.file_details(pixel_um, bands, signal, variable))
     with o.progress_bar() as progress:
-        case = reopen.open_review(
-            folder, load_model(model) if model else None, device=device, progress=part(progress, 0, 0.3)
-        )
+        given = load_model(model) if model else None
+        case = open_review(folder, given, device=device, progress=part(progress, 0, 0.3))
         if landmark:
-            case = replace(case, settings=case.settings.changed(landmarks=_landmarks(landmark)))
-        case = reopen.with_rescans(case, stacks, part(progress, 0.3, 0.6))
-        review = Reviewer().review(case, part(progress, 0.6, 0.85))
-        save_review(
-            review,
-            folder,
-            shared_model=reopen.shared_model_of(folder, case),
-            progress=part(progress, 0.85, 1),
-        )
-    update_batch_of(folder)
-    _tell(folder)
+            case = case.with_settings(case.settings.changed(landmarks=_landmarks(landmark)))
+        case = with_rescans(case, stacks, part(progress, 0.3, 0.6))
+        reviewer = Reviewer()
+        review = reviewer.review(case, part(progress, 0.6, 0.85))
+        saved = save(review, folder, reviewer, progress=part(progress, 0.85, 1))
+    _tell(folder, saved.notes)
 
 
 def _landmarks(texts: list[str] | None) -> list[tuple[float, ...]] | None:
@@ -201,11 +205,12 @@ def _landmarks(texts: list[str] | None) -> list[tuple[float, ...]] | None:
         raise FinegrainError("Each --landmark is four numbers in µm: X,Y,STAGE_X,STAGE_Y.") from None
 
 
-def _tell(folder: Path) -> None:
+def _tell(folder: Path, notes: Sequence[str]) -> None:
     from ..report.sentences import outcome_sentences
     from ..store.folder import read_summary
 
-    echo("\n".join(outcome_sentences(summary := read_summary(folder))))
+    summary = read_summary(folder)
+    echo("\n".join([*outcome_sentences(summary), *notes]))
     if (mode := summary["forecast"]["better_uniform_mode"]) and not summary["rescans"]:
         echo(f"For that plan, add --uniform {mode}")
     echo(f"The results are in {folder}")

@@ -22,7 +22,8 @@ from ..report.card import card_facts, card_table
 from ..report.pages import write_page
 from ..report.plots import plot_blind_and_oracle, plot_curves, plot_reliability
 from ..review.reviewer import check_settings
-from ..store.folder import is_review, write_json
+from ..store.folder import write_json
+from ..store.names import is_review
 from ..training.recipe import TrainOptions
 from ..uncertainty.thresholds import Category
 from .faults import graded_faults, try_faults

@@ -12,7 +12,8 @@ from ..planning.costs import pixel_cost
 from ..planning.planner import Plan, Planner
 from ..planning.settings import Budget, Settings
 from ..planning.sharing import better_uniform, demand_of, shared_budgets
-from ..review.reviewer import Case, Review, Reviewer
+from ..review.case import Case
+from ..review.reviewer import Review, Reviewer
 from ..uncertainty.thresholds import Category
 from .labelled_cores import LabelledCore
 from .scoring import Answers, Score, answers_of, score, stitched, whole_scan

@@ -6,35 +6,14 @@ from typing import Any
 import numpy as np
 from napari.layers import Image, Labels
 from napari.utils.colormaps import DirectLabelColormap
+from psygnal import Signal
+
+from .roles import LAYERS
 
 Pair = tuple[float, float]
 
 ROLE = "finegrain"
 TRAINING = "training"  # the role of the layers on which training labels are painted
-
-# From the bottom of the list to the top.
-NAMES = {
-    "li": "Survey bands (LI)",
-    "hi": "Full scan (HI)",
-    "tissue": "Tissue, false colour",
-    "classes": "Diagnosis from the survey",
-    "fused": "Fused diagnosis",
-    "beside": "Survey diagnosis, beside",
-    "eu": "Unfamiliarity (EU)",
-    "drue": "Oddness (DRUE)",
-    "au": "Doubt (AU)",
-    "au_veil": "AU means nothing here",
-    "uar": "Would a re-scan help? (UAR)",
-    "categories": "Doubt categories",
-    "plan": "Re-scan plan",
-    "outcomes": "What the re-scans brought",
-    "mask": "Tissue mask",
-    "corrections": "Pathologist's classes",
-    "excluded": "Excluded by the pathologist",
-    "paint": "Always or never re-scan",
-    "finding": "Around the region under review",
-    "growing": "Analysing…",
-}
 
 
 def placement(pixel_um: Pair, corner_um: Pair = (0, 0), bands: bool = False) -> dict[str, Any]:
@@ -63,15 +42,19 @@ def legend(entries: Mapping[int, tuple[str, str]]) -> dict[str, Any]:
 
 
 class Canvas:
+    added = Signal(str, object)  # a role, and its new layer
+
     def __init__(self, viewer: Any) -> None:
         self.viewer = viewer
-        self.on_new_layer: Callable[[str, Any], None] = lambda role, layer: None
         self._layers: dict[str, Any] = {}
         self._outdated: set[str] = set()
 
     def get(self, role: str) -> Any:
         layer = self._layers.get(role)
         return layer if layer is not None and layer in self.viewer.layers else None
+
+    def was_deleted(self, role: str) -> bool:
+        return role in self._layers and self.get(role) is None
 
     def outdate(self, *roles: str) -> None:
         """These layers, or all, take their options again. That spares removing them, which takes napari
@@ -96,7 +79,7 @@ class Canvas:
                     layer.contrast_limits_range = value
             return layer
         own = {
-            "name": NAMES[role],
+            "name": LAYERS[role].name,
             "metadata": {ROLE: role},
             "visible": False,
             "multiscale": isinstance(data, list),
@@ -104,12 +87,12 @@ class Canvas:
         layer = (
             Labels(data, **own, **{"opacity": 1} | options()) if labels else Image(data, **options() | own)
         )
-        if labels and role not in ("paint", "mask"):
+        if labels and not LAYERS[role].paintable:
             layer.editable = False
             layer.events.editable.connect(lambda: setattr(layer, "editable", False))  # new data turns it on
         above = [
             self.viewer.layers.index(other)
-            for name in list(NAMES)[list(NAMES).index(role) + 1 :]
+            for name in list(LAYERS)[list(LAYERS).index(role) + 1 :]
             if (other := self.get(name)) is not None
         ]
         selected = list(self.viewer.layers.selection)
@@ -117,7 +100,7 @@ class Canvas:
         if selected:
             self.viewer.layers.selection = selected
         self._layers[role] = layer
-        self.on_new_layer(role, layer)
+        self.added.emit(role, layer)
         return layer
 
     def remove(self, *roles: str) -> None:
@@ -129,7 +112,7 @@ class Canvas:
     def remove_strays(self) -> None:
         """Layers that the sample, the reader or an earlier dock left with our roles."""
         for layer in list(self.viewer.layers):
-            if layer.metadata.get(ROLE) in NAMES and not any(layer is own for own in self._layers.values()):
+            if layer.metadata.get(ROLE) in LAYERS and not any(layer is own for own in self._layers.values()):
                 self.viewer.layers.remove(layer)
 
     def look_at(self, box_um: Any, margin: float = 1.05) -> None:

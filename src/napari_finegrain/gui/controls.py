@@ -11,7 +11,7 @@ from .widgets import Text, button, column, row, shrinkable, tooltip
 
 if TYPE_CHECKING:
     from ..planning.forecast import Forecast
-    from .snapshot import Histogram
+    from ..session.state.snapshot import Histogram
 
 
 class _Control(QWidget):

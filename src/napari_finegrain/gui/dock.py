@@ -1,4 +1,4 @@
-"""The inspection dock: the panels around one session."""
+"""The inspection dock: the panels around one controller."""
 
 import atexit
 from collections.abc import Callable
@@ -8,6 +8,11 @@ from typing import Any
 from qtpy.QtCore import QEvent, QEventLoop, QTimer
 from qtpy.QtWidgets import QScrollArea, QSizePolicy, QTabWidget, QWidget
 
+from ..session.controller import Controller
+from ..session.state import DockState
+from ..session.tasks import TaskQueue
+from ..store.names import is_batch
+from .background import window_tasks
 from .canvas import Canvas
 from .layers import Layers
 from .panels.doubt import DoubtPanel
@@ -17,8 +22,6 @@ from .panels.opening import OpeningPanel
 from .panels.planning import PlanPanel
 from .panels.view_bar import ViewBar
 from .reader import SOURCE
-from .session import Session
-from .tasks import TaskQueue
 from .views import Views
 from .widgets import ProgressRow, Text, column, row, scrolling
 
@@ -33,14 +36,17 @@ class InspectionDock(QWidget):
         super().__init__()
         # napari's proxy wraps every array that it hands back, and tells layers apart by identity no more.
         self._viewer = viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
-        self.session = session = Session()
-        self.views = Views(Layers(Canvas(viewer), session), session)
+        self.state = DockState()
+        layers = Layers(Canvas(viewer), self.state)
+        self.controller = controller = Controller(self.state, window_tasks(), layers.view_centre)
+        self.views = Views(layers, self.state)
+        layers.painted.connect(controller.edit)
         self._panels: dict[str, Any] = {}
         self._queues: list[TaskQueue] = []
-        self.opening = OpeningPanel(viewer, session)
-        self.doubt = DoubtPanel(session)
-        self.plan = PlanPanel(session)
-        self.export = ExportPanel(session)
+        self.opening = OpeningPanel(viewer, controller)
+        self.doubt = DoubtPanel(controller)
+        self.plan = PlanPanel(controller)
+        self.export = ExportPanel(controller)
         inspect = self._panels["Inspect"] = QWidget()
         column(inspect, self.opening, self.doubt, self.plan, self.export, margin=4).addStretch()
         self.tabs = QTabWidget()
@@ -49,9 +55,11 @@ class InspectionDock(QWidget):
         for name in _TABS:
             self.tabs.addTab(scrolling(inspect if name == "Inspect" else QWidget()), name)
         self.tabs.currentChanged.connect(lambda index: self.panel(_TABS[index]))
-        self.messages = Messages(session, lambda: self.show_tab("Train"))
-        self.view_bar = ViewBar(self.views, session)
-        status = row(self.view_bar.more, ProgressRow(session.tasks, session.cancel, "cancel"), stretch=1)
+        self.messages = Messages(controller, lambda: self.show_tab("Train"))
+        self.view_bar = ViewBar(self.views, controller)
+        status = row(
+            self.view_bar.more, ProgressRow(controller.tasks, controller.cancel, "cancel"), stretch=1
+        )
         column(
             self,
             self.messages,
@@ -64,38 +72,35 @@ class InspectionDock(QWidget):
         self.setMinimumWidth(_WIDTH)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Expanding)
         self.setAcceptDrops(True)
-        session.snapshot_changed.connect(self._enable)
+        controller.state.on("snapshot", self._enable)
         self._enable()
         viewer.layers.events.inserted.connect(self._layer_added)
-        self._shut_down = _closer(session, self._queues, self._panels)
+        self._shut_down = _closer(controller, self._queues, self._panels)
         self.destroyed.connect(self._shut_down)
         atexit.register(self._shut_down)
 
     @property
     def busy(self) -> bool:
-        return self.session.busy
+        return self.controller.tasks.busy
 
     def open_stack(self, path: str | Path) -> None:
         """A survey, a review folder or a batch."""
-        if (Path(path) / "batch.json").is_file():
+        if is_batch(Path(path)):
             self.show_tab("Cores").open(Path(path))
         else:
-            self.session.open_stack(Path(path))
+            self.controller.open_stack(Path(path))
 
     def open_model(self, path: str | Path) -> None:
-        self.session.open_model(Path(path))
+        self.controller.open_model(Path(path))
 
     def open_hi(self, path: str | Path) -> None:
-        self.session.open_hi(Path(path))
+        self.controller.open_hi(Path(path))
 
     def save(self, folder: str | Path) -> None:
         """Returns when the folder is written, or the dock shows why not. The window stays alive meanwhile."""
-        self.session.save(Path(folder))
-        loop = QEventLoop()
-        self.session.busy_changed.connect(loop.quit)
-        while self.session.tasks.has("save"):
-            loop.exec()
-        self.session.busy_changed.disconnect(loop.quit)
+        self.controller.save(Path(folder))
+        while self.controller.tasks.has("save"):
+            QEventLoop().processEvents(QEventLoop.ProcessEventsFlag.WaitForMoreEvents)
 
     def show_tab(self, name: str) -> Any:
         self.tabs.setCurrentIndex(_TABS.index(name))
@@ -107,14 +112,15 @@ class InspectionDock(QWidget):
             from .panels import cores, explaining, rescanning, reviewing, training
 
             makers: dict[str, Callable[[], QWidget]] = {
-                "Explain": lambda: explaining.ExplainPanel(self._viewer, self.session),
-                "Review": lambda: reviewing.ReviewPanel(self.views, self.session),
-                "Re-scan": lambda: rescanning.RescanPanel(self.views, self.session),
-                "Cores": lambda: cores.CoresPanel(self.session),
-                "Train": lambda: training.TrainPanel(self._viewer, self.session),
+                "Explain": lambda: explaining.ExplainPanel(self._viewer, self.controller),
+                "Review": lambda: reviewing.ReviewPanel(self.views, self.controller),
+                "Re-scan": lambda: rescanning.RescanPanel(self.views, self.controller),
+                "Cores": lambda: cores.CoresPanel(self.controller),
+                "Train": lambda: training.TrainPanel(self._viewer, self.controller),
             }
             panel = self._panels[name] = makers[name]()
-            self._queues += filter(None, [getattr(panel, "tasks", None)])
+            if hasattr(panel, "tasks"):
+                self._queues.append(panel.tasks)
             area = self.tabs.widget(_TABS.index(name))
             assert isinstance(area, QScrollArea)
             area.setWidget(panel)
@@ -144,14 +150,14 @@ class InspectionDock(QWidget):
     def dropEvent(self, event: Any) -> None:
         paths = [Path(url.toLocalFile()) for url in event.mimeData().urls() if url.isLocalFile()]
         if _TABS[self.tabs.currentIndex()] == "Re-scan":
-            self.session.add_rescans(paths)
+            self.controller.add_rescans(paths)
             return
         for path in sorted(paths, key=lambda path: path.suffix != ".finegrain"):
             self.open_model(path) if path.suffix == ".finegrain" else self.open_stack(path)
 
     def _enable(self) -> None:
         for panel in (self.doubt, self.plan, self.export):
-            panel.setEnabled(self.session.snapshot is not None)
+            panel.setEnabled(self.state.snapshot is not None)
 
     def _layer_added(self, event: Any) -> None:
         """The sample, or a first file dropped on the canvas, is analysed without more ado."""
@@ -159,20 +165,22 @@ class InspectionDock(QWidget):
 
         source = event.value.metadata.get(SOURCE)
         if source == str(sample.LI):
-            QTimer.singleShot(0, self.session.open_sample)
-        elif source and event.value.metadata["finegrain"] == "li" and self.session.stack is None:
+            QTimer.singleShot(0, self.controller.open_sample)
+        elif source and event.value.metadata["finegrain"] == "li" and self.state.stack is None:
             QTimer.singleShot(0, lambda: self.open_stack(source))
 
 
-def _closer(session: Session, queues: list[TaskQueue], panels: dict[str, Any]) -> Callable[..., None]:
+def _closer(controller: Controller, queues: list[TaskQueue], panels: dict[str, Any]) -> Callable[..., None]:
     """Holds no reference to the dock, which may be gone when this is called."""
 
     def shut_down(*_: object) -> None:
         atexit.unregister(shut_down)
         for tasks in queues:
             tasks.stop()
-        session.close()
-        if "Train" in panels:
-            panels["Train"].cores.save_painting()
+        try:
+            controller.close()
+        finally:
+            if "Train" in panels:
+                panels["Train"].cores.save_painting()
 
     return shut_down

@@ -12,7 +12,7 @@ from .widgets import ACCENT
 
 if TYPE_CHECKING:
     from ..planning.forecast import Forecast
-    from .snapshot import Histogram
+    from ..session.state.snapshot import Histogram
 
 _HANDLE = "#E69F00"
 _LEAST_PERCENT = 0.01

@@ -26,7 +26,7 @@ def launch(path: Path | None, model: Path | None, hi: Path | None, sample: bool)
     _, dock = viewer.window.add_plugin_dock_widget("napari-finegrain")
     dock.window().showMaximized()  # napari's first window leaves the tissue a strip between the docks
     if sample:
-        dock.session.open_sample()
+        dock.controller.open_sample()
     for given, opener in ((model, dock.open_model), (path, dock.open_stack), (hi, dock.open_hi)):
         if given is not None:
             opener(given)

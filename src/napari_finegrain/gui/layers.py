@@ -1,150 +1,150 @@
-"""The layers, following the session: a preview at once when a control moves, the exact maps at rest."""
+"""The layers, following the state: a preview at once when a control moves, the exact maps at rest."""
 
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from qtpy.QtCore import QObject, QTimer
+from qtpy.QtCore import QObject, QTimer, Signal  # type: ignore[attr-defined]
 from superqt.utils import qthrottled
 
 from ..core.arrays import Array
 from ..core.scratch import release
-from ..planning.settings import thresholds_for
-from ..review.edits import ALWAYS, NEVER
+from ..review.edits import ALWAYS, NEVER, Edits
 from ..scan.stack import Stack
+from ..session import levels, preview
+from ..session.levels import Source, layer_data
+from ..session.state import DockState
 from ..uncertainty.thresholds import Category
-from . import levels
-from .canvas import NAMES, Canvas, legend, placement
-from .levels import Source, layer_data
+from .canvas import Canvas, legend, placement
 from .reader import stack_layer
-from .session import Session
+from .roles import LAYERS
 
 if TYPE_CHECKING:
     from ..analysis.maps import Analysis
-    from ..rescan.fuse import Fused
-    from .snapshot import DisplayRanges, ReviewSnapshot
+    from ..session.snapshot import DisplayRanges, ReviewSnapshot
 
 _THROTTLE_MS = 30
 _WATCH_MS = 500
 _SMALL_PIXELS = 200**2  # LI pixels; up to here, hidden layers are previewed too and nothing is watched
 _PREVIEW = " (preview)"
+_CATEGORIES = {category.value: (category.meaning, category.colour) for category in Category}
 
 
 class Layers(QObject):
-    def __init__(self, canvas: Canvas, session: Session) -> None:
+    updated = Signal(bool)  # whether they are of another survey than before
+    painted = Signal(object)  # the case's marks, with a new stroke
+
+    def __init__(self, canvas: Canvas, state: DockState) -> None:
         super().__init__()
-        self.canvas, self._session = canvas, session
+        self.canvas, self._state = canvas, state
         self._ranges: DisplayRanges | None = None
         self._hi: object = None
-        self._last_fused: Array | None = None
-        self._drawn: object = None  # the sorting that the layers show, if it is not a preview
+        self._drawn: object = None  # the survey's categories that the layers show, if it is not a preview
         self._painted: object = None  # the marks that the paint layer holds
         self._redraw = QTimer(self)
         self._redraw.timeout.connect(self._watched)
-        self._growing: Analysis | Fused | None = None
-        self.after_update: Any = lambda is_new: None
         self._throttled = qthrottled(self.preview, _THROTTLE_MS, leading=True, parent=self)
-        session.settings_changed.connect(self._throttled)
-        session.snapshot_changed.connect(self.update)
-        session.growing.connect(self._watch)
-        session.fusing.connect(self._watch)
-        session.view_centre = self._view_centre
+        state.on("settings", self._settings_moved)
+        state.on("case", self._put_paint)
+        state.on("snapshot", self.update)
+        state.on("growing", self._watch)
 
     def update(self) -> None:
         """Show the exact maps, and bring back any layer that was deleted."""
-        if (snapshot := self._session.snapshot) is None:
+        if (snapshot := self._state.snapshot) is None:
             return
-        from ..analysis.categories import where_uncertain
-        from ..planning.needs import mode_colours, mode_needs
-        from ..review.rescan_status import RescanOutcome
-
         self._throttled.cancel()
-        case, sorting = snapshot.review.case, snapshot.review.sorting
-        analysis, model = case.analysis, case.analysis.model
-        is_new = self._ranges is None or self._ranges.analysis.survey is not analysis.survey
+        is_new = self._ranges is None or self._analysis.survey is not snapshot.ranges.analysis.survey
         if snapshot.ranges is not self._ranges:
             self.canvas.remove_strays()
             self.canvas.outdate()
             self.canvas.remove("finding")
-            self._ranges, self._last_fused, self._drawn = snapshot.ranges, None, None
+            self._ranges, self._drawn = snapshot.ranges, None
         self._put_fixed(snapshot)
-        if self._drawn is not sorting or any(map(self.canvas.needs, ("categories", "au_veil", "uar"))):
-            self._drawn = sorting
-            self._put_categories(levels.of(sorting.categories))
-            self._put_score(
-                "uar",
-                lambda r, c: where_uncertain(sorting.categories[r, c], sorting.uar_score[r, c]),
-                (-5, 5),
-                "PuOr",
-            )
-        start = analysis.survey.start
-        modes = zip(model.modes, mode_needs(model, start), mode_colours(model, start), strict=True)
-        self._mode_legend = {
-            k: (f"{need}: {mode.label}", colour) for k, (mode, need, colour) in enumerate(modes) if k
-        }
+        self._put_doubt(snapshot)
         self._put_labels("plan", levels.of(snapshot.review.plan.modes), self._mode_legend)
-        marks = {
-            "corrections": (case.edits.classes, self._class_legend),
-            "outcomes": (snapshot.outcomes, {o.value: (o.meaning, o.colour) for o in RescanOutcome}),
-        }
-        marks["excluded"] = (
-            case.edits.excluded,
-            {k: (why, "#333333") for k, why in enumerate(case.edits.reasons, 1)},
-        )
-        self.canvas.outdate("excluded")  # whose legend grows
-        for role, (values, entries) in marks.items():
-            if values is None and (role != "outcomes" or snapshot.exact):
-                self.canvas.remove(role)
-            elif values is None and self.canvas.needs(role):
-                self._put_labels(role, levels.of(np.zeros(analysis.shape, np.uint8)), entries)
-            elif values is not None:
-                self._put_labels(role, levels.of(values), entries, values.dtype)
+        self._put_marks(snapshot.review.case.edits)
         self._put_paint()
-        if snapshot.review.fused:
-            self._last_fused = snapshot.review.fused.classes
-            self._put_fused(levels.of(self._last_fused), exact=True)
-        elif snapshot.exact:
-            self.canvas.remove("fused", "beside")
-        elif self.canvas.needs("fused") or (case.hi is not None and not case.delivered.patches):
-            self._put_fused(self._fused_preview(levels.of(snapshot.review.plan.modes)), exact=False)
-        self.after_update(is_new)
+        self._put_rescans(snapshot)
+        self.updated.emit(is_new)
 
     def preview(self) -> None:
-        snapshot, settings = self._session.snapshot, self._session.settings
-        if snapshot is None or snapshot.ranges is not self._ranges or not self._session.busy:
+        snapshot, case = self._state.snapshot, self._state.case
+        if snapshot is None or case is None or snapshot.ranges is not self._ranges or not self._state.busy:
             return
-
-        review, analysis = snapshot.review, snapshot.ranges.analysis
-        thresholds = thresholds_for(analysis, settings)
-
-        def wanted(*roles: str) -> bool:
-            layers = (self.canvas.get(role) for role in roles)
-            return any(
-                layer is not None and (layer.visible or analysis.tissue.size <= _SMALL_PIXELS)
-                for layer in layers
-            )
-
-        def categories(rows: slice, cols: slice) -> Array:
-            eu, au, drue = (each[rows, cols] for each in (analysis.eu, analysis.au, analysis.drue))
-            return thresholds.categorise(eu, au, drue, review.sorting.uar_score[rows, cols] > 0)
-
-        if wanted("categories", "au_veil"):
+        if self._is_watched("categories", "au_veil"):
             self._drawn = None
-            self._put_categories(categories, veil=wanted("au_veil"))
-        if (
-            snapshot.preview
-            and settings.instrument == review.case.settings.instrument
-            and wanted("plan", "fused")
-        ):
-            plan = snapshot.preview
-            price = plan.price(thresholds, review.planner.cost_model.allowance(settings.budget))
-
-            def modes(rows: slice, cols: slice) -> Array:
-                return plan.modes(thresholds, price, rows, cols)
-
-            if wanted("plan"):
+            self._put_categories(preview.survey_categories(snapshot, case), veil=self._is_watched("au_veil"))
+        if self._is_watched("current"):
+            self._put_labels("current", preview.current_categories(snapshot, case), _CATEGORIES)
+        if self._is_watched("plan", "fused") and (modes := preview.plan(snapshot, case)):
+            if self._is_watched("plan"):
                 self._put_labels("plan", modes, self._mode_legend)
-            if wanted("fused") and review.case.hi is not None and not review.case.delivered.patches:
-                self._put_fused(self._fused_preview(modes), exact=False)
+            if self._is_watched("fused") and case.hi is not None and not case.delivered.patches:
+                self._put_fused(preview.fused(snapshot, modes), exact=False)
+
+    def _settings_moved(self) -> None:
+        self._throttled()
+
+    def _is_watched(self, *roles: str) -> bool:
+        layers = [layer for role in roles if (layer := self.canvas.get(role)) is not None]
+        return any(layer.visible or self._analysis.tissue.size <= _SMALL_PIXELS for layer in layers)
+
+    def _put_doubt(self, snapshot: "ReviewSnapshot") -> None:
+        from ..analysis.categories import where_uncertain
+
+        survey = snapshot.review.sorting
+
+        def uar(rows: slice, cols: slice) -> Array:
+            return where_uncertain(survey.categories[rows, cols], survey.uar_score[rows, cols])
+
+        if self._drawn is not survey or any(map(self.canvas.needs, ("categories", "au_veil", "uar"))):
+            self._drawn = survey
+            self._put_categories(levels.of(survey.categories))
+            self._put_score("uar", uar, (-5, 5), "PuOr")
+
+    def _put_marks(self, edits: Edits) -> None:
+        self.canvas.outdate("excluded")  # whose legend grows
+        reasons = {k: (why, "#333333") for k, why in enumerate(edits.reasons, 1)}
+        self._put_or_remove("corrections", edits.classes, self._class_legend)
+        self._put_or_remove("excluded", edits.excluded, reasons)
+        disputed = None if edits.disputed_pixels is None else edits.disputed_pixels.view(np.uint8)
+        self._put_or_remove("disputed", disputed, {1: ("Marked differently in two windows", "#FFFFFF")})
+
+    def _put_rescans(self, snapshot: "ReviewSnapshot") -> None:
+        from ..review.rescan_status import RescanOutcome
+
+        review, outcomes = (
+            snapshot.review,
+            {each.value: (each.meaning, each.colour) for each in RescanOutcome},
+        )
+        if not snapshot.exact:  # the layers stay until the simulated re-scans are in
+            self._put_fused(preview.fused(snapshot, levels.of(review.plan.modes)), exact=False)
+            self._put_labels("current", preview.current_categories(snapshot, review.case), _CATEGORIES)
+            if self.canvas.needs("outcomes"):
+                self._put_labels("outcomes", levels.of(np.zeros_like(review.plan.modes)), outcomes)
+            return
+        self._put_or_remove("outcomes", snapshot.outcomes, outcomes)
+        self._put_or_remove(
+            "current", review.current.categories if review.current.rescans else None, _CATEGORIES
+        )
+        if review.fused:
+            self._put_fused(levels.of(review.fused.classes), exact=True)
+        else:
+            self.canvas.remove("fused", "beside")
+
+    def _put_or_remove(self, role: str, values: Array | None, entries: dict[int, tuple[str, str]]) -> None:
+        if values is None:
+            self.canvas.remove(role)
+        else:
+            self._put_labels(role, levels.of(values), entries, values.dtype)
+
+    @property
+    def _mode_legend(self) -> dict[int, tuple[str, str]]:
+        from ..planning.needs import mode_colours, mode_needs
+
+        model, start = self._analysis.model, self._analysis.survey.start
+        modes = zip(model.modes, mode_needs(model, start), mode_colours(model, start), strict=True)
+        return {k: (f"{need}: {mode.label}", colour) for k, (mode, need, colour) in enumerate(modes) if k}
 
     @property
     def _analysis(self) -> "Analysis":
@@ -180,7 +180,7 @@ class Layers(QObject):
         )
 
     def _put_categories(self, source: Source, veil: bool = True) -> None:
-        self._put_labels("categories", source, {c.value: (c.meaning, c.colour) for c in Category})
+        self._put_labels("categories", source, _CATEGORIES)
         if veil:
             self._put_labels(
                 "au_veil",
@@ -206,11 +206,11 @@ class Layers(QObject):
             return np.asarray(np.nan_to_num(np.stack(channels, axis=-1)).clip(0, 255))
 
         if hi is not self._hi:
-            self._hi, self._last_fused = hi, None
+            self._hi = hi
             self.canvas.outdate("hi")
         if hi is None:
             self.canvas.remove("hi")
-        missing = set(filter(self.canvas.needs, NAMES))
+        missing = set(filter(self.canvas.needs, LAYERS))
         if "li" in missing:
             self._put_stack("li", stack, (0, 0))
         if "hi" in missing and hi is not None:
@@ -263,11 +263,11 @@ class Layers(QObject):
         layer.opacity, layer.visible = 0.55, True
 
     def _put_paint(self) -> None:
-        assert self._session.case is not None
-        marks, grid = self._session.case.edits.rescan, self._analysis.survey.grid
-        if self._session.case.analysis is not self._analysis or (
-            not self.canvas.needs("paint") and marks is self._painted
-        ):
+        case = self._state.case
+        if case is None or self._ranges is None or case.analysis is not self._analysis:
+            return
+        marks, grid = case.edits.rescan, self._analysis.survey.grid
+        if not self.canvas.needs("paint") and marks is self._painted:
             return
         is_new, self._painted = self.canvas.get("paint") is None, marks
         entries = {ALWAYS: ("Always re-scan", "#EE3377"), NEVER: ("Never re-scan", "#000000")}
@@ -281,21 +281,14 @@ class Layers(QObject):
             layer.events.set_data.connect(lambda: QTimer.singleShot(0, self._take_paint))  # undo, and scripts
 
     def _take_paint(self) -> None:
-        layer, case = self.canvas.get("paint"), self._session.case
-        if (
-            layer is None
-            or case is None
-            or case.analysis is not self._analysis
-            or layer.data.shape != case.analysis.shape
-        ):
+        layer, case = self.canvas.get("paint"), self._state.case
+        if layer is None or case is None or case.analysis is not self._analysis:
             return
-        if (
-            layer.data.any()
-            if case.edits.rescan is None
-            else not np.array_equal(layer.data, case.edits.rescan)
-        ):
-            self._session.edit(edits := case.edits.with_rescan(layer.data))
+        known = 0 if case.edits.rescan is None else case.edits.rescan
+        if layer.data.shape == case.analysis.shape and (layer.data != known).any():
+            edits = case.edits.with_rescan(layer.data)
             self._painted = edits.rescan
+            self.painted.emit(edits)
 
     def _put_fused(self, source: Source, *, exact: bool) -> None:
         analysis = self._analysis
@@ -306,41 +299,17 @@ class Layers(QObject):
             layer.name = name
         layer.metadata["preview"] = not exact
 
-    def _fused_preview(self, modes: Source) -> Source:
-        """From whole scans in each mode. A large stack has none, and shows what the last exact map has."""
-        analysis, last, cached = self._analysis, self._last_fused, self._session.whole_scans
-        scale = analysis.model.hi.scale
-        scans = cached[1] if cached and cached[0] == (analysis, self._hi) else None
-        fine_modes, survey = (
-            levels.coarse(each, analysis.shape, scale) for each in (modes, levels.of(analysis.classes))
-        )
-
-        def source(rows: slice, cols: slice) -> Array:
-            if scans is None:
-                return (
-                    survey(rows, cols)
-                    if last is None
-                    else np.where(fine_modes(rows, cols), last[rows, cols], survey(rows, cols))
-                )
-            chosen, result = fine_modes(rows, cols), scans[0, rows, cols].copy()
-            for mode in range(1, len(scans)):
-                np.copyto(result, scans[mode, rows, cols], where=chosen == mode)
-            return np.asarray(result)
-
-        return source
-
-    def _watch(self, growing: "Analysis | Fused | None") -> None:
+    def _watch(self) -> None:
         """A large stack's maps appear as they are computed."""
         self._redraw.stop()
         self.canvas.remove("growing")
-        self._growing = growing
-        if growing is not None:
+        if self._state.growing is not None:
             self._redraw.start(_WATCH_MS)
 
     def _watched(self) -> None:
         from ..analysis.maps import Analysis
 
-        growing, snapshot = self._growing, self._session.snapshot
+        growing, snapshot = self._state.growing, self._state.snapshot
         if isinstance(growing, Analysis):
             grid, first = growing.survey.grid, self.canvas.get("growing") is None
             entries = {entry.value: (entry.name, entry.colour) for entry in growing.model.classes}
@@ -350,12 +319,12 @@ class Layers(QObject):
             ).visible = True
             if first:
                 self.canvas.look_at([0, 0, *np.multiply(grid.shape, grid.pixel_um)])
-        elif growing is not None and snapshot is not None and self._session.tasks.has("fuse"):
+        elif growing is not None and snapshot is not None and not snapshot.exact:
             done = levels.coarse(levels.of(growing.done), self._analysis.shape, self._analysis.model.hi.scale)
-            rest = self._fused_preview(levels.of(snapshot.review.plan.modes))
+            rest = preview.fused(snapshot, levels.of(snapshot.review.plan.modes))
             self._put_fused(lambda r, c: np.where(done(r, c), growing.classes[r, c], rest(r, c)), exact=False)
 
-    def _view_centre(self) -> tuple[float, float]:
+    def view_centre(self) -> tuple[float, float]:
         if self._ranges is None:
             return 0, 0
         row, col = np.divide(self.canvas.viewer.scene.camera.center[-2:], self._analysis.survey.grid.pixel_um)

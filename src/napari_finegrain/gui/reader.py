@@ -16,8 +16,8 @@ LayerData = tuple[Any, dict[str, Any], str]
 
 def stack_layer(stack: Stack, role: str, corner_um: tuple[float, float] = (0, 0)) -> LayerData:
     from ..report.pictures import display_range
+    from ..session.levels import stack_data
     from .canvas import ROLE, placement
-    from .levels import stack_data
 
     count, rows, cols = stack.shape
     middle = (slice(max(0, n // 2 - 128), n // 2 + 128) for n in (rows, cols))

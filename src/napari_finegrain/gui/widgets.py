@@ -25,8 +25,8 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
-from . import memory
-from .tasks import TaskQueue
+from ..session import memory
+from ..session.tasks import TaskQueue
 
 ALARM = "background: #AA3377; color: white; font-weight: bold; padding: 6px; border-radius: 3px;"
 PROBLEM = "background: #FFE0D0; color: #5A1A00; padding: 6px; border-radius: 3px;"
@@ -207,7 +207,7 @@ class ProgressRow(QWidget):
 
     def __init__(self, tasks: TaskQueue, cancel: Callable[[], None], name: str) -> None:
         super().__init__()
-        self._lane, self._bar = tasks, QProgressBar()
+        self._tasks, self._bar = tasks, QProgressBar()
         self._bar.setRange(0, 1000)
         self._cancel = button("Cancel", cancel, name=name)
         column(self, row(self._bar, self._cancel, stretch=0))
@@ -220,8 +220,8 @@ class ProgressRow(QWidget):
         self._bar.setFormat(stage)
 
     def _follow(self) -> None:
-        self._cancel.setEnabled(self._lane.busy)
-        self._progress(0, "Working…" if self._lane.busy else "Ready")
+        self._cancel.setEnabled(self._tasks.busy)
+        self._progress(0, "Working…" if self._tasks.busy else "Ready")
 
 
 def ask_path(

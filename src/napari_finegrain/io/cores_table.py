@@ -11,7 +11,7 @@ from pathlib import Path, PureWindowsPath
 from ..core.classes import TissueClass
 from ..core.errors import FinegrainError
 from .classes_table import find_classes, read_classes, write_classes
-from .files import reading
+from .files import reading, relative_path
 from .sheets import read_sheet, report_problems, write_table
 
 __all__ = ["Core", "CoresTable", "read_cores", "write_cores", "write_table"]
@@ -165,8 +165,4 @@ def _exists(path: Path) -> bool:
 
 
 def _relative(file: Path | None, folder: Path) -> str:
-    if file is None:
-        return ""
-    target = file.parent.resolve() / file.name
-    same_drive = target.anchor == folder.resolve().anchor
-    return (Path(os.path.relpath(target, folder.resolve())) if same_drive else target).as_posix()
+    return relative_path(file, folder) if file else ""

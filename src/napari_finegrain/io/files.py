@@ -1,6 +1,7 @@
 """What every reader needs: one kind of error, text, and companion files in any letter case."""
 
 import hashlib
+import os
 import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -72,3 +73,10 @@ def safe_name(name: str, taken: Collection[str] = ()) -> str:
     if safe == name and name.casefold() not in taken:
         return name
     return f"{safe}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
+
+
+def relative_path(file: Path, folder: Path) -> str:
+    """From `folder`, so that the two can move together. A file on another drive keeps its whole path."""
+    target = file.parent.resolve() / file.name
+    same_drive = target.anchor == folder.resolve().anchor
+    return (Path(os.path.relpath(target, folder.resolve())) if same_drive else target).as_posix()

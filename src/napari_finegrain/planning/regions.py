@@ -19,6 +19,13 @@ class Regions:
     def __len__(self) -> int:
         return len(self.modes)
 
+    @classmethod
+    def none(cls) -> "Regions":
+        return cls(np.zeros((0, 4)), np.zeros(0, np.uint8), np.zeros(0), np.zeros(0))
+
+    def is_same_as(self, other: "Regions") -> bool:
+        return np.array_equal(self.boxes, other.boxes) and np.array_equal(self.modes, other.modes)
+
     def raster(self, shape: tuple[int, int], values: Array | None = None) -> Array:
         """The mode, or the given value, of the region that holds each pixel's centre; else 0."""
         values = self.modes if values is None else values

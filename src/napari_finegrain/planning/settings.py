@@ -72,6 +72,9 @@ class Settings(BaseModel):
             raise ValueError("a budget in minutes needs an instrument profile (--instrument)")
         return self
 
+    def changes_in(self, other: "Settings") -> dict[str, Any]:
+        return {name: value for name, value in other if value != getattr(self, name)}
+
     def changed(self, **changes: Any) -> "Settings":
         try:
             return Settings.model_validate({**dict(self), **changes})
@@ -88,3 +91,9 @@ def thresholds_for(analysis: "Analysis", settings: Settings) -> Thresholds:
         card.tau_drue if settings.tau_drue is None else settings.tau_drue,
         settings.ue_rule,
     )
+
+
+def without_what_was_set_for_a_model(settings: Settings) -> Settings:
+    """Thresholds, classes and modes mean something else under another model."""
+    own = ("tau_eu", "tau_au", "tau_drue", "class_weights", "modes", "uniform")
+    return settings.changed(**{name: getattr(Settings(), name) for name in own})

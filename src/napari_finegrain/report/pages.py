@@ -58,6 +58,7 @@ def write_report(path: Path, review: Review, summary: dict[str, Any]) -> None:
         path,
         "review.html",
         summary=summary,
+        edits=edits,
         settings=review.case.settings,
         maps={title: data_url(picture) for title, picture in maps.items()},
         width_mm=analysis.shape[1] * analysis.survey.grid.pixel_um[1] / 1000,

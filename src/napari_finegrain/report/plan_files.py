@@ -6,21 +6,21 @@ from typing import Any
 
 import numpy as np
 
+from ..analysis.maps import Analysis
 from ..core.bands import band_names
 from ..io.sheets import write_table
-from ..model.trained import Model
 from ..planning.needs import mode_colours
-from ..rescan.rounds import Round
+from ..rescan.rounds import Round, usable_mode
 from ..scan.survey import Survey
 
 
-def plan_columns(own: Round, model: Model, survey: Survey) -> dict[str, list[Any]]:
-    boxes = survey.grid.to_um(own.regions.boxes)
+def plan_columns(own: Round, survey: Survey) -> dict[str, list[Any]]:
+    boxes = own.boxes_um
     corners, sizes, stage = boxes[:, :2], boxes[:, 2:] - boxes[:, :2], own.stage(survey)
     stage_corners = stage.to_stage(corners)
     stage_centres = stage.to_stage(corners + sizes / 2)
     modes = own.regions.modes.tolist()
-    bands = {k: band_names(each, ";") for k, each in own.bands.items()}
+    bands = {k: band_names(scan.bands, ";") for k, scan in own.scans.items()}
 
     def pair(name: str, points: np.ndarray) -> dict[str, list[float]]:
         return {name.format(axis): (points[:, k].round(6) + 0.0).tolist() for k, axis in ((1, "x"), (0, "y"))}
@@ -30,9 +30,9 @@ def plan_columns(own: Round, model: Model, survey: Survey) -> dict[str, list[Any
         **pair("{}_um", corners),
         "width_um": sizes[:, 1].round(6).tolist(),
         "height_um": sizes[:, 0].round(6).tolist(),
-        "pixel_um": [model.modes[k].pixel_um for k in modes],
+        "pixel_um": [own.scans[k].pixel_um for k in modes],
         "bands": [bands[k] for k in modes],
-        "mode": [model.modes[k].name for k in modes],
+        "mode": [own.scans[k].mode_name for k in modes],
         "cost": own.regions.costs.tolist(),
         **({"minutes": own.regions.minutes.tolist()} if own.directions else {}),
         **pair("stage_{}_um", stage_corners),
@@ -44,13 +44,13 @@ def write_plan_csv(path: Path, columns: dict[str, list[Any]]) -> None:
     write_table(path, list(columns), zip(*columns.values(), strict=True))
 
 
-def write_plan_geojson(path: Path, own: Round, model: Model, survey: Survey) -> None:
+def write_plan_geojson(path: Path, own: Round, analysis: Analysis) -> None:
     """In the pixels of the survey's own file."""
-    boxes = own.regions.boxes * np.tile(np.divide(survey.grid.pixel_um, survey.file_pixel_um), 2)
-    kinds = [
-        json.dumps({"name": f"Re-scan: {mode.label}", "color": list(bytes.fromhex(colour[1:]))})
-        for mode, colour in zip(model.modes, mode_colours(model, survey.start), strict=True)
-    ]
+    boxes = own.boxes_um / np.tile(analysis.survey.file_pixel_um, 2)
+    colours, kinds = mode_colours(analysis.model, analysis.survey.start), {}
+    for k, scan in own.scans.items():
+        colour = colours[usable_mode(analysis, scan.bands, (scan.pixel_um, scan.pixel_um), scan)]
+        kinds[k] = json.dumps({"name": f"Re-scan: {scan.label}", "color": list(bytes.fromhex(colour[1:]))})
     # Formatted as text: a slide has hundreds of thousands of regions.
     features = (
         '{"type":"Feature","geometry":{"type":"Polygon","coordinates":'

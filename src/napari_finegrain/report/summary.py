@@ -9,27 +9,26 @@ import numpy as np
 from ..model.file import model_digest
 from ..model.trained import RESEARCH_ONLY
 from ..review.areas import class_areas, other_areas
+from ..review.case import Case
 from ..review.rescan_status import statuses
 from ..review.reviewer import Review
 from ..uncertainty.thresholds import Category
+from .sentences import dispute_sentence
 
 
 def summarise_review(review: Review) -> dict[str, Any]:
     case, sorting, plan = review.case, review.sorting, review.plan
     analysis, cost_model = case.analysis, review.planner.cost_model
-    model, grid, verdict = analysis.model, analysis.survey.grid, analysis.verdict
-    counts = np.bincount(plan.regions.modes, minlength=len(model.modes))
+    grid, verdict = analysis.survey.grid, analysis.verdict
+    counts = np.bincount(review.round.regions.modes)
     spent = plan.minutes if cost_model.timed else (plan.cost - 1) * analysis.tissue.size
     return {
-        "software": f"napari-finegrain {version('napari-finegrain')}",
-        "notice": RESEARCH_ONLY,
-        "core": case.name,
-        "patient": case.patient,
+        **describe_case(case),
         "cost": plan.cost,
         "minutes": plan.minutes if cost_model.timed else None,
         "percent_of_hi": cost_model.percent(spent),
         "round": review.round.number,
-        "regions": {mode.name: int(count) for mode, count in zip(model.modes, counts, strict=True) if count},
+        "regions": {scan.mode_name: int(counts[k]) for k, scan in sorted(review.round.scans.items())},
         "tau_eu": sorting.thresholds.eu,
         "tau_au": sorting.thresholds.au,
         "tau_drue": sorting.thresholds.drue,
@@ -54,12 +53,18 @@ def summarise_review(review: Review) -> dict[str, Any]:
         "forecast": _forecast(review),
         "fused_from": _fused_from(review),
         "rescans": _rescans(review),
-        "pathologist": {
-            "maps": list(case.edits.maps),
-            "exclusion_reasons": list(case.edits.reasons),
-            "core_excluded": case.edits.core_excluded,
-        },
-        "notes": list(review.notes),
+        "notes": [*review.notes, *_disputes(case)],
+    }
+
+
+def describe_case(case: Case) -> dict[str, Any]:
+    """The part of a summary that needs no plan."""
+    analysis, model, survey = case.analysis, case.analysis.model, case.analysis.survey
+    return {
+        "software": f"napari-finegrain {version('napari-finegrain')}",
+        "notice": RESEARCH_ONLY,
+        "core": case.name,
+        "patient": case.patient,
         "settings": case.settings.model_dump(mode="json"),
         "model": {
             "digest": model_digest(model),
@@ -68,14 +73,20 @@ def summarise_review(review: Review) -> dict[str, Any]:
         },
         "input": {
             "file": case.source.name if case.source else None,
-            "digest": analysis.survey.digest,
-            "file_pixel_um": list(analysis.survey.file_pixel_um),
-            "pixel_um": list(grid.pixel_um),
-            "starts_from": model.modes[analysis.survey.start].name,
-            "notes": list(analysis.survey.notes),
+            "digest": survey.digest,
+            "file_pixel_um": list(survey.file_pixel_um),
+            "pixel_um": list(survey.grid.pixel_um),
+            "starts_from": model.modes[survey.start].name,
+            "notes": list(survey.notes),
             "precision": str(analysis.runtime.dtype).removeprefix("torch."),
         },
     }
+
+
+def _disputes(case: Case) -> list[str]:
+    if (pixels := case.edits.disputed_pixels) is None:
+        return []
+    return [dispute_sentence(int(np.count_nonzero(pixels)), case.analysis.survey.grid.pixel_mm2)]
 
 
 def _fused_from(review: Review) -> str | None:

@@ -19,7 +19,7 @@ from ..scan.regrid import Pair, Regridded, band_indices, described
 from ..scan.stack import Stack
 from ..scan.stage import Stage, stage_of
 from ..scan.survey import Grid, on_grid
-from .rounds import Round, parse_identifier
+from .rounds import RequestedScan, Round, parse_identifier, usable_mode, with_regions
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +31,7 @@ class Patch:
     stack: Stack
     round: int
     region: str  # empty if it answers to none
-    mode: int
+    mode: int  # among the model's; 0 if the model can make no use of it
     corner_um: Pair  # before the stage's drift
     verified: bool = False  # that it is of this tissue
     fault: str | None = None  # why it must be repeated
@@ -48,6 +48,10 @@ class Delivered:
         default_factory=dict
     )  # by round: the slide is remounted between them
     match: Mapping[int, float | None] = field(default_factory=dict)
+
+    @cached_property
+    def digests(self) -> frozenset[str]:
+        return frozenset(patch.digest for patch in self.patches)
 
     def corner_um(self, patch: Patch) -> Array:
         return np.add(patch.corner_um, self.drift_um.get(patch.round, (0, 0)))
@@ -112,7 +116,7 @@ def place(stack: Stack, analysis: Analysis, rounds: Sequence[Round]) -> Patch:
     own, index = _named_region(stack, rounds)
     stage = own.stage(survey) if own else stage_of(survey.stack)
     axes = _file_axes(stack, stage, own)
-    boxes = own.regions.boxes * np.tile(pixel, 2) if own else np.zeros((0, 4))
+    boxes = own.boxes_um if own else np.zeros((0, 4))
     centres, sizes = (boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]
     alike = (np.abs(sizes - extent) <= pixel * 0.51 + 0.02 * sizes).all(axis=1)
     if index is not None and alike[index]:
@@ -141,9 +145,14 @@ def place(stack: Stack, analysis: Analysis, rounds: Sequence[Round]) -> Patch:
             f"{stack.name} lies outside the survey. Check that it is of this core and, if the slide was "
             "remounted, give the landmarks first."
         )
-    planned = int(own.regions.modes[index]) if own and index is not None else None
-    mode = _mode_of(stack, analysis, planned)
-    bands = tuple(b for b in dict.fromkeys(model.li.bands + model.hi.bands) if find_band(b, held) is not None)
+    requested = own.scans[own.regions.modes[index]] if own and index is not None else None
+    mode = usable_mode(analysis, held, size, requested)
+    if not mode:
+        _check_is_as_requested(stack, analysis, requested)
+    wanted = [*dict.fromkeys(model.li.bands + model.hi.bands)]
+    if requested:  # an earlier model's bands, which a later one may need again
+        wanted += [band for band in requested.bands if find_band(band, wanted) is None]
+    bands = tuple(band for band in wanted if find_band(band, held) is not None)
     values = _upright(copied(stack, band_indices(stack, bands)), np.linalg.inv(stage.linear) * axes, size)
     top, left = (centre - np.multiply(values.shape[1:], size) / 2).round(6).tolist()
     digest = hashlib.sha256(f"{bands}{size}{top}{left}".encode())
@@ -165,6 +174,7 @@ def copied(stack: Stack, indices: Sequence[int]) -> Array:
 
 
 def _named_region(stack: Stack, rounds: Sequence[Round]) -> tuple[Round | None, int | None]:
+    rounds = with_regions(rounds)
     if (found := parse_identifier(stack.name)) is None:
         return rounds[-1] if rounds else None, None
     own = next((each for each in rounds if (each.tag, each.number) == found[:2]), None)
@@ -210,15 +220,16 @@ def _upright(values: Array, to_survey: Array, size: Pair) -> Array:
     )
 
 
-def _mode_of(stack: Stack, analysis: Analysis, planned: int | None) -> int:
-    """The planned mode if the file can stand for it, or else the richest that it can."""
-    modes, (bands, size) = analysis.model.modes, described(stack)
-    needs = {k: replace(mode, bands=analysis.survey.missing_bands(mode)) for k, mode in enumerate(modes)}
-    able = [k for k, need in needs.items() if need.bands and need.is_held_by(bands, size)]
-    if not able:
-        wanted = needs[len(modes) - 1 if planned is None else planned]
-        raise FinegrainError(
-            f"{stack.name} adds nothing that the model can use. Scan {band_names(wanted.bands)} with "
-            f"{wanted.pixel_um:g} µm pixels or finer."
-        )
-    return planned if planned is not None and planned in able else max(able, key=lambda k: richness(modes[k]))
+def _check_is_as_requested(stack: Stack, analysis: Analysis, requested: RequestedScan | None) -> None:
+    """A file that answers its round is kept, even under a model that has no mode for it."""
+    hi = analysis.model.hi
+    if requested is None:
+        wanted = replace(hi, bands=analysis.survey.missing_bands(hi))
+    else:
+        wanted = replace(hi, bands=requested.bands, pixel_um=requested.pixel_um)
+        if wanted.is_held_by(*described(stack)):
+            return
+    raise FinegrainError(
+        f"{stack.name} adds nothing that the model can use. Scan {band_names(wanted.bands)} with "
+        f"{wanted.pixel_um:g} µm pixels or finer."
+    )

@@ -1,21 +1,22 @@
 """Taking in a delivery of re-scans: place them, find the drift, and check each one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from ..analysis.maps import Analysis, eu_of, segment_rescan
-from ..core.arrays import block_mean, has_data
+from ..core.arrays import Array, block_mean, has_data
 from ..core.bands import band_name
 from ..core.errors import FinegrainError
 from ..core.progress import Progress, part, silent
 from ..core.windows import Window
+from ..scan.regrid import described
 from ..scan.stack import Stack
 from .patches import Delivered, Patch, PlacedRescans, place
-from .registration import FILE_MATCHES, MATCHES, Matcher
-from .rounds import Round
+from .registration import FILE_MATCHES, MATCHES, Matcher, Samples
+from .rounds import Round, usable_mode
 from .sources import mode_bands
 
 _FAR = 25  # standard deviations
@@ -30,46 +31,79 @@ def receive(
     progress: Progress = silent,
 ) -> Delivered:
     """All or nothing: a file that cannot be placed, or is of other tissue, refuses the delivery."""
-    known = {patch.digest: patch for patch in before.patches}
     new = {}
     for done, stack in enumerate(sorted(stacks, key=lambda stack: stack.name)):
         progress(0.3 * done / len(stacks), "Placing the re-scans")
         patch = place(stack, analysis, rounds)
-        if patch.digest not in known:
+        if patch.digest not in before.digests:
             new[patch.digest] = patch
-    matcher, patches = Matcher(analysis), {**known, **new}
+    return _checked(analysis, before, new, part(progress, 0.3, 1), may_refuse=True)
+
+
+def receive_again(
+    analysis: Analysis, rounds: Sequence[Round], patches: Iterable[Patch], progress: Progress = silent
+) -> Delivered:
+    """Re-scans that were accepted before: under another model, or from two windows. None is refused."""
+    requests = {
+        name: each.scans[mode]
+        for each in rounds
+        for name, mode in zip(each.identifiers(), each.regions.modes.tolist(), strict=True)
+    }
+    new = {}
+    for patch in patches:
+        mode = usable_mode(analysis, *described(patch.stack), requests.get(patch.region))
+        new[patch.digest] = replace(patch, mode=mode, fault=None)
+    return _checked(analysis, Delivered(), new, progress, may_refuse=False) if new else Delivered()
+
+
+def _checked(
+    analysis: Analysis, before: Delivered, new: Mapping[str, Patch], progress: Progress, *, may_refuse: bool
+) -> Delivered:
+    matcher = Matcher(analysis)
+    patches = {**{patch.digest: patch for patch in before.patches}, **new}
     drifts, matches = dict(before.drift_um), dict(before.match)
     for number in {patch.round for patch in new.values()}:
-        progress(0.3, "Matching the re-scans to the survey")
+        progress(0, "Matching the re-scans to the survey")
         samples = {
             key: matcher.sample(patch)
             for key, patch in patches.items()
             if patch.round == number and not patch.fault
         }
-        fresh = [key for key in samples if key in new]
         drifts[number], matches[number] = matcher.register(list(samples.values()))
-        alone = matcher.register([samples[key] for key in fresh])[1] if len(fresh) < len(samples) else None
-        drift = np.divide(drifts[number], analysis.survey.grid.pixel_um)
-        own = {key: max(matcher.correlations(each, drift), default=None) for key, each in samples.items()}
-        if any(score is not None and score < MATCHES for score in (matches[number], alone)):
-            raise _other_tissue([new[key] for key in fresh])
-        if strangers := [
-            new[key]
-            for key in fresh
-            if (score := own[key]) is not None and score < FILE_MATCHES * (matches[number] or 0)
-        ]:
-            raise _other_tissue(strangers)
+        if may_refuse:
+            drift = np.divide(drifts[number], analysis.survey.grid.pixel_um)
+            _refuse_other_tissue(matcher, samples, new, drift, matches[number])
         for key, each in samples.items():
-            patches[key] = replace(
-                patches[key], verified=matches[number] is not None and bool(each.values.size)
-            )
+            verified = matches[number] is not None and bool(each.values.size)
+            patches[key] = replace(patches[key], verified=verified)
+
     delivered = Delivered(tuple(patches.values()), drifts, matches)
-    checked, checking = [], part(progress, 0.4, 1, "Checking the re-scans")
+    checked, checking = [], part(progress, 0.15, 1, "Checking the re-scans")
     for done, patch in enumerate(delivered.patches):
         checking(done / len(patches), "")
         moved = patch.digest in new or drifts[patch.round] != before.drift_um[patch.round]
         checked.append(replace(patch, fault=_fault(analysis, delivered, patch)) if moved else patch)
     return replace(delivered, patches=tuple(checked))
+
+
+def _refuse_other_tissue(
+    matcher: Matcher,
+    samples: Mapping[str, Samples],
+    new: Mapping[str, Patch],
+    drift: Array,
+    match: float | None,
+) -> None:
+    """`samples` are of all of one round's files, and `match` is their score together."""
+    fresh = [key for key in samples if key in new]
+    alone = matcher.register([samples[key] for key in fresh])[1] if len(fresh) < len(samples) else None
+    if any(score is not None and score < MATCHES for score in (match, alone)):
+        raise _other_tissue([new[key] for key in fresh])
+    least = FILE_MATCHES * (match or 0)
+    strangers = [
+        new[key] for key in fresh if max(matcher.correlations(samples[key], drift), default=1) < least
+    ]
+    if strangers:
+        raise _other_tissue(strangers)
 
 
 def _other_tissue(patches: Sequence[Patch]) -> FinegrainError:
@@ -82,6 +116,8 @@ def _other_tissue(patches: Sequence[Patch]) -> FinegrainError:
 
 
 def _fault(analysis: Analysis, delivered: Delivered, patch: Patch) -> str | None:
+    if not patch.mode:
+        return "this model has no mode that it can stand for; the model that planned it has"
     model, alone = analysis.model, PlacedRescans(analysis, delivered, [patch])
     card, (top, left, bottom, right) = model.card.modes[patch.mode], alone.windows[0]
     scale, row, col = card.mode.scale, (top + bottom) // 2, (left + right) // 2

@@ -9,6 +9,7 @@ from scipy import ndimage
 
 from ..analysis.maps import Analysis
 from ..core.arrays import Array
+from ..core.bands import find_band
 from ..core.windows import Window
 from ..scan.regrid import Pair
 from ..scan.stack import Stack
@@ -84,7 +85,7 @@ class Matcher:
 
     def sample(self, patch: Patch) -> Samples:
         model, grid = self._analysis.model, self._analysis.survey.grid
-        shared = [band for band in model.li.bands if band in (patch.stack.bands or ())]
+        shared = [band for band in model.li.bands if find_band(band, patch.stack.bands or ()) is not None]
         rows, cols = (patch.extent_um / grid.pixel_um + 1e-6).astype(int).tolist()
         window = Window(rows // 2, cols // 2, rows // 2 + 1, cols // 2 + 1).grown(64, (rows, cols))
         if not shared or not min(window.shape):

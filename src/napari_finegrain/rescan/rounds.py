@@ -1,30 +1,51 @@
-"""A plan once it has been written out. Its regions keep their identifiers for good, because the operator
-names files after them."""
+"""A plan once it has been handed out. Its regions keep their identifiers for good, because the operator
+names files after them. It says by itself what to scan and where, so it holds under any later model."""
 
 import hashlib
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..analysis.maps import Analysis
+from ..core.arrays import Array
 from ..core.bands import Band
+from ..core.modes import richness
 from ..planning.regions import Regions
+from ..scan.regrid import Pair
 from ..scan.stage import Landmark, Stage, fit_landmarks, stage_of
 from ..scan.survey import Survey
 
 _IDENTIFIER = re.compile(r"(?<![0-9a-f])([0-9a-f]{4})-r(\d+)-(\d{4,})", re.IGNORECASE)
 
 
+@dataclass(frozen=True)
+class RequestedScan:
+    """How the operator is to scan a region."""
+
+    mode_name: str
+    label: str
+    bands: tuple[Band, ...]  # to acquire
+    pixel_um: float
+
+
 @dataclass(frozen=True, eq=False)
 class Round:
+    """One with no regions says that nothing is asked for, and gives up its number to the next."""
+
     number: int
     tag: str  # see `tag_of`
-    key: str  # of the settings and edits that made it
     regions: Regions
-    bands: dict[int, tuple[Band, ...]]  # to acquire, by mode
+    grid_um: Pair  # the size of the pixels in which `regions` are counted
+    scans: dict[int, RequestedScan]  # by the values of `regions.modes`
     landmarks: tuple[Landmark, ...]
     directions: tuple[int, int] | None  # the instrument's stage axes
+    notes: tuple[str, ...] = ()
+
+    @property
+    def boxes_um(self) -> Array:
+        return np.asarray(self.regions.boxes * np.tile(self.grid_um, 2))
 
     def identifiers(self) -> list[str]:
         return [f"{self.tag}-r{self.number}-{k:04d}" for k in range(1, len(self.regions) + 1)]
@@ -33,16 +54,39 @@ class Round:
         return fit_landmarks(self.landmarks) if self.landmarks else stage_of(survey.stack, self.directions)
 
     def asks_the_same(self, other: "Round") -> bool:
-        mine, theirs = self.regions, other.regions
-        same_regions = np.array_equal(mine.boxes, theirs.boxes) and np.array_equal(mine.modes, theirs.modes)
-        return same_regions and self.bands == other.bands
+        return (
+            np.array_equal(self.boxes_um, other.boxes_um)
+            and np.array_equal(self.regions.modes, other.regions.modes)
+            and (self.scans, self.directions) == (other.scans, other.directions)
+        )
+
+    def regions_in(self, analysis: Analysis) -> Regions:
+        """On this analysis' grid and in its model's modes, with 0 for a scan that the model cannot use."""
+        modes = np.zeros(256, np.uint8)
+        for k, scan in self.scans.items():
+            modes[k] = usable_mode(analysis, scan.bands, (scan.pixel_um, scan.pixel_um), scan)
+        stretch = np.tile(np.divide(self.grid_um, analysis.survey.grid.pixel_um), 2)
+        return replace(self.regions, boxes=self.regions.boxes * stretch, modes=modes[self.regions.modes])
+
+
+def usable_mode(
+    analysis: Analysis, bands: Sequence[Band], pixel_um: Pair, requested: RequestedScan | None
+) -> int:
+    """The requested mode if such a scan can stand for it, or else the richest that it can; 0 for none."""
+    modes, able = analysis.model.modes, []
+    for k, mode in enumerate(modes):
+        lacking = replace(mode, bands=analysis.survey.missing_bands(mode))
+        if lacking.bands and lacking.is_held_by(bands, pixel_um):
+            if requested and mode.name == requested.mode_name:
+                return k
+            able.append(k)
+    return max(able, key=lambda k: richness(modes[k]), default=0)
 
 
 def tag_of(survey: Survey, regions: Regions) -> str:
     """From the content of both, so that a file named for another core or another plan is never misplaced."""
-    return hashlib.sha256(
-        survey.digest.encode() + regions.boxes.tobytes() + regions.modes.tobytes()
-    ).hexdigest()[:4]
+    content = survey.digest.encode() + regions.boxes.tobytes() + regions.modes.tobytes()
+    return hashlib.sha256(content).hexdigest()[:4]
 
 
 def parse_identifier(name: str) -> tuple[str, int, int] | None:
@@ -51,7 +95,17 @@ def parse_identifier(name: str) -> tuple[str, int, int] | None:
     return (found[1].lower(), int(found[2]), int(found[3]) - 1) if found else None
 
 
+def with_regions(rounds: Iterable[Round]) -> list[Round]:
+    return [each for each in rounds if len(each.regions)]
+
+
+def numbered_after(rounds: Sequence[Round], new: Round) -> Round:
+    """A plan as it would be handed out now: the last round, if it asks the same, or else the next."""
+    earlier = with_regions(rounds)
+    if earlier and new.asks_the_same(earlier[-1]):
+        return replace(earlier[-1], landmarks=new.landmarks or earlier[-1].landmarks, notes=new.notes)
+    return replace(new, number=earlier[-1].number + 1 if earlier else 1)
+
+
 def with_round(rounds: Sequence[Round], new: Round) -> tuple[Round, ...]:
-    """An empty plan is no round."""
-    kept = [each for each in rounds if each.number != new.number]
-    return tuple(kept + [new] * bool(len(new.regions)))
+    return (*(each for each in with_regions(rounds) if each.number != new.number), new)

@@ -10,7 +10,8 @@ from ..core.arrays import Array
 
 ALWAYS, NEVER = 1, 2
 
-MAPS = ("rescan", "classes", "excluded", "tissue")
+MARKS = ("rescan", "classes", "excluded")
+MAPS = (*MARKS, "tissue")
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +24,8 @@ class Edits:
     tissue: Array | None = None  # the whole tissue mask, in place of the model's
     reasons: tuple[str, ...] = ()
     core_excluded: str = ""  # the reason, if the whole core is left out
+    # Marks that were saved over different ones from another window. They count only once they are chosen.
+    disputed: tuple["Edits", ...] = ()
 
     @property
     def maps(self) -> dict[str, Array]:
@@ -30,7 +33,26 @@ class Edits:
 
     @property
     def any(self) -> bool:
-        return bool(self.maps or self.core_excluded)
+        return bool(self.maps or self.core_excluded or self.disputed)
+
+    @cached_property
+    def digest(self) -> str:
+        """The same for the same marks."""
+        used = self.reasons if self.excluded is not None else ()
+        digest = hashlib.sha256(
+            f"{self.core_excluded!r}{used}{[each.digest for each in self.disputed]}".encode()
+        )
+        for name, marks in self.maps.items():
+            places = np.flatnonzero(marks)
+            digest.update(
+                name.encode() + places.tobytes() + marks.ravel()[places].astype(np.uint16).tobytes()
+            )
+        return digest.hexdigest()[:16]
+
+    @cached_property
+    def disputed_pixels(self) -> Array | None:
+        masks = [marks > 0 for each in self.disputed for marks in each.maps.values()]
+        return np.any(masks, axis=0) if masks else None
 
     @cached_property
     def plan_key(self) -> str:
@@ -47,7 +69,7 @@ class Edits:
         return self.excluded > 0
 
     def with_rescan(self, marks: Array) -> "Edits":
-        return replace(self, rescan=_or_none(marks.astype(np.uint8)))
+        return replace(self, rescan=or_none(marks.astype(np.uint8)))
 
     def with_class(self, where: Array, value: int) -> "Edits":
         """A value of 0 gives the pixels back to the model."""
@@ -64,8 +86,8 @@ class Edits:
 
 
 def _marked(marks: Array | None, where: Array, value: int) -> Array | None:
-    return _or_none(np.where(where, value, 0 if marks is None else marks).astype(np.uint16))
+    return or_none(np.where(where, value, 0 if marks is None else marks).astype(np.uint16))
 
 
-def _or_none(marks: Array) -> Array | None:
+def or_none(marks: Array) -> Array | None:
     return marks if marks.any() else None

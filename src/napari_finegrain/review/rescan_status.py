@@ -9,7 +9,7 @@ from ..core.arrays import Array
 from ..core.windows import Window
 from ..planning.gains import covered
 from ..rescan.patches import footprint
-from ..rescan.rounds import Round
+from ..rescan.rounds import Round, with_regions
 from ..uncertainty.thresholds import Category
 from .reviewer import Review
 
@@ -46,15 +46,15 @@ _LEGEND = {
 class Status(NamedTuple):
     region: str
     file: str
-    status: str  # fused, unverified, repeat or outstanding
+    status: str  # fused, unverified, unused, repeat or outstanding
     reason: str
     window: Window
 
 
 def _open_rounds(review: Review) -> list[Round]:
     """The last round, and any other that the operator has begun. The rest were replaced unused."""
-    begun = {patch.round for patch in review.case.delivered.patches}
-    return [each for each in review.case.rounds if each.number in begun or each is review.case.rounds[-1]]
+    begun, rounds = {patch.round for patch in review.case.delivered.patches}, with_regions(review.case.rounds)
+    return [each for each in rounds if each.number in begun or each is rounds[-1]]
 
 
 def statuses(review: Review) -> list[Status]:
@@ -63,7 +63,9 @@ def statuses(review: Review) -> list[Status]:
     rows = []
     for patch in delivered.patches:
         window = footprint(delivered, patch, analysis.survey.grid)
-        if patch.fault and patch.region not in sound:
+        if not patch.mode:
+            rows.append(Status(patch.region, patch.name, "unused", patch.fault or "", window))
+        elif patch.fault and patch.region not in sound:
             rows.append(Status(patch.region, patch.name, "repeat", patch.fault, window))
         elif not patch.fault:
             reason = "" if patch.verified else "too little in common with the survey to check the tissue"
@@ -71,8 +73,9 @@ def statuses(review: Review) -> list[Status]:
     answered = {patch.region for patch in delivered.patches}
     holds = covered(analysis.model)
     for own in _open_rounds(review):
-        boxes = np.ceil(own.regions.boxes - 0.5).astype(int).tolist()
-        for name, box, mode in zip(own.identifiers(), boxes, own.regions.modes, strict=True):
+        regions = own.regions_in(analysis)
+        boxes = np.ceil(regions.boxes - 0.5).astype(int).tolist()
+        for name, box, mode in zip(own.identifiers(), boxes, regions.modes, strict=True):
             window = Window(*box).overlap(Window.whole(analysis.shape))
             done = review.acquired is not None and holds[mode][review.acquired[window.slices()]].all()
             if name not in answered and not done:

@@ -1,9 +1,8 @@
-"""A case, which is a stack's analysis and all that the user has added, and its review, which follows."""
+"""A case's review: its categories, what is known now, its plan and forecast, and its fused map."""
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -20,40 +19,14 @@ from ..planning.gains import class_weights, expected_gains
 from ..planning.planner import Constraints, Plan, Planner
 from ..planning.settings import Settings, thresholds_for
 from ..rescan.fuse import Fused, fuse
-from ..rescan.patches import Delivered, PlacedRescans
-from ..rescan.rounds import Round, tag_of
-from ..rescan.sources import Rescans, SimulatedRescans
-from ..scan.stack import Stack
+from ..rescan.patches import PlacedRescans
+from ..rescan.rounds import RequestedScan, Round, numbered_after, tag_of
+from ..rescan.sources import SimulatedRescans
 from ..scan.stage import fit_landmarks
-from .edits import ALWAYS, NEVER, Edits
+from .case import Case
+from .edits import ALWAYS, NEVER
 
 T = TypeVar("T")
-
-
-@dataclass(frozen=True, eq=False)
-class Case:
-    name: str
-    analysis: Analysis
-    settings: Settings = field(default_factory=Settings)
-    edits: Edits = field(default_factory=Edits)
-    hi: Stack | None = None  # to simulate the re-scans from, until real ones arrive
-    rounds: tuple[Round, ...] = ()
-    delivered: Delivered = field(default_factory=Delivered)
-    patient: str = ""
-    source: Path | None = None
-    # The saved map of a folder whose HI file has gone, with the `plan_key` for which it holds.
-    saved_fused: tuple[str, Fused] | None = None
-
-    @property
-    def plan_key(self) -> str:
-        """Landmarks are left out: they move a plan's stage coordinates, not its regions."""
-        chosen = self.settings.model_dump_json(exclude={"landmarks", "tau_eu", "tau_au", "tau_drue"})
-        text = f"{chosen}{thresholds_for(self.analysis, self.settings)}{self.edits.plan_key}"
-        return hashlib.sha256(text.encode()).hexdigest()[:16]
-
-    def for_next_round(self) -> "Case":
-        """Plan afresh, though no setting has changed since the last round."""
-        return replace(self, rounds=tuple(replace(each, key="") for each in self.rounds))
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,21 +36,46 @@ class Review:
     current: CurrentState
     planner: Planner
     plan: Plan
-    round: Round  # what the plan is, or would be, once written out
+    round: Round  # what the plan is, or would be, once handed out
     forecast: Forecast
     acquired: Array | None  # the mode in which each pixel has really been re-scanned
     fused: Fused | None = None
 
     @property
+    def is_handed_out(self) -> bool:
+        return any(
+            (each.number, each.tag) == (self.round.number, self.round.tag) for each in self.case.rounds
+        )
+
+    @property
+    def awaits_simulation(self) -> bool:
+        return self.fused is None and self.case.hi is not None
+
+    @property
     def notes(self) -> tuple[str, ...]:
-        simulated = [SIMULATED_MODEL] * self.case.analysis.model.card.simulated
-        return (*simulated, *self.survey_notes, *filter(None, [self.sorting.note]), *self.plan.notes)
+        notes = [SIMULATED_MODEL] if self.case.analysis.model.card.simulated else []
+        notes += self.survey_notes
+        if self.sorting.note:
+            notes.append(self.sorting.note)
+        return (*notes, *self.plan_notes)
 
     @property
     def survey_notes(self) -> tuple[str, ...]:
         analysis = self.case.analysis
-        empty = None if analysis.tissue.any() else "The stack has no tissue: it is all bare slide or no data."
-        return tuple(filter(None, [empty, *analysis.survey.notes]))
+        if analysis.tissue.any():
+            return analysis.survey.notes
+        return ("The stack has no tissue: it is all bare slide or no data.", *analysis.survey.notes)
+
+    @property
+    def plan_notes(self) -> tuple[str, ...]:
+        notes = list(self.plan.notes)
+        for each in self.case.rounds:
+            if not each.regions_in(self.case.analysis).modes.all():
+                notes.append(
+                    f"Round {each.number} asks for scans that this model has no mode for. Their files are "
+                    "kept, and are fused under the model that planned them."
+                )
+        return tuple(notes)
 
 
 def check_settings(model: Model, settings: Settings) -> None:
@@ -112,91 +110,40 @@ class Reviewer:
             self._last[step] = key, compute()
         return cast(T, self._last[step][1])
 
-    def _placed(self, case: Case) -> PlacedRescans | None:
-        if not case.delivered.patches:
-            return None
-        key = case.analysis, case.delivered
-        return self._cached("placed", key, lambda: PlacedRescans(*key))
-
     def plan(self, case: Case, progress: Progress = silent) -> Review:
-        """All but the fused map."""
-        analysis, settings, edits = case.analysis, case.settings, case.edits
+        """With the re-scans that have come back, and without simulated ones, which follow from the plan."""
+        analysis, settings = case.analysis, case.settings
         check_settings(analysis.model, settings)
         thresholds = thresholds_for(analysis, settings)
-        cost_model = cost_model_for(analysis.model, analysis.survey, settings)
-        weights = class_weights(analysis.model, settings.class_weights)
-        placed = self._placed(case)
-        acquired = placed.modes if placed else None
-
-        def find_gains() -> Any:
-            scannable = constraints_of(case, acquired).scannable
-            return expected_gains(
-                analysis,
-                cost_model.scan_options,
-                weights,
-                scannable,
-                acquired,
-                part(progress, 0.4, 0.8, "Planning"),
-            )
-
         sorting = self._cached(
             "sorting",
             (analysis, thresholds),
-            lambda: sort_pixels(analysis, thresholds, part(progress, 0, 0.4)),
+            lambda: sort_pixels(analysis, thresholds, part(progress, 0, 0.3)),
         )
-        fused = self._cached("fused", (placed,), lambda: fuse(analysis, placed, progress)) if placed else None
-        current = self._cached(
-            "current",
-            (sorting, fused),
-            lambda: CurrentState(analysis, sorting, fused.answers if fused else None),
-        )
-        gains = self._cached(
-            "gains", (analysis, cost_model, weights.tobytes(), edits.plan_key, placed), find_gains
-        )
-        planner = self._cached(
-            "planner",
-            (current, gains, settings.policy, settings.seed),
-            lambda: Planner(
-                current,
-                cost_model,
-                gains,
-                settings,
-                constraints_of(case, acquired),
-                part(progress, 0.8, 1),
-            ),
-        )
-        allowance = cost_model.allowance(settings.budget)
-        last = case.rounds[-1] if case.rounds else None
-        if last and last.key == case.plan_key:
-            plan = self._cached(
-                "frozen", (last.regions,), lambda: Plan(last.regions.raster(analysis.shape), last.regions)
+        acquired, fused = None, None
+        if case.delivered.patches:
+            acquired, fused = self._cached(
+                "fused", (analysis, case.delivered), lambda: _fuse_delivered(case, part(progress, 0.3, 0.5))
             )
+        answers = fused.answers if fused else None
+        current = self._cached(
+            "current", (sorting, answers), lambda: CurrentState(analysis, sorting, answers)
+        )
+        planner = self._planner(case, current, acquired, part(progress, 0.5, 1, "Planning"))
+        allowance = planner.cost_model.allowance(settings.budget)
+        if case.plan_is_frozen:
+            own = replace(case.rounds[-1], landmarks=settings.landmarks)
+            plan = self._cached("frozen", (own.regions, own.notes, analysis), lambda: _plan_of(own, analysis))
         else:
             key = planner, allowance, settings.uniform
             plan = self._cached("plan", key, lambda: planner.plan(allowance, settings.uniform))
-        bands = {
-            option.mode: option.bands
-            for option in cost_model.scan_options
-            if option.mode in plan.regions.modes
-        }
-        directions = settings.instrument.directions if settings.instrument else None
-        number = last.number + 1 if last else 1
-        own = Round(
-            number,
-            tag_of(analysis.survey, plan.regions),
-            case.plan_key,
-            plan.regions,
-            bands,
-            settings.landmarks,
-            directions,
-        )
-        if last and own.asks_the_same(last):
-            own = replace(own, number=last.number)
-        return Review(
-            case, sorting, current, planner, plan, own, planner.forecast(plan, allowance), acquired, fused
-        )
+            own = numbered_after(case.rounds, _as_round(plan, planner, settings))
+        if fused is None and case.saved_fused and case.saved_fused[0].is_same_as(plan.regions):
+            fused = case.saved_fused[1]
+        forecast = planner.forecast(plan, allowance)
+        return Review(case, sorting, current, planner, plan, own, forecast, acquired, fused)
 
-    def fuse(
+    def simulate(
         self,
         review: Review,
         progress: Progress = silent,
@@ -204,26 +151,67 @@ class Reviewer:
         first: tuple[float, float] = (0, 0),
         on_start: Callable[[Fused], None] | None = None,
     ) -> Review:
-        """With the fused map, if there is anything to fuse. Real re-scans come before simulated ones."""
-        case, rescans = review.case, cast(Rescans | None, self._placed(review.case))
-        key: tuple[Any, ...] = (rescans,)
-        if rescans is None and case.hi is not None:
-            rescans = SimulatedRescans(case.analysis, case.hi, review.plan.modes)
-            key = (
-                case.analysis,
-                case.hi,
-                hashlib.sha256(np.ascontiguousarray(review.plan.modes).data).digest(),
-            )
-        if rescans is None:
-            saved = case.saved_fused
-            return replace(review, fused=saved[1] if saved and saved[0] == case.plan_key else None)
-        source = rescans
+        """With the plan's re-scans cut from the case's HI stack and fused, unless real ones have come."""
+        analysis, hi = review.case.analysis, review.case.hi
+        if hi is None or not review.awaits_simulation:
+            return review
+        rescans = SimulatedRescans(analysis, hi, review.plan.modes)
+        key = analysis, hi, hashlib.sha256(np.ascontiguousarray(review.plan.modes).data).digest()
         fused = self._cached(
-            "fused", key, lambda: fuse(case.analysis, source, progress, first=first, on_start=on_start)
+            "fused", key, lambda: fuse(analysis, rescans, progress, first=first, on_start=on_start)
         )
-        return replace(
-            review, fused=fused, current=CurrentState(case.analysis, review.sorting, fused.answers)
+        current = self._cached(
+            "simulated",
+            (review.sorting, fused),
+            lambda: CurrentState(analysis, review.sorting, fused.answers),
         )
+        return replace(review, fused=fused, current=current)
 
     def review(self, case: Case, progress: Progress = silent) -> Review:
-        return self.fuse(self.plan(case, part(progress, 0, 0.3)), part(progress, 0.3, 1))
+        return self.simulate(self.plan(case, part(progress, 0, 0.3)), part(progress, 0.3, 1))
+
+    def _planner(
+        self, case: Case, current: CurrentState, acquired: Array | None, progress: Progress
+    ) -> Planner:
+        analysis, settings = case.analysis, case.settings
+        cost_model = cost_model_for(analysis.model, analysis.survey, settings)
+        weights = class_weights(analysis.model, settings.class_weights)
+        constraints = self._cached(
+            "constraints",
+            (analysis, case.edits.plan_key, current.rescans),
+            lambda: constraints_of(case, acquired),
+        )
+        options, scannable = cost_model.scan_options, constraints.scannable
+        gains = self._cached(
+            "gains",
+            (constraints, cost_model, weights.tobytes()),
+            lambda: expected_gains(analysis, options, weights, scannable, acquired, part(progress, 0, 0.7)),
+        )
+        return self._cached(
+            "planner",
+            (current, gains, settings.policy, settings.seed),
+            lambda: Planner(current, cost_model, gains, settings, constraints, part(progress, 0.7, 1)),
+        )
+
+
+def _fuse_delivered(case: Case, progress: Progress) -> tuple[Array, Fused]:
+    placed = PlacedRescans(case.analysis, case.delivered)
+    return placed.modes, fuse(case.analysis, placed, progress)
+
+
+def _plan_of(own: Round, analysis: Analysis) -> Plan:
+    regions = own.regions_in(analysis)
+    return Plan(regions.raster(analysis.shape), regions, own.notes)
+
+
+def _as_round(plan: Plan, planner: Planner, settings: Settings) -> Round:
+    survey, scans = planner.analysis.survey, {}
+    for option in planner.cost_model.scan_options:
+        if option.mode in plan.regions.modes:
+            mode = planner.analysis.model.modes[option.mode]
+            scans[option.mode] = RequestedScan(mode.name, mode.label, option.bands, mode.pixel_um)
+    directions = settings.instrument.directions if settings.instrument else None
+    tag = tag_of(survey, plan.regions)
+    return Round(
+        1, tag, plan.regions, survey.grid.pixel_um, scans, settings.landmarks, directions, plan.notes
+    )

@@ -1,16 +1,24 @@
-"""From an analysis to a case."""
+"""Starting a case, and the slow changes to one: its HI stack, its tissue mask, its re-scans, its model."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from ..analysis.maps import Analysis, run_analysis
 from ..core.arrays import Array
+from ..core.classes import TissueClass
 from ..core.errors import FinegrainError
+from ..core.modes import same_size
 from ..core.progress import Progress, silent
 from ..planning.settings import Settings
+from ..rescan.receive import receive, receive_again
 from ..rescan.registration import is_other_tissue
+from ..rescan.rounds import with_regions
 from ..scan.stack import Stack
-from ..scan.survey import aligned
-from .reviewer import Case, Review, Reviewer
+from ..scan.survey import Grid, aligned
+from .case import Case, LastSaved
+from .edits import Edits
+from .merging import with_class_values
+from .reviewer import Review, Reviewer
 
 
 def plan(
@@ -53,3 +61,48 @@ def with_tissue(case: Case, tissue: Array | None, progress: Progress = silent) -
     old = case.analysis
     analysis = run_analysis(old.model, old.survey, old.runtime, tissue=tissue, progress=progress)
     return replace(case, analysis=analysis, edits=replace(case.edits, tissue=tissue), saved_fused=None)
+
+
+def with_rescans(case: Case, stacks: Sequence[Stack], progress: Progress = silent) -> Case:
+    """The plan goes back to the last round: what was drafted before these arrived is out of date.
+
+    Landmarks given since a round was handed out hold for it too, unless it is over and done with.
+    """
+    finished = {patch.round for patch in case.delivered.patches}
+    finished -= {each.number for each in with_regions(case.rounds)[-1:]}
+    landmarks, rounds = case.settings.landmarks, case.rounds
+    if landmarks:
+        rounds = tuple(
+            each if each.number in finished else replace(each, landmarks=landmarks) for each in rounds
+        )
+    delivered = receive(case.analysis, rounds, case.delivered, stacks, progress)
+    return replace(case, rounds=rounds, delivered=delivered, wants_next_round=False)
+
+
+def carried_over(case: Case, analysis: Analysis, progress: Progress = silent) -> Case:
+    """The same survey under another model, with all its marks, rounds and re-scans."""
+    model, grid = case.analysis.model, case.analysis.survey.grid
+    edits = edits_under(analysis, case.edits, model.classes, grid)
+    try:
+        saved = replace(
+            case.last_saved, edits=edits_under(analysis, case.last_saved.edits, model.classes, grid)
+        )
+    except FinegrainError:
+        saved = LastSaved()
+    if edits.tissue is not None:
+        analysis = run_analysis(analysis.model, analysis.survey, analysis.runtime, tissue=edits.tissue)
+    delivered = receive_again(analysis, case.rounds, case.delivered.patches, progress)
+    return replace(
+        case, analysis=analysis, edits=edits, delivered=delivered, last_saved=saved, saved_fused=None
+    )
+
+
+def edits_under(analysis: Analysis, edits: Edits, classes: Sequence[TissueClass], grid: Grid) -> Edits:
+    """Marks that were made with these classes and on this grid."""
+    own = analysis.survey.grid
+    if edits.maps and (grid.shape != own.shape or not all(map(same_size, grid.pixel_um, own.pixel_um))):
+        raise FinegrainError(
+            f"The pathologist's marks are on {grid.pixel_um[0]:.3g} µm pixels, and this model's survey has "
+            f"{own.pixel_um[0]:.3g} µm."
+        )
+    return with_class_values(edits, classes, analysis.model.classes)

@@ -21,6 +21,7 @@ from .stack import Stack
 from .stage import stage_of
 
 _READ_VALUES = 2**23
+_SAME_SCAN = 0.99  # correlation; the same pixels, give or take a gain or a regridding
 
 
 @dataclass(frozen=True)
@@ -202,3 +203,22 @@ def is_tissue(li_raw: Array, preprocessing: Preprocessing, level: float | None) 
 def only_where(values: Array, where: Array) -> Array:
     """(band, row, col) values, with NaN outside an LI-grid mask."""
     return np.where(enlarge(where, values.shape[-1] // where.shape[-1]), values, np.float32("nan"))
+
+
+def is_same_scan(a: Stack, b: Stack) -> bool:
+    """Whether two surveys show the same tissue in the same place, though kept for different models."""
+    (bands, size), (other_bands, other_size) = described(a), described(b)
+    shared = [band for band in bands if find_band(band, other_bands) is not None]
+    pixel = np.maximum(size, other_size)
+    extent, other_extent = np.multiply(a.shape[1:], size), np.multiply(b.shape[1:], other_size)
+    if not shared or (np.abs(extent - other_extent) > 2 * pixel).any():
+        return False
+    rows, cols = np.maximum(1, np.minimum(extent, other_extent) // pixel).astype(int).tolist()
+    grid = Grid((rows, cols), (float(pixel[0]), float(pixel[1])))
+    own, other = (
+        on_grid(each, shared[-1:], grid, 1, "average").read(Window.whole(grid.shape)) for each in (a, b)
+    )
+    both = ~np.isnan(own + other)
+    if not both.any() or np.ptp(own[both]) == 0 or np.ptp(other[both]) == 0:
+        return False
+    return bool(np.corrcoef(own[both], other[both])[0, 1] > _SAME_SCAN)

@@ -1,45 +1,20 @@
-"""What a review folder keeps so that it can be opened again: the survey, rounds, re-scans and edits."""
+"""What makes a folder a review: its summary, its survey and its model."""
 
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
+from safetensors import SafetensorError
 
 from ..core.errors import FinegrainError
-from ..io.atomic_folder import finish_saving
-from ..io.images import read_stack
-from ..io.ome_writer import read_map, write_map, write_stack
-from ..planning.regions import Regions
-from ..rescan.patches import Delivered, Patch, copied
-from ..rescan.rounds import Round
-from ..review.edits import MAPS, Edits
-from ..scan.stack import Stack
-from ..scan.survey import Grid
+from ..model.file import load_model, model_digest
+from ..model.trained import Model
+from .format1 import upgraded_summary
+from .names import MODEL, SUMMARY, SURVEY, is_review, shared_model_name
 
-FORMAT_VERSION = 1
-SUMMARY = "summary.json"
-SURVEY = "survey.ome.tif"
-MODEL = "model.finegrain"
-ROUNDS = "rounds.safetensors"
-PATCHES = "rescans.json"
-EDIT_FILES = {name: f"pathologist-{name}.ome.tif" for name in MAPS}
-_PATCH_FIELDS = ("name", "digest", "round", "region", "mode", "corner_um", "verified", "fault")
-
-
-def shared_model_name(digest: str) -> str:
-    """After its content, so that a batch run with another model leaves edited reviews theirs."""
-    return f"model-{digest}.finegrain"
-
-
-def is_review(folder: Path) -> bool:
-    finish_saving(folder)
-    return (folder / SUMMARY).is_file() and (folder / SURVEY).is_file()
+FORMAT_VERSION = 2
 
 
 @contextmanager
@@ -61,7 +36,7 @@ def read_summary(folder: Path) -> dict[str, Any]:
             raise FinegrainError(
                 f"{folder} was saved by a newer release. Update napari-finegrain to open it."
             )
-    return summary
+        return upgraded_summary(summary) if summary["format_version"] == 1 else summary
 
 
 def read_json(path: Path) -> Any:
@@ -72,80 +47,19 @@ def write_json(path: Path, content: Any) -> None:
     path.write_text(json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False) + "\n", "utf-8")
 
 
-def write_rounds(folder: Path, rounds: tuple[Round, ...]) -> None:
-    """As safetensors, since a slide's round has hundreds of thousands of regions."""
-    entries = [{name: value for name, value in vars(each).items() if name != "regions"} for each in rounds]
-    tensors = {
-        f"{each.number}/{name}": np.ascontiguousarray(column)
-        for each in rounds
-        for name, column in vars(each.regions).items()
-    }
-    (folder / ROUNDS).write_bytes(save(tensors, {"rounds": json.dumps(entries)}))
-
-
-def read_rounds(folder: Path) -> tuple[Round, ...]:
-    with safe_open(folder / ROUNDS, "numpy") as file:
-        return tuple(
-            Round(
-                entry["number"],
-                entry["tag"],
-                entry["key"],
-                Regions(*(file.get_tensor(f"{entry['number']}/{field.name}") for field in fields(Regions))),
-                {int(mode): tuple(bands) for mode, bands in entry["bands"].items()},
-                tuple(map(tuple, entry["landmarks"])),
-                tuple(entry["directions"]) if entry["directions"] else None,
-            )
-            for entry in json.loads(file.metadata()["rounds"])
-        )
-
-
-def _patch_file(folder: Path, digest: str) -> Path:
-    return folder / "acquired" / f"{int(digest, 16):016x}.ome.tif"
-
-
-def write_delivered(draft: Path, folder: Path, delivered: Delivered) -> None:
-    """Re-scans are named by their content, so those that `folder` already holds are not written again."""
-    for patch in delivered.patches:
-        if not _patch_file(folder, patch.digest).exists():
-            _patch_file(draft, patch.digest).parent.mkdir(exist_ok=True)
-            write_stack(_patch_file(draft, patch.digest), patch.stack)
-    if delivered.patches:
-        patches = [{name: getattr(patch, name) for name in _PATCH_FIELDS} for patch in delivered.patches]
-        write_json(
-            draft / PATCHES, {"patches": patches, "drift_um": delivered.drift_um, "match": delivered.match}
-        )
-
-
-def delivered_digests(folder: Path) -> set[str]:
-    return (
-        {entry["digest"] for entry in read_json(folder / PATCHES)["patches"]}
-        if (folder / PATCHES).exists()
-        else set()
+def model_in(folder: Path, summary: dict[str, Any], given: Model | None = None) -> Model:
+    """The folder's model. `given` stands in if it is the same one."""
+    if given is not None and model_digest(given) == summary["model"]["digest"]:
+        return given
+    name = Path(shared_model_name(summary["model"]["digest"])).name
+    if summary["model"]["file"] == MODEL:
+        places = [folder / MODEL]
+    else:  # beside the core's folder, of which this may be a replaced review
+        places = [parent / name for parent in folder.absolute().parents[:3]]
+    for path in places:
+        if path.is_file():
+            return load_model(path)
+    raise FinegrainError(
+        f"{folder} lacks its model, {places[0].name}. A batch keeps one copy beside "
+        "its cores' folders: put that beside this folder, or choose the same model."
     )
-
-
-def read_delivered(folder: Path) -> Delivered:
-    if not (folder / PATCHES).exists():
-        return Delivered()
-    content, patches = read_json(folder / PATCHES), []
-    for entry in content["patches"]:
-        file = read_stack(_patch_file(folder, entry["digest"]))
-        stack = Stack(copied(file, range(file.shape[0])), file.bands, file.pixel_size_um, name=entry["name"])
-        patches.append(Patch(**entry | {"corner_um": tuple(entry["corner_um"])}, stack=stack))
-    drifts = {int(number): (down, across) for number, (down, across) in content["drift_um"].items()}
-    return Delivered(
-        tuple(patches), drifts, {int(number): score for number, score in content["match"].items()}
-    )
-
-
-def write_edits(folder: Path, edits: Edits, grid: Grid) -> None:
-    for name, marks in edits.maps.items():
-        stored = marks.astype(np.uint8) if marks.dtype == bool else marks
-        write_map(folder / EDIT_FILES[name], stored, grid.pixel_um, name=f"pathologist: {name}")
-
-
-def read_edits(folder: Path, summary: dict[str, Any]) -> Edits:
-    own = summary["pathologist"]
-    maps = {name: read_map(folder / EDIT_FILES[name]) for name in own["maps"]}
-    maps |= {"tissue": maps["tissue"] > 0} if "tissue" in maps else {}
-    return Edits(**maps, reasons=tuple(own["exclusion_reasons"]), core_excluded=own["core_excluded"])

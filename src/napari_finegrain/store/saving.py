@@ -1,181 +1,187 @@
-"""Writing a review folder. The command line and the dock both come here."""
+"""Saving a review. The dock, the command line, batches and Python all come here."""
 
-import os
-from dataclasses import replace
+import shutil
+from dataclasses import dataclass, replace
+from itertools import count
 from pathlib import Path
-from typing import Any
 
-from ..core.classes import TissueClass
 from ..core.errors import FinegrainError
-from ..core.progress import Progress, silent
+from ..core.progress import Progress, part, silent
 from ..io.atomic import check_writable, refuse_to_replace
 from ..io.atomic_folder import atomic_folder
-from ..io.geojson_writer import write_label_geojson
-from ..io.ome_writer import write_map, write_stack
-from ..io.sheets import write_table
-from ..model.file import model_bytes, model_digest
-from ..report.pages import write_report, write_sheet
-from ..report.plan_files import plan_columns, write_plan_csv, write_plan_geojson
 from ..report.summary import summarise_review
-from ..rescan.rounds import with_round
-from ..review.rescan_status import Status, statuses
-from ..review.reviewer import Case, Review
-from ..uncertainty.thresholds import Category
-from . import folder as stored
+from ..rescan.rounds import numbered_after, with_regions, with_round
+from ..review.case import Case, LastSaved
+from ..review.reviewer import Review, Reviewer
+from . import exports, work
+from .batch_tables import update_batch_of
+from .folder import read_summary, write_json
+from .joining import is_of_the_same_scan, joined
+from .names import MODEL, REPLACED, SUMMARY, SURVEY, is_review
 
-_MAPS = ("classes", "categories", "eu", "au", "uar", "drue", "fused")
-_GEOJSON = ("classes", "categories", "pathologist-classes", "pathologist-excluded")
-_OURS = (
-    *(f"{name}.ome.tif" for name in _MAPS),
-    *(f"{name}.geojson" for name in (*_GEOJSON, "plan")),
-    *stored.EDIT_FILES.values(),
-    *(stored.SUMMARY, stored.SURVEY, stored.ROUNDS, stored.PATCHES),
-    *("plan.csv", "plan.html", "report.html", "rescans.csv"),
-)
+_OURS = (*exports.FILES, *work.FILES, SURVEY)
 
 
-def is_edited(summary: dict[str, Any]) -> bool:
-    """Whether a folder holds a person's work, which no new analysis may replace."""
-    return bool(summary["edited"])
+class WorkedOnError(FinegrainError):
+    """The folder holds a person's work, which no new analysis may replace."""
 
 
-def continuing(case: Case, folder: Path) -> Case:
-    """A new analysis bound for `folder`. If that holds rounds of the same survey, their numbers stay
-    taken."""
+@dataclass(frozen=True, eq=False)
+class Saved:
+    review: Review  # as the folder now holds it
+    notes: tuple[str, ...]  # what the user should know of this save
+
+
+def check_destination(folder: Path, *, new_analysis: bool) -> None:
+    """What can be refused before any long work."""
     check_writable(folder, folder=True)
-    if not stored.is_review(folder):
-        if foreign := [name for name in _OURS if (folder / name).exists()]:
+    if not is_review(folder):
+        if foreign := [path.name for pattern in _OURS for path in folder.glob(pattern)]:
             raise FinegrainError(
                 f"{folder} has a {foreign[0]} but is no review folder. Choose another folder."
             )
-        return case
-    summary = stored.read_summary(folder)
-    with stored.reading_review(folder):
-        if is_edited(summary):
-            raise FinegrainError(
-                f"{folder} holds a review that a person has worked on. Open it, or choose another folder."
-            )
-        ours = case.analysis.survey.digest, model_digest(case.analysis.model)
-        if (summary["input"]["digest"], summary["model"]["digest"]) != ours:
-            return case
-        return replace(case, rounds=stored.read_rounds(folder))
+    elif new_analysis and read_summary(folder)["edited"]:
+        raise _worked_on(folder)
+
+
+def save(
+    review: Review,
+    folder: Path,
+    reviewer: Reviewer,
+    *,
+    new_analysis: bool = False,
+    by_hand: bool = False,
+    geojson: bool = False,
+    job: str | None = None,
+    progress: Progress = silent,
+) -> Saved:
+    """Hand out the review's plan, join the case with whatever the folder holds, and write it whole.
+
+    A `new_analysis` never replaces a person's work, and a save `by_hand` counts as such work. A batch gives
+    its `job`, and then writes its tables itself.
+    """
+    case = review.case
+    refuse_to_replace(
+        [folder, *(folder / name for name in _OURS)], [case.source, case.hi.path if case.hi else None]
+    )
+    check_writable(folder, folder=True)
+    obsolete = list(_OURS)
+    with atomic_folder(folder, obsolete, parents=job is None) as draft:
+        check_destination(folder, new_analysis=new_analysis)
+        found, notes = _work_in(folder, case), []
+        if found and not is_of_the_same_scan(case, found):
+            notes += _set_aside(found, folder, draft)
+            obsolete += map(exports.plan_name, found.rounds)
+            found = None
+        case = _joined(case, found, folder, part(progress, 0, 0.1)) if found else case
+        notes += _what_was_joined(review.case, case)
+        case = _handing_out(review, case)
+        if found and with_regions(found.rounds) and case.rounds[-1].number > found.summary["round"]:
+            notes.append(f"The plan is round {case.rounds[-1].number}. Earlier rounds stay valid.")
+        history = found.history if found else ()
+        if history[-1:] != (case.edits.digest,):
+            history += (case.edits.digest,)
+        case = replace(
+            case, last_saved=LastSaved(history[-1], case.edits, case.settings, case.delivered.digests)
+        )
+        review = _reviewed(case, review, reviewer, part(progress, 0.1, 0.4))
+
+        summary = summarise_review(review) | work.write_work(draft, folder, case, history)
+        edited = by_hand or case.edits.any or bool(case.delivered.patches)
+        summary |= {"edited": edited or bool(found and found.summary["edited"]), "job": job}
+        exports.write_exports(
+            draft, folder, review, summary, geojson=geojson, progress=part(progress, 0.4, 1)
+        )
+        work.write_survey(draft, case)
+        write_json(draft / SUMMARY, summary)
+    if job is None:
+        notes += _update_tables(folder)
+    return Saved(review, tuple(notes))
 
 
 def save_review(
-    review: Review,
-    folder: str | Path,
-    *,
-    edited: bool = False,
-    as_round: bool = True,
-    geojson: bool = False,
-    shared_model: Path | None = None,
-    job: str | None = None,
-    progress: Progress = silent,
+    review: Review, folder: str | Path, *, geojson: bool = False, progress: Progress = silent
 ) -> Review:
-    """Write the folder, whole or not at all. The result holds the plan, frozen `as_round`.
+    """Write a review folder."""
+    saved = save(review, Path(folder), Reviewer(), geojson=geojson, progress=progress)
+    return saved.review
 
-    `edited` marks it as a person's work. `shared_model` is a batch's copy of the model, beside `folder`.
-    """
-    folder, case = Path(folder), review.case
-    analysis, model, survey = case.analysis, case.analysis.model, case.analysis.survey
-    inputs = [case.source, case.hi.path if case.hi else None]
-    refuse_to_replace([folder, *(folder / name for name in _OURS)], inputs)
-    if stored.is_review(folder) and stored.delivered_digests(folder) - {
-        p.digest for p in case.delivered.patches
-    }:
+
+def _work_in(folder: Path, case: Case) -> work.SavedWork | None:
+    if is_review(folder):
+        return work.read_work(folder, case.analysis.model, case.delivered)
+    if (folder / MODEL).is_file() and not work.holds_model(folder, case.analysis.model):
+        raise FinegrainError(f"{folder} holds another {MODEL}. Choose another folder.")
+    return None
+
+
+def _set_aside(found: work.SavedWork, folder: Path, draft: Path) -> list[str]:
+    """The review of another scan is about to be replaced, and its plan may be at the instrument."""
+    if found.summary["edited"]:
+        raise _worked_on(folder)
+    if not with_regions(found.rounds):
+        return []
+    places = (Path(REPLACED, str(number)) for number in count(1))
+    place = next(each for each in places if not (folder / each).exists())
+    (draft / place).mkdir(parents=True)
+    for pattern in (*_OURS, *map(exports.plan_name, found.rounds), MODEL):
+        for path in folder.glob(pattern):
+            shutil.copy2(path, draft / place)
+    return [f"The folder held a plan for another scan. That review is now {folder / place}."]
+
+
+def _joined(case: Case, found: work.SavedWork, folder: Path, progress: Progress) -> Case:
+    try:
+        return joined(case, found, progress)
+    except FinegrainError as error:
         raise FinegrainError(
-            f"{folder} holds re-scans that this review lacks. Open it again, or save elsewhere."
-        )
-    own_model = folder / stored.MODEL
-    if own_model.is_file() and not stored.is_review(folder) and own_model.read_bytes() != model_bytes(model):
-        raise FinegrainError(f"{folder} holds another {stored.MODEL}. Choose another folder.")
-    if as_round:
-        review = replace(review, case=replace(case, rounds=with_round(case.rounds, review.round)))
-    summary = {"format_version": stored.FORMAT_VERSION, **summarise_review(review)}
-    summary["model"]["file"] = f"../{shared_model.name}" if shared_model else stored.MODEL
-    summary["input"]["hi"] = _hi_reference(case, folder)
-    summary |= {"edited": edited or case.edits.any or bool(case.delivered.patches), "job": job}
-    maps = [
-        analysis.classes,
-        review.sorting.categories,
-        analysis.eu,
-        analysis.au,
-        review.sorting.uar,
-        analysis.drue,
-    ]
-    with atomic_folder(folder, obsolete=_OURS) as draft:
-        for done, (name, array) in enumerate(zip(_MAPS, maps, strict=False)):
-            progress(done / 12, "Saving")
-            write_map(draft / f"{name}.ome.tif", array, survey.grid.pixel_um, name=name)
-        if review.fused:
-            progress(0.5, "Saving")
-            pixel_um = survey.grid.fine_pixel_um(model.hi.scale)
-            write_map(
-                draft / "fused.ome.tif",
-                review.fused.classes,
-                pixel_um,
-                name=f"fused with {summary['fused_from']}",
-            )
-        progress(0.65, "Saving")
-        _write_plan(draft, folder, review)
-        write_plan_geojson(draft / "plan.geojson", review.round, model, survey)
-        progress(0.8, "Saving")
-        write_report(draft / "report.html", review, summary)
-        if geojson or (folder / "classes.geojson").exists():
-            _write_outlines(draft, review)
-        if case.delivered.patches:
-            write_table(draft / "rescans.csv", Status._fields[:-1], (row[:-1] for row in statuses(review)))
-        progress(0.9, "Saving")
-        write_stack(draft / stored.SURVEY, survey.stack)
-        if shared_model is None and not (
-            own_model.is_file() and own_model.read_bytes() == model_bytes(model)
-        ):
-            (draft / stored.MODEL).write_bytes(model_bytes(model))
-        stored.write_rounds(draft, review.case.rounds)
-        stored.write_edits(draft, case.edits, survey.grid)
-        stored.write_delivered(draft, folder, case.delivered)
-        stored.write_json(draft / stored.SUMMARY, summary)
-    return review
+            f"{folder} holds work that does not fit this review. {error} Save elsewhere."
+        ) from error
 
 
-def _write_plan(draft: Path, folder: Path, review: Review) -> None:
-    model, survey = review.case.analysis.model, review.case.analysis.survey
-    for earlier in review.case.rounds:  # whose regions may still be on their way
-        name = f"plan-{earlier.tag}-r{earlier.number}.csv"
-        if earlier.number != review.round.number and not (folder / name).exists():
-            write_plan_csv(draft / name, plan_columns(earlier, model, survey))
-    columns = plan_columns(review.round, model, survey)
-    write_plan_csv(draft / "plan.csv", columns)
-    write_sheet(draft / "plan.html", review, columns)
+def _what_was_joined(before: Case, after: Case) -> list[str]:
+    kinds = []
+    if after.edits.digest != before.edits.digest:
+        kinds.append("marks")
+    if after.delivered.digests != before.delivered.digests:
+        kinds.append("re-scans")
+    return [f"The folder had {' and '.join(kinds)} from elsewhere, which are kept too."] if kinds else []
 
 
-def _hi_reference(case: Case, folder: Path) -> dict[str, Any] | None:
-    """The HI stack is not copied, so it is looked for where it was and, failing that, beside the folder."""
-    if case.hi is None or case.hi.path is None:
-        return None
-    path = case.hi.path.absolute()
-    relative = (
-        os.path.relpath(path, folder.absolute()) if path.anchor == folder.absolute().anchor else path.name
+def _handing_out(review: Review, case: Case) -> Case:
+    """A plan that was drafted becomes the last round, just as it was shown. Nothing is planned here."""
+    landmarks = case.settings.landmarks
+    if review.case.plan_is_frozen:
+        last = case.rounds[-1]
+    else:
+        last = numbered_after(case.rounds, review.round)
+        landmarks = landmarks or last.landmarks
+    rounds = with_round(case.rounds, replace(last, landmarks=landmarks))
+    return replace(
+        case, rounds=rounds, settings=case.settings.changed(landmarks=landmarks), wants_next_round=False
     )
-    details = {"pixel_um": case.hi.pixel_size_um, "bands": case.hi.bands, "signal": case.hi.signal}
-    return {"paths": [str(path), Path(relative).as_posix()], "details": details}
 
 
-def _write_outlines(draft: Path, review: Review) -> None:
-    analysis, edits = review.case.analysis, review.case.edits
-    down, across = (
-        a / b for a, b in zip(analysis.survey.grid.pixel_um, analysis.survey.file_pixel_um, strict=True)
+def _reviewed(case: Case, shown: Review, reviewer: Reviewer, progress: Progress) -> Review:
+    """Worked out again only if the folder brought anything that changes it."""
+    old, last = shown.case, case.rounds[-1]
+    inputs = (old.analysis, old.settings, old.edits, old.delivered)
+    if inputs == (case.analysis, case.settings, case.edits, case.delivered) and last.asks_the_same(
+        shown.round
+    ):
+        return reviewer.simulate(replace(shown, case=case, round=last), progress)
+    return reviewer.review(case, progress)
+
+
+def _update_tables(folder: Path) -> list[str]:
+    try:
+        update_batch_of(folder)
+    except FinegrainError as error:
+        return [f"The review is saved, but the batch's tables are out of date until the next save. {error}"]
+    return []
+
+
+def _worked_on(folder: Path) -> WorkedOnError:
+    return WorkedOnError(
+        f"{folder} holds a review that a person has worked on. Open it, or choose another folder."
     )
-    legends = (
-        analysis.model.classes,
-        [TissueClass(c.value, c.meaning, c.colour) for c in Category],
-        [replace(entry, name=f"{entry.name} (pathologist)") for entry in analysis.model.classes],
-        [
-            TissueClass(k, f"Excluded by the pathologist: {why}", "#444444")
-            for k, why in enumerate(edits.reasons, 1)
-        ],
-    )
-    maps = analysis.classes, review.sorting.categories, edits.classes, edits.excluded
-    for name, labels, legend in zip(_GEOJSON, maps, legends, strict=True):
-        if labels is not None:
-            write_label_geojson(draft / f"{name}.geojson", labels, legend, scale=(down, across))

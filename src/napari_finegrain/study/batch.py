@@ -1,53 +1,36 @@
 """A review folder for every core of a table, on Dask. It can be run again, and picks up where it stopped."""
 
-import hashlib
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ..analysis.maps import analyze
+from filelock import FileLock, Timeout
+
 from ..core.errors import FinegrainError
 from ..core.progress import Progress, part, silent
-from ..io.atomic import atomic_file, check_writable, refuse_to_replace
-from ..io.cores_table import Core, CoresTable
+from ..io.atomic import check_writable, refuse_to_replace, writing
+from ..io.atomic_folder import atomic_folder
+from ..io.cores_table import CoresTable
 from ..io.files import safe_name
-from ..io.full_scan import read_hi
-from ..io.images import read_stack
-from ..model.file import load_model, model_bytes, model_digest
+from ..model.file import model_bytes, model_digest
 from ..model.trained import Model
 from ..networks.runtime import choose_runtime
-from ..planning.settings import Settings
-from ..planning.sharing import Demand, better_uniform, demand_of, shared_budgets
-from ..review.reviewer import Case, Reviewer, check_settings
-from ..review.starting import new_case, with_hi
-from ..scan.survey import content_digest
-from ..store import folder as stored
-from ..store.saving import continuing, is_edited, save_review
+from ..planning.settings import Budget, Settings
+from ..planning.sharing import Demand, better_uniform, shared_budgets
+from ..review.reviewer import check_settings
+from ..store.batch_tables import BATCH_FILES, BatchRecipe, Entry, write_tables
+from ..store.names import is_batch, is_review, shared_model_name
 from .cluster import Cluster
-from .tables import BATCH_FILES, Entry, write_cohort
+from .jobs import CoreResult, Job, demand_of_core, review_core
 
-
-@dataclass(frozen=True)
-class Job:
-    """One core's work, as plain values that can be sent to another machine."""
-
-    core: Core
-    folder: Path
-    model_file: Path
-    settings: Settings
-    details: Mapping[str, Any]
-    hi_details: Mapping[str, Any]
-    device: str
-    precision: str
-    geojson: bool
+_RUNNING = ".running"  # locked for as long as a batch runs
 
 
 @dataclass(frozen=True)
 class BatchResult:
-    states: dict[str, str]  # by core: analysed, unchanged, edited or failed
-    failures: dict[str, str] = field(default_factory=dict)
+    cores: dict[str, CoreResult | FinegrainError]
     better_uniform: str | None = None  # a mode in which all tissue fits the shared budget, and does better
 
 
@@ -75,103 +58,92 @@ def batch(
     if not any(core.li for core in table.cores):
         raise FinegrainError(f"{table.path.name} names no surveys. Add an li column with each core's file.")
     check_writable(output, folder=True)
-    if stored.is_review(output):
+    if is_review(output):
         raise FinegrainError(f"{output} is one core's review folder. Choose another folder for the batch.")
     refuse_to_replace([output / name for name in BATCH_FILES], [table.path])
     check_settings(model, settings)
     choose_runtime("auto" if scheduler else device, precision)
-    model_file = output / stored.shared_model_name(model_digest(model))
-    with Cluster(scheduler) as cluster:
-        with atomic_file(model_file) as draft:
-            draft.write_bytes(model_bytes(model))
-        jobs = [
-            Job(
-                _absolute(core),
-                output / folder_name(core.name),
-                model_file,
-                settings,
-                details or {},
-                hi_details or {},
-                device,
-                precision,
-                geojson,
-            )
-            for core in table.cores
-        ]
-        uniform_scan = None
-        if share_budget:
-            demands = cluster.map(_demand, jobs, part(progress, 0, 0.4))
-            good = [k for k, demand in enumerate(demands) if isinstance(demand, Demand)]
-            known_demands = [demand for demand in demands if isinstance(demand, Demand)]
-            for k, budget in zip(good, shared_budgets(known_demands, settings), strict=True):
-                jobs[k] = replace(jobs[k], settings=settings.changed(budget=budget))
-            uniform_scan = better_uniform(known_demands, settings)
-        outcomes = cluster.map(_run, jobs, part(progress, 0.4 * share_budget, 0.98))
-    failures = {
-        job.core.name: str(o) for job, o in zip(jobs, outcomes, strict=True) if isinstance(o, FinegrainError)
-    }
-    write_cohort(
-        output,
-        [Entry(j.core.name, j.core.patient, j.folder.name, failures.get(j.core.name, "")) for j in jobs],
+    options = {"details": details, "hi_details": hi_details, "precision": precision, "geojson": geojson}
+    recipe = BatchRecipe(
+        table.path, output / shared_model_name(model_digest(model)), settings, share_budget, options
     )
-    states = {
-        job.core.name: o if isinstance(o, str) else "failed" for job, o in zip(jobs, outcomes, strict=True)
-    }
-    return BatchResult(states, failures, uniform_scan)
+    jobs = [
+        Job(
+            replace(core, li=core.li and core.li.absolute(), hi=core.hi and core.hi.absolute()),
+            output / folder_name(core.name),
+            recipe.model,
+            settings,
+            details or {},
+            hi_details or {},
+            device,
+            precision,
+            geojson,
+        )
+        for core in table.cores
+    ]
+    results: dict[int, CoreResult | FinegrainError] = {}
+
+    def take(position: int, result: CoreResult | FinegrainError) -> None:
+        _check_not_moved(output)
+        results[position] = result
+
+    uniform = None
+    with Cluster(scheduler) as cluster, _only_batch_in(output):
+        with atomic_folder(output) as draft:
+            (draft / recipe.model.name).write_bytes(model_bytes(model))
+        if not is_batch(output):  # so that even a killed batch leaves a folder that opens
+            write_tables(output, [_entry(job, None) for job in jobs], recipe)
+        try:
+            if share_budget:
+                jobs, uniform = _with_shares(cluster, jobs, settings, part(progress, 0, 0.4))
+            cluster.run(review_core, jobs, take, part(progress, 0.4 if share_budget else 0, 0.98))
+        finally:
+            _check_not_moved(output)
+            write_tables(output, [_entry(job, results.get(k)) for k, job in enumerate(jobs)], recipe)
+    return BatchResult({job.core.name: results[k] for k, job in enumerate(jobs)}, uniform)
 
 
-def _absolute(core: Core) -> Core:
-    return replace(core, li=core.li and core.li.absolute(), hi=core.hi and core.hi.absolute())
+def _with_shares(
+    cluster: Cluster, jobs: list[Job], settings: Settings, progress: Progress
+) -> tuple[list[Job], str | None]:
+    """The jobs with their shares of the budget, and a mode in which a uniform scan would do better."""
+    found: dict[int, Demand | FinegrainError] = {}
+    cluster.run(demand_of_core, jobs, found.__setitem__, progress)
+    demands = {k: demand for k, demand in sorted(found.items()) if isinstance(demand, Demand)}
+    budgets = dict(zip(demands, shared_budgets([*demands.values()], settings), strict=True))
+    # A core that failed here may succeed later, and must not then spend everyone's budget.
+    nothing = Budget(amount=0, unit=settings.budget.unit)
+    shared = [
+        replace(job, settings=settings.changed(budget=budgets.get(k, nothing))) for k, job in enumerate(jobs)
+    ]
+    return shared, better_uniform([*demands.values()], settings)
 
 
-_shared_model = lru_cache(maxsize=1)(load_model)  # the file is named after its content
+def _entry(job: Job, result: CoreResult | FinegrainError | None) -> Entry:
+    error = str(result) if isinstance(result, FinegrainError) else ""
+    return Entry(job.core.name, job.core.patient, job.folder.name, error, reached=result is not None)
 
 
-def _case(job: Job, progress: Progress, drue: bool = True) -> Case:
-    if job.core.li is None:
-        raise FinegrainError(f"Row {job.core.row} names no LI file. Fill in its li column.")
-    stack = read_stack(job.core.li, **job.details)
-    hi = read_hi(job.core.hi, job.hi_details) if job.core.hi else None
-    model = _shared_model(job.model_file)
-    analysis = analyze(model, stack, device=job.device, precision=job.precision, drue=drue, progress=progress)
-    return with_hi(
-        replace(new_case(analysis, job.core.name), settings=job.settings, patient=job.core.patient), hi
-    )
+@contextmanager
+def _only_batch_in(output: Path) -> Iterator[None]:
+    with writing(output):
+        output.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(output / _RUNNING, blocking=False)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise FinegrainError(
+                f"Another batch is running in {output}. Wait for it, or choose another folder."
+            ) from None
+    try:
+        yield
+    finally:
+        lock.release()
 
 
-def _demand(job: Job, progress: Progress) -> Demand:
-    demand = demand_of(
-        Reviewer().plan(_case(job, progress, drue=job.settings.ue_rule != "eu"), progress).planner
-    )
-    if stored.is_review(job.folder) and is_edited(summary := stored.read_summary(job.folder)):
-        return replace(demand, fixed=summary["percent_of_hi"] / 100 * demand.full)
-    return demand
-
-
-def _run(job: Job, progress: Progress) -> str:
-    summary = stored.read_summary(job.folder) if stored.is_review(job.folder) else None
-    if summary and is_edited(summary):
-        return "edited"
-    key = _job_key(job)
-    if summary and summary["job"] == key:
-        return "unchanged"
-    review = Reviewer().review(continuing(_case(job, progress), job.folder), progress)
-    save_review(
-        review, job.folder, geojson=job.geojson, shared_model=job.model_file, job=key, progress=progress
-    )
-    return "analysed"
-
-
-def _job_key(job: Job) -> str:
-    """Of the inputs' content, the model and the settings."""
-    model, core = _shared_model(job.model_file), job.core
-    digest = hashlib.sha256(
-        f"{job.model_file.name}{job.precision}{job.geojson}{core.name}{core.patient}".encode()
-    )
-    digest.update(job.settings.model_dump_json().encode())
-    for stack in (
-        core.li and read_stack(core.li, **job.details),
-        core.hi and read_hi(core.hi, job.hi_details),
-    ):
-        digest.update(content_digest(stack, model.li.bands + model.hi.bands).encode() if stack else b"none")
-    return digest.hexdigest()[:16]
+def _check_not_moved(output: Path) -> None:
+    if not (output / _RUNNING).exists():
+        raise FinegrainError(
+            f"{output} was moved or deleted during the batch. If it was moved, it has the finished cores: "
+            "run the batch again with its new place."
+        )

@@ -1,19 +1,22 @@
 """Running one function over many cores on Dask, so that a bad core fails alone."""
 
+import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
+from contextlib import suppress
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from dask.base import compute
-from dask.callbacks import Callback
 from dask.delayed import delayed
 
-from ..core.errors import FinegrainError
+from ..core.errors import Cancelled, FinegrainError
 from ..core.progress import Progress, silent
 
 T = TypeVar("T")
 Job = TypeVar("Job")
-
+PATIENCE_SECONDS = 20.0  # for a scheduler to answer, or a cluster to restart its last worker
+_POLL_SECONDS = 0.2
 _LOCAL_WORKERS = 2  # one can write while the other's network, which uses every core, runs
 
 
@@ -21,12 +24,12 @@ class Cluster:
     """Dask's own threads, which open no port, or an existing cluster."""
 
     def __init__(self, scheduler: str | None) -> None:
-        self._client = None
+        self._address, self._client = scheduler, None
         if scheduler is not None:
             try:
                 from distributed import Client
 
-                self._client = Client(scheduler, set_as_default=False, timeout=15)
+                self._client = Client(scheduler, set_as_default=False, timeout=PATIENCE_SECONDS)
             except ImportError:
                 raise FinegrainError(
                     "--scheduler needs Dask's distributed package. Install the cluster extra."
@@ -41,38 +44,82 @@ class Cluster:
 
     def __exit__(self, *_: object) -> None:
         if self._client:
-            self._client.close()
+            with suppress(OSError):  # the scheduler may have gone
+                self._client.close()
 
-    def map(
-        self, work: Callable[[Job, Progress], T], jobs: Sequence[Job], progress: Progress
-    ) -> list[T | FinegrainError]:
-        done: list[object] = []
+    def run(
+        self,
+        work: Callable[[Job, Progress], T],
+        jobs: Sequence[Job],
+        on_result: Callable[[int, T | FinegrainError], None],
+        progress: Progress,
+    ) -> None:
+        """`on_result` gets each job's position and its result or failure, as they come."""
+        finished = 0
 
         def report(*_: object) -> None:
-            progress(len(done) / len(jobs), f"Core {min(len(done) + 1, len(jobs))} of {len(jobs)}")
+            progress(finished / len(jobs), f"Core {min(finished + 1, len(jobs))} of {len(jobs)}")
+
+        def finish(position: int, result: T | FinegrainError) -> None:
+            nonlocal finished
+            finished += 1
+            on_result(position, result)
 
         if self._client is None:
             tasks = [delayed(partial(_alone, work, job, report))() for job in jobs]
-            with Callback(posttask=lambda key, *_: done.append(key)):
-                return list(compute(*tasks, scheduler="threads", num_workers=_LOCAL_WORKERS))
+            positions = {task.key: position for position, task in enumerate(tasks)}
+
+            def after_task(key: object, result: Any, *_: object) -> None:
+                finish(positions[key], result)
+
+            # Given to this run alone, since a registered callback would hear every other thread's too.
+            hooks = [(None, None, None, after_task, None)]
+            compute(*tasks, scheduler="threads", num_workers=_LOCAL_WORKERS, callbacks=hooks)
+            return
+        try:
+            futures = [self._client.submit(partial(_alone, work, job, silent), pure=False) for job in jobs]
+            self._collect(dict(enumerate(futures)), finish, report)
+        except (OSError, CancelledError, RuntimeError) as error:
+            raise self._lost("no longer answers") from error
+
+    def _collect(
+        self, waiting: dict[int, Any], finish: Callable[[int, Any], None], report: Callable[[], None]
+    ) -> None:
         from distributed import KilledWorker
 
-        futures = [self._client.submit(partial(_alone, work, job, silent), pure=False) for job in jobs]
-        for future in futures:
+        assert self._client is not None
+        last_worker_seen = time.monotonic()
+        while waiting:
             report()
-            try:
-                done.append(future.result())
-            except KilledWorker:
-                done.append(
-                    FinegrainError("Every worker that tried this core died. It may need more memory.")
-                )
-        return done  # type: ignore[return-value]
+            for position in [position for position, future in waiting.items() if future.done()]:
+                try:
+                    result = waiting.pop(position).result(timeout=PATIENCE_SECONDS)
+                except KilledWorker:
+                    result = FinegrainError(
+                        "Every worker that tried this core died. It may need more memory."
+                    )
+                finish(position, result)
+            if self._client.status != "running":
+                raise self._lost("no longer answers")
+            if self._client.nthreads():
+                last_worker_seen = time.monotonic()
+            elif time.monotonic() - last_worker_seen > PATIENCE_SECONDS:
+                raise self._lost(f"has had no worker for {PATIENCE_SECONDS:.0f} s")
+            time.sleep(_POLL_SECONDS if waiting else 0)
+
+    def _lost(self, how: str) -> FinegrainError:
+        return FinegrainError(
+            f"The Dask cluster at {self._address} {how}. The finished cores are kept: "
+            "mend the cluster, and run the batch again."
+        )
 
 
 def _alone(work: Callable[[Job, Progress], T], job: Job, progress: Progress) -> T | FinegrainError:
     try:
         return work(job, progress)
+    except Cancelled:
+        raise
     except FinegrainError as error:
         return FinegrainError(str(error))
-    except (OSError, MemoryError) as error:
+    except Exception as error:
         return FinegrainError(f"{type(error).__name__}: {error}")

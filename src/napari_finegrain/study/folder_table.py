@@ -15,6 +15,8 @@ def cores_in(path: Path) -> CoresTable:
     table = path / "cores.csv" if path.is_dir() else path
     if table.is_file():
         return read_cores(table, check_files=False)
+    if not path.is_dir():
+        raise FinegrainError(f"{path} does not exist. Choose the cores again.")
     files: dict[str, dict[str, Path]] = {}
     for scan in find_stacks(path):
         stem = scan.stem.removesuffix(".ome")
@@ -26,4 +28,4 @@ def cores_in(path: Path) -> CoresTable:
         raise FinegrainError(
             f"There are no surveys in {path}. Choose a folder of scans, a cores table or a batch."
         )
-    return CoresTable(table, cores, None)
+    return CoresTable(path, cores, None)

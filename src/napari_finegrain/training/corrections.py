@@ -15,7 +15,7 @@ from ..io.files import safe_name
 from ..io.ome_writer import write_map, write_stack
 from ..rescan.patches import PlacedRescans
 from ..rescan.sources import Rescans, SimulatedRescans, mode_bands
-from ..review.reviewer import Case
+from ..review.case import Case
 from ..scan.stack import Stack
 from .reading import CORRECTIONS
 

@@ -1,1 +1,1 @@
-"""The dock's panels. Each talks to the session and the views, never to another panel."""
+"""The dock's panels. Each talks to the controller and the views, never to another panel."""

@@ -1,111 +1,108 @@
 """Many cores: analyse a folder or a table, and see a row for each."""
 
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from magicgui.widgets import CheckBox, ComboBox
+from magicgui.widgets import CheckBox, ComboBox, LineEdit
 from qtpy.QtWidgets import QWidget
 
 from ...core.errors import FinegrainError
-from ...core.progress import Progress
+from ...io.atomic import check_writable
+from ...session import batches, memory
+from ...session.controller import Controller
+from ...session.tasks import Work
+from ...store.names import is_batch
 from ...uncertainty.thresholds import Category
-from .. import jobs
-from ..session import Session
-from ..tasks import TaskQueue
+from ..background import window_tasks
 from ..widgets import ProgressRow, Table, Text, ask_path, button, column, form, row
 
 RESULTS = "finegrain-results"
-_SHARES = "Doubt, in % of the tissue"
+_SHARES = "Doubt now, in % of the tissue"
 
 
 class CoresPanel(QWidget):
-    def __init__(self, session: Session) -> None:
+    def __init__(self, controller: Controller) -> None:
         super().__init__()
-        self._session, self.tasks = session, TaskQueue()
-        self._source: Path | None = None
-        self._folder: Path | None = None
-        self._rows: list[dict[str, Any]] = []
-        self._entries: list[Any] = []
-        self.state = Text(
+        self._controller, self._state, self.tasks = controller, controller.state, window_tasks()
+        self._batch: batches.ListedBatch | None = None
+        self._output: Path | None = None  # of the run that is under way
+        self.hint = Text(
             "Choose a folder of scans, a cores table, or the results of a batch. "
             "Cores are analysed with the model and settings of the Inspect tab."
         )
         self.share = CheckBox(
             text="Share one budget across the cores", tooltip="Cores with more to gain get more of it."
         )
+        self.budget = LineEdit(label="Budget", tooltip="For Run again, such as 2% or 30 min")
+        self.budget.native.setObjectName("batch_budget")
+        self.budget.native.editingFinished.connect(self._take_budget)
         self.shown_column = ComboBox(label="Show", choices=self._columns)
         self.shown_column.changed.connect(self._fill)
-        self._form, self.table = form(self.shown_column), Table(330)
+        self._form, self.table = form(self.budget, self.shown_column), Table(330)
         self.table.setObjectName("cores")
         self.table.setSortingEnabled(True)
         self.table.cellClicked.connect(self._open_core)
-        self._again = button(
-            "Run again",
-            lambda: self.open(self._source) if self._source else None,
-            "With today's settings. Reviews that you have saved are left alone.",
+        tip = (
+            "With this batch's own model and settings, and whatever you have changed since it was listed. "
+            "Reviews that you have saved are left alone."
         )
-        self._again.setEnabled(False)
+        self._again = button("Run again", self.run_again, tip, "run_again")
         choose = row(
-            button("Folder…", lambda: self._ask("folder"), name="choose_folder"),
-            button("Table…", lambda: self._ask("file"), name="choose_table"),
+            button("Folder…", partial(self._ask, "folder"), name="choose_folder"),
+            button("Table…", partial(self._ask, "file"), name="choose_table"),
             self._again,
         )
-        column(
-            self,
-            choose,
-            self.share.native,
-            ProgressRow(self.tasks, self.tasks.cancel, "cancel_cores"),
-            self.state,
-            self._form.native,
-            self.table,
-            margin=4,
-        ).addStretch()
-        self.tasks.failed.connect(lambda _, error: session.failed.emit("cores", error))
-        session.saved.connect(
-            lambda folder: self._list(folder.parent) if self._folder == folder.parent else None
-        )
+        progress = ProgressRow(self.tasks, self._cancel, "cancel_cores")
+        widgets = choose, self.share.native, progress, self.hint, self._form.native, self.table
+        column(self, *widgets, margin=4).addStretch()
+        self.tasks.failed.connect(self._fail)
+        controller.settings_chosen.connect(self._choose_settings)
+        controller.model_chosen.connect(self._choose_model)
+        self._state.on("saves", self._follow_save)
+        self._show_next_run()
+        if (last := memory.recall("batch")) and is_batch(last):
+            self._list(last)
 
     def open(self, source: Path, output: Path | None = None) -> None:
         """A batch's results are listed as they are. Anything else is analysed first, into `output`."""
-        if (source / "batch.json").is_file():
-            self._source = None
+        if is_batch(source):
             self._list(source)
             return
-        model = self._session.model
-        model_path = self._session.model_path
-        settings = self._session.settings
-        share = self.share.value
-        output = output or (
-            self._folder
-            if source == self._source and self._folder
-            else (source if source.is_dir() else source.parent) / RESULTS
-        )
+        output = output or (source if source.is_dir() else source.parent) / RESULTS
+        self._run(partial(batches.run_new, replace(self._state), source, output, self.share.value), output)
 
-        def work(progress: Progress) -> None:
-            from ...study.batch import batch
-            from ...study.folder_table import cores_in
+    def run_again(self) -> None:
+        if self._batch is None or not self._take_budget():
+            return
+        recipe = self._batch.next_run()._replace(share_budget=self.share.value)
+        self._run(partial(batches.run_again, recipe, self._batch.folder), self._batch.folder)
 
-            if (chosen := model or (jobs.load_model(model_path) if model_path else None)) is None:
-                raise FinegrainError("Choose a model in the Inspect tab first, or train one.")
-            batch(
-                chosen,
-                cores_in(source),
-                output,
-                settings.changed(landmarks=()),
-                share_budget=share,
-                progress=progress,
-            )
-
-        self._source = source
+    def _run(self, work: Work, output: Path) -> None:
+        self._controller.say("")
+        self._output = output
+        memory.remember("batch", output)
         self.tasks.cancel()
-        self.tasks.add("batch", lambda: work, lambda _: self._list(output))
+        self.tasks.run("batch", work, lambda _: self._list(output))
+
+    def _cancel(self) -> None:
+        self.tasks.cancel()
+        self._list_what_was_done()
+
+    def _fail(self, kind: str, error: FinegrainError) -> None:
+        self._controller.report(error)
+        if kind == "batch":
+            self._list_what_was_done()
+
+    def _list_what_was_done(self) -> None:
+        if self._output and is_batch(self._output):
+            self._list(self._output)
 
     def _ask(self, kind: str) -> None:
-        from ...io.atomic import check_writable
-
         for path in ask_path(self, "Choose the cores", kind, "Tables (*.csv *.xlsx *.tsv *.txt)"):
             try:
-                if not (path / "batch.json").is_file():
+                if not is_batch(path):
                     check_writable((path if path.is_dir() else path.parent) / RESULTS, folder=True)
                 self.open(path)
             except FinegrainError:
@@ -115,20 +112,57 @@ class CoresPanel(QWidget):
                     self.open(path, output / RESULTS)
 
     def _list(self, folder: Path) -> None:
-        def work(_: Progress) -> tuple[list[Any], list[dict[str, Any]]]:
-            from ...study.tables import cohort_rows, read_entries
-
-            entries = read_entries(folder)
-            return entries, cohort_rows(folder, entries)
-
-        def done(found: tuple[list[Any], list[dict[str, Any]]]) -> None:
-            self._folder, (self._entries, self._rows) = folder, found
-            self.state.setText(f"Click a core to open it. cohort.csv and patients.csv are in {folder}")
-            self._again.setEnabled(self._source is not None)
+        def done(batch: batches.ListedBatch) -> None:
+            self._batch = batch
+            memory.remember("batch", folder)
+            self.hint.setText(f"Click a core to open it. cohort.csv and patients.csv are in {folder}")
+            if batch.recipe:
+                self.share.value = batch.recipe.share_budget
+            self._show_next_run()
             self.shown_column.reset_choices()
             self._fill()
 
-        self.tasks.add("list", lambda: work, done)
+        self.tasks.run("list", lambda _: batches.listed(folder), done)
+
+    def _follow_save(self) -> None:
+        def done(found: batches.ListedBatch) -> None:
+            if self._batch and self._batch.folder == found.folder:
+                self._batch.entries, self._batch.rows = found.entries, found.rows
+                self._fill()
+
+        batch, saved = self._batch, self._state.folder
+        if batch and saved and saved.resolve().parent == batch.folder.resolve():
+            self.tasks.run("list", lambda _: batches.listed(batch.folder), done)
+
+    def _choose_settings(self, changes: dict[str, Any]) -> None:
+        if self._batch:
+            self._batch.choose_settings(changes, self._state.folder)
+            self._show_next_run()
+
+    def _choose_model(self, path: Path) -> None:
+        if self._batch:
+            self._batch.choose_model(path)
+
+    def _show_next_run(self) -> None:
+        runnable = self._batch is not None and self._batch.recipe is not None
+        self._again.setEnabled(runnable)
+        self.budget.enabled = runnable
+        self.budget.value = str(self._batch.budget) if self._batch and runnable else ""
+
+    def _take_budget(self) -> bool:
+        """Whether the batch can be run with what is typed."""
+        if self._batch is None or self._batch.recipe is None:
+            return False
+        try:
+            self._batch.choose_budget(self.budget.value)
+        except FinegrainError as error:
+            self._controller.report(error)
+            return False
+        return True
+
+    @property
+    def _rows(self) -> list[dict[str, Any]]:
+        return self._batch.rows if self._batch else []
 
     def _columns(self, _: object = None) -> list[tuple[str, str]]:
         names = dict.fromkeys(name for each in self._rows for name in each if name.startswith("reviewed_"))
@@ -150,7 +184,7 @@ class CoresPanel(QWidget):
                     own["core"],
                     flag,
                     round(own["cost"], 1),
-                    *(round(100 * own[name]) for name in header),
+                    *(round(100 * own[f"current_{name}"]) for name in header),
                 ]
             area = own.get(chosen, 0)
             return [
@@ -164,8 +198,9 @@ class CoresPanel(QWidget):
         self.table.fill(["Core", "Alarm", "Cost", *header], [cells(own) for own in self._rows])
 
     def _open_core(self, shown_row: int, _: int) -> None:
-        if (position := self.table.position(shown_row)) is not None and self._folder:
-            if self._rows[position]["status"] == "failed":
-                self._session.failed.emit("cores", FinegrainError(self._rows[position]["note"]))
-            else:
-                self._session.open_stack(self._folder / self._entries[position].folder)
+        if (position := self.table.position(shown_row)) is None or self._batch is None:
+            return
+        if self._rows[position]["status"] == "failed":
+            self._controller.report(FinegrainError(self._rows[position]["note"]))
+        else:
+            self._controller.open_stack(self._batch.folder / self._batch.entries[position].folder)

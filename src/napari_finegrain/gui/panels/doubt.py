@@ -1,13 +1,14 @@
 """Step 2: what the survey shows, where it is unsure, and the thresholds that decide that."""
 
 from functools import partial
+from typing import Any
 
 from magicgui.widgets import ComboBox
 from qtpy.QtWidgets import QWidget
 
+from ...session.controller import Controller
 from ...uncertainty.thresholds import Category
 from ..controls import ThresholdControl
-from ..session import Session
 from ..widgets import NOTE, Table, Text, column, form, heading
 
 _THRESHOLDS = {
@@ -30,9 +31,10 @@ _RULES = [("EU", "eu"), ("DRUE", "drue"), ("either", "either")]
 
 
 class DoubtPanel(QWidget):
-    def __init__(self, session: Session) -> None:
+    def __init__(self, controller: Controller) -> None:
         super().__init__()
-        self._session = session
+        self._state = controller.state
+        self._controller = controller
         self.notes, self.classes, self.categories = Text(style=NOTE), Table(), Table()
         self.threshold_note = Text(style=NOTE)
         self.classes.setObjectName("class_legend")
@@ -60,14 +62,14 @@ class DoubtPanel(QWidget):
             self._form.native,
             self.threshold_note,  # below the thresholds, so that they stay put during a drag
         )
-        session.snapshot_changed.connect(self._follow)
-        session.settings_changed.connect(self._follow_settings)
+        controller.state.on("snapshot", self._follow)
+        controller.state.on("settings", self._follow_settings)
 
     def _set(self, name: str, value: object) -> None:
-        self._session.change(**{name: value})
+        self._controller.change(**{name: value})
 
     def _follow(self) -> None:
-        if (snapshot := self._session.snapshot) is None:
+        if (snapshot := self._state.snapshot) is None:
             return
         summary, classes = snapshot.summary, snapshot.summary["model"]["classes"]
         areas = {"Survey": summary["areas_mm2"]["survey"]}
@@ -80,23 +82,29 @@ class DoubtPanel(QWidget):
             for c in classes
         ]
         self.classes.fill(["Diagnosis, mm²", *areas], rows, [c["colour"] for c in classes])
-        rows = [
-            [
-                f"{c.meaning} ({c.name})",
-                f"{summary['category_areas_mm2'][c.name]:.4f}",
-                f"{summary['fractions'][c.name]:.0%}",
-            ]
-            for c in Category
-        ]
-        self.categories.fill(["Doubt", "mm²", "Share"], rows, [c.colour for c in Category])
+        self._fill_categories(summary, pending=not snapshot.exact)
         self.notes.setText(" ".join(snapshot.review.survey_notes))
         self.threshold_note.setText(snapshot.review.sorting.note or "")
         for name, control in self.controls.items():
             control.set_histogram(snapshot.ranges.histograms[name])
         self._follow_settings()
 
+    def _fill_categories(self, summary: dict[str, Any], *, pending: bool) -> None:
+        now, header, rows = summary["current"], ["Doubt", "mm²", "Share"], []
+        for category in Category:
+            name, share = (
+                f"{category.meaning} ({category.name})",
+                f"{summary['fractions'][category.name]:.0%}",
+            )
+            if pending or now["after"]:
+                header = ["Doubt", "Survey", "Fused"]
+                rows.append([name, share, "…" if pending else f"{now['fractions'][category.name]:.0%}"])
+            else:
+                rows.append([name, f"{summary['category_areas_mm2'][category.name]:.4f}", share])
+        self.categories.fill(header, rows, [category.colour for category in Category])
+
     def _follow_settings(self) -> None:
-        settings, snapshot = self._session.settings, self._session.snapshot
+        settings, snapshot = self._state.settings, self._state.snapshot
         for name, control in self.controls.items():
             if (value := getattr(settings, name)) is not None or snapshot:
                 control.display(

@@ -8,17 +8,18 @@ from qtpy.QtWidgets import QWidget
 from superqt.utils import qthrottled
 
 from ...core.bands import band_name
+from ...session.controller import Controller
 from ..plots import GREY, Plot
-from ..session import Session
 from ..widgets import Table, Text, column, heading
 
 _HINT = "Point at the tissue to see why it has its category."
 
 
 class ExplainPanel(QWidget):
-    def __init__(self, viewer: Any, session: Session) -> None:
+    def __init__(self, viewer: Any, controller: Controller) -> None:
         super().__init__()
-        self._viewer, self._session = viewer, session
+        self._state = controller.state
+        self._viewer, self._controller = viewer, controller
         self._point_um: tuple[float, float] | None = None
         self.title, self.sentence = heading(""), Text(_HINT)
         self.sentence.setObjectName("explanation")
@@ -31,7 +32,7 @@ class ExplainPanel(QWidget):
         ).addStretch()
         self._throttled = qthrottled(self._follow, 60, parent=self)
         viewer.cursor.events.position.connect(self._moved)
-        session.snapshot_changed.connect(self._follow)
+        controller.state.on("snapshot", self._follow)
 
     def point_at(self, y_um: float, x_um: float) -> None:
         self._point_um = y_um, x_um
@@ -44,7 +45,7 @@ class ExplainPanel(QWidget):
         self._follow()
 
     def _follow(self) -> None:
-        if (snapshot := self._session.snapshot) is None or self._point_um is None or not self.isVisible():
+        if (snapshot := self._state.snapshot) is None or self._point_um is None or not self.isVisible():
             return
         from ...review.explain import explain
 

@@ -1,22 +1,24 @@
 """What must be seen whichever tab is open: the alarm, problems, and questions about a file."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from magicgui.widgets import ComboBox, LineEdit
 from qtpy.QtWidgets import QWidget
 
 from ...core.bands import parse_bands
-from ...core.errors import FinegrainError, MissingDetailError
-from ...report.sentences import alarm_sentence
-from ..session import Session
+from ...core.errors import MissingDetailError
+from ...report.sentences import alarm_sentence, dispute_sentence
+from ...session.controller import Controller
 from ..widgets import ALARM, NOTE, PROBLEM, Text, button, column, form, row
 
 
 class Messages(QWidget):
-    def __init__(self, session: Session, open_training: Callable[[], None]) -> None:
+    def __init__(self, controller: Controller, open_training: Callable[[], None]) -> None:
         super().__init__()
-        self._session = session
+        self._state = controller.state
+        self._controller = controller
         self.alarm = Text(style=ALARM)
         self.message = Text(style=PROBLEM)
         self.caveat = Text(style=NOTE)
@@ -39,12 +41,29 @@ class Messages(QWidget):
         self._train.clicked.connect(lambda: self._say(""))
         self._dismiss = button("Dismiss", lambda: self._say(""))
         self._buttons = row(self._answer, self._train, self._dismiss)
-        self.stale = Text(style=NOTE)
-        column(self, self.alarm, self.caveat, self.stale, self.message, self.details.native, self._buttons)
-        session.said.connect(self._say)
-        session.failed.connect(self._fail)
-        session.snapshot_changed.connect(self._follow)
-        session.busy_changed.connect(self._say_what_shows)
+        self.stale, self.dispute = Text(style=NOTE), Text(style=PROBLEM)
+        self.dispute.setObjectName("dispute")
+        self._choices = row(
+            button(
+                "Keep the earlier", partial(controller.settle_dispute, use_later=False), name="keep_earlier"
+            ),
+            button("Use the later", partial(controller.settle_dispute, use_later=True), name="use_later"),
+        )
+        self._choices.hide()
+        column(
+            self,
+            self.alarm,
+            self.caveat,
+            self.stale,
+            self.dispute,
+            self._choices,
+            self.message,
+            self.details.native,
+            self._buttons,
+        )
+        controller.state.on("message", self._follow_message)
+        controller.state.on("snapshot", self._follow)
+        controller.state.on("busy", self._say_what_shows)
         self._say("")
 
     def _say(self, text: str, style: str = NOTE) -> None:
@@ -54,9 +73,13 @@ class Messages(QWidget):
             widget.setVisible(False)
         self._buttons.setVisible(bool(text))
 
-    def _fail(self, kind: str, error: FinegrainError) -> None:
+    def _follow_message(self) -> None:
+        message = self._state.message
+        if (error := message.error) is None:
+            self._say(message.text)
+            return
         self._say(str(error), PROBLEM)
-        self._train.setVisible(kind == "analyse")
+        self._train.setVisible(message.needs_a_model)
         if isinstance(error, MissingDetailError):
             self._say(str(error).replace(" (--bands)", "").replace(" (--pixel-um)", ""), PROBLEM)
             for field in self.details:
@@ -77,22 +100,28 @@ class Messages(QWidget):
         except ValueError:
             self.message.setText("The pixel size must be a number of µm, such as 5.5.")
             return
-        if self._session.retry:
-            self._session.retry(details)
+        if self._controller.retry:
+            self._controller.retry(details)
 
     def _say_what_shows(self) -> None:
-        case, session = self._session.case, self._session
-        if not session.busy:
-            stale = case is not None and not session.case_is_current
-            self.stale.setText(
-                f"The maps are still those of {case.name}, under the model that made them."
-                if case and stale
-                else ""
-            )
+        case = self._state.case
+        if self._state.busy:
+            return
+        if case is None or self._state.case_is_current:
+            self.stale.setText("")
+        else:
+            self.stale.setText(f"The maps are still those of {case.name}, under the model that made them.")
 
     def _follow(self) -> None:
-        if snapshot := self._session.snapshot:
+        if snapshot := self._state.snapshot:
             self.alarm.setText(alarm_sentence(snapshot.summary))
             self.caveat.setText(
                 "Simulated model: not for real tissue." if snapshot.summary["model"]["simulated"] else ""
             )
+            case = snapshot.review.case
+            pixels = 0 if case.edits.disputed_pixels is None else int(case.edits.disputed_pixels.sum())
+            question = (
+                f"{dispute_sentence(pixels, case.analysis.survey.grid.pixel_mm2)} They are white on the map."
+            )
+            self.dispute.setText(question if pixels else "")
+            self._choices.setVisible(bool(pixels))

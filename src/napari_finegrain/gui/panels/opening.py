@@ -12,16 +12,18 @@ from qtpy.QtWidgets import QMenu, QMessageBox, QPushButton, QWidget
 
 from ...core.errors import FinegrainError
 from ...scan.stack import Stack
-from .. import unsaved
+from ...session import unsaved
+from ...session.controller import Controller
+from ...session.state import INPUTS
 from ..reader import SOURCE
-from ..session import Session
 from ..widgets import ACCENT, Text, ask_path, button, column, heading, row, scan_patterns, tooltip
 
 
 class OpeningPanel(QWidget):
-    def __init__(self, viewer: Any, session: Session) -> None:
+    def __init__(self, viewer: Any, controller: Controller) -> None:
         super().__init__()
-        self._viewer, self._session = viewer, session
+        self._state = controller.state
+        self._viewer, self._controller = viewer, controller
         self._names = {name: Text("none") for name in ("stack", "model", "hi")}
         self._unsaved = self._menu(
             "", "Reviews that were closed with unsaved work. Saving one removes it from here.", {}
@@ -30,7 +32,7 @@ class OpeningPanel(QWidget):
         self._unsaved.setStyleSheet("background: #E69F00; color: black;")
         sample = button(
             "Try the sample",
-            session.open_sample,
+            controller.open_sample,
             "A simulated core, with a model trained on simulated cores",
             "try_sample",
         )
@@ -39,9 +41,9 @@ class OpeningPanel(QWidget):
             "Survey (LI)",
             "The fast scan. You can also drop it on this panel.",
             {
-                "Open a file…": lambda: self._ask("Open a survey", "file", session.open_stack),
+                "Open a file…": lambda: self._ask("Open a survey", "file", controller.open_stack),
                 "Open a folder or a saved review…": lambda: self._ask(
-                    "Open a folder", "folder", session.open_stack
+                    "Open a folder", "folder", controller.open_stack
                 ),
                 "Use the selected layer": self.open_selected_layer,
             },
@@ -50,9 +52,9 @@ class OpeningPanel(QWidget):
             "Full scan (HI)",
             "Optional. If all the tissue has been scanned in full, the re-scans are simulated from that.",
             {
-                "Open a file…": lambda: self._ask("Open the full scan", "file", session.open_hi),
-                "Open a folder…": lambda: self._ask("Open the full scan", "folder", session.open_hi),
-                "None": lambda: session.open_hi(None),
+                "Open a file…": lambda: self._ask("Open the full scan", "file", controller.open_hi),
+                "Open a folder…": lambda: self._ask("Open the full scan", "folder", controller.open_hi),
+                "None": lambda: controller.open_hi(None),
             },
         )
         model = button("Model…", self._choose_model, "A .finegrain file, made in the Train tab", "open_model")
@@ -61,18 +63,18 @@ class OpeningPanel(QWidget):
             chooser.setFixedWidth(112)
             rows.append(row(chooser, name, stretch=1))
         column(self, row(heading("1  Open"), sample, stretch=0), self._unsaved, *rows)
-        session.inputs_changed.connect(self._refresh)
-        session.saved.connect(self._refresh)
+        controller.state.on(INPUTS, self._refresh)
+        controller.state.on("saves", self._refresh)
         self._refresh()
 
     def open_selected_layer(self) -> None:
         layer = self._viewer.layers.selection.active
         if not isinstance(layer, Image) or layer.ndim + layer.rgb > 3:
-            self._session.failed.emit(
-                "layer", FinegrainError("Select a layer of bands, rows and columns in the layer list first.")
+            self._controller.report(
+                FinegrainError("Select a layer of bands, rows and columns in the layer list first.")
             )
         else:
-            self._session.open_stack(stack_of_layer(layer))
+            self._controller.open_stack(stack_of_layer(layer))
 
     def _menu(self, title: str, tip: str, actions: dict[str, Callable[[], None]]) -> QPushButton:
         chooser = QPushButton(title)
@@ -89,7 +91,7 @@ class OpeningPanel(QWidget):
 
     def _choose_model(self) -> None:
         for path in ask_path(self, "Choose a model", patterns="Models (*.finegrain);;All files (*)"):
-            self._session.open_model(path)
+            self._controller.open_model(path)
 
     def _discard(self, folder: Path) -> None:
         question = QMessageBox(
@@ -98,31 +100,34 @@ class OpeningPanel(QWidget):
         question.setTextFormat(Qt.TextFormat.PlainText)
         question.setStandardButtons(QMessageBox.StandardButton.Discard | QMessageBox.StandardButton.Cancel)
         if question.exec() == QMessageBox.StandardButton.Discard:
-            unsaved.discard(folder)
+            try:
+                unsaved.KeptCopy(folder).discard()
+            except FinegrainError as error:
+                self._controller.report(error)
             self._refresh()
 
     def _list_unsaved(self) -> None:
         kept, menu = unsaved.kept(), self._unsaved.menu()
         assert menu is not None
         menu.clear()
-        for verb, action in (("Open", self._session.open_stack), ("Discard", self._discard)):
+        for verb, action in (("Open", self._controller.open_stack), ("Discard", self._discard)):
             for folder in kept:
                 menu.addAction(f"{verb} {folder.name.replace('&', '&&')}", partial(action, folder))
             menu.addSeparator()
         self._unsaved.setVisible(bool(kept))
         self._unsaved.setText(f"Unsaved work ({len(kept)})")
 
-    def _refresh(self, *_: object) -> None:
-        session, case = self._session, self._session.case
-        stack = (
-            case.name if case and session.case_is_current else session.stack.name if session.stack else "none"
-        )
-        model = (
-            session.model_path.name if session.model_path else "the review's own" if session.model else "none"
-        )
-        self._names["stack"].setText(stack)
-        self._names["model"].setText(model)
-        self._names["hi"].setText(session.hi.name if session.hi else "none (optional)")
+    def _refresh(self) -> None:
+        state, names = self._state, dict.fromkeys(self._names, "none")
+        if state.stack:
+            names["stack"] = state.case.name if state.case and state.case_is_current else state.stack.name
+        if state.model_path:
+            names["model"] = state.model_path.name
+        elif state.model:
+            names["model"] = "the review's own"
+        names["hi"] = state.hi.name if state.hi else "none (optional)"
+        for key, text in names.items():
+            self._names[key].setText(text)
         self._list_unsaved()
 
 

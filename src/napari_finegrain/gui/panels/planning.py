@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from magicgui.widgets import ComboBox, FloatSpinBox
 from qtpy.QtWidgets import QWidget
@@ -12,10 +12,13 @@ from ...core.errors import FinegrainError
 from ...io.instrument_file import EXAMPLES, read_instrument
 from ...planning.settings import Budget
 from ...report.sentences import cost_sentence, forecast_sentence
-from .. import memory
+from ...session import memory
+from ...session.controller import Controller
 from ..controls import BudgetControl
-from ..session import Session
 from ..widgets import NOTE, Table, Text, ask_path, button, column, form, heading, shrinkable
+
+if TYPE_CHECKING:
+    from ...review.reviewer import Review
 
 _POLICIES = [
     ("Best value (gain)", "gain"),
@@ -28,9 +31,10 @@ _NO_INSTRUMENT, _OTHER, _OWN = "None", "Open a profile…", "own"
 
 
 class PlanPanel(QWidget):
-    def __init__(self, session: Session) -> None:
+    def __init__(self, controller: Controller) -> None:
         super().__init__()
-        self._session = session
+        self._state = controller.state
+        self._controller = controller
         self.budget = BudgetControl()
         self.modes = Table()
         self.cost = Text()
@@ -40,6 +44,10 @@ class PlanPanel(QWidget):
         self._names: list[str] = []
         self._uniform = button("", self._toggle_uniform, name="use_uniform")
         self._uniform.hide()
+        self.round = Text()
+        self.round.setObjectName("round")
+        self._next = button("", self._toggle_next_round, name="toggle_round")
+        self._next.hide()
         self.policy = ComboBox(
             label="Choose by",
             choices=_POLICIES,
@@ -73,23 +81,25 @@ class PlanPanel(QWidget):
             self.modes,
             self.cost,
             self.forecast,
+            self.round,
+            self._next,
             self.advice,
             self._uniform,
             self._form.native,
             self._more,
         )
         self.budget.valueChanged.connect(self._set_budget)
-        self.policy.changed.connect(lambda policy: session.change(policy=policy, uniform=None))
-        self.tile.changed.connect(lambda side: session.change(tile_um=side or None))
+        self.policy.changed.connect(lambda policy: controller.change(policy=policy, uniform=None))
+        self.tile.changed.connect(lambda side: controller.change(tile_um=side or None))
         self.instrument.changed.connect(self._choose_instrument)
-        session.snapshot_changed.connect(self._follow)
-        session.settings_changed.connect(self._follow_settings)
+        controller.state.on("snapshot", self._follow)
+        controller.state.on("settings", self._follow_settings)
         if remembered := memory.recall("instrument"):
             self._use_instrument(remembered)
         self._follow_settings()
 
     def _instruments(self, _: object = None) -> list[tuple[str, str]]:
-        own = self._session.settings.instrument
+        own = self._state.settings.instrument
         examples = [(f"Example: {name}", str(path)) for name, path in EXAMPLES.items()]
         return [
             (_NO_INSTRUMENT, ""),
@@ -109,42 +119,62 @@ class PlanPanel(QWidget):
     def _use_instrument(self, path: Path | None) -> None:
         try:
             instrument = read_instrument(path) if path else None
-            if instrument and self._session.model:
-                instrument.match(self._session.model.modes)
+            if instrument and self._state.model:
+                instrument.match(self._state.model.modes)
         except FinegrainError as error:
-            self._session.failed.emit("instrument", error)
+            self._controller.report(error)
             return
         memory.remember("instrument", path)
         percent = max(self.budget.value(), _FIRST_TIMED_PERCENT if instrument else 0)
-        self._session.change(instrument=instrument, budget=Budget(amount=percent, unit="%"), uniform=None)
+        self._controller.change(instrument=instrument, budget=Budget(amount=percent, unit="%"), uniform=None)
 
     def _full_minutes(self) -> float | None:
-        snapshot = self._session.snapshot
-        timed = snapshot and self._session.settings.instrument and snapshot.review.planner.cost_model.timed
+        snapshot = self._state.snapshot
+        timed = snapshot and self._state.settings.instrument and snapshot.review.planner.cost_model.timed
         return snapshot.review.planner.cost_model.full if snapshot and timed else None
 
     def _set_budget(self, percent: float) -> None:
         full = self._full_minutes()
-        self._session.change(
+        self._controller.change(
             budget=Budget(amount=percent, unit="%")
             if full is None
             else Budget(amount=percent / 100 * full, unit="min")
         )
 
     def _toggle_uniform(self) -> None:
-        if snapshot := self._session.snapshot:
-            self._session.change(
+        if snapshot := self._state.snapshot:
+            self._controller.change(
                 uniform=None
-                if self._session.settings.uniform
+                if self._state.settings.uniform
                 else snapshot.summary["forecast"]["better_uniform_mode"]
             )
 
+    def _toggle_next_round(self) -> None:
+        if case := self._state.case:
+            self._controller.ask_for_next_round(case.plan_is_frozen)
+
+    def _say_which_round(self, review: "Review") -> None:
+        handed_out = [each.number for each in review.case.rounds if len(each.regions)]
+        self._next.setVisible(bool(handed_out))
+        self._next.setText("Plan the next round" if review.case.plan_is_frozen else "Back to the saved plan")
+        if not handed_out:
+            self.round.setText("")
+        elif review.is_handed_out:
+            self.round.setText(f"Round {handed_out[-1]} has been handed out.")
+        else:
+            self.round.setText(
+                f"This is a draft of round {review.round.number}, and saving hands it out. "
+                f"Round {handed_out[-1]} stays valid."
+            )
+
     def _weigh(self, name: str, weight: float) -> None:
-        weights = self._session.settings.class_weights | {name: weight}
-        self._session.change(class_weights={name: weight for name, weight in weights.items() if weight != 1})
+        weights = self._state.settings.class_weights | {name: weight}
+        self._controller.change(
+            class_weights={name: weight for name, weight in weights.items() if weight != 1}
+        )
 
     def _follow(self) -> None:
-        if (snapshot := self._session.snapshot) is None:
+        if (snapshot := self._state.snapshot) is None:
             return
         from ...planning.needs import plan_legend
 
@@ -165,9 +195,10 @@ class PlanPanel(QWidget):
             rows,
             [entry.colour for entry in legend],
         )
+        self._say_which_round(review)
         self.cost.setText(cost_sentence(snapshot.summary))
         self.forecast.setText(forecast_sentence(snapshot.summary))
-        self.advice.setText(" ".join([*review.plan.notes, review.forecast.advice or ""]).strip())
+        self.advice.setText(" ".join([*review.plan_notes, review.forecast.advice or ""]).strip())
         self._uniform.setVisible(bool(uniform or review.forecast.advice))
         self._uniform.setText("Back to the targeted plan" if uniform else "Scan everything that way")
         self.budget.set_forecast(review.forecast, self._full_minutes())
@@ -191,7 +222,7 @@ class PlanPanel(QWidget):
         self._follow_settings()
 
     def _follow_settings(self) -> None:
-        settings, full = self._session.settings, self._full_minutes()
+        settings, full = self._state.settings, self._full_minutes()
         if settings.budget.unit == "%" or full:
             self.budget.display(
                 settings.budget.amount * (100 / full if full and settings.budget.unit == "min" else 1)

@@ -10,18 +10,19 @@ from qtpy.QtWidgets import QAbstractItemView, QWidget
 from ...core.errors import FinegrainError
 from ...report.sentences import rescan_sentences
 from ...scan.stage import fit_landmarks
-from ..session import Session
+from ...session.controller import Controller
 from ..views import Views
 from ..widgets import Table, Text, ask_path, button, column, heading, row, scan_patterns
 
 _MOST_ROWS = 500
-_ORDER = {"repeat": 0, "outstanding": 1, "unverified": 2, "fused": 3}
+_ORDER = {"repeat": 0, "outstanding": 1, "unused": 2, "unverified": 3, "fused": 4}
 
 
 class RescanPanel(QWidget):
-    def __init__(self, views: Views, session: Session) -> None:
+    def __init__(self, views: Views, controller: Controller) -> None:
         super().__init__()
-        self._views, self._session = views, session
+        self._state = controller.state
+        self._views, self._controller = views, controller
         self._points: Any = None
         self._survey: object = None
         self._typed: dict[tuple[float, float], list[str]] = {}  # stage x and y, by point
@@ -56,7 +57,7 @@ class RescanPanel(QWidget):
                 button("Add a folder…", lambda: self._add("folder"), "Every scan in a folder"),
                 button(
                     "Next round",
-                    session.plan_next_round,
+                    controller.ask_for_next_round,
                     "Plan again, without paying for what has come back",
                     "next_round",
                 ),
@@ -71,19 +72,19 @@ class RescanPanel(QWidget):
             ),
             margin=4,
         ).addStretch()
-        session.snapshot_changed.connect(self._follow)
+        controller.state.on("snapshot", self._follow)
         self._follow()
 
     def _add(self, kind: str) -> None:
         if paths := ask_path(self, "Add re-scans", kind, scan_patterns()):
-            self._session.add_rescans(paths)
+            self._controller.add_rescans(paths)
 
     def _pick(self) -> None:
         viewer = self._views.canvas.viewer
         self._views.show("Tissue")
         if self._points is None or self._points not in viewer.layers:
-            assert self._session.snapshot is not None
-            size = 2 * self._session.snapshot.ranges.analysis.survey.grid.pixel_um[0]
+            assert self._state.snapshot is not None
+            size = 2 * self._state.snapshot.ranges.analysis.survey.grid.pixel_um[0]
             places = np.reshape(list(self._typed), (-1, 2))
             self._points = viewer.add_layer(
                 Points(
@@ -102,7 +103,7 @@ class RescanPanel(QWidget):
 
     def _clear(self) -> None:
         self._load([])
-        self._session.change(landmarks=())
+        self._controller.change(landmarks=())
 
     def _load(self, landmarks: Any) -> None:
         if self._points is not None and self._points in self._views.canvas.viewer.layers:
@@ -160,10 +161,10 @@ class RescanPanel(QWidget):
                 f"The landmarks fit to {stage.residual_um:.1f} µm, "
                 f"with a turn of {stage.turn_degrees:.1f}°{' and a mirror' if stage.mirrored else ''}."
             )
-        self._session.change(landmarks=landmarks)
+        self._controller.change(landmarks=landmarks)
 
     def _follow(self) -> None:
-        snapshot = self._session.snapshot
+        snapshot = self._state.snapshot
         self.setEnabled(snapshot is not None)
         if snapshot is None:
             return

@@ -13,23 +13,25 @@ from ...core.arrays import Array
 from ...core.errors import FinegrainError
 from ...report.sentences import cost_sentence
 from ...review.edits import ALWAYS, NEVER, Edits
-from ..session import Session
-from ..tasks import TaskQueue
+from ...session.controller import Controller
+from ..background import window_tasks
 from ..views import Views
 from ..widgets import ALARM, Table, Text, button, column, form, heading, row
 
 if TYPE_CHECKING:
+    from ...analysis.current import CurrentState
     from ...review.worklist import Finding
 
 _MARGIN_PIXELS = 12
 
 
 class ReviewPanel(QWidget):
-    def __init__(self, views: Views, session: Session) -> None:
+    def __init__(self, views: Views, controller: Controller) -> None:
         super().__init__()
-        self._views, self._session, self.tasks = views, session, TaskQueue()
+        self._state = controller.state
+        self._views, self._controller, self.tasks = views, controller, window_tasks()
         self._findings: list[Finding] = []
-        self._listed: object = None  # the sorting that the list is of
+        self._listed: CurrentState | None = None
         self.list, self.whole, self.plan_state = Table(150), Text(style=ALARM), Text()
         self.list.setObjectName("worklist")
         self.list.itemSelectionChanged.connect(self._visit)
@@ -52,7 +54,7 @@ class ReviewPanel(QWidget):
             heading("Tissue mask"),
             row(
                 self._forms[2].native,
-                button("Apply", lambda: session.set_tissue(self.level.value), name="apply_level"),
+                button("Apply", lambda: controller.set_tissue(self.level.value), name="apply_level"),
                 stretch=0,
             ),
             row(
@@ -63,7 +65,7 @@ class ReviewPanel(QWidget):
                 ),
                 button("Remove", partial(self._brush, "Tissue mask", "mask", 0), "Paint bare slide"),
                 button("Use painting", self._apply_mask, "Analyse again with the painted mask", "apply_mask"),
-                button("Reset", lambda: session.set_tissue(None), "Back to the model's mask"),
+                button("Reset", lambda: controller.set_tissue(None), "Back to the model's mask"),
             ),
         )
         column(
@@ -119,7 +121,7 @@ class ReviewPanel(QWidget):
             self._mask,
             margin=4,
         ).addStretch()
-        session.snapshot_changed.connect(self._follow)
+        controller.state.on("snapshot", self._follow)
         self._follow()
 
     def showEvent(self, event: Any) -> None:
@@ -130,11 +132,11 @@ class ReviewPanel(QWidget):
             layer.visible = False
 
     def _classes(self, _: object = None) -> list[tuple[str, int]]:
-        case = self._session.case
+        case = self._state.case
         return [(entry.name, entry.value) for entry in case.analysis.model.classes] if case else []
 
     def _follow(self) -> None:
-        snapshot = self._session.snapshot
+        snapshot = self._state.snapshot
         self.setEnabled(snapshot is not None)
         if snapshot is None or not self.isVisible():
             return
@@ -149,22 +151,22 @@ class ReviewPanel(QWidget):
         self.level.value = self.level.value or level or 0
         mostly = "Most of this stack is unfamiliar, so there is no list. Check the scan and the model."
         self.whole.setText(mostly if worklist.is_mostly_unfamiliar(review) else "")
-        if review.sorting is not self._listed:
+        if not snapshot.exact and self._listed and self._listed.analysis is review.case.analysis:
+            self._fill()  # until the simulated re-scans are in
+        elif review.current is not self._listed:
             self.tasks.cancel()
-            self.tasks.add(
-                "list", lambda: lambda _: worklist.findings(review), partial(self._take, review.sorting)
-            )
+            self.tasks.run("list", lambda _: worklist.findings(review), partial(self._take, review.current))
         else:
             self._fill()
 
-    def _take(self, sorting: object, findings: list["Finding"]) -> None:
-        self._listed, self._findings = sorting, findings
+    def _take(self, current: "CurrentState", findings: list["Finding"]) -> None:
+        self._listed, self._findings = current, findings
         self.list.setRowCount(0)
         self._fill()
 
     def _fill(self) -> None:
-        assert self._session.case is not None
-        edits = self._session.case.edits
+        assert self._state.case is not None
+        edits = self._state.case.edits
         names = {value: name for name, value in self._classes()}
 
         def verdict(finding: "Finding") -> str:
@@ -174,10 +176,7 @@ class ReviewPanel(QWidget):
             )
             return f"excluded: {edits.reasons[excluded - 1]}" if excluded else names.get(own, "")
 
-        if (
-            self._session.snapshot
-            and self._session.snapshot.review.case.analysis is self._session.case.analysis
-        ):
+        if self._state.snapshot and self._state.snapshot.review.case.analysis is self._state.case.analysis:
             rows = [[each.category.meaning, f"{each.area_mm2:.4f}", verdict(each)] for each in self._findings]
             self.list.fill(
                 ["Why", "mm²", "Your verdict"],
@@ -187,11 +186,11 @@ class ReviewPanel(QWidget):
             )
 
     def _selected(self) -> Array | None:
-        position, case = self.list.position(), self._session.case
+        position, case = self.list.position(), self._state.case
         current = (
             case
-            and self._session.snapshot
-            and self._session.snapshot.review.case.analysis is case.analysis
+            and self._state.snapshot
+            and self._state.snapshot.review.case.analysis is case.analysis
             and not self.tasks.busy
         )
         return (
@@ -213,14 +212,14 @@ class ReviewPanel(QWidget):
             )
 
     def _change(self, how: Callable[[Edits, Array], Edits]) -> None:
-        if (mask := self._selected()) is None or self._session.case is None:
-            self._session.failed.emit("review", FinegrainError("Select a region in the list first."))
+        if (mask := self._selected()) is None or self._state.case is None:
+            self._controller.report(FinegrainError("Select a region in the list first."))
         else:
-            self._session.edit(how(self._session.case.edits, mask))
+            self._controller.edit(how(self._state.case.edits, mask))
 
     def _typed_reason(self) -> str | None:
         if not (reason := str(self.reason.value).strip()):
-            self._session.failed.emit("review", FinegrainError("Type the reason for excluding it first."))
+            self._controller.report(FinegrainError("Type the reason for excluding it first."))
         return reason or None
 
     def _set_class(self) -> None:
@@ -234,10 +233,10 @@ class ReviewPanel(QWidget):
         self._change(lambda edits, mask: edits.with_class(mask, 0).with_exclusion(mask, None))
 
     def _toggle_core(self) -> None:
-        if case := self._session.case:
+        if case := self._state.case:
             reason = "" if case.edits.core_excluded else self._typed_reason()
             if reason is not None:
-                self._session.edit(replace(case.edits, core_excluded=reason))
+                self._controller.edit(replace(case.edits, core_excluded=reason))
 
     def _brush(self, view: str, role: str, value: int) -> None:
         self._views.show(view)
@@ -247,4 +246,4 @@ class ReviewPanel(QWidget):
 
     def _apply_mask(self) -> None:
         if (layer := self._views.canvas.get("mask")) is not None:
-            self._session.set_tissue(layer.data > 0)
+            self._controller.set_tissue(layer.data > 0)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,11 +17,11 @@ from qtpy.QtWidgets import QWidget
 from ...core.bands import parse_bands
 from ...core.errors import FinegrainError
 from ...core.progress import Progress
+from ...session import jobs, memory
+from ...session.controller import Controller
 from ...training.recipe import TrainOptions
-from .. import jobs, memory
+from ..background import window_tasks
 from ..plots import Plot
-from ..session import Session
-from ..tasks import TaskQueue
 from ..widgets import (
     ACCENT,
     ProgressRow,
@@ -44,9 +45,10 @@ _SMOOTHING = 20  # steps
 
 
 class TrainPanel(QWidget):
-    def __init__(self, viewer: Any, session: Session) -> None:
+    def __init__(self, viewer: Any, controller: Controller) -> None:
         super().__init__()
-        self._session, self.tasks = session, TaskQueue()
+        self._state = controller.state
+        self._controller, self.tasks = controller, window_tasks()
         self._losses: list[tuple[str, float]] = []
         self._started = self._share = 0.0
         self.hi_bands = LineEdit(
@@ -70,14 +72,14 @@ class TrainPanel(QWidget):
             label="Model file",
             mode=FileDialogMode.OPTIONAL_FILE,
             filter="*.finegrain",
-            value=_unused(memory.recall("folder") or Path.home()),
+            value=_unfinished() or _unused(memory.recall("folder") or Path.home()),
         )
         self.li_pixel.native.setSpecialValueText("from the li files")
         self.output.choose_btn.text = "…"
         self._form = form(self.hi_bands, self.li_bands, self.li_pixel, self.steps, self.output)
         self.cores = TrainingTable(
             viewer,
-            session,
+            controller,
             self.tasks,
             lambda: self._model_file().with_name(f"{self._model_file().stem}-training"),
         )
@@ -129,9 +131,11 @@ class TrainPanel(QWidget):
         self._ticker = QTimer(self)
         self._ticker.timeout.connect(self._draw)
         self.tasks.progressed.connect(lambda share, _: setattr(self, "_share", share))
-        self.tasks.changed.connect(self._follow_lane)
-        self.tasks.failed.connect(lambda _, error: session.failed.emit("train", error))
-        session.inputs_changed.connect(self._show_card)
+        self.tasks.changed.connect(self._follow_tasks)
+        self.tasks.failed.connect(lambda _, error: controller.report(error))
+        controller.state.on("model", self._show_card)
+        if table := memory.recall("table"):
+            self.cores.guarded(partial(self.cores.reopen, table))()
         self._show_card()
 
     def train(self) -> None:
@@ -157,10 +161,10 @@ class TrainPanel(QWidget):
             )
 
         self._started, self._share = time.monotonic(), 0.0
-        self._session.said.emit("")
+        self._controller.say("")
         self._ticker.start(300)
         self.curve.show()
-        self.tasks.add("train", lambda: work, lambda _: self._use(output))
+        self.tasks.run("train", work, lambda _: self._use(output))
 
     def evaluate(self, table: Path, folder: Path, then: Callable[[Path], object] = lambda _: None) -> None:
         model = self._model()
@@ -171,13 +175,13 @@ class TrainPanel(QWidget):
             evaluate([model()], table, folder, progress=progress)
 
         def done(_: None) -> None:
-            self._session.said.emit(f"The evaluation is in {folder}")
+            self._controller.say(f"The evaluation is in {folder}")
             then(folder / "report.html")
 
-        self.tasks.add("evaluate", lambda: work, done)
+        self.tasks.run("evaluate", work, done)
 
     def recalibrate(self, surveys: list[Path], output: Path) -> None:
-        model, inputs = self._model(), [self._session.model_path, *surveys]
+        model, inputs = self._model(), [self._state.model_path, *surveys]
 
         def work(progress: Progress) -> None:
             from ...io.atomic import refuse_to_replace
@@ -190,7 +194,7 @@ class TrainPanel(QWidget):
                 output,
             )
 
-        self.tasks.add("recalibrate", lambda: work, lambda _: self._use(output))
+        self.tasks.run("recalibrate", work, lambda _: self._use(output))
 
     def _model_file(self) -> Path:
         path = Path(str(self.output.value))
@@ -199,7 +203,7 @@ class TrainPanel(QWidget):
         return path if path.suffix == ".finegrain" else path.with_name(path.name + ".finegrain")
 
     def _model(self) -> Callable[[], "Model"]:
-        model, path = self._session.model, self._session.model_path
+        model, path = self._state.model, self._state.model_path
         if model is None and path is not None:
             return lambda: jobs.load_model(path)
         if model is None:
@@ -207,8 +211,8 @@ class TrainPanel(QWidget):
         return lambda: model
 
     def _use(self, path: Path) -> None:
-        self._session.open_model(path, analyse=False)
-        self._session.said.emit(f"The new model is {path}. It is used for the next survey that you open.")
+        self._controller.open_model(path, analyse=False)
+        self._controller.say(f"The new model is {path}. It is used for the next survey that you open.")
 
     def _plot_spectra(self) -> None:
         table = self.cores.ready()
@@ -218,7 +222,7 @@ class TrainPanel(QWidget):
 
             return class_spectra(table, progress)
 
-        self.tasks.add("spectra", lambda: work, lambda found: self.picker.show_spectra(*found))
+        self.tasks.run("spectra", work, lambda found: self.picker.show_spectra(*found))
 
     def _ask_evaluation(self) -> None:
         self._model()
@@ -240,7 +244,7 @@ class TrainPanel(QWidget):
             ):
                 self.recalibrate(surveys, output)
 
-    def _follow_lane(self) -> None:
+    def _follow_tasks(self) -> None:
         self._start.setEnabled(not self.tasks.busy)
         if not self.tasks.busy and self._ticker.isActive():
             self._ticker.stop()
@@ -257,7 +261,7 @@ class TrainPanel(QWidget):
             self.state.setText(f"Loss of the {mode} network, by step. About {max(1, round(left))} min left.")
 
     def _show_card(self) -> None:
-        if (model := self._session.model) is None:
+        if (model := self._state.model) is None:
             self.facts.setText("No model is open.")
             return
         from ...report.card import card_facts, card_table
@@ -277,3 +281,12 @@ def _unused(folder: Path) -> Path:
     return next(
         path for path in names if not path.exists() and not path.with_name(f"{path.stem}-training").exists()
     )
+
+
+def _unfinished() -> Path | None:
+    """The model for which the last table was being made, unless it has been trained since."""
+    table = memory.recall("table")
+    if table is None or not table.parent.name.endswith("-training"):
+        return None
+    model = table.parent.with_name(table.parent.name.removesuffix("-training") + ".finegrain")
+    return None if model.exists() else model

@@ -16,24 +16,31 @@ from ...core.errors import FinegrainError
 from ...core.progress import Progress
 from ...io.atomic import atomic_file
 from ...io.cores_table import Core, CoresTable, read_cores, write_cores
-from .. import memory
+from ...session import memory
+from ...session.controller import Controller
+from ...session.tasks import TaskQueue
 from ..canvas import ROLE, TRAINING, Canvas, legend, placement
 from ..reader import stack_layer
-from ..session import Session
-from ..tasks import TaskQueue
 from ..widgets import Table, Text, ask_path, button, column, form, row, scan_patterns
 
 _SAVE_MS = 500
+_PAINTED = "_painted.ome.tif"
 
 
 class TrainingTable(QWidget):
     """A table that the user opened is never written to: once changed, it is copied to the work folder."""
 
     def __init__(
-        self, viewer: Any, session: Session, tasks: TaskQueue, work_folder: Callable[[], Path]
+        self, viewer: Any, controller: Controller, tasks: TaskQueue, work_folder: Callable[[], Path]
     ) -> None:
         super().__init__()
-        self._viewer, self._session, self._lane, self._work_folder = viewer, session, tasks, work_folder
+        self._state = controller.state
+        self._viewer, self._controller, self._tasks, self._work_folder = (
+            viewer,
+            controller,
+            tasks,
+            work_folder,
+        )
         self.table: CoresTable | None = None
         self.simulated = False
         self._painting: tuple[Any, Path, tuple[float, float]] | None = None
@@ -98,6 +105,15 @@ class TrainingTable(QWidget):
         self.class_names.value = ", ".join(entry.name for entry in self.table.classes or ())
         memory.remember("table", path)
         self._show()
+
+    def reopen(self, path: Path) -> None:
+        self.open(path)
+        assert self.table is not None
+        if painted := [core.name for core in self.table.cores if str(core.labels).endswith(_PAINTED)]:
+            self.hint.setText(
+                f"Your painting on {', '.join(painted)} is kept in {path.parent}. "
+                "Select the core and press Paint labels to go on."
+            )
 
     def add(self, core: Core) -> None:
         others = [
@@ -180,7 +196,7 @@ class TrainingTable(QWidget):
         self._keep_layer(core, layer, size)
 
     def add_corrections(self) -> None:
-        if (case := self._session.case) is None:
+        if (case := self._state.case) is None:
             raise FinegrainError("Open a review and set some regions' classes first.")
         classes, folder = case.analysis.model.classes, self._work_folder()
         if self._classes() and {(c.value, c.name) for c in classes} - {
@@ -202,14 +218,14 @@ class TrainingTable(QWidget):
                 self.class_names.value = ", ".join(entry.name for entry in classes)
             self.guarded(lambda: self.add(core))()
 
-        self._lane.add("corrections", lambda: work, done)
+        self._tasks.run("corrections", work, done)
 
     def guarded(self, action: Callable[[], None]) -> Callable[[], None]:
         def run() -> None:
             try:
                 action()
             except FinegrainError as error:
-                self._session.failed.emit("train", error)
+                self._controller.report(error)
 
         return run
 
@@ -258,6 +274,9 @@ class TrainingTable(QWidget):
         path, classes = self._work_folder() / "cores.csv", self._classes()
         with atomic_file(path.with_name("README.txt")) as draft:
             draft.write_text("The training table and labels made in napari-finegrain's Train tab.\n")
+        if self.simulated:  # so that a later run still knows
+            with atomic_file(path.with_name("SIMULATED.txt")) as draft:
+                draft.write_text("Some of these cores are simulated.\n")
         write_cores(path, cores, classes)
         self.table = CoresTable(path, tuple(cores), classes or None)
         memory.remember("table", path)
@@ -268,7 +287,7 @@ class TrainingTable(QWidget):
 
         assert self.table is not None
         self.save_painting()
-        path = self._work_folder() / f"{safe_name(core.name)}_painted.ome.tif"
+        path = self._work_folder() / f"{safe_name(core.name)}{_PAINTED}"
         position = self.rows.currentRow()
         self._painting = layer, path, size
         self.save_painting()

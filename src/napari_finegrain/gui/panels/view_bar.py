@@ -6,17 +6,19 @@ from qtpy.QtCore import Qt
 from qtpy.QtGui import QKeySequence, QShortcut  # type: ignore[attr-defined]
 from qtpy.QtWidgets import QComboBox, QWidget
 
-from ..session import Session
-from ..views import MAIN_VIEWS, VIEWS, Views
+from ...session.controller import Controller
+from ..roles import MAIN_VIEWS, VIEWS
+from ..views import Views
 from ..widgets import ACCENT, button, column, row, shrinkable, tooltip
 
 _MORE = "More maps"
 
 
 class ViewBar(QWidget):
-    def __init__(self, views: Views, session: Session) -> None:
+    def __init__(self, views: Views, controller: Controller) -> None:
         super().__init__()
-        self._views, self._session, self._buttons = views, session, {}
+        self._state = controller.state
+        self._views, self._controller, self._buttons = views, controller, {}
         for number, (name, tip) in enumerate(MAIN_VIEWS.items(), start=1):
             own = self._buttons[name] = button(
                 name, partial(views.show, name), f"{tip} (Alt+{number})", f"view_{name.lower()}"
@@ -40,7 +42,7 @@ class ViewBar(QWidget):
         self._follow()
 
     def _follow(self) -> None:
-        snapshot = self._session.snapshot
+        snapshot = self._state.snapshot
         for name, own in self._buttons.items():
             own.setChecked(snapshot is not None and name == self._views.current)
             own.setEnabled(

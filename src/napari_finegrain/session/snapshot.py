@@ -1,5 +1,6 @@
 """All that the dock shows of a review, worked out in the background so that the window never waits."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,10 +13,10 @@ from ..core.scratch import release
 from ..planning.preview import PlanPreview
 from ..report.pictures import composite_bands, display_range, thinned
 from ..report.summary import summarise_review
-from ..rescan.fuse import fuse
+from ..rescan.fuse import Fused, fuse
 from ..rescan.sources import SimulatedRescans
 from ..review.rescan_status import Status, outcome_map, statuses
-from ..review.reviewer import Review
+from ..review.reviewer import Review, Reviewer
 from ..scan.stack import Stack
 
 _BINS = 60
@@ -45,10 +46,16 @@ class ReviewSnapshot:
     review: Review
     summary: dict[str, Any]
     ranges: DisplayRanges
-    preview: PlanPreview | None
+    plan_preview: PlanPreview | None
     statuses: list[Status]
     outcomes: Array | None
-    exact: bool  # false while the fused map is still to come
+    # For previews of simulated re-scans: the last exact fused map, and for a small stack each mode's classes.
+    last_fused: Fused | None = None
+    whole_scans: Array | None = None
+
+    @property
+    def exact(self) -> bool:
+        return not self.review.awaits_simulation
 
 
 def display_ranges(analysis: Analysis) -> DisplayRanges:
@@ -77,21 +84,39 @@ def _histogram(scores: Array, familiar: Array, calibrated: float, top: float | N
     return Histogram(edges, heights[0], heights[1], calibrated, most)
 
 
-def show(review: Review, before: ReviewSnapshot | None, *, exact: bool) -> ReviewSnapshot:
+def snapshot_of(review: Review, before: ReviewSnapshot | None) -> ReviewSnapshot:
+    """Whatever still holds is taken from the one `before`."""
     case = review.case
-    ranges = (
-        before.ranges if before and before.ranges.analysis is case.analysis else display_ranges(case.analysis)
-    )
+    if before and before.ranges.analysis is not case.analysis:
+        before = None
     if before and before.review.planner is review.planner:
-        preview = before.preview
+        preview = before.plan_preview
     else:
         preview = PlanPreview(review.planner) if review.planner.tile_counts else None
     rows = statuses(review) if case.delivered.patches else []
     outcomes = outcome_map(review, rows) if rows or review.fused else None
-    return ReviewSnapshot(review, summarise_review(review), ranges, preview, rows, outcomes, exact)
+    ranges = before.ranges if before else display_ranges(case.analysis)
+    snapshot = ReviewSnapshot(review, summarise_review(review), ranges, preview, rows, outcomes, review.fused)
+    if before and before.review.case.hi is case.hi:
+        return replace(snapshot, last_fused=review.fused or before.last_fused, whole_scans=before.whole_scans)
+    return snapshot
 
 
-def whole_scans(analysis: Analysis, hi: Stack, progress: Progress) -> Array | None:
+def with_simulation(
+    snapshot: ReviewSnapshot,
+    reviewer: Reviewer,
+    first: tuple[float, float],
+    watch: Callable[[Fused], None],
+    progress: Progress,
+) -> ReviewSnapshot:
+    case = snapshot.review.case
+    if snapshot.whole_scans is None and case.hi is not None:
+        snapshot = replace(snapshot, whole_scans=_whole_scans(case.analysis, case.hi, part(progress, 0, 0.2)))
+    review = reviewer.simulate(snapshot.review, part(progress, 0.2, 1), first=first, on_start=watch)
+    return snapshot_of(review, snapshot)
+
+
+def _whole_scans(analysis: Analysis, hi: Stack, progress: Progress) -> Array | None:
     """(mode, row, col): each mode's classes with all tissue scanned, for previews. None for a large stack."""
     count = len(analysis.model.modes)
     if analysis.tissue.size * analysis.model.hi.scale**2 > _MOST_CACHED_PIXELS:

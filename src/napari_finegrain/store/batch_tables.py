@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..core.errors import FinegrainError
-from ..io.atomic_folder import atomic_folder, finish_saving
+from ..io.atomic_folder import atomic_folder
+from ..io.files import relative_path
 from ..io.sheets import write_table
-from ..store import folder as stored
+from ..planning.settings import Settings
+from . import folder as stored
+from .names import INDEX, is_batch, is_review
 
-INDEX = "batch.json"
 BATCH_FILES = (INDEX, "cohort.csv", "patients.csv", "plan.csv")
 _TEXT_COLUMNS = ("region", "bands", "mode")
 
@@ -20,17 +22,38 @@ class Entry(NamedTuple):
     patient: str
     folder: str
     error: str
+    reached: bool = True  # else the batch was stopped first, and any results may be an earlier run's
 
 
-def is_batch(folder: Path) -> bool:
-    finish_saving(folder)
-    return (folder / INDEX).is_file()
+class BatchRecipe(NamedTuple):
+    """How a batch was run, so that it can be run again."""
+
+    table: Path
+    model: Path
+    settings: Settings
+    share_budget: bool
+    options: dict[str, Any]  # the other keyword arguments of `batch`
 
 
 def read_entries(folder: Path) -> list[Entry]:
     with stored.reading_review(folder):
         entries = [Entry(**entry) for entry in stored.read_json(folder / INDEX)["cores"]]
     return [entry._replace(folder=Path(entry.folder).name) for entry in entries]
+
+
+def read_recipe(folder: Path) -> BatchRecipe | None:
+    """None for a batch of format 1, which did not keep it."""
+    with stored.reading_review(folder):
+        if (recipe := stored.read_json(folder / INDEX).get("recipe")) is None:
+            return None
+        settings = Settings.model_validate(recipe["settings"])
+        return BatchRecipe(
+            folder / recipe["table"],
+            folder / recipe["model"],
+            settings,
+            recipe["share_budget"],
+            recipe["options"],
+        )
 
 
 def cohort_rows(folder: Path, entries: Sequence[Entry]) -> list[dict[str, Any]]:
@@ -41,22 +64,27 @@ def _figures(folder: Path, entry: Entry) -> dict[str, Any]:
     try:
         if entry.error:
             raise FinegrainError(entry.error)
+        if not entry.reached and not is_review(folder / entry.folder):
+            raise FinegrainError("The batch has not reached this core. Run it again.")
         summary = stored.read_summary(folder / entry.folder)
     except FinegrainError as error:
         return {"status": "failed", "note": str(error)}
-    reason = summary["pathologist"]["core_excluded"]
+    status, note = "analysed", "; ".join(summary["alarm"]["reasons"])
+    if reason := summary["pathologist"]["core_excluded"]:
+        status, note = "excluded", f"Excluded by the pathologist: {reason}"
+    elif summary["edited"]:
+        status = "reviewed"
+    elif not entry.reached:
+        status = "interrupted"
     return {
-        "status": "excluded" if reason else "reviewed" if summary["edited"] else "analysed",
-        "note": f"Excluded by the pathologist: {reason}"
-        if reason
-        else "; ".join(summary["alarm"]["reasons"]),
+        "status": status,
+        "note": note,
         "unfamiliar": summary["unfamiliar"],
         "unfamiliar_score": summary["unfamiliar_score"],
         "cost": summary["cost"],
         **({} if summary["minutes"] is None else {"minutes": summary["minutes"]}),
         **summary["fractions"],
-        # Format 1 has the survey's shares only.
-        **{f"current_{name}": share for name, share in summary.get("current", summary)["fractions"].items()},
+        **{f"current_{name}": share for name, share in summary["current"]["fractions"].items()},
         **{
             f"{kind}_{name}_mm2": areas[name] if areas else ""
             for kind, areas in summary["areas_mm2"].items()
@@ -106,9 +134,23 @@ def _slide_plan(
     return sorted(regions, key=lambda region: (-region["pixel_um"], region["mode"]))
 
 
-def write_cohort(folder: Path, entries: Sequence[Entry] | None = None) -> None:
-    """With no `entries`, bring an existing batch's files up to date."""
-    entries = read_entries(folder) if entries is None else entries
+def write_tables(folder: Path, entries: Sequence[Entry], recipe: BatchRecipe) -> None:
+    described = {
+        "table": relative_path(recipe.table, folder),
+        "model": recipe.model.name,
+        "settings": recipe.settings.model_dump(mode="json"),
+        "share_budget": recipe.share_budget,
+        "options": recipe.options,
+    }
+    cores = [entry._asdict() for entry in entries]
+    with atomic_folder(folder, parents=False) as draft:
+        _write_csv_files(draft, folder, entries)
+        stored.write_json(
+            draft / INDEX, {"format_version": stored.FORMAT_VERSION, "cores": cores, "recipe": described}
+        )
+
+
+def _write_csv_files(draft: Path, folder: Path, entries: Sequence[Entry]) -> None:
     rows = cohort_rows(folder, entries)
     with stored.reading_review(folder):
         tables = {
@@ -116,17 +158,14 @@ def write_cohort(folder: Path, entries: Sequence[Entry] | None = None) -> None:
             "patients.csv": _patient_rows(rows),
             "plan.csv": _slide_plan(folder, rows, entries),
         }
-    with atomic_folder(folder) as draft:
-        for name, table in tables.items():
-            header = list(dict.fromkeys(column for row in table for column in row)) or ["core", "region"]
-            write_table(draft / name, header, ([row.get(column, "") for column in header] for row in table))
-        stored.write_json(
-            draft / INDEX, {"format_version": stored.FORMAT_VERSION, "cores": [e._asdict() for e in entries]}
-        )
+    for name, table in tables.items():
+        header = list(dict.fromkeys(column for row in table for column in row)) or ["core", "region"]
+        write_table(draft / name, header, ([row.get(column, "") for column in header] for row in table))
 
 
 def update_batch_of(review_folder: Path) -> None:
     """After a core's review was saved: if it belongs to a batch, that batch's tables follow."""
     parent = review_folder.absolute().parent
     if is_batch(parent) and any(entry.folder == review_folder.name for entry in read_entries(parent)):
-        write_cohort(parent)
+        with atomic_folder(parent) as draft:
+            _write_csv_files(draft, parent, read_entries(parent))

@@ -1,0 +1,76 @@
+"""A case: one core's analysis, and all that the user has added to it."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from ..analysis.maps import Analysis
+from ..planning.regions import Regions
+from ..planning.settings import Settings
+from ..rescan.fuse import Fused
+from ..rescan.patches import Delivered
+from ..rescan.rounds import Round, with_regions
+from ..scan.stack import Stack
+from .edits import Edits
+
+_THRESHOLDS = {"tau_eu", "tau_au", "tau_drue", "ue_rule"}
+
+
+@dataclass(frozen=True, eq=False)
+class LastSaved:
+    """What the folder held when it was opened or saved. It tells this window's changes from others'."""
+
+    version: str = ""  # of the marks, as the folder's history names it
+    edits: Edits = field(default_factory=Edits)
+    settings: Settings | None = None
+    rescans: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    name: str
+    analysis: Analysis
+    settings: Settings = field(default_factory=Settings)
+    edits: Edits = field(default_factory=Edits)
+    hi: Stack | None = None  # to simulate the re-scans from, until real ones arrive
+    rounds: tuple[Round, ...] = ()  # those handed out
+    delivered: Delivered = field(default_factory=Delivered)
+    patient: str = ""
+    source: Path | None = None
+    wants_next_round: bool = False  # else the plan is the last round, whatever the settings and marks
+    last_saved: LastSaved = field(default_factory=LastSaved)
+    # The saved map of a folder whose HI file has gone, with the plan for which it holds.
+    saved_fused: tuple[Regions, Fused] | None = None
+
+    @property
+    def plan_is_frozen(self) -> bool:
+        return bool(self.rounds) and not self.wants_next_round
+
+    @property
+    def has_unsaved_work(self) -> bool:
+        """Settings do not count, except landmarks, which were measured."""
+        saved = self.last_saved
+        landmarks = saved.settings.landmarks if saved.settings else ()
+        return (
+            self.edits.digest != saved.edits.digest
+            or self.delivered.digests != saved.rescans
+            or self.settings.landmarks != landmarks
+        )
+
+    def for_next_round(self) -> "Case":
+        return replace(self, wants_next_round=True)
+
+    def with_settings(self, settings: Settings) -> "Case":
+        """A change to how the plan is made asks for the next round.
+
+        Once re-scans of the last round have come back, the thresholds only sort the doubt that is left.
+        """
+        steering = set(self.settings.changes_in(settings)) - {"landmarks"}
+        rounds = with_regions(self.rounds)
+        if rounds and any(patch.round == rounds[-1].number for patch in self.delivered.patches):
+            steering -= _THRESHOLDS
+        return replace(self, settings=settings, wants_next_round=self.wants_next_round or bool(steering))
+
+    def with_edits(self, edits: Edits) -> "Case":
+        """Painting the plan asks for the next round. Correcting or excluding tissue does not."""
+        painted = edits.rescan is not self.edits.rescan
+        return replace(self, edits=edits, wants_next_round=self.wants_next_round or painted)

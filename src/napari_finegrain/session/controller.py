@@ -1,0 +1,357 @@
+"""What the user can do in the dock. Each method returns at once, and the state follows."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from psygnal import Signal
+
+from .. import sample
+from ..core.arrays import Array
+from ..core.errors import FinegrainError
+from ..core.progress import Progress
+from ..review.edits import Edits
+from ..scan.stack import Stack
+from ..store.names import SUMMARY, is_review
+from . import jobs, memory
+from .keeper import Keeper
+from .state import DockState, Message
+from .tasks import Task, TaskQueue, Work
+
+if TYPE_CHECKING:
+    from ..model.trained import Model
+    from ..review.case import Case
+    from ..review.reviewer import Reviewer
+    from ..store.saving import Saved
+    from .snapshot import ReviewSnapshot
+
+REST_SECONDS = 0.15
+_OPENING = ("model", "stack", "analyse", "hi")
+_DRAWING = ("plan", "fuse")  # which any change makes out of date
+_WORK = ("tissue", "rescans", "save")  # the user's own, which closing the window does not drop
+
+
+class Controller:
+    # The user's own choices, as against those that come with a review.
+    settings_chosen = Signal(dict)
+    model_chosen = Signal(Path)
+
+    def __init__(
+        self, state: DockState, tasks: TaskQueue, view_centre: Callable[[], tuple[float, float]] | None = None
+    ) -> None:
+        """Fusion starts at the LI pixel that `view_centre` gives."""
+        self.state, self.tasks, self._view_centre = state, tasks, view_centre
+        self.retry: Callable[[Mapping[str, Any]], None] | None = None  # the last opening, with more details
+        self._keeper = Keeper()
+        self._reviewer: Reviewer | None = None
+        self._tried: object = None  # the model and stack that were last analysed, or failed to be
+        self._closed = False
+        state.model_path = memory.recall("model")
+        tasks.changed.connect(self._follow_tasks)
+        tasks.failed.connect(self._fail)
+
+    @property
+    def is_opening(self) -> bool:
+        return self.tasks.has(*_OPENING)
+
+    def say(self, text: str) -> None:
+        self.state.message = Message(text)
+
+    def report(self, error: FinegrainError) -> None:
+        self.state.message = Message(str(error), error)
+
+    def open_model(self, path: Path, *, analyse: bool = True) -> None:
+        """Without `analyse`, it waits for the next survey."""
+        self.say("")
+        self.tasks.add(self._model_task(path, analyse))
+        self.model_chosen.emit(path)
+
+    def open_stack(self, source: Path | Stack, details: Mapping[str, Any] | None = None) -> None:
+        """A stack, a review folder, or an image that is already in memory."""
+        self._give_up_opening("stack", "analyse", "hi")
+        self.retry = lambda more: self.open_stack(source, {**(details or {}), **more})
+        if isinstance(source, Path) and (source.name == SUMMARY or is_review(source)):
+            self._open_folder(source.parent if source.name == SUMMARY else source)
+            return
+
+        def done(stack: Stack) -> None:
+            if self.state.stack is not None:
+                self.state.hi = None
+            self.state.stack = stack
+            self._analyse_if_needed()
+
+        self.tasks.run("stack", lambda _: jobs.read_survey(source, details or {}), done)
+
+    def open_hi(self, path: Path | None, details: Mapping[str, Any] | None = None) -> None:
+        def prepare() -> Work:
+            self.retry = lambda more: self.open_hi(path, {**(details or {}), **more})
+            case = self.state.case if self.state.case_is_current else None
+            return lambda _: jobs.read_hi(path, details or {}, case) if path else None
+
+        def done(hi: Stack | None) -> None:
+            self.state.hi = hi
+            if self.state.case and self.state.case_is_current:
+                self._set_case(replace(self.state.case, hi=hi, saved_fused=None))
+            elif path is None:  # the HI stack may be what stood in its way
+                self._tried = None
+                self._analyse_if_needed()
+
+        self.say("")
+        self.tasks.add(Task("hi", prepare, done))
+
+    def open_sample(self) -> None:
+        def done(opened: tuple["Model", Stack, Stack]) -> None:
+            self.state.model, self.state.stack, self.state.hi = opened
+            self.state.model_path = sample.MODEL
+            self._analyse_if_needed()
+
+        self._give_up_opening(*_OPENING)
+        self.tasks.run("stack", lambda _: jobs.read_sample(), done)
+
+    def change(self, **changes: Any) -> None:
+        """Layers show a preview at once, and the exact maps when the changes rest."""
+        try:
+            settings = self.state.settings.changed(**changes)
+        except FinegrainError as error:
+            self.report(error)
+            return
+        self.settings_chosen.emit(self.state.settings.changes_in(settings))
+        if self.state.case is None:
+            self.state.settings = settings
+        elif settings != self.state.settings:
+            self._set_case(self.state.case.with_settings(settings), delay=REST_SECONDS)
+
+    def edit(self, edits: Edits) -> None:
+        if self.state.case:
+            self._set_case(self.state.case.with_edits(edits), delay=REST_SECONDS)
+
+    def settle_dispute(self, *, use_later: bool) -> None:
+        from ..review.merging import settled
+
+        if self.state.case:
+            self._set_case(
+                replace(self.state.case, edits=settled(self.state.case.edits, use_later=use_later))
+            )
+
+    def ask_for_next_round(self, wanted: bool = True) -> None:
+        if self.state.case:
+            self._set_case(replace(self.state.case, wants_next_round=wanted))
+
+    def set_tissue(self, mask: Array | float | None) -> None:
+        """A painted mask, an Amide I level, or None for the model's own."""
+        self._alter("tissue", partial(jobs.with_mask, mask))
+
+    def add_rescans(self, paths: list[Path], details: Mapping[str, Any] | None = None) -> None:
+        self.retry = lambda more: self.add_rescans(paths, {**(details or {}), **more})
+        self._alter("rescans", partial(jobs.with_rescans, paths, details or {}))
+
+    def save(self, folder: Path, *, geojson: bool = False) -> None:
+        def prepare() -> Work | None:
+            case, reviewer = self.state.case, self._reviewer
+            if case is None or reviewer is None:
+                self.report(FinegrainError("There is nothing to save yet. Open a survey first."))
+                return None
+            return lambda progress: (case, jobs.save(case, reviewer, folder, geojson, progress))
+
+        def done(result: tuple["Case", "Saved"]) -> None:
+            start, saved = result
+            self.state.folder = folder
+            self._take(saved.review.case, start)
+            self.say(" ".join([f"Saved in {folder}.", *saved.notes]))
+            self.state.saves += 1
+
+        self.tasks.add(Task("save", prepare, done))
+
+    def cancel(self) -> None:
+        self.tasks.cancel(*_OPENING, *_DRAWING, *_WORK)
+        self.state.growing = None
+        self._return_to_snapshot()
+        self.say("Cancelled.")
+
+    def close(self) -> None:
+        """Finish the user's own work, keep what is unsaved, and stop the rest."""
+        if self._closed:
+            return
+        self._closed = True
+        self.state.events.all.block()
+        self.tasks.detach()
+        self.tasks.cancel(*_DRAWING)
+        if not self.tasks.has(*_WORK):
+            self.tasks.cancel(*_OPENING)
+        self.tasks.wait()
+        self._keeper.switch(self.state.case, self.state.folder, None)
+
+    def _give_up_opening(self, *kinds: str) -> None:
+        self.say("")
+        if not self.tasks.has(*_WORK):  # which is meant for what is being opened
+            self.tasks.cancel(*kinds)
+
+    def _model_task(self, path: Path, analyse: bool) -> Task:
+        def done(model: "Model") -> None:
+            self.state.model, self.state.model_path = model, path
+            memory.remember("model", path)
+            if not analyse and self.state.case:
+                self._tried = model, self.state.stack
+            self._analyse_if_needed()
+
+        def work(_: Progress) -> "Model":
+            return jobs.load_model(path)
+
+        return Task("model", lambda: work, done)
+
+    def _open_folder(self, folder: Path) -> None:
+        state = self.state
+        if (
+            state.folder
+            and state.folder.resolve() == folder.resolve()
+            and state.case
+            and state.case.has_unsaved_work
+        ):
+            # Opening it again brings in what others have saved, and drops nothing.
+            self._alter("stack", partial(jobs.with_work_in, folder))
+            return
+
+        def done(opened: jobs.Opened) -> None:
+            case = opened.snapshot.review.case
+            self._adopt(opened, replace(case.analysis.survey.stack, path=None, name=case.name), case)
+            state.model_path = None
+
+        self.tasks.add(Task("stack", lambda: partial(jobs.open_folder, folder, state.model), done))
+
+    def _analyse_if_needed(self) -> None:
+        state = self.state
+        model, stack = state.model, state.stack
+        if stack is None or self._tried == (model, stack) or self.tasks.next_kind in ("model", "stack"):
+            return
+        if model is None and state.model_path:
+            self.tasks.add(self._model_task(state.model_path, analyse=True), first=True)
+            return
+        if model is None:
+            error = FinegrainError(f"{stack.name} is ready. Now choose a model, or train one.")
+            state.message = Message(str(error), error, needs_a_model=True)
+            return
+        self._tried = model, stack
+        start, settings = state.case, state.settings
+        is_same_stack = state.case_inputs is not None and state.case_inputs[1] is stack
+
+        def prepare() -> Work:
+            watch = self.tasks.relay(self._watch)
+            return partial(jobs.analyse, model, stack, state.hi, settings, start, is_same_stack, watch)
+
+        def done(opened: jobs.Opened) -> None:
+            case = opened.snapshot.review.case
+            if opened.carried_over and start and state.case:
+                case = jobs.with_changes_meanwhile(case, start, state.case)
+            else:
+                case = case.with_settings(case.settings.changed(**settings.changes_in(state.settings)))
+            self._adopt(opened, stack, case)
+
+        self.tasks.cancel(*_DRAWING)
+        self.tasks.add(Task("analyse", prepare, done), first=True)
+
+    def _adopt(self, opened: jobs.Opened, stack: Stack, case: "Case") -> None:
+        state, notes = self.state, list(opened.notes)
+        if not opened.carried_over:
+            if state.case and state.case.has_unsaved_work:
+                notes.append(
+                    f"Your unsaved work on {state.case.name} is kept. See 'Unsaved work' in Inspect."
+                )
+            self._keeper.switch(state.case, state.folder, opened.copy)
+            state.folder = opened.folder
+        self._reviewer = opened.reviewer
+        self._tried = case.analysis.model, stack
+        state.model, state.stack, state.hi = case.analysis.model, stack, case.hi
+        self._set_case(case, opened.snapshot)
+        state.case_inputs = case.analysis.model, stack
+        if notes:
+            self.say(" ".join(notes))
+
+    def _alter(self, kind: str, change: Callable[["Case", Progress], "Case"]) -> None:
+        def prepare() -> Work | None:
+            case = self.state.case
+            return None if case is None else lambda progress: (change(case, progress), case)
+
+        self.say("")
+        self.tasks.add(Task(kind, prepare, lambda result: self._take(*result)))
+
+    def _take(self, result: "Case", start: "Case") -> None:
+        assert self.state.case is not None
+        self._set_case(jobs.with_changes_meanwhile(result, start, self.state.case))
+
+    def _set_case(self, case: "Case", snapshot: "ReviewSnapshot | None" = None, *, delay: float = 0) -> None:
+        """Keep it, and bring the review up to date: first the plan, then the simulated re-scans."""
+        self.tasks.cancel(*_DRAWING)
+        self.state.case = case
+        if not self._closed:
+            self.tasks.add(Task("keep", self._prepare_keeping, _ignore))
+            if snapshot is None or snapshot.review.case is not case:
+                self.tasks.add(Task("plan", self._prepare_plan, self._show, delay))
+            self.tasks.add(Task("fuse", self._prepare_fusion, self._show))
+        self.state.settings = case.settings
+        if snapshot:
+            self._show(snapshot)
+
+    def _prepare_keeping(self) -> Work | None:
+        case, folder = self.state.case, self.state.folder
+        if case is None or self._keeper.is_up_to_date(case):
+            return None
+        return lambda _: self._keeper.keep(case, folder)
+
+    def _prepare_plan(self) -> Work:
+        from .snapshot import snapshot_of
+
+        case, reviewer, before = self.state.case, self._reviewer, self.state.snapshot
+        assert case is not None
+        assert reviewer is not None
+        return lambda progress: snapshot_of(reviewer.plan(case, progress), before)
+
+    def _prepare_fusion(self) -> Work | None:
+        from .snapshot import with_simulation
+
+        snapshot = self.state.snapshot
+        if snapshot is None or snapshot.exact or self._reviewer is None:
+            return None
+        first = self._view_centre() if self._view_centre else (0, 0)
+        return partial(with_simulation, snapshot, self._reviewer, first, self.tasks.relay(self._watch))
+
+    def _watch(self, growing: Any) -> None:
+        self.state.growing = growing
+
+    def _show(self, snapshot: "ReviewSnapshot") -> None:
+        self.state.growing = None
+        self.state.snapshot = snapshot
+
+    def _return_to_snapshot(self) -> None:
+        """Settings that were not carried through go back to what the layers show. Work never does."""
+        case, snapshot = self.state.case, self.state.snapshot
+        if case is None or snapshot is None:
+            return
+        shown = snapshot.review.case
+        self.state.case = replace(case, settings=shown.settings, wants_next_round=shown.wants_next_round)
+        self.state.settings = shown.settings
+        self.state.snapshot = replace(snapshot)  # which takes the place of any preview
+
+    def _fail(self, kind: str, error: FinegrainError) -> None:
+        state = self.state
+        state.growing = None
+        if kind == "model" and state.model is None:
+            state.model_path = None
+        if kind in _DRAWING:
+            self.tasks.cancel(*_DRAWING)
+            self._return_to_snapshot()
+        elif kind in _OPENING:
+            if kind == "stack":
+                self.tasks.cancel("hi")
+            self._analyse_if_needed()
+            if state.case and kind == "analyse":  # which had stopped its drawing
+                self._set_case(state.case)
+        state.message = Message(str(error), error, needs_a_model=kind == "analyse")
+
+    def _follow_tasks(self) -> None:
+        self.state.busy = self.tasks.busy
+
+
+def _ignore(_: object) -> None:
+    pass

@@ -1,0 +1,184 @@
+"""What the controller's tasks do. Each imports on the task's own thread, since torch takes seconds."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from .. import sample
+from ..core.arrays import Array
+from ..core.errors import FinegrainError
+from ..core.progress import Progress, part
+from ..planning.settings import Settings, without_what_was_set_for_a_model
+from ..scan.stack import Stack
+from . import unsaved
+
+if TYPE_CHECKING:
+    from ..analysis.maps import Analysis
+    from ..model.trained import Model
+    from ..review.case import Case
+    from ..review.reviewer import Reviewer
+    from ..store.saving import Saved
+    from .snapshot import ReviewSnapshot
+
+
+@dataclass(frozen=True, eq=False)
+class Opened:
+    """A case with its first plan, so that the dock takes up both at once or neither."""
+
+    snapshot: "ReviewSnapshot"
+    reviewer: "Reviewer"
+    notes: tuple[str, ...] = ()
+    carried_over: bool = False  # it is the open case, under another model
+    folder: Path | None = None
+    copy: Path | None = None  # of unsaved work, from which it was opened
+
+
+def load_model(path: Path) -> "Model":
+    from ..model import file
+
+    return file.load_model(path)
+
+
+def read_survey(source: Path | Stack, details: Mapping[str, Any]) -> Stack:
+    from ..io.images import read_stack, with_details
+    from ..scan.regrid import described
+
+    stack = read_stack(source, **details) if isinstance(source, Path) else with_details(source, **details)
+    described(stack)
+    return stack
+
+
+def read_hi(path: Path, details: Mapping[str, Any], case: "Case | None") -> Stack:
+    from ..review.starting import with_hi
+
+    hi = read_survey(path, details)
+    if case:
+        with_hi(case, hi)
+    return hi
+
+
+def read_sample() -> tuple["Model", Stack, Stack]:
+    return load_model(sample.MODEL), read_survey(sample.LI, {}), read_survey(sample.HI, {})
+
+
+def analyse(
+    model: "Model",
+    stack: Stack,
+    hi: Stack | None,
+    settings: Settings,
+    open_case: "Case | None",
+    is_same_stack: bool,
+    watch: Callable[["Analysis"], None],
+    progress: Progress,
+) -> Opened:
+    from ..analysis.maps import analyze
+    from ..review.starting import carried_over, new_case, with_hi
+
+    case = new_case(analyze(model, stack, progress=part(progress, 0, 0.6), on_start=watch))
+    settings, notes = _settings_for(model, settings, open_case)
+    carried = None
+    if open_case and is_same_stack:
+        try:
+            carried = carried_over(open_case, case.analysis, part(progress, 0.6, 0.7))
+        except FinegrainError as error:
+            notes.append(f"{error} So this is a new review, and the earlier one is kept as it was.")
+    if carried is None:
+        settings = settings.changed(landmarks=(), uniform=None)
+    case = with_hi(replace(carried or case, settings=settings), hi)
+    return replace(_planned(case, part(progress, 0.7, 1)), notes=tuple(notes), carried_over=bool(carried))
+
+
+def open_folder(folder: Path, model: "Model | None", progress: Progress) -> Opened:
+    """A review with any unsaved work on it, or a copy of such work."""
+    from ..store.opening import open_review
+    from ..store.recovery import open_copy
+
+    origin: Path | None = folder
+    copy: Path | None = folder
+    if unsaved.is_copy(folder):
+        origin = unsaved.origin_of(folder)
+    else:
+        copy = unsaved.copy_for(folder)
+    if copy is None:
+        case, notes = open_review(folder, model, progress=part(progress, 0, 0.6)), []
+    else:
+        case = open_copy(copy, origin, model, part(progress, 0, 0.6))
+        notes = ["This includes your unsaved work. Save it in Inspect, step 4."]
+    return replace(_planned(case, part(progress, 0.6, 1)), notes=tuple(notes), folder=origin, copy=copy)
+
+
+def with_work_in(folder: Path, case: "Case", progress: Progress) -> "Case":
+    from ..store.recovery import with_saved_work
+
+    return with_saved_work(case, folder, progress)
+
+
+def with_mask(mask: Array | float | None, case: "Case", progress: Progress) -> "Case":
+    from ..analysis.maps import find_tissue
+    from ..review.starting import with_tissue
+
+    if isinstance(mask, float | int):
+        return with_tissue(case, find_tissue(case.analysis.model, case.analysis.survey, mask), progress)
+    return with_tissue(case, mask, progress)
+
+
+def with_rescans(paths: list[Path], details: Mapping[str, Any], case: "Case", progress: Progress) -> "Case":
+    from ..rescan.files import read_rescans
+    from ..review import starting
+
+    return starting.with_rescans(case, read_rescans(paths, details), progress)
+
+
+def save(case: "Case", reviewer: "Reviewer", folder: Path, geojson: bool, progress: Progress) -> "Saved":
+    from ..store import saving
+
+    review = reviewer.review(case, part(progress, 0, 0.4))
+    return saving.save(
+        review, folder, reviewer, by_hand=True, geojson=geojson, progress=part(progress, 0.4, 1)
+    )
+
+
+def with_changes_meanwhile(result: "Case", start: "Case", now: "Case") -> "Case":
+    """A slow task made `result` from `start`, while the user went on to `now`."""
+    from ..analysis.maps import find_tissue
+    from ..review.merging import merged
+    from ..review.starting import edits_under
+
+    if now is start:
+        return result
+    analysis, classes, grid = result.analysis, start.analysis.model.classes, start.analysis.survey.grid
+    base, mine = (edits_under(analysis, each.edits, classes, grid) for each in (start, now))
+    return replace(
+        result,
+        edits=merged(base, mine, result.edits, lambda: find_tissue(analysis.model, analysis.survey)),
+        settings=result.settings.changed(**start.settings.changes_in(now.settings)),
+        wants_next_round=result.wants_next_round or _asked_meanwhile(start, now),
+    )
+
+
+def _asked_meanwhile(start: "Case", now: "Case") -> bool:
+    if not start.wants_next_round:
+        return now.wants_next_round
+    again = replace(start, wants_next_round=False).with_settings(now.settings).with_edits(now.edits)
+    return again.wants_next_round
+
+
+def _planned(case: "Case", progress: Progress) -> Opened:
+    from ..review.reviewer import Reviewer
+    from .snapshot import snapshot_of
+
+    reviewer = Reviewer()
+    return Opened(snapshot_of(reviewer.plan(case, progress), None), reviewer)
+
+
+def _settings_for(model: "Model", settings: Settings, open_case: "Case | None") -> tuple[Settings, list[str]]:
+    if open_case and open_case.analysis.model.card != model.card:
+        settings = without_what_was_set_for_a_model(settings)
+    try:
+        if settings.instrument:
+            settings.instrument.match(model.modes)
+    except FinegrainError:
+        note = "This model lacks a mode of the instrument profile, so no profile is in use."
+        return settings.changed(instrument=None, budget=Settings().budget), [note]
+    return settings, []

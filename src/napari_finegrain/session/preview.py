@@ -1,0 +1,74 @@
+"""The maps while a control moves, worked out only for what is in view.
+
+They use the exact result's own rules for the categories and for which tiles may be scanned. What they spare
+is refitting the blind rule, ranking every tile, and running the re-scan networks. They are never saved.
+"""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..planning.settings import thresholds_for
+from . import levels
+from .levels import Source
+
+if TYPE_CHECKING:
+    from ..review.case import Case
+    from .snapshot import ReviewSnapshot
+
+_FOLLOWED = {"tau_eu", "tau_au", "tau_drue", "ue_rule", "budget"}
+
+
+def survey_categories(snapshot: "ReviewSnapshot", case: "Case") -> Source:
+    from ..analysis.current import CurrentState
+
+    survey = CurrentState(snapshot.ranges.analysis, snapshot.review.sorting)
+    return partial(survey.categorised, thresholds_for(survey.analysis, case.settings))
+
+
+def current_categories(snapshot: "ReviewSnapshot", case: "Case") -> Source:
+    """After the re-scans that were last fused."""
+    from ..analysis.current import CurrentState
+
+    answers = snapshot.last_fused.answers if snapshot.last_fused else None
+    current = CurrentState(snapshot.ranges.analysis, snapshot.review.sorting, answers)
+    return partial(current.categorised, thresholds_for(current.analysis, case.settings))
+
+
+def plan(snapshot: "ReviewSnapshot", case: "Case") -> Source | None:
+    """None where the plan stays as it is, or only the exact one can tell."""
+    review, settings = snapshot.review, case.settings
+    changes = review.case.settings.changes_in(settings)
+    if case.plan_is_frozen or snapshot.plan_preview is None or not set(changes) <= _FOLLOWED:
+        return None
+    planner = review.planner
+    allowance = planner.cost_model.allowance(settings.budget)
+    if mode := planner.uniform_mode(settings.uniform, allowance):
+        return lambda rows, cols: planner.scannable[rows, cols] * np.uint8(mode)
+    thresholds = thresholds_for(planner.analysis, settings)
+    return partial(
+        snapshot.plan_preview.modes, thresholds, snapshot.plan_preview.price(thresholds, allowance)
+    )
+
+
+def fused(snapshot: "ReviewSnapshot", modes: Source) -> Source:
+    """From whole scans in each mode. A large stack has none, and shows what the last exact map has."""
+    analysis, scans, last = snapshot.ranges.analysis, snapshot.whole_scans, snapshot.last_fused
+    fine_modes = levels.coarse(modes, analysis.shape, analysis.model.hi.scale)
+    survey = levels.coarse(levels.of(analysis.classes), analysis.shape, analysis.model.hi.scale)
+
+    def source(rows: slice, cols: slice) -> Array:
+        if scans is None and last is None:
+            return survey(rows, cols)
+        chosen = fine_modes(rows, cols)
+        if scans is None:
+            assert last is not None
+            return np.where(chosen, last.classes[rows, cols], survey(rows, cols))
+        result = scans[0, rows, cols].copy()
+        for mode in range(1, len(scans)):
+            np.copyto(result, scans[mode, rows, cols], where=chosen == mode)
+        return np.asarray(result)
+
+    return source

@@ -1,0 +1,59 @@
+"""All that the dock shows. The controller writes it, and panels and layers follow its events."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
+
+from psygnal import SignalGroupDescriptor
+
+from ..core.errors import FinegrainError
+from ..planning.settings import Settings
+from ..scan.stack import Stack
+
+if TYPE_CHECKING:
+    from ..analysis.maps import Analysis
+    from ..model.trained import Model
+    from ..rescan.fuse import Fused
+    from ..review.case import Case
+    from .snapshot import ReviewSnapshot
+
+INPUTS = ("model", "model_path", "stack", "hi", "case_inputs")
+
+
+@dataclass(frozen=True, eq=False)
+class Message:
+    text: str = ""
+    error: FinegrainError | None = None
+    needs_a_model: bool = False  # another one, which the user may have to train
+
+
+@dataclass(eq=False)
+class DockState:
+    events: ClassVar[SignalGroupDescriptor] = SignalGroupDescriptor()
+
+    # As last chosen, whether or not they fit together:
+    model: "Model | None" = None
+    model_path: Path | None = None  # None for a review's own model
+    stack: Stack | None = None
+    hi: Stack | None = None
+    settings: Settings = field(default_factory=Settings)
+
+    case: "Case | None" = None
+    case_inputs: "tuple[Model, Stack] | None" = None
+    folder: Path | None = None  # where the case was opened from or saved to
+    snapshot: "ReviewSnapshot | None" = None  # of the case, as it last rested
+    growing: "Analysis | Fused | None" = None  # a map that is still being filled
+
+    message: Message = field(default_factory=Message)
+    busy: bool = False
+    saves: int = 0
+
+    @property
+    def case_is_current(self) -> bool:
+        """Whether the case is of the model and stack that were last chosen."""
+        return self.case_inputs == (self.model, self.stack)
+
+    def on(self, names: str | tuple[str, ...], callback: Callable[[], object]) -> None:
+        for name in (names,) if isinstance(names, str) else names:
+            self.events[name].connect(callback, max_args=0)

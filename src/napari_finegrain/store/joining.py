@@ -1,0 +1,93 @@
+"""A case joined with the work in its folder, which another window or a command may have changed."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..analysis.maps import find_tissue
+from ..core.errors import FinegrainError
+from ..core.progress import Progress, silent
+from ..model.file import model_digest
+from ..planning.settings import Settings
+from ..rescan.patches import Delivered
+from ..rescan.receive import receive_again
+from ..rescan.rounds import Round, with_regions
+from ..review.case import Case, LastSaved
+from ..review.edits import Edits
+from ..review.merging import merged
+from ..review.starting import edits_under, with_tissue
+from ..scan.survey import Grid, is_same_scan
+from .work import SavedWork
+
+
+def is_of_the_same_scan(case: Case, work: SavedWork) -> bool:
+    survey = case.analysis.survey
+    return work.summary["input"]["digest"] == survey.digest or is_same_scan(survey.stack, work.survey)
+
+
+def joined(case: Case, work: SavedWork, progress: Progress = silent) -> Case:
+    """With every mark, round and re-scan of both, under the case's model."""
+    analysis = case.analysis
+    # A folder that never held what this window started from was replaced since, and has erased nothing.
+    base = case.last_saved if case.last_saved.version in work.history else LastSaved()
+    theirs = _their_edits(case, work)
+    edits = merged(base.edits, case.edits, theirs, lambda: find_tissue(analysis.model, analysis.survey))
+    if not _same_mask(edits, case.edits):
+        case = with_tissue(case, edits.tissue, progress)
+    rounds = _all_rounds(case.rounds, work.rounds)
+    return replace(
+        case,
+        settings=_settings(case, base, work),
+        edits=edits,
+        rounds=rounds,
+        delivered=_all_rescans(case, rounds, work, progress),
+        last_saved=LastSaved(work.history[-1], theirs, work.settings, work.delivered.digests),
+    )
+
+
+def _their_edits(case: Case, work: SavedWork) -> Edits:
+    shape = next((marks.shape for marks in work.edits.maps.values()), (0, 0))
+    grid = Grid(shape, tuple(work.summary["input"]["pixel_um"]))
+    return edits_under(case.analysis, work.edits, work.classes, grid)
+
+
+def _same_mask(a: Edits, b: Edits) -> bool:
+    if a.tissue is None or b.tissue is None:
+        return a.tissue is b.tissue
+    return np.array_equal(a.tissue, b.tissue)
+
+
+def _same_model(case: Case, work: SavedWork) -> bool:
+    return bool(work.summary["model"]["digest"] == model_digest(case.analysis.model))
+
+
+def _settings(case: Case, base: LastSaved, work: SavedWork) -> Settings:
+    """A window that has changed none leaves the folder's alone."""
+    if base.settings is None:
+        return case.settings
+    changes = base.settings.changes_in(case.settings)
+    landmarks = changes.pop("landmarks", work.settings.landmarks)
+    keeps_own = changes or case.wants_next_round or not _same_model(case, work)
+    return (case.settings if keeps_own else work.settings).changed(landmarks=landmarks)
+
+
+def _all_rounds(mine: tuple[Round, ...], theirs: tuple[Round, ...]) -> tuple[Round, ...]:
+    by_number = {each.number: each for each in with_regions(theirs)}
+    for own in with_regions(mine):
+        other = by_number.setdefault(own.number, own)
+        if other.tag != own.tag:
+            raise FinegrainError(f"It holds another round {own.number} for this core.")
+        by_number[own.number] = replace(own, landmarks=own.landmarks or other.landmarks)
+    rounds = [by_number[number] for number in sorted(by_number)]
+    # The folder knows best whether the latest plan was an empty one.
+    latest = theirs[-1:] or mine[-1:]
+    return (*rounds, *(each for each in latest if each.number > max(by_number, default=0)))
+
+
+def _all_rescans(case: Case, rounds: tuple[Round, ...], work: SavedWork, progress: Progress) -> Delivered:
+    mine, theirs = case.delivered, work.delivered
+    if theirs.digests <= mine.digests:
+        return mine
+    if mine.digests <= theirs.digests and _same_model(case, work):
+        return theirs
+    return receive_again(case.analysis, rounds, [*theirs.patches, *mine.patches], progress)

@@ -1,0 +1,54 @@
+"""A copy of unsaved work: a review folder without its exports, and with what the work started from."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from ..core.progress import Progress
+from ..io.atomic_folder import atomic_folder, read_whole
+from ..model.trained import Model
+from ..planning.settings import Settings
+from ..review.case import Case, LastSaved
+from . import work
+from .folder import read_summary, reading_review, write_json
+from .joining import is_of_the_same_scan, joined
+from .mark_files import read_edits, write_edits
+from .names import ORIGIN, SUMMARY, is_review
+from .opening import open_review
+
+_BASE = "last-saved"
+
+
+def write_copy(case: Case, copy: Path, origin: Path | None) -> None:
+    survey, saved = case.analysis.survey, case.last_saved
+    with atomic_folder(copy, (*work.FILES, f"{_BASE}-*", ORIGIN)) as draft:
+        if not is_review(copy) or read_summary(copy)["input"]["digest"] != survey.digest:
+            work.write_survey(draft, case)
+        summary = work.write_work(draft, copy, case, ())
+        summary["unsaved"] = {
+            "wants_next_round": case.wants_next_round,
+            "version": saved.version,
+            "marks": write_edits(draft, saved.edits, survey.grid, _BASE),
+            "settings": saved.settings and saved.settings.model_dump(mode="json"),
+            "rescans": sorted(saved.rescans),
+        }
+        write_json(draft / SUMMARY, summary | {"edited": True})
+        if origin is not None:
+            (draft / ORIGIN).write_text(str(origin.resolve()), "utf-8")
+
+
+def open_copy(copy: Path, origin: Path | None, model: Model | None, progress: Progress) -> Case:
+    """With whatever has been saved in `origin` since."""
+    case = replace(open_review(copy, model, progress=progress), last_saved=LastSaved())
+    with reading_review(copy):
+        if unsaved := read_summary(copy).get("unsaved"):  # format 1 does not say what it started from
+            settings = unsaved["settings"] and Settings.model_validate(unsaved["settings"])
+            marks = read_edits(copy, unsaved["marks"], _BASE)
+            saved = LastSaved(unsaved["version"], marks, settings, frozenset(unsaved["rescans"]))
+            case = replace(case, wants_next_round=unsaved["wants_next_round"], last_saved=saved)
+    return with_saved_work(case, origin, progress) if origin else case
+
+
+def with_saved_work(case: Case, folder: Path, progress: Progress) -> Case:
+    """With what the folder holds now, if that is still a review of the same scan."""
+    found = read_whole(folder, SUMMARY, lambda: work.read_work(folder, case.analysis.model, case.delivered))
+    return joined(case, found, progress) if is_of_the_same_scan(case, found) else case

@@ -1,0 +1,100 @@
+"""One core's part of a batch, which may run on another machine."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..analysis.maps import analyze
+from ..core.errors import FinegrainError
+from ..core.progress import Progress
+from ..io.cores_table import Core
+from ..io.full_scan import read_hi
+from ..io.images import read_stack
+from ..model.file import load_model
+from ..planning.settings import Settings
+from ..planning.sharing import Demand, demand_of
+from ..review.case import Case
+from ..review.reviewer import Reviewer
+from ..review.starting import new_case, with_hi
+from ..scan.survey import content_digest
+from ..store.folder import read_summary
+from ..store.names import is_review
+from ..store.saving import WorkedOnError, save
+
+_shared_model = lru_cache(maxsize=1)(load_model)  # the file is named after its content
+
+
+@dataclass(frozen=True)
+class Job:
+    """One core's work, as plain values that can be sent to another machine."""
+
+    core: Core
+    folder: Path
+    model_file: Path
+    settings: Settings
+    details: Mapping[str, Any]
+    hi_details: Mapping[str, Any]
+    device: str
+    precision: str
+    geojson: bool
+
+
+class CoreResult(NamedTuple):
+    state: str  # analysed, unchanged or edited
+    notes: tuple[str, ...] = ()
+
+
+def demand_of_core(job: Job, progress: Progress) -> Demand:
+    case = _case(job, progress, drue=job.settings.ue_rule != "eu")
+    demand = demand_of(Reviewer().plan(case, progress).planner)
+    if is_review(job.folder) and (summary := read_summary(job.folder))["edited"]:
+        return replace(demand, fixed=summary["percent_of_hi"] / 100 * demand.full)
+    return demand
+
+
+def review_core(job: Job, progress: Progress) -> CoreResult:
+    summary = read_summary(job.folder) if is_review(job.folder) else None
+    if summary and summary["edited"]:
+        return CoreResult("edited")
+    key = _job_key(job)
+    if summary and summary["job"] == key:
+        return CoreResult("unchanged")
+    reviewer = Reviewer()
+    review = reviewer.review(_case(job, progress), progress)
+    try:
+        saved = save(
+            review, job.folder, reviewer, new_analysis=True, geojson=job.geojson, job=key, progress=progress
+        )
+    except WorkedOnError:  # while this core was being analysed
+        return CoreResult("edited")
+    return CoreResult("analysed", saved.notes)
+
+
+def _case(job: Job, progress: Progress, drue: bool = True) -> Case:
+    if job.core.li is None:
+        raise FinegrainError(f"Row {job.core.row} names no LI file. Fill in its li column.")
+    stack = read_stack(job.core.li, **job.details)
+    hi = read_hi(job.core.hi, job.hi_details) if job.core.hi else None
+    model = _shared_model(job.model_file)
+    analysis = analyze(model, stack, device=job.device, precision=job.precision, drue=drue, progress=progress)
+    return with_hi(
+        replace(new_case(analysis, job.core.name), settings=job.settings, patient=job.core.patient), hi
+    )
+
+
+def _job_key(job: Job) -> str:
+    """Of the inputs' content, the model and the settings."""
+    model, core = _shared_model(job.model_file), job.core
+    digest = hashlib.sha256(
+        f"{job.model_file.name}{job.precision}{job.geojson}{core.name}{core.patient}".encode()
+    )
+    digest.update(job.settings.model_dump_json().encode())
+    for stack in (
+        core.li and read_stack(core.li, **job.details),
+        core.hi and read_hi(core.hi, job.hi_details),
+    ):
+        digest.update(content_digest(stack, model.li.bands + model.hi.bands).encode() if stack else b"none")
+    return digest.hexdigest()[:16]
