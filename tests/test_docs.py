@@ -1,5 +1,6 @@
 """The commands and examples in the docs run, on simulated files with the names that they use."""
 
+import doctest
 import re
 import runpy
 import shlex
@@ -51,6 +52,15 @@ def test_commands_and_examples_run(page, cohort, core, core_files, tmp_path, mon
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("name", [name for name in fg.__all__ if not name.startswith("_")])
+def test_each_public_name_has_an_example_that_runs(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    found = doctest.DocTestFinder().find(getattr(fg, name), name, globs={})
+    assert next(each for each in found if each.name == name).examples
+    runner = doctest.DocTestRunner()
+    assert [each.name for each in found if runner.run(each).failed] == []
 
 
 def test_the_resnet_example_runs(monkeypatch, capsys):

@@ -13,6 +13,7 @@ from .networks.drue import fit_drue as fit_drue
 from .planning.settings import Settings as Settings
 from .review.starting import plan as plan
 from .scan.stack import Stack as Stack
+from .simulation.cohort import write_cohort as write_cohort
 from .simulation.core import simulate_core as simulate_core
 from .store.saving import save_review as save_review
 from .training.recipe import TrainOptions as TrainOptions

@@ -222,10 +222,36 @@ def analyze(
     progress: Progress = silent,
     on_start: Callable[[Analysis], None] | None = None,
 ) -> Analysis:
-    """Classes, EU, AU, DRUE and the alarm, on the LI grid.
+    """What a model makes of a survey: classes, EU, AU, DRUE and the alarm.
 
-    `tissue` replaces the model's tissue mask. `drue=False` skips DRUE and the alarm. The result does not
-    depend on `tile`, the side of the windows in which it is computed.
+    Parameters
+    ----------
+    stack : Stack
+        With the model's LI bands, at its LI pixel size or finer.
+    device : {"auto", "cpu", "cuda", "mps"}
+    precision : {"auto", "float32"}
+    tissue : bool array of shape (row, col), optional
+        On the LI grid, in place of the model's tissue mask.
+    drue : bool
+        False skips DRUE and the alarm.
+    tile : int, optional
+        The side, in pixels, of the windows in which it is computed. The result does not depend on it.
+    progress : callable
+        Called with the share done, from 0 to 1, and the stage's name.
+
+    Returns
+    -------
+    Analysis
+        `classes`, `eu`, `au` and `drue` are (row, col) on the LI grid. Off the tissue, the class is 0 and the
+        scores are NaN. `verdict` is the alarm's.
+
+    Examples
+    --------
+    >>> import napari_finegrain as fg
+    >>> from napari_finegrain import sample
+    >>> analysis = fg.analyze(fg.load_model(sample.MODEL), fg.read_stack(sample.LI))
+    >>> analysis.classes.shape, analysis.verdict.unfamiliar
+    ((64, 64), False)
     """
     runtime = choose_runtime(device, precision)
     survey = load_survey(stack, model.modes, model.card.sampling, part(progress, 0, 0.05))

@@ -7,7 +7,17 @@ if TYPE_CHECKING:
 
 
 class FinegrainError(Exception):
-    """Something the user can mend. The message names the file, the cause and the remedy."""
+    """Something the user can mend. The message names the file, the cause and the remedy.
+
+    Examples
+    --------
+    >>> import napari_finegrain as fg
+    >>> try:
+    ...     fg.read_stack("nowhere.tif")
+    ... except fg.FinegrainError as error:
+    ...     print(error)
+    nowhere.tif does not exist. Check the path.
+    """
 
 
 class MissingDetailError(FinegrainError):

@@ -64,7 +64,35 @@ def evaluate(
     details: TrainOptions = TrainOptions(),  # noqa: B008 (frozen)
     progress: Progress = silent,
 ) -> dict[str, Any]:
-    """Returns what `metrics.json` holds. `quick` tries one budget only, and no variants or faults."""
+    """Run both papers' experiments on labelled cores that the models have not seen.
+
+    Parameters
+    ----------
+    models : sequence of Model
+        One, or several that were trained with different seeds.
+    cores : path
+        A cores table with `hi` and `labels` columns.
+    output : path, optional
+        A folder for `metrics.json`, plots and a report.
+    quick : bool
+        Try the settings' budget only, and no variants or faults.
+    progress : callable
+        Called with the share done, from 0 to 1, and the stage's name.
+
+    Returns
+    -------
+    dict
+        What `metrics.json` holds. F1, ECE and P(a,c) are in percent, and costs are in surveys.
+
+    Examples
+    --------
+    >>> import napari_finegrain as fg
+    >>> from napari_finegrain import sample
+    >>> cores = fg.write_cohort("cohort", [900, 901], side=24)
+    >>> metrics = fg.evaluate([fg.load_model(sample.MODEL)], cores, quick=True)
+    >>> metrics["hi"]["f1"] > metrics["li"]["f1"]
+    True
+    """
     table, runtime = read_cores(cores, need=("hi", "labels")), choose_runtime(device)
     if output is not None:
         check_writable(Path(output), folder=True)

@@ -47,7 +47,22 @@ class CoresTable:
 def read_cores(path: str | Path, need: Collection[str] = (), *, check_files: bool = True) -> CoresTable:
     """Read a .csv or .xlsx table, or raise one error with all its problems and those of `classes.csv`.
 
-    The columns in `need` must be filled in every row and, with `check_files`, their files must exist.
+    Parameters
+    ----------
+    need : collection of str
+        Columns that must be filled in every row and whose files, with `check_files`, must exist.
+
+    Returns
+    -------
+    CoresTable
+        `cores` has a row each, with `name`, `patient` and the paths `li`, `hi` and `labels`.
+
+    Examples
+    --------
+    >>> import napari_finegrain as fg
+    >>> table = fg.read_cores(fg.write_cohort("cohort", [1, 2], side=16), need=["hi", "labels"])
+    >>> [core.name for core in table.cores]
+    ['simulated1', 'simulated2']
     """
     path = Path(path)
     sheet = read_sheet(path, ("core",), COLUMNS)

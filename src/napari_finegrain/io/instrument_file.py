@@ -14,7 +14,20 @@ EXAMPLES = {
 
 
 def read_instrument(path: str | Path) -> Instrument:
-    """From a file, or from the name of a shipped example: `ftir` or `laser`."""
+    """Read a TOML profile, or a shipped example by its name: `ftir` or `laser`.
+
+    Returns
+    -------
+    Instrument
+        Its lengths are in µm and its times in minutes, whatever units the file used.
+
+    Examples
+    --------
+    >>> import napari_finegrain as fg
+    >>> settings = fg.Settings(instrument=fg.read_instrument("laser"), budget="15min")
+    >>> sorted({mode.pixel for mode in settings.instrument.modes})
+    [1.1, 5.5, 11.0]
+    """
     path = Path(path) if Path(path).is_file() else EXAMPLES.get(str(path), Path(path))
     try:
         return Instrument.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))

@@ -24,7 +24,15 @@ BATCH_BYTES = 32 * 2**20
 
 
 def write_stack(path: str | Path, stack: Stack) -> None:
-    """Write a stack so that `read_stack` gives it back, with its bands, signal and place on the stage."""
+    """Write a (band, row, col) stack as OME-TIFF, with its bands, signal, pixel size and place on the stage.
+
+    Examples
+    --------
+    >>> import napari_finegrain as fg
+    >>> fg.write_stack("core.ome.tif", fg.simulate_core(0, side=16).li)
+    >>> fg.read_stack("core.ome.tif").pixel_size_um
+    (11.0, 11.0)
+    """
     _write(Path(path), stack, "stack", TILE, [])
 
 

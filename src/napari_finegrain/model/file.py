@@ -61,11 +61,36 @@ def model_digest(model: Model) -> str:
 
 
 def save_model(model: Model, path: str | Path) -> None:
+    """Write a model as one file, whole or not at all. It names no patient, core or file.
+
+    Examples
+    --------
+    >>> import napari_finegrain as fg
+    >>> from napari_finegrain import sample
+    >>> fg.save_model(fg.load_model(sample.MODEL), "copy.finegrain")
+    >>> len(fg.load_model("copy.finegrain").classes)
+    6
+    """
     with atomic_file(Path(path)) as draft:
         draft.write_bytes(model_bytes(model))
 
 
 def load_model(path: str | Path) -> Model:
+    """Open a `.finegrain` file. Nothing is unpickled, and a damaged file is refused.
+
+    Returns
+    -------
+    Model
+        `li` and `hi` are its modes, with `bands` in cm⁻¹ or by name, and `pixel_um` in µm.
+
+    Examples
+    --------
+    >>> import napari_finegrain as fg
+    >>> from napari_finegrain import sample
+    >>> model = fg.load_model(sample.MODEL)
+    >>> model.li.bands, model.li.pixel_um
+    ((1080.0, 1238.0, 1545.0, 1655.0), 11.0)
+    """
     path = Path(path)
     if not path.is_file():
         raise FinegrainError(f"There is no model file {path}. Check the path, or train a model first.")

@@ -73,10 +73,27 @@ def fit_drue(
     reduced: bool = False,
     progress: Progress = silent,
 ) -> DrueDecoders:
-    """Train both decoders for a frozen encoder, `steps` batches each.
+    """Train DRUE's two decoders for a frozen encoder (Xu, Wang and Fan).
 
-    `blocks` are two or more modules in evaluation mode, applied in turn to (image, channel, row, col)
-    `batches` of familiar images. `reduced` trains in bfloat16.
+    Parameters
+    ----------
+    blocks : sequence of Module
+        Two or more, in evaluation mode, which are applied in turn.
+    batches : iterable of tensors of shape (image, channel, row, col)
+        Familiar images.
+    steps : int
+        Batches for each decoder.
+    reduced : bool
+        Train in bfloat16.
+
+    Examples
+    --------
+    >>> import napari_finegrain as fg
+    >>> import torch
+    >>> blocks = [torch.nn.Conv2d(3, 16, 3, padding=1), torch.nn.Conv2d(16, 32, 3, stride=2, padding=1)]
+    >>> decoders = fg.fit_drue(blocks, [torch.rand(4, 3, 16, 16)], steps=2)
+    >>> decoders.channels
+    (3, 16, 32)
     """
     if len(blocks) < 2:
         raise ValueError("DRUE needs an encoder of two or more blocks.")
@@ -101,6 +118,24 @@ def fit_drue(
 
 
 def drue_map(blocks: Sequence[nn.Module], decoders: DrueDecoders, images: Tensor) -> Tensor:
-    """(image, row, col): how differently the two decoders rebuild each pixel."""
+    """How differently the two decoders rebuild each pixel, in the units of the images.
+
+    Parameters
+    ----------
+    images : tensor of shape (image, channel, row, col)
+
+    Returns
+    -------
+    tensor of shape (image, row, col)
+
+    Examples
+    --------
+    >>> import napari_finegrain as fg
+    >>> import torch
+    >>> blocks = [torch.nn.Conv2d(3, 16, 3, padding=1), torch.nn.Conv2d(16, 32, 3, stride=2, padding=1)]
+    >>> decoders = fg.fit_drue(blocks, [torch.rand(4, 3, 16, 16)], steps=2)
+    >>> fg.drue_map(blocks, decoders, torch.rand(2, 3, 16, 16)).shape
+    torch.Size([2, 16, 16])
+    """
     difference: Tensor = decoders(images, run_blocks(blocks, images))
     return difference.abs().mean(dim=1)

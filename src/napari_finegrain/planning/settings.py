@@ -47,7 +47,29 @@ class Budget(BaseModel):
 
 
 class Settings(BaseModel):
-    """A threshold of None is the model's calibrated one."""
+    """All that the user chooses after analysis. It is frozen: `changed` gives a new one.
+
+    Parameters
+    ----------
+    tau_eu, tau_au, tau_drue : float, optional
+        The thresholds: a distance, an entropy from 0 to 1, and a DRUE score. None is the model's own.
+    ue_rule : {"eu", "drue", "either"}
+        Which score makes tissue unfamiliar.
+    policy : {"gain", "uar", "max-au", "random"}
+    budget : str
+        A share of a full HI scan, as "2%", or with an `instrument` its time, as "15min".
+    tile_um : float, optional
+        A tile's side in µm, rounded to whole LI pixels.
+    class_weights : dict of str to float
+        How many times a mistake about a class counts.
+
+    Examples
+    --------
+    >>> import napari_finegrain as fg
+    >>> settings = fg.Settings(budget="5%", tau_au=0.3)
+    >>> str(settings.changed(policy="uar").budget)
+    '5%'
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 

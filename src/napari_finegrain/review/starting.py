@@ -28,7 +28,34 @@ def plan(
     hi: Stack | None = None,
     progress: Progress = silent,
 ) -> Review:
-    """The categories, plan and forecast. With `hi`, the plan's re-scans are simulated from it and fused."""
+    """Sort a survey's doubt into categories, and plan its re-scans.
+
+    Parameters
+    ----------
+    analysis : Analysis
+        From `analyze`.
+    settings : Settings, optional
+    hi : Stack, optional
+        A whole HI scan of the same tissue, from which the plan's re-scans are simulated and fused.
+    progress : callable
+        Called with the share done, from 0 to 1, and the stage's name.
+
+    Returns
+    -------
+    Review
+        `sorting.categories` (the survey's) and `current.categories` (after fusion) are (row, col) on the LI
+        grid: 1 C, 2 UAR, 3 UAI, 4 UE. `plan.cost` is in surveys, the survey included, and
+        `forecast.accuracy_gain` a share of the tissue. With `hi`, `fused.classes` is on the HI grid.
+
+    Examples
+    --------
+    >>> import napari_finegrain as fg
+    >>> from napari_finegrain import sample
+    >>> analysis = fg.analyze(fg.load_model(sample.MODEL), fg.read_stack(sample.LI))
+    >>> review = fg.plan(analysis, fg.Settings(budget="1%"), hi=fg.read_stack(sample.HI))
+    >>> review.plan.cost <= 3.5, review.fused.classes.shape
+    (True, (640, 640))
+    """
     case = replace(new_case(analysis), settings=settings or Settings())
     return Reviewer().review(with_hi(case, hi), progress)
 

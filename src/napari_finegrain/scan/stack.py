@@ -18,8 +18,23 @@ Signal = Literal["absorbance", "transmittance", "percent transmittance", "single
 class Stack:
     """A scan as its file gives it. What the file lacks is None, never a guess.
 
-    `data` is (band, row, col) with row 0 at the top, in the stored values and band order. It takes
-    NumPy indexing, a list of bands included, and reads only what is asked for.
+    Parameters
+    ----------
+    data : array of shape (band, row, col)
+        With row 0 at the top, in the stored values and band order. From a file it takes NumPy indexing,
+        a list of bands included, and reads only what is asked for.
+    bands : tuple of float or str, optional
+        Wavenumbers in cm⁻¹, or names.
+    pixel_size_um : (float, float), optional
+        Along y and x, in µm.
+    signal : {"absorbance", "transmittance", "percent transmittance", "single beam", "other"}
+
+    Examples
+    --------
+    >>> import napari_finegrain as fg
+    >>> import numpy as np
+    >>> fg.Stack(np.zeros((2, 30, 40)), (1238.0, 1655.0), (5.5, 5.5), "absorbance").shape
+    (2, 30, 40)
     """
 
     data: Sliceable
@@ -38,7 +53,17 @@ class Stack:
         return int(bands), int(rows), int(cols)
 
     def read(self, bands: Sequence[int], rows: slice = slice(None), cols: slice = slice(None)) -> Array:
-        """A float32 copy of some bands, as absorbance if they were transmittance. No data is NaN."""
+        """A float32 (band, row, col) copy, as absorbance if it was transmittance. No data is NaN.
+
+        `bands` are positions in `data`, and `rows` and `cols` are in pixels.
+
+        Examples
+        --------
+        >>> import napari_finegrain as fg
+        >>> import numpy as np
+        >>> fg.Stack(np.full((2, 3, 3), 10), signal="percent transmittance").read([1], slice(0, 1))
+        array([[[1., 1., 1.]]], dtype=float32)
+        """
         with np.errstate(all="ignore"):
             values = np.array(self.data[list(bands), rows, cols], dtype=np.float32)
             if self.signal == "transmittance":

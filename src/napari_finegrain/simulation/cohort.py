@@ -14,9 +14,17 @@ SIMULATED_NOTE = "SIMULATED.txt"  # beside a cores table, it marks models traine
 
 
 def write_cohort(
-    folder: Path, seeds: Iterable[int], side: int = 64, plant: tuple[Planted, ...] = FAMILIAR
+    folder: str | Path, seeds: Iterable[int], side: int = 64, plant: tuple[Planted, ...] = FAMILIAR
 ) -> Path:
-    """Returns the path of the cores table."""
+    """Write a simulated core for each seed, `side` LI pixels wide. Returns the path of their cores table.
+
+    Examples
+    --------
+    >>> import napari_finegrain as fg
+    >>> fg.write_cohort("cohort", range(2), side=16).name
+    'cores.csv'
+    """
+    folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
     rows: list[Core] = []
     for seed in seeds:

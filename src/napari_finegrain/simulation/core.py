@@ -70,7 +70,27 @@ class SimulatedCore:
 
 
 def simulate_core(seed: int, side: int = 64, plant: tuple[Planted, ...] = FAMILIAR) -> SimulatedCore:
-    """A core `side` LI pixels wide, from a simulated patient of its own."""
+    """A simulated breast core, from a simulated patient of its own.
+
+    Parameters
+    ----------
+    side : int
+        In LI pixels of 11 µm. HI has ten of its own along each.
+    plant : tuple of Planted
+        The kinds of difficult region to put in it.
+
+    Returns
+    -------
+    SimulatedCore
+        `li` and `hi` are stacks of absorbance, and `labels` is (row, col) on the HI grid.
+
+    Examples
+    --------
+    >>> import napari_finegrain as fg
+    >>> core = fg.simulate_core(0, side=16)
+    >>> core.li.shape, core.hi.shape, core.labels.shape
+    ((4, 16, 16), (10, 160, 160), (160, 160))
+    """
     rng, size = np.random.default_rng(seed), side * SCALE
     anatomy = draw_anatomy(size, plant, rng)
     labels, planted = anatomy.labels, anatomy.planted

@@ -102,7 +102,32 @@ def save(
 def save_review(
     review: Review, folder: str | Path, *, geojson: bool = False, progress: Progress = silent
 ) -> Review:
-    """Write a review folder."""
+    """Write a review folder, whole or not at all, and hand out the plan as a round.
+
+    Marks, rounds and re-scans that the folder already holds for this survey are kept.
+
+    Parameters
+    ----------
+    review : Review
+        From `plan`.
+    geojson : bool
+        Also write the classes and categories as outlines for QuPath, in the pixels of the survey's file.
+    progress : callable
+        Called with the share done, from 0 to 1, and the stage's name.
+
+    Returns
+    -------
+    Review
+        As the folder now holds it.
+
+    Examples
+    --------
+    >>> import napari_finegrain as fg
+    >>> from napari_finegrain import sample
+    >>> analysis = fg.analyze(fg.load_model(sample.MODEL), fg.read_stack(sample.LI))
+    >>> fg.save_review(fg.plan(analysis), "review").round.number
+    1
+    """
     saved = save(review, Path(folder), Reviewer(), geojson=geojson, progress=progress)
     return saved.review
 

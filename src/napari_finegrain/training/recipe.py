@@ -13,6 +13,28 @@ Preset = Literal["default", "paper"]
 
 @dataclass(frozen=True)
 class TrainOptions:
+    """What the user chooses for training. The defaults suit most cohorts.
+
+    Parameters
+    ----------
+    steps : int, optional
+        Batches for each network.
+    hi_bands, li_bands : tuple of float or str, optional
+        Wavenumbers in cm⁻¹, or names. Those of the files, if not given.
+    li_pixel_um : float, optional
+        In µm, to simulate LI where the table has no `li` column.
+    modes : tuple of (bands, float), optional
+        Those between LI and HI, each with its pixel size in µm. The bands may be "li" or "hi".
+    tissue_level : float, optional
+        The absorbance at Amide I under which a pixel is bare slide.
+
+    Examples
+    --------
+    >>> import napari_finegrain as fg
+    >>> fg.TrainOptions(li_bands=(1238, 1655), li_pixel_um=11, modes=(("hi", 5.5),)).preset
+    'default'
+    """
+
     seed: int = 0
     steps: int | None = None  # for each segmenter
     preset: Preset = "default"

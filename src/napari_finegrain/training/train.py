@@ -49,7 +49,31 @@ def train(
     progress: Progress = silent,
     on_loss: OnLoss | None = None,
 ) -> Model:
-    """Train on a cores table. `output` is replaced only once all has gone well."""
+    """Train a model on a table of annotated cores, and calibrate it on held-out patients.
+
+    Parameters
+    ----------
+    cores : path
+        A cores table with `hi` and `labels` columns.
+    output : path, optional
+        The model file, which is replaced only once all has gone well.
+    progress : callable
+        Called with the share done, from 0 to 1, and the stage's name.
+    on_loss : callable, optional
+        Called with a mode's name and one step's loss.
+
+    Returns
+    -------
+    Model
+
+    Examples
+    --------
+    >>> import napari_finegrain as fg
+    >>> cores = fg.write_cohort("cohort", range(3), side=24)
+    >>> model = fg.train(cores, "new.finegrain", fg.TrainOptions(steps=5, modes=()))  # too few to use
+    >>> [mode.name for mode in model.modes]
+    ['LI', 'HI']
+    """
     table = read_cores(Path(cores), need=("hi", "labels"))
     if output is not None:
         files = [path for core in table.cores for path in (core.li, core.hi, core.labels, *core.scans)]

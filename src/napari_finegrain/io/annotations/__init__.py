@@ -31,12 +31,29 @@ def read_labels(
     *,
     scale: float | None = None,
 ) -> Array:
-    """A (row, col) label map: uint8, or uint16 if its values need it.
+    """Read any kind of annotation as a label map, in which 0 is unlabelled.
 
-    `shape` is the stack's (rows, cols). Outlines need it; without it an image keeps its own shape.
-    `classes` are names, which get the values 1, 2, ..., or `TissueClass` items. Without them, the names in
-    the file are numbered as `annotation_class_names` lists them.
-    `scale` is stack pixels per annotation pixel, for an annotation that was drawn on another grid.
+    Parameters
+    ----------
+    shape : (int, int), optional
+        The stack's rows and columns. Outlines need it; without it an image keeps its own shape.
+    classes : sequence of str or TissueClass, optional
+        Names get the values 1, 2, and so on. Without them, the file's own names are numbered alphabetically.
+    scale : float, optional
+        Stack pixels per annotation pixel, for an annotation that was drawn on another grid.
+
+    Returns
+    -------
+    array of shape (row, col)
+        uint8, or uint16 if its values need it.
+
+    Examples
+    --------
+    >>> import napari_finegrain as fg
+    >>> import numpy as np
+    >>> np.save("labels.npy", [[0, 1], [2, 2]])
+    >>> fg.read_labels("labels.npy", (4, 4), ["tumour", "stroma"], scale=2)[0]
+    array([0, 0, 1, 1], dtype=uint8)
     """
     path = Path(path)
     if scale is not None and not 0 < scale < math.inf:

@@ -29,8 +29,28 @@ def read_stack(
 ) -> Stack:
     """Open a scan. Its pixels are read when they are indexed, wherever the format allows.
 
-    `pixel_um` (one size, or y and x), `bands` and `signal` supply or override what the file says.
-    `variable` names the image in a file that holds several.
+    Parameters
+    ----------
+    pixel_um : float or (float, float), optional
+        In µm, as one size or along y and x. Like `bands` and `signal`, it supplies or overrides the file's.
+    bands : sequence of float or str, optional
+        One for each of the file's bands, in its order: wavenumbers in cm⁻¹, or names.
+    signal : {"absorbance", "transmittance", "percent transmittance"}, optional
+    variable : str, optional
+        The image to read, in a file that holds several.
+
+    Returns
+    -------
+    Stack
+        Its `data` is (band, row, col).
+
+    Examples
+    --------
+    >>> import napari_finegrain as fg
+    >>> from napari_finegrain import sample
+    >>> stack = fg.read_stack(sample.LI)
+    >>> stack.shape, stack.pixel_size_um
+    ((4, 64, 64), (11.0, 11.0))
     """
     path = Path(path)
     with reading(path):
