@@ -39,6 +39,9 @@ def main() -> None:
     top, left, bottom, right = (10 * review.plan.regions.boxes[0]).astype(int)
     rescan = replace(core.hi.crop(top, left, bottom - top, right - left), name=review.round.identifiers()[0])
     fg.save_review(Reviewer().review(with_rescans(review.case, [rescan])), FOLDER)
+    # A second window, whose class collides with the first's, and which plans another round.
+    other = replace(case, edits=Edits().with_class(np.roll(where, 3, 0), 3))
+    fg.save_review(Reviewer().review(other.with_settings(settings.changed(budget="3%"))), FOLDER)
 
 
 if __name__ == "__main__":

@@ -22,6 +22,11 @@ def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="count a skipped test as a failure")
 
 
+def pytest_collection_modifyitems(items):
+    """The longest test starts first, so that it never runs alone at the end."""
+    items.sort(key=lambda item: "on_real_tissue" not in item.name)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield

@@ -73,18 +73,30 @@ def test_it_opens_again_when_moved_away_from_its_inputs(core, tmp_path):
     assert table(tmp_path / "c" / "plan.csv") == table(tmp_path / "b" / "plan.csv")
 
 
-def test_format_version_1_still_opens_whole():
-    folder = ROOT / "tests" / "format1" / "review"
-    review = Reviewer().review(open_review(folder))
-    case = review.case
-    assert case.settings.tau_au == 0.35
-    assert case.edits.reasons == ("fold",)
-    assert set(case.edits.maps) == {"rescan", "classes", "excluded"}
-    assert len(case.delivered.patches) == 1
-    assert review.round.identifiers() == [row["region"] for row in table(folder / "plan.csv")]
-    assert np.mean(case.analysis.classes == saved_map(folder, "classes")) > 0.99
-    assert np.mean(review.fused.classes == saved_map(folder, "fused")) > 0.99
-    np.testing.assert_allclose(case.analysis.eu, saved_map(folder, "eu"), rtol=0.01)
+@pytest.mark.parametrize(("version", "rounds", "disputes"), [(1, 1, 0), (2, 2, 1)])
+def test_every_format_version_opens_whole_and_unchanged_and_saves_again(version, rounds, disputes, tmp_path):
+    folder = shutil.copytree(ROOT / "tests" / f"format{version}" / "review", tmp_path / "review")
+    before, plan, fused = contents(folder), table(folder / "plan.csv"), saved_map(folder, "fused")
+    assert summary(folder)["format_version"] == version
+    for _ in ("as stored", "as saved today"):
+        review = Reviewer().review(open_review(folder))
+        case = review.case
+        assert case.settings.tau_au == 0.35
+        assert case.edits.reasons == ("fold",)
+        assert set(case.edits.maps) == {"rescan", "classes", "excluded"}
+        assert (len(case.rounds), len(case.edits.disputed), len(case.delivered.patches)) == (
+            rounds,
+            disputes,
+            1,
+        )
+        assert review.round.identifiers() == [row["region"] for row in plan]
+        assert np.mean(case.analysis.classes == saved_map(folder, "classes")) > 0.99
+        assert np.mean(review.fused.classes == fused) > 0.99
+        np.testing.assert_allclose(case.analysis.eu, saved_map(folder, "eu"), rtol=0.01)
+        assert contents(folder) == before
+        fg.save_review(review, folder)
+        assert table(folder / "plan.csv") == plan
+        before = contents(folder)
 
 
 def test_the_pathologists_marks_are_stored_apart_and_never_overwritten(analysis, core_files, tmp_path):
