@@ -3,11 +3,12 @@
 import shutil
 import subprocess
 import sys
+import time
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import SAMPLE, delivered, finegrain, held_open, saved_map, summary, table
+from support import SAMPLE, delivered, finegrain, held_open, saved_map, summary, table, written
 
 import napari_finegrain as fg
 from napari_finegrain.session import memory, preview, unsaved
@@ -225,3 +226,91 @@ def test_rescans_added_in_two_windows_are_all_fused(start, review, core, tmp_pat
         own.tasks.wait()
     finegrain("fuse", together, *files)
     np.testing.assert_array_equal(saved_map(review, "fused"), saved_map(together, "fused"))
+
+
+LANDMARKS = ((50, 50, -50, 2050), (50, 600, -50, 2600), (600, 300, 500, 2300))
+
+
+@pytest.mark.parametrize("other_scan", [False, True])
+def test_unsaved_work_opens_though_its_folder_was_replaced(start, review, core_files, tmp_path, other_scan):
+    own = start(review)
+    mark(own, 30, 30, 1)
+    own.close()
+    shutil.rmtree(review)
+    survey = written(tmp_path / "other.ome.tif", fg.simulate_core(8).li) if other_scan else core_files[0]
+    finegrain("analyze", SAMPLE, survey, "-o", review, "--budget", "1%")
+    folder = start(review)
+    assert not folder.state.case.edits.any
+    assert "no longer fits" in folder.state.message.text
+    copy = start(unsaved.kept()[0])
+    assert copy.state.case.edits.classes[30, 30] == 1
+    assert copy.state.folder is None
+
+
+def test_landmarks_outlive_a_cancel_and_a_new_analysis(start, review, analysis):
+    own = start(review)
+    own.change(landmarks=LANDMARKS)
+    own.cancel()
+    assert own.state.settings.landmarks == LANDMARKS
+    own.save(review)
+    own.tasks.wait()
+    fg.save_review(fg.plan(analysis, fg.Settings(budget="1%")), review)
+    region = table(review / "plan.csv")[0]
+    assert float(region["stage_x_um"]) == pytest.approx(float(region["x_um"]) + 2000)
+
+
+def test_a_dropped_draft_stays_dropped(start, review):
+    own = start(review)
+    own.change(budget="1%")
+    mark(own, 30, 30, 1)
+    own.tasks.wait()
+    own.ask_for_next_round(False)
+    own.close()
+    assert start(review).state.case.plan_is_frozen
+
+
+def test_a_window_that_only_marks_takes_the_folders_newer_model(start, review, model, tmp_path):
+    fg.save_model(replace(model, card=replace(model.card, tau_drue=1.0)), tmp_path / "new")
+    idle, other = start(review), start(review)
+    other.open_model(tmp_path / "new")
+    other.save(review)
+    other.tasks.wait()
+    mark(idle, 30, 30, 1)
+    idle.save(review)
+    idle.tasks.wait()
+    assert summary(review)["tau_drue"] == idle.state.model.card.tau_drue == 1
+    assert idle.state.case_is_current
+    assert saved_map(review, "pathologist-classes")[30, 30] == 1
+
+
+def test_a_save_that_was_cancelled_too_late_is_known_to_have_happened(start, review):
+    own = start(review)
+    mark(own, 30, 30, 1)
+    own.tasks.wait()
+    own.save(review)
+    while not (review / "pathologist-classes.ome.tif").exists():
+        time.sleep(0.005)
+    own.cancel()
+    own.tasks.wait()
+    assert not own.state.case.has_unsaved_work
+
+
+def test_a_painted_mask_is_saved_though_it_was_never_applied(start, review):
+    own = start(review)
+    mask = own.state.case.analysis.tissue.copy()
+    mask[:20] = False
+    own.paint_mask(mask)
+    own.save(review)
+    own.tasks.wait()
+    np.testing.assert_array_equal(saved_map(review, "pathologist-tissue"), mask)
+
+
+def test_a_new_mark_settles_a_dispute_on_its_pixels(start, review):
+    windows = start(review), start(review)
+    for value, own in enumerate(windows, 1):
+        mark(own, 30, 30, value)
+        own.save(review)
+        own.tasks.wait()
+    assert "first as benign epithelium, and later as malignant" in summary(review)["notes"][-1]
+    mark(windows[1], 30, 30, 3)
+    assert not windows[1].state.case.edits.disputed

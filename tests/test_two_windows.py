@@ -100,7 +100,7 @@ class World:
 
     def mark(self, k):
         own, new = self.windows[k], random_mark(self.rng)
-        edits = with_mark(own.state.case.edits, *new)
+        edits = own.state.case.with_edits(with_mark(own.state.case.edits, *new)).edits
         # To paint over a mark that is on screen is to give it up, also where the other window has the same.
         self.given_up[k] |= (covered := marks_in(own.state.case.edits) - marks_in(edits))
         self.marks -= covered

@@ -41,6 +41,7 @@ class InspectionDock(QWidget):
         self.controller = controller = Controller(self.state, window_tasks(), layers.view_centre)
         self.views = Views(layers, self.state)
         layers.painted.connect(controller.edit)
+        layers.mask_painted.connect(controller.paint_mask)
         self._panels: dict[str, Any] = {}
         self._queues: list[TaskQueue] = []
         self.opening = OpeningPanel(viewer, controller)

@@ -31,6 +31,7 @@ _CATEGORIES = {category.value: (category.meaning, category.colour) for category 
 
 class Layers(QObject):
     updated = Signal(bool)  # whether they are of another survey than before
+    mask_painted = Signal(object)
     painted = Signal(object)  # the case's marks, with a new stroke
 
     def __init__(self, canvas: Canvas, state: DockState) -> None:
@@ -244,11 +245,15 @@ class Layers(QObject):
 
     def put_mask(self) -> Any:
         grid, entries = self._analysis.survey.grid, {1: ("Tissue", "#009E73")}
-        return self.canvas.put(
+        is_new = self.canvas.get("mask") is None
+        layer = self.canvas.put(
             "mask",
             self._analysis.tissue.astype(np.uint8),
             lambda: placement(grid.pixel_um) | legend(entries) | {"opacity": 0.4},
         )
+        if is_new:
+            layer.events.paint.connect(lambda: self.mask_painted.emit(layer.data))
+        return layer
 
     def put_beside(self) -> None:
         analysis, grid = self._analysis, self._analysis.survey.grid

@@ -39,10 +39,10 @@ LAYERS = {
 
 # Each view's layers, with their opacity.
 VIEWS: dict[str, dict[str, float]] = {
-    "Tissue": {"tissue": 1},
-    "Diagnosis": {"classes": 1, "fused": 1, "corrections": 1, "excluded": 0.8, "disputed": 1},
-    "Doubt": {"tissue": 1, "categories": 0.75, "current": 0.75},
-    "Plan": {"tissue": 0.35, "plan": 1, "paint": 0.6, "excluded": 0.8, "disputed": 1},
+    "Tissue": {"tissue": 1, "disputed": 0.7},
+    "Diagnosis": {"classes": 1, "fused": 1, "corrections": 1, "excluded": 0.8, "disputed": 0.7},
+    "Doubt": {"tissue": 1, "categories": 0.75, "current": 0.75, "excluded": 0.8, "disputed": 0.7},
+    "Plan": {"tissue": 0.35, "plan": 1, "paint": 0.6, "excluded": 0.8, "disputed": 0.7},
     "Compare": {"beside": 1, "fused": 1},
     "Doubt in the survey": {"tissue": 1, "categories": 0.75},
     "Unfamiliarity (EU)": {"eu": 1},

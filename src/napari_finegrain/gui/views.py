@@ -55,8 +55,8 @@ class Views(QObject):
         for role in LAYERS:
             if (layer := self.canvas.get(role)) is not None and not LAYERS[role].temporary:
                 self._dress_for_view(role, layer)
-        if (paint := self.canvas.get("paint")) is not None:
-            paint.mode = "pan_zoom"
+            if layer is not None and LAYERS[role].paintable:
+                layer.mode = "pan_zoom"
         for role in reversed(VIEWS[self.current]):
             if not LAYERS[role].overlay and self.select(role) is not None:
                 break

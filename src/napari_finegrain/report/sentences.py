@@ -81,10 +81,3 @@ def outcome_sentences(summary: Summary) -> list[str]:
     if after := summary["current"]["after"]:
         sentences.append(f"After {after}: {shares(summary['current']['fractions'])}.")
     return sentences + (rescan_sentences(summary) or plan_sentences(summary))
-
-
-def dispute_sentence(pixels: int, pixel_mm2: float) -> str:
-    return (
-        f"Two windows marked the same tissue differently ({pixels * pixel_mm2:.2g} mm²). "
-        "Both sets of marks are kept, and the earlier ones count until someone chooses."
-    )

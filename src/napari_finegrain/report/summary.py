@@ -10,10 +10,10 @@ from ..model.file import model_digest
 from ..model.trained import RESEARCH_ONLY
 from ..review.areas import class_areas, other_areas
 from ..review.case import Case
+from ..review.merging import both_sides
 from ..review.rescan_status import statuses
 from ..review.reviewer import Review
 from ..uncertainty.thresholds import Category
-from .sentences import dispute_sentence
 
 
 def summarise_review(review: Review) -> dict[str, Any]:
@@ -53,7 +53,7 @@ def summarise_review(review: Review) -> dict[str, Any]:
         "forecast": _forecast(review),
         "fused_from": _fused_from(review),
         "rescans": _rescans(review),
-        "notes": [*review.notes, *_disputes(case)],
+        "notes": [*review.notes, *dispute_notes(case)],
     }
 
 
@@ -83,10 +83,15 @@ def describe_case(case: Case) -> dict[str, Any]:
     }
 
 
-def _disputes(case: Case) -> list[str]:
+def dispute_notes(case: Case) -> list[str]:
     if (pixels := case.edits.disputed_pixels) is None:
         return []
-    return [dispute_sentence(int(np.count_nonzero(pixels)), case.analysis.survey.grid.pixel_mm2)]
+    area = np.count_nonzero(pixels) * case.analysis.survey.grid.pixel_mm2
+    earlier, later = both_sides(case.edits, case.analysis.model.classes)
+    return [
+        f"Two windows marked {area:.2g} mm² differently: first as {', '.join(earlier)}, and later as "
+        f"{', '.join(later)}. Both are kept, and the earlier marks count until someone chooses."
+    ]
 
 
 def _fused_from(review: Review) -> str | None:

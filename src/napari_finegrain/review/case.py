@@ -11,6 +11,7 @@ from ..rescan.patches import Delivered
 from ..rescan.rounds import Round, with_regions
 from ..scan.stack import Stack
 from .edits import Edits
+from .merging import without_overruled
 
 _THRESHOLDS = {"tau_eu", "tau_au", "tau_drue", "ue_rule"}
 
@@ -23,6 +24,7 @@ class LastSaved:
     edits: Edits = field(default_factory=Edits)
     settings: Settings | None = None
     rescans: frozenset[str] = frozenset()
+    model: str = ""  # its digest
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,4 +75,5 @@ class Case:
     def with_edits(self, edits: Edits) -> "Case":
         """Painting the plan asks for the next round. Correcting or excluding tissue does not."""
         painted = edits.rescan is not self.edits.rescan
+        edits = without_overruled(self.edits, edits)
         return replace(self, edits=edits, wants_next_round=self.wants_next_round or painted)

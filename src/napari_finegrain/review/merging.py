@@ -9,7 +9,7 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.classes import TissueClass
 from ..core.errors import FinegrainError
-from .edits import MARKS, Edits, or_none
+from .edits import ALWAYS, MARKS, NEVER, Edits, or_none
 
 
 def merged(base: Edits, mine: Edits, theirs: Edits, model_tissue: Callable[[], Array]) -> Edits:
@@ -51,6 +51,35 @@ def settled(edits: Edits, *, use_later: bool) -> Edits:
         for name, marks in _with_reasons(dispute, reasons).maps.items():
             maps[name] = np.where(marks > 0, marks, maps.get(name, 0))
     return replace(edits, **maps, reasons=reasons, disputed=())
+
+
+def without_overruled(before: Edits, after: Edits) -> Edits:
+    """A new mark on a disputed pixel settles it."""
+    disputed = []
+    for dispute in after.disputed:
+        left: dict[str, Any] = {}
+        for name, marks in dispute.maps.items():
+            changed = np.not_equal(before.maps.get(name, 0), after.maps.get(name, 0))
+            left[name] = or_none(marks * ~changed)
+        if (rest := replace(dispute, **left)).any:
+            disputed.append(rest)
+    return replace(after, disputed=tuple(disputed)) if after.disputed else after
+
+
+def both_sides(edits: Edits, classes: Sequence[TissueClass]) -> tuple[list[str], list[str]]:
+    """What the earlier marks say where they are disputed, and what the later ones say."""
+    earlier, later = set[str](), set[str]()
+    for dispute in edits.disputed:
+        for name, marks in dispute.maps.items():
+            for side, words in ((edits, earlier), (dispute, later)):
+                meanings = {
+                    "classes": {entry.value: entry.name for entry in classes},
+                    "excluded": {k: f"excluded ({why})" for k, why in enumerate(side.reasons, 1)},
+                    "rescan": {ALWAYS: "always re-scan", NEVER: "never re-scan"},
+                }[name]
+                values = np.unique(side.maps[name][marks > 0]) if name in side.maps else [0]
+                words.update(meanings.get(value, "no mark") for value in values)
+    return sorted(earlier), sorted(later)
 
 
 def with_class_values(edits: Edits, old: Sequence[TissueClass], new: Sequence[TissueClass]) -> Edits:

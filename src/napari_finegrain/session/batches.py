@@ -66,7 +66,9 @@ def listed(folder: Path) -> ListedBatch:
     return ListedBatch(folder, entries, cohort_rows(folder, entries), read_recipe(folder))
 
 
-def run_new(state: DockState, source: Path, output: Path, share_budget: bool, progress: Progress) -> None:
+def run_new(
+    state: DockState, source: Path, output: Path, share_budget: bool, progress: Progress
+) -> list[str]:
     """With the model and settings of the Inspect tab. `state` is a copy."""
     from ..store.batch_tables import read_recipe
 
@@ -78,16 +80,18 @@ def run_new(state: DockState, source: Path, output: Path, share_budget: bool, pr
         recipe = read_recipe(state.folder.parent)
         if recipe and recipe.share_budget and recipe.settings.instrument == settings.instrument:
             settings = settings.changed(budget=recipe.settings.budget)
-    _run(model, source, output, settings, share_budget=share_budget, progress=progress)
+    return _run(model, source, output, settings, share_budget=share_budget, progress=progress)
 
 
-def run_again(recipe: "BatchRecipe", output: Path, progress: Progress) -> None:
+def run_again(recipe: "BatchRecipe", output: Path, progress: Progress) -> list[str]:
     model, options = jobs.load_model(recipe.model), recipe.options | {"share_budget": recipe.share_budget}
-    _run(model, recipe.table, output, recipe.settings, **options, progress=progress)
+    return _run(model, recipe.table, output, recipe.settings, **options, progress=progress)
 
 
-def _run(model: "Model", source: Path, output: Path, settings: Settings, **options: Any) -> None:
+def _run(model: "Model", source: Path, output: Path, settings: Settings, **options: Any) -> list[str]:
     from ..study.batch import batch
     from ..study.folder_table import cores_in
 
-    batch(model, cores_in(source), output, settings.changed(landmarks=()), **options)
+    result = batch(model, cores_in(source), output, settings.changed(landmarks=()), **options)
+    done = {core: each for core, each in result.cores.items() if not isinstance(each, FinegrainError)}
+    return [f"{core}: {note}" for core, each in done.items() for note in each.notes]

@@ -1,5 +1,6 @@
 """What the user can do in the dock. Each method returns at once, and the state follows."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -47,6 +48,7 @@ class Controller:
         self._keeper = Keeper()
         self._reviewer: Reviewer | None = None
         self._tried: object = None  # the model and stack that were last analysed, or failed to be
+        self._painted_mask: Array | None = None
         self._closed = False
         state.model_path = memory.recall("model")
         tasks.changed.connect(self._follow_tasks)
@@ -65,6 +67,7 @@ class Controller:
     def open_model(self, path: Path, *, analyse: bool = True) -> None:
         """Without `analyse`, it waits for the next survey."""
         self.say("")
+        self._use_painted_mask()
         self.tasks.add(self._model_task(path, analyse))
         self.model_chosen.emit(path)
 
@@ -125,6 +128,8 @@ class Controller:
 
     def edit(self, edits: Edits) -> None:
         if self.state.case:
+            if self.state.message.error is None:
+                self.say("")  # such as that all is saved
             self._set_case(self.state.case.with_edits(edits), delay=REST_SECONDS)
 
     def settle_dispute(self, *, use_later: bool) -> None:
@@ -141,7 +146,12 @@ class Controller:
 
     def set_tissue(self, mask: Array | float | None) -> None:
         """A painted mask, an Amide I level, or None for the model's own."""
+        self._painted_mask = None
         self._alter("tissue", partial(jobs.with_mask, mask))
+
+    def paint_mask(self, mask: Array) -> None:
+        """It takes a new analysis, so it waits for `set_tissue`, or for the case to be saved or left."""
+        self._painted_mask = mask
 
     def add_rescans(self, paths: list[Path], details: Mapping[str, Any] | None = None) -> None:
         self.retry = lambda more: self.add_rescans(paths, {**(details or {}), **more})
@@ -162,7 +172,8 @@ class Controller:
             self.say(" ".join([f"Saved in {folder}.", *saved.notes]))
             self.state.saves += 1
 
-        self.tasks.add(Task("save", prepare, done))
+        self._use_painted_mask()
+        self.tasks.add(Task("save", prepare, done, is_final=True))
 
     def cancel(self) -> None:
         self.tasks.cancel(*_OPENING, *_DRAWING, *_WORK)
@@ -177,16 +188,25 @@ class Controller:
         self._closed = True
         self.state.events.all.block()
         self.tasks.detach()
+        self._use_painted_mask()
         self.tasks.cancel(*_DRAWING)
         if not self.tasks.has(*_WORK):
             self.tasks.cancel(*_OPENING)
         self.tasks.wait()
-        self._keeper.switch(self.state.case, self.state.folder, None)
+        try:
+            self._keeper.switch(self.state.case, self.state.folder, None)
+        except FinegrainError as error:  # and there is no window left to say so in
+            warnings.warn(f"The unsaved work could not be kept. {error}", stacklevel=1)
+
+    def _use_painted_mask(self) -> None:
+        if self._painted_mask is not None:
+            self.set_tissue(self._painted_mask > 0)
 
     def _give_up_opening(self, *kinds: str) -> None:
         self.say("")
         if not self.tasks.has(*_WORK):  # which is meant for what is being opened
             self.tasks.cancel(*kinds)
+        self._use_painted_mask()
 
     def _model_task(self, path: Path, analyse: bool) -> Task:
         def done(model: "Model") -> None:
@@ -260,7 +280,7 @@ class Controller:
                 )
             self._keeper.switch(state.case, state.folder, opened.copy)
             state.folder = opened.folder
-        self._reviewer = opened.reviewer
+        self._reviewer, self._painted_mask = opened.reviewer, None
         self._tried = case.analysis.model, stack
         state.model, state.stack, state.hi = case.analysis.model, stack, case.hi
         self._set_case(case, opened.snapshot)
@@ -278,7 +298,13 @@ class Controller:
 
     def _take(self, result: "Case", start: "Case") -> None:
         assert self.state.case is not None
-        self._set_case(jobs.with_changes_meanwhile(result, start, self.state.case))
+        state, model = self.state, result.analysis.model
+        case = jobs.with_changes_meanwhile(result, start, self.state.case)
+        if model is not start.analysis.model:  # another window has given the folder a newer one
+            stack = replace(result.analysis.survey.stack, path=None, name=result.name)
+            state.model, state.model_path, state.stack = model, None, stack
+            self._tried = state.case_inputs = model, stack
+        self._set_case(case)
 
     def _set_case(self, case: "Case", snapshot: "ReviewSnapshot | None" = None, *, delay: float = 0) -> None:
         """Keep it, and bring the review up to date: first the plan, then the simulated re-scans."""
@@ -329,8 +355,12 @@ class Controller:
         if case is None or snapshot is None:
             return
         shown = snapshot.review.case
-        self.state.case = replace(case, settings=shown.settings, wants_next_round=shown.wants_next_round)
-        self.state.settings = shown.settings
+        settings = shown.settings.changed(landmarks=case.settings.landmarks)
+        if shown.analysis.model is not case.analysis.model:
+            settings = case.settings
+        wanted = case.wants_next_round and shown.wants_next_round
+        self.state.case = replace(case, settings=settings, wants_next_round=wanted)
+        self.state.settings = settings
         self.state.snapshot = replace(snapshot)  # which takes the place of any preview
 
     def _fail(self, kind: str, error: FinegrainError) -> None:

@@ -90,21 +90,26 @@ def analyse(
 
 
 def open_folder(folder: Path, model: "Model | None", progress: Progress) -> Opened:
-    """A review with any unsaved work on it, or a copy of such work."""
+    """A review with any unsaved work on it, or a copy of such work with what its review has got since."""
     from ..store.opening import open_review
-    from ..store.recovery import open_copy
+    from ..store.recovery import open_copy, with_saved_work
 
-    origin: Path | None = folder
-    copy: Path | None = folder
-    if unsaved.is_copy(folder):
-        origin = unsaved.origin_of(folder)
-    else:
-        copy = unsaved.copy_for(folder)
-    if copy is None:
-        case, notes = open_review(folder, model, progress=part(progress, 0, 0.6)), []
-    else:
-        case = open_copy(copy, origin, model, part(progress, 0, 0.6))
+    wants_copy, opening = unsaved.is_copy(folder), part(progress, 0, 0.6)
+    origin = unsaved.origin_of(folder) if wants_copy else folder
+    copy = folder if wants_copy else unsaved.copy_for(folder)
+    case, notes = None, []
+    if copy:
+        case = open_copy(copy, model, opening)
         notes = ["This includes your unsaved work. Save it in Inspect, step 4."]
+        try:
+            case = with_saved_work(case, origin, opening) if origin else case
+        except FinegrainError as error:
+            notes = [f"Your unsaved work no longer fits {origin}. {error} Open it from 'Unsaved work'."]
+            if wants_copy:
+                origin, notes = None, [f"This work no longer fits {origin}. {error} Save it elsewhere."]
+            else:
+                case, copy = None, None
+    case = case or open_review(folder, model, progress=opening)
     return replace(_planned(case, part(progress, 0.6, 1)), notes=tuple(notes), folder=origin, copy=copy)
 
 

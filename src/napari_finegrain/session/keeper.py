@@ -32,6 +32,7 @@ class Keeper:
     def switch(self, case: "Case | None", origin: Path | None, next_copy: Path | None) -> None:
         """Leave this case's copy for later, and take up the one from which the next case was opened."""
         if case:
+            self._written = None  # for the settings, which alone do not make it write
             self.keep(case, origin)
         taken = KeptCopy(next_copy) if next_copy else None
         if self._copy:
@@ -40,4 +41,11 @@ class Keeper:
 
 
 def _work_of(case: "Case") -> tuple[object, ...]:
-    return case.analysis, case.edits, case.delivered, case.settings.landmarks, case.last_saved
+    return (
+        case.analysis,
+        case.edits,
+        case.delivered,
+        case.settings.landmarks,
+        case.last_saved,
+        case.wants_next_round,
+    )

@@ -27,6 +27,7 @@ class Task:
     prepare: Callable[[], Work | None]
     done: Done
     delay: float = 0.0  # seconds in which a cancel costs nothing
+    is_final: bool = False  # its work cannot be taken back, so its answer counts even after a late cancel
     cancelled: threading.Event = field(default_factory=threading.Event)
 
 
@@ -145,7 +146,7 @@ class TaskQueue:
 
     def _finish(self, task: Task, result: Any, failure: FinegrainError | None) -> None:
         try:
-            if task.cancelled.is_set():
+            if task.cancelled.is_set() and not (task.is_final and result is not None):
                 return
             if failure is not None:
                 raise failure

@@ -124,7 +124,8 @@ def _slide_plan(
     """Grouped by mode, so that the instrument is set up once for each."""
     regions = []
     for row, entry in zip(rows, entries, strict=True):
-        if row["status"] != "failed":
+        # A core that failed this time may have handed out its plan before.
+        if row["status"] != "failed" or is_review(folder / entry.folder):
             with (folder / entry.folder / "plan.csv").open(encoding="utf-8-sig", newline="") as file:
                 for region in csv.DictReader(file):
                     values = {

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..analysis.maps import find_tissue
+from ..analysis.maps import find_tissue, run_analysis
 from ..core.errors import FinegrainError
 from ..core.progress import Progress, silent
 from ..model.file import model_digest
@@ -15,8 +15,9 @@ from ..rescan.rounds import Round, with_regions
 from ..review.case import Case, LastSaved
 from ..review.edits import Edits
 from ..review.merging import merged
-from ..review.starting import edits_under, with_tissue
+from ..review.starting import carried_over, edits_under, with_tissue
 from ..scan.survey import Grid, is_same_scan
+from .opening import model_and_survey
 from .work import SavedWork
 
 
@@ -26,10 +27,12 @@ def is_of_the_same_scan(case: Case, work: SavedWork) -> bool:
 
 
 def joined(case: Case, work: SavedWork, progress: Progress = silent) -> Case:
-    """With every mark, round and re-scan of both, under the case's model."""
-    analysis = case.analysis
-    # A folder that never held what this window started from was replaced since, and has erased nothing.
-    base = case.last_saved if case.last_saved.version in work.history else LastSaved()
+    """With every mark, round and re-scan of both."""
+    if case.last_saved.version not in work.history:
+        # The folder never held what this window started from, so it has erased nothing of it.
+        case = replace(case, last_saved=LastSaved())
+    case = _under_the_newer_model(case, work, progress)
+    analysis, base = case.analysis, case.last_saved
     theirs = _their_edits(case, work)
     edits = merged(base.edits, case.edits, theirs, lambda: find_tissue(analysis.model, analysis.survey))
     if not _same_mask(edits, case.edits):
@@ -41,8 +44,22 @@ def joined(case: Case, work: SavedWork, progress: Progress = silent) -> Case:
         edits=edits,
         rounds=rounds,
         delivered=_all_rescans(case, rounds, work, progress),
-        last_saved=LastSaved(work.history[-1], theirs, work.settings, work.delivered.digests),
+        last_saved=work.as_last_saved(theirs),
     )
+
+
+def _under_the_newer_model(case: Case, work: SavedWork, progress: Progress) -> Case:
+    """A window that has chosen no model and no plan takes the model that the folder has got meanwhile."""
+    chose_nothing = case.last_saved.model == model_digest(case.analysis.model) and case.plan_is_frozen
+    if _same_model(case, work) or not chose_nothing:
+        return case
+    model, survey = model_and_survey(work)
+    try:
+        carried = carried_over(case, run_analysis(model, survey, case.analysis.runtime, progress=progress))
+    except FinegrainError:  # this window's marks do not fit it
+        return case
+    settings = work.settings.changed(landmarks=case.settings.landmarks)
+    return replace(carried, settings=settings)
 
 
 def _their_edits(case: Case, work: SavedWork) -> Edits:
@@ -64,7 +81,7 @@ def _same_model(case: Case, work: SavedWork) -> bool:
 def _settings(case: Case, base: LastSaved, work: SavedWork) -> Settings:
     """A window that has changed none leaves the folder's alone."""
     if base.settings is None:
-        return case.settings
+        return case.settings.changed(landmarks=case.settings.landmarks or work.settings.landmarks)
     changes = base.settings.changes_in(case.settings)
     landmarks = changes.pop("landmarks", work.settings.landmarks)
     keeps_own = changes or case.wants_next_round or not _same_model(case, work)

@@ -15,7 +15,7 @@ from ..io.ome_writer import read_map
 from ..model.trained import Model
 from ..networks.runtime import choose_runtime
 from ..rescan.fuse import Fused
-from ..review.case import Case, LastSaved
+from ..review.case import Case
 from ..review.starting import with_hi
 from ..scan.survey import Survey, load_survey
 from .folder import model_in, reading_review
@@ -40,7 +40,7 @@ def open_review(
         delivered=work.delivered,
         patient=summary["patient"],
         source=Path(given["file"]) if given["file"] else None,
-        last_saved=LastSaved(work.history[-1], work.edits, work.settings, work.delivered.digests),
+        last_saved=work.as_last_saved(work.edits),
     )
     case = _with_saved_hi(case, folder, given["hi"])
     if case.hi is None and case.rounds and summary.get("fused_from") == "simulated re-scans":
@@ -52,14 +52,18 @@ def open_review(
 
 def _read(folder: Path, given_model: Model | None) -> tuple[SavedWork, Model, Survey]:
     work = read_work(folder, given_model)
-    with reading_review(folder):
-        model, given = model_in(folder, work.summary, given_model), work.summary["input"]
+    return work, *model_and_survey(work, given_model)
+
+
+def model_and_survey(work: SavedWork, given_model: Model | None = None) -> tuple[Model, Survey]:
+    with reading_review(work.folder):
+        model, given = model_in(work.folder, work.summary, given_model), work.summary["input"]
         survey = load_survey(work.survey, model.modes, model.card.sampling)
         survey = replace(survey, file_pixel_um=tuple(given["file_pixel_um"]), notes=tuple(given["notes"]))
         fits = all(marks.shape == survey.grid.shape for marks in work.edits.maps.values())
         if survey.digest != given["digest"] or not fits:
             raise ValueError("its files do not belong together")
-    return work, model, survey
+    return model, survey
 
 
 def _with_saved_hi(case: Case, folder: Path, reference: dict[str, Any] | None) -> Case:

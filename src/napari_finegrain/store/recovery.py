@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from ..core.errors import FinegrainError
 from ..core.progress import Progress
 from ..io.atomic_folder import atomic_folder, read_whole
 from ..model.trained import Model
@@ -30,25 +31,29 @@ def write_copy(case: Case, copy: Path, origin: Path | None) -> None:
             "marks": write_edits(draft, saved.edits, survey.grid, _BASE),
             "settings": saved.settings and saved.settings.model_dump(mode="json"),
             "rescans": sorted(saved.rescans),
+            "model": saved.model,
         }
         write_json(draft / SUMMARY, summary | {"edited": True})
         if origin is not None:
             (draft / ORIGIN).write_text(str(origin.resolve()), "utf-8")
 
 
-def open_copy(copy: Path, origin: Path | None, model: Model | None, progress: Progress) -> Case:
-    """With whatever has been saved in `origin` since."""
+def open_copy(copy: Path, model: Model | None, progress: Progress) -> Case:
     case = replace(open_review(copy, model, progress=progress), last_saved=LastSaved())
     with reading_review(copy):
         if unsaved := read_summary(copy).get("unsaved"):  # format 1 does not say what it started from
             settings = unsaved["settings"] and Settings.model_validate(unsaved["settings"])
             marks = read_edits(copy, unsaved["marks"], _BASE)
-            saved = LastSaved(unsaved["version"], marks, settings, frozenset(unsaved["rescans"]))
+            saved = LastSaved(
+                unsaved["version"], marks, settings, frozenset(unsaved["rescans"]), unsaved["model"]
+            )
             case = replace(case, wants_next_round=unsaved["wants_next_round"], last_saved=saved)
-    return with_saved_work(case, origin, progress) if origin else case
+    return case
 
 
 def with_saved_work(case: Case, folder: Path, progress: Progress) -> Case:
-    """With what the folder holds now, if that is still a review of the same scan."""
+    """With what the folder holds now."""
     found = read_whole(folder, SUMMARY, lambda: work.read_work(folder, case.analysis.model, case.delivered))
-    return joined(case, found, progress) if is_of_the_same_scan(case, found) else case
+    if not is_of_the_same_scan(case, found):
+        raise FinegrainError("It now holds another scan.")
+    return joined(case, found, progress)

@@ -9,6 +9,7 @@ from ..core.errors import FinegrainError
 from ..core.progress import Progress, part, silent
 from ..io.atomic import check_writable, refuse_to_replace
 from ..io.atomic_folder import atomic_folder
+from ..model.file import model_digest
 from ..report.summary import summarise_review
 from ..rescan.rounds import numbered_after, with_regions, with_round
 from ..review.case import Case, LastSaved
@@ -73,17 +74,18 @@ def save(
             notes += _set_aside(found, folder, draft)
             obsolete += map(exports.plan_name, found.rounds)
             found = None
-        case = _joined(case, found, folder, part(progress, 0, 0.1)) if found else case
-        notes += _what_was_joined(review.case, case)
+        if found:
+            case = _joined(case, found, folder, part(progress, 0, 0.1))
+            notes += _what_was_joined(review.case, case, found)
         case = _handing_out(review, case)
         if found and with_regions(found.rounds) and case.rounds[-1].number > found.summary["round"]:
             notes.append(f"The plan is round {case.rounds[-1].number}. Earlier rounds stay valid.")
         history = found.history if found else ()
         if history[-1:] != (case.edits.digest,):
             history += (case.edits.digest,)
-        case = replace(
-            case, last_saved=LastSaved(history[-1], case.edits, case.settings, case.delivered.digests)
-        )
+        digest = model_digest(case.analysis.model)
+        last_saved = LastSaved(history[-1], case.edits, case.settings, case.delivered.digests, digest)
+        case = replace(case, last_saved=last_saved)
         review = _reviewed(case, review, reviewer, part(progress, 0.1, 0.4))
 
         summary = summarise_review(review) | work.write_work(draft, folder, case, history)
@@ -164,13 +166,21 @@ def _joined(case: Case, found: work.SavedWork, folder: Path, progress: Progress)
         ) from error
 
 
-def _what_was_joined(before: Case, after: Case) -> list[str]:
-    kinds = []
-    if after.edits.digest != before.edits.digest:
-        kinds.append("marks")
-    if after.delivered.digests != before.delivered.digests:
-        kinds.append("re-scans")
-    return [f"The folder had {' and '.join(kinds)} from elsewhere, which are kept too."] if kinds else []
+def _what_was_joined(before: Case, after: Case, found: work.SavedWork) -> list[str]:
+    taken = {
+        "marks": after.edits.digest != before.edits.digest,
+        "re-scans": after.delivered.digests != before.delivered.digests,
+        "landmarks": after.settings.landmarks != before.settings.landmarks,
+        "another model": after.analysis.model is not before.analysis.model,
+    }
+    notes = []
+    if kinds := [kind for kind, differs in taken.items() if differs]:
+        notes.append(f"The folder had {' and '.join(kinds)} from elsewhere, which this review now has too.")
+    seen = before.last_saved.settings.landmarks if before.last_saved.settings else ()
+    if found.settings.landmarks not in ((), seen, after.settings.landmarks):
+        listed = "; ".join(f"{x:g},{y:g},{at_x:g},{at_y:g}" for y, x, at_y, at_x in found.settings.landmarks)
+        notes.append(f"These landmarks took the place of others from elsewhere, which were {listed}.")
+    return notes
 
 
 def _handing_out(review: Review, case: Case) -> Case:

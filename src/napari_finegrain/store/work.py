@@ -14,7 +14,7 @@ from ..planning.settings import Settings
 from ..report.summary import describe_case
 from ..rescan.patches import Delivered
 from ..rescan.rounds import Round
-from ..review.case import Case
+from ..review.case import Case, LastSaved
 from ..review.edits import Edits
 from ..scan.stack import Stack
 from . import mark_files, rescan_files
@@ -26,6 +26,7 @@ FILES = (SUMMARY, *mark_files.FILES, *rescan_files.FILES)
 
 @dataclass(frozen=True, eq=False)
 class SavedWork:
+    folder: Path
     summary: dict[str, Any]
     survey: Stack  # not yet read
     settings: Settings
@@ -35,6 +36,11 @@ class SavedWork:
     rounds: tuple[Round, ...]
     delivered: Delivered
 
+    def as_last_saved(self, edits: Edits) -> LastSaved:
+        """`edits` are its own, under the model of the case that is to hold this."""
+        digest = self.summary["model"]["digest"]
+        return LastSaved(self.history[-1], edits, self.settings, self.delivered.digests, digest)
+
 
 def read_work(folder: Path, model: Model | None = None, known: Delivered | None = None) -> SavedWork:
     """`model` and `known` spare reading what is already in memory."""
@@ -42,6 +48,7 @@ def read_work(folder: Path, model: Model | None = None, known: Delivered | None 
     with reading_review(folder):
         edits = mark_files.read_edits(folder, summary["pathologist"])
         return SavedWork(
+            folder,
             summary,
             read_stack(folder / SURVEY),
             Settings.model_validate(summary["settings"]),

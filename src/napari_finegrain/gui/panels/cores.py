@@ -16,9 +16,10 @@ from ...session.tasks import Work
 from ...store.names import is_batch
 from ...uncertainty.thresholds import Category
 from ..background import window_tasks
-from ..widgets import ProgressRow, Table, Text, ask_path, button, column, form, row
+from ..widgets import NOTE, ProgressRow, Table, Text, ask_path, button, column, form, row
 
 RESULTS = "finegrain-results"
+_MOST_NOTES = 3
 _SHARES = "Doubt now, in % of the tissue"
 
 
@@ -32,6 +33,7 @@ class CoresPanel(QWidget):
             "Choose a folder of scans, a cores table, or the results of a batch. "
             "Cores are analysed with the model and settings of the Inspect tab."
         )
+        self.pending = Text(style=NOTE)
         self.share = CheckBox(
             text="Share one budget across the cores", tooltip="Cores with more to gain get more of it."
         )
@@ -55,7 +57,7 @@ class CoresPanel(QWidget):
             self._again,
         )
         progress = ProgressRow(self.tasks, self._cancel, "cancel_cores")
-        widgets = choose, self.share.native, progress, self.hint, self._form.native, self.table
+        widgets = choose, self.share.native, progress, self.hint, self.pending, self._form.native, self.table
         column(self, *widgets, margin=4).addStretch()
         self.tasks.failed.connect(self._fail)
         controller.settings_chosen.connect(self._choose_settings)
@@ -84,7 +86,12 @@ class CoresPanel(QWidget):
         self._output = output
         memory.remember("batch", output)
         self.tasks.cancel()
-        self.tasks.run("batch", work, lambda _: self._list(output))
+        self.tasks.run("batch", work, partial(self._finish, output))
+
+    def _finish(self, output: Path, notes: list[str]) -> None:
+        more = [f"And {len(notes) - _MOST_NOTES} more."] if len(notes) > _MOST_NOTES else []
+        self._controller.say(" ".join([*notes[:_MOST_NOTES], *more]))
+        self._list(output)
 
     def _cancel(self) -> None:
         self.tasks.cancel()
@@ -146,6 +153,10 @@ class CoresPanel(QWidget):
     def _show_next_run(self) -> None:
         runnable = self._batch is not None and self._batch.recipe is not None
         self._again.setEnabled(runnable)
+        changes = [name for name in self._batch.chosen if name != "budget"] if self._batch else []
+        self.pending.setText(
+            f"Run again will use your {', '.join(changes)} for every core." if changes else ""
+        )
         self.budget.enabled = runnable
         self.budget.value = str(self._batch.budget) if self._batch and runnable else ""
 

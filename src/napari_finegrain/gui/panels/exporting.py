@@ -41,7 +41,7 @@ class ExportPanel(QWidget):
 
     def _save(self) -> None:
         folder = self._state.folder
-        if folder is None:
+        if folder is None or not folder.exists():  # it may have been moved
             self._save_as()
         else:
             self._controller.save(folder, geojson=self.geojson.value)

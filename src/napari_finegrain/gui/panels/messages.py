@@ -2,16 +2,19 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from magicgui.widgets import ComboBox, LineEdit
 from qtpy.QtWidgets import QWidget
 
 from ...core.bands import parse_bands
 from ...core.errors import MissingDetailError
-from ...report.sentences import alarm_sentence, dispute_sentence
+from ...report.sentences import alarm_sentence
 from ...session.controller import Controller
 from ..widgets import ALARM, NOTE, PROBLEM, Text, button, column, form, row
+
+if TYPE_CHECKING:
+    from ...review.case import Case
 
 
 class Messages(QWidget):
@@ -118,10 +121,11 @@ class Messages(QWidget):
             self.caveat.setText(
                 "Simulated model: not for real tissue." if snapshot.summary["model"]["simulated"] else ""
             )
-            case = snapshot.review.case
-            pixels = 0 if case.edits.disputed_pixels is None else int(case.edits.disputed_pixels.sum())
-            question = (
-                f"{dispute_sentence(pixels, case.analysis.survey.grid.pixel_mm2)} They are white on the map."
-            )
-            self.dispute.setText(question if pixels else "")
-            self._choices.setVisible(bool(pixels))
+            self._ask_about_disputes(snapshot.review.case)
+
+    def _ask_about_disputes(self, case: "Case") -> None:
+        from ...report.summary import dispute_notes
+
+        notes = dispute_notes(case)
+        self.dispute.setText(f"{notes[0]} They are white on the map." if notes else "")
+        self._choices.setVisible(bool(notes))
