@@ -1,6 +1,7 @@
 """A stack matched to a model: its bands on the model's grid, and where the tissue is."""
 
 import hashlib
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,12 +16,14 @@ from ..core.modes import SAME_PIXEL, Mode, Sampling, richness, same_size
 from ..core.progress import Progress, silent
 from ..core.scratch import release, scratch
 from ..core.windows import Window
+from .levelling import Levels, UsualLevels, measure_levels
 from .preprocess import Preprocessing, amide_index
 from .regrid import Pair, Regridded, band_indices, described
 from .stack import Stack
 from .stage import stage_of
 
 _READ_VALUES = 2**23
+_LEVELLED_PIXELS = 2**17
 _SAME_SCAN = 0.99  # correlation; the same pixels, give or take a gain or a regridding
 
 
@@ -50,7 +53,9 @@ class Survey:
     start: int  # the richest of the model's modes that the file holds
     measured: Array  # LI grid: where there is data
     file_pixel_um: Pair  # of the file itself, in whose pixels QuPath counts
+    blank: Array  # LI grid: where there is none, or every LI band is exactly zero
     notes: tuple[str, ...] = ()
+    levels: Levels | None = None  # measured for a model that levels its scans; `stack` stays as it was read
 
     @property
     def bands(self) -> tuple[Band, ...]:
@@ -71,6 +76,9 @@ class Survey:
         if window.right == self.grid.shape[1]:
             release(self.stack.data)
         return values
+
+    def levelled(self, raw: Array, bands: Sequence[Band], window: Window) -> Array:
+        return self.levels.apply(raw, bands, window) if self.levels else raw
 
     def missing_bands(self, mode: Mode) -> tuple[Band, ...]:
         """What a re-scan in this mode must acquire: bands held at its pixel size are not paid for twice."""
@@ -128,12 +136,17 @@ def aligned(scan: Stack, survey: Stack, grid: Grid, mode: Mode) -> tuple[Stack, 
     ratios = np.divide(scan.shape[1:], grid.shape)
     if all(map(same_size, fitting, size)) and (ratios == ratios.round()).all():
         size = float(fitting[0]), float(fitting[1])
-    corner = np.zeros(2)
-    if scan.origin_um is not None and survey.origin_um is not None:
-        corner = stage_of(scan).to_image(stage_of(survey).to_stage(corner))
-        corner = np.where(np.abs(corner) < np.multiply(grid.pixel_um, 0.51), 0, corner)  # centre or corner
-    spare = np.multiply(scan.shape[1:], size) - corner - extent
-    if (np.minimum(corner, spare) <= -np.array(grid.pixel_um)).any():
+    corner = stage_of(scan).to_image(stage_of(survey).to_stage(np.zeros(2)))
+    corner = np.where(np.abs(corner) < np.multiply(grid.pixel_um, 0.51), 0, corner)  # centre or corner
+
+    def covers(corner: Array, slack: float) -> bool:
+        spare = np.multiply(scan.shape[1:], size) - corner - extent
+        return bool((np.minimum(corner, spare) > -slack * np.array(grid.pixel_um)).all())
+
+    # With no origin stated, a crop keeps its place in its file. Failing that, the corners coincide.
+    if None in (scan.origin_um, survey.origin_um) and not covers(corner, 0.01):
+        corner = np.zeros(2)
+    if not covers(corner, 1):
         own = np.multiply(scan.shape[1:], size)
         shifted = f", starting {-corner[1]:.0f}, {-corner[0]:.0f} µm from its corner" if corner.any() else ""
         raise FinegrainError(
@@ -167,12 +180,13 @@ def load_survey(
     source = on_grid(stack, bands, grid, scale, sampling)
     needed = [bands.index(band) for band in {*modes[0].bands, *modes[start].bands}]
     values = scratch((len(bands), grid.shape[0] * scale, grid.shape[1] * scale), np.float32)
-    measured = np.zeros(grid.shape, bool)
+    measured, blank = np.zeros((2, *grid.shape), bool)
     pixels = _READ_VALUES / (len(bands) * source.step[0] * source.step[1] * scale**2)
     for strip in Window.whole(grid.shape).strips(int(pixels)):
         progress(strip.top / grid.shape[0], "Reading")
         values[:, *strip.slices(scale)] = piece = source.read(strip, scale)
         measured[strip.slices()] = block_mean(has_data(piece[needed]), scale) >= 0.5
+        blank[strip.slices()] = block_mean(np.abs(piece[: len(modes[0].bands)]).sum(axis=0), scale) == 0
         release(values)
     notes = []
     if max(source.step) > 1 + SAME_PIXEL:
@@ -189,7 +203,21 @@ def load_survey(
         signal="other" if stack.signal == "other" else "absorbance",
         origin_pixel=(row / source.step[0], col / source.step[1]),
     )
-    return Survey(own, grid, start, measured, size, tuple(notes))
+    return Survey(own, grid, start, measured, size, blank | ~measured, tuple(notes))
+
+
+def with_levels(survey: Survey, li: Preprocessing, usual: UsualLevels | None, sampling: Sampling) -> Survey:
+    if usual == (survey.levels.usual if survey.levels else None):
+        return survey
+    if usual is None:
+        return replace(survey, levels=None)
+    shape = survey.grid.shape
+    step = math.ceil(math.sqrt(shape[0] * shape[1] / _LEVELLED_PIXELS))
+    values, places = [], []
+    for strip in Window.whole(shape).tiles(64 * step, shape[1]):
+        values.append(survey.read(li.bands, strip, 1, sampling)[:, ::step, ::step].reshape(len(li.bands), -1))
+        places.append(np.mgrid[strip.top : strip.bottom : step, : shape[1] : step].reshape(2, -1))
+    return replace(survey, levels=measure_levels(np.hstack(values), np.hstack(places), li, usual))
 
 
 def is_tissue(li_raw: Array, preprocessing: Preprocessing, level: float | None) -> Array:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from ..core.arrays import Array, block_mean
+from ..core.arrays import Array, block_mean, enlarge
 from ..core.classes import TissueClass
 from ..scan.stack import Stack
 from .anatomy import Planted, Tissue, draw_anatomy, smooth_noise
@@ -54,7 +54,9 @@ _FIBRE = (
 )  # a protein, such as wool, with little else
 _GRAIN = np.array([0.10, 0.20, 0.08, 0.18, 0.14, 0.14, 0.08, 0.08, 0.08, 0.08], np.float32)
 _IN_LI = [BANDS.index(band) for band in LI_BANDS]
-_HI_NOISE, _LI_NOISE = 0.02, 0.003
+_HI_NOISE, _LI_NOISE = 0.02, 0.003  # a real FTIR scan of 25 µm pixels has 0.001
+# Standard deviations, after two real FTIR scans (docs/method.md). Their drift is over a whole section.
+_BACKGROUND, _DRIFT, _STRIPES = 0.015, 0.005, 0.001
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +113,8 @@ def simulate_core(seed: int, side: int = 64, plant: tuple[Planted, ...] = FAMILI
     li = block_mean(cube[_IN_LI], SCALE)
     li += _LI_NOISE * rng.standard_normal(li.shape, np.float32)
     cube += _HI_NOISE * rng.standard_normal(cube.shape, np.float32)
+    li += (slide := _bare_slide(side, rng))
+    cube += enlarge(slide, SCALE)
     name = f"simulated core {seed}"
     return SimulatedCore(
         Stack(li, LI_BANDS, (LI_UM, LI_UM), "absorbance", name=name),
@@ -118,3 +122,10 @@ def simulate_core(seed: int, side: int = 64, plant: tuple[Planted, ...] = FAMILI
         np.where(planted >= Planted.FOLD, 0, labels).astype(np.uint8),
         planted,
     )
+
+
+def _bare_slide(side: int, rng: np.random.Generator) -> Array:
+    """(row, col): the background's error, which drifts down the scan and differs from line to line."""
+    lines = rng.normal(0, _BACKGROUND) + rng.normal(0, _DRIFT) * np.linspace(-0.5, 0.5, side)
+    lines += rng.normal(0, _STRIPES, side)
+    return np.broadcast_to(lines[:, None].astype(np.float32), (side, side))

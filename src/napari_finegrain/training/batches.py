@@ -1,7 +1,7 @@
 """Random crops of training fields, with random patterns of what was acquired."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,13 +9,15 @@ import numpy as np
 from ..core.arrays import Array, block_mean, enlarge
 from ..networks.inference import rescan_input
 
+Prepare = Callable[[Array, Array], tuple[Array, Array]]  # crops of the survey and the re-scan, in and out
+
 _FULLY_ACQUIRED = 0.4
 _OUTSIDE_WEIGHT = 0.1  # interpolation reaches just past what was acquired, so that is learned too
 
 
 @dataclass(frozen=True, eq=False)
 class Example:
-    survey: Array  # the LI network's input
+    survey: Array  # the LI network's input, or what `prepare` makes that from
     rescan: Array | None  # a mode's standardised bands; None for LI itself
     shares: Array  # (class, row, col) on the mode's grid, in 255ths; all zero where unlabelled
 
@@ -49,7 +51,13 @@ def crop_side(pixels: float, scale: int, grid: int) -> int:
 
 
 def batches(
-    examples: Sequence[Example], size: int, side: int, rng: np.random.Generator, *, hi_alone: bool = False
+    examples: Sequence[Example],
+    size: int,
+    side: int,
+    rng: np.random.Generator,
+    prepare: Prepare | None = None,
+    *,
+    hi_alone: bool = False,
 ) -> Iterator[tuple[Array, Array]]:
     """Endless (input, target) batches. Every crop holds a labelled pixel.
 
@@ -80,6 +88,8 @@ def batches(
 
     while True:
         survey, rescan, shares = draw()
+        if prepare:
+            survey, rescan = prepare(survey, rescan)
         inputs, targets = survey, shares * np.float32(1 / 255)
         if hi_alone:
             inputs = rescan_input(0 * survey, rescan)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..core.arrays import Array
+from ..core.windows import Window
 
 ReadScan = Callable[[], Array]
 HELD_BYTES = 640 * 2**20  # of raw scans, and as much again of one network's prepared input
@@ -27,7 +28,8 @@ class Field:
     core: int
     patient: str
     slide: str
-    li: Array  # raw (band, row, col)
+    window: Window  # its place in its core
+    li: Array  # (band, row, col), before the preprocessing
     read_hi: ReadScan
     labels: Array  # HI grid: 1 for the first class, and so on; 0 for unlabelled
     tissue: Array  # LI grid

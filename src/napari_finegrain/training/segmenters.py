@@ -17,14 +17,19 @@ from ..networks.inference import Segmented, rescan_input, segment
 from ..networks.optimise import optimise
 from ..networks.runtime import Runtime
 from ..networks.unet import FEATURES, AttentionUNet, fold_batch_norm
+from ..scan.levelling import UsualLevels
 from ..scan.preprocess import Preprocessing, fill_gaps
 from ..scan.survey import only_where
-from .batches import Example, batches, crop_side
+from ..scan.variation import Variation
+from .batches import Example, Prepare, batches, crop_side
 from .fields import HELD_BYTES, Field
 from .ladder import coarsened, scan_of
 from .recipe import Recipe
 
 _CONFIDENT = 0.6
+# Of the variation that the survey's network is trained on:
+_FAMILIAR_STRENGTH = 0.7
+_RESCAN_STRENGTH = 0.2  # more costs the fine modes their detail
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,12 +42,36 @@ class TrainingContext:
     sampling: Sampling
     runtime: Runtime
     rng: np.random.Generator
+    usual_levels: UsualLevels | None  # of infrared scans, which are varied as sound ones vary
+
+    def varying(self, mode: int, strength: float = 1.0) -> Prepare | None:
+        """For examples that hold absorbance, and are varied and preprocessed crop by crop."""
+        if (usual := self.usual_levels) is None:
+            return None
+
+        def prepare(survey: Array, rescan: Array) -> tuple[Array, Array]:
+            variation = Variation.drawn(len(survey), usual.amide, self.rng, strength)
+
+            def prepared(crops: Array, k: int) -> Array:
+                varied = variation.applied(crops.swapaxes(0, 1), self.modes[k].bands, self.rng)
+                varied = varied if k else variation.noisier(varied, self.rng)
+                return self.preprocessing[k].apply(varied).swapaxes(0, 1)
+
+            return prepared(survey, 0), prepared(rescan, mode) if mode else rescan
+
+        return prepare
 
     def survey(self, field: Field) -> Array:
         return fill_gaps(self.preprocessing[0].apply(field.li))
 
     def rescan(self, field: Field, mode: int) -> Array:
         return self.preprocessing[mode].apply(scan_of(field, self.modes, mode, self.sampling))
+
+    def varied_survey(self, field: Field) -> Array:
+        """As another sound scan of the field might give it."""
+        prepare, raw = self.varying(0, _FAMILIAR_STRENGTH), fill_gaps(field.li)[None]
+        assert prepare is not None
+        return np.asarray(prepare(raw, raw)[0][0])
 
     def shares(self, labels: Array, shape: tuple[int, ...], scale: int) -> Array:
         """(class, row, col): the share of each class under each pixel of a mode's grid."""
@@ -66,8 +95,12 @@ def examples_of(
     for field in fields:
         progress(0, "Training")
         shares = context.shares(field.targets, field.tissue.shape, context.modes[mode].scale)
-        rescan = context.rescan(field, mode) if mode else None
-        examples.append(Example(context.survey(field), rescan, (shares * 255 + 0.5).astype(np.uint8)))
+        if context.usual_levels:
+            survey = fill_gaps(field.li)
+            rescan = scan_of(field, context.modes, mode, context.sampling) if mode else None
+        else:
+            survey, rescan = context.survey(field), context.rescan(field, mode) if mode else None
+        examples.append(Example(survey, rescan, (shares * 255 + 0.5).astype(np.uint8)))
     return examples
 
 
@@ -95,7 +128,7 @@ def train_segmenter(
     network = AttentionUNet(inputs, context.classes, recipe.widths)
     rebuilder = nn.Conv2d(FEATURES, inputs, 1)
     trained = nn.ModuleList([network, rebuilder])
-    trained.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    trained.to(device, memory_format=context.runtime.layout)  # type: ignore[call-overload]
     prevalence = sum(example.shares.sum(axis=(1, 2), dtype=float) for example in examples)
     weights = np.maximum(prevalence / np.sum(prevalence), 1e-3) ** -recipe.balance
     class_weights = torch.tensor(weights, dtype=torch.float32, device=device)[:, None, None]
@@ -107,7 +140,14 @@ def train_segmenter(
                 examples.clear()
                 examples.extend(examples_of(context, group, mode, part(progress, turn / len(turns), 1)))
             yield from islice(
-                batches(examples, recipe.batch, side, context.rng, hi_alone=recipe.hi_alone),
+                batches(
+                    examples,
+                    recipe.batch,
+                    side,
+                    context.rng,
+                    context.varying(mode, _RESCAN_STRENGTH if mode else 1),
+                    hi_alone=recipe.hi_alone,
+                ),
                 math.ceil(recipe.steps / len(turns)),
             )
 
@@ -115,7 +155,7 @@ def train_segmenter(
         for image, shares in crops():
             x = Runtime(device, torch.float32).batch(image)
             if recipe.pixel_dropout:
-                x = x * (torch.rand_like(x[:, :1]) >= recipe.pixel_dropout)
+                x = x * (torch.rand(x[:, :1].shape).to(device) >= recipe.pixel_dropout)
             with torch.autocast(device.type, torch.bfloat16, enabled=context.runtime.reduced):
                 features = network.decode(network.encode(x))
                 logits = network.classifier(features)

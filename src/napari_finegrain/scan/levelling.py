@@ -1,0 +1,126 @@
+"""Taking a scan's own bare slide and section thickness out of its infrared absorbance."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..core.arrays import Array, has_data
+from ..core.bands import Band
+from ..core.windows import Window
+from .preprocess import Preprocessing
+
+THICKNESS_RANGE = (0.4, 2.5)  # of the usual; beyond it, the units are more likely wrong than the section
+_LEAST_PIXELS = 20
+_BARE_REACH = 0.12  # of the tissue's Amide I: how far above the clearest pixels bare slide is looked for
+_SPANNED = 0.6  # of the spread of all the pixels' places
+_BARE_CONTRAST = 0.3  # of the tissue's: bare slide and wax have no Amide I peak
+
+
+@dataclass(frozen=True)
+class UsualLevels:
+    """Those of the training scans."""
+
+    background: tuple[float, ...]  # in each LI band, for a scan that shows no bare slide
+    amide: float  # the upper quartile in tissue
+
+
+@dataclass(frozen=True, eq=False)
+class Levels:
+    usual: UsualLevels
+    bands: tuple[Band, ...]
+    planes: Array  # (band, 3): bare slide at the LI grid's corner, and its rise for each row and column
+    bare: Window | None  # around the bare slide that was measured; None if the scan shows none
+    thickness: float = 1.0  # as a multiple of the usual
+
+    def background(self, bands: Sequence[Band], rows: Array, cols: Array) -> Array:
+        """(band, ...) at places on the LI grid. Drift is not carried on beyond where it was measured."""
+        top, left, bottom, right = self.bare or (0, 0, 0, 0)
+        planes = at_bands(self.planes, self.bands, bands).astype(np.float32)
+        level, down, across = planes.T.reshape(3, -1, *(1,) * rows.ndim)
+        return np.asarray(level + down * rows.clip(top, bottom) + across * cols.clip(left, right), np.float32)
+
+    def apply(self, raw: Array, bands: Sequence[Band], window: Window) -> Array:
+        """`raw` is (band, row, col) over the window, on the LI grid or a finer one."""
+        scale = raw.shape[-1] / window.shape[1]
+        rows = window.top + np.arange(raw.shape[1], dtype=np.float32)[:, None] / np.float32(scale)
+        cols = window.left + np.arange(raw.shape[2], dtype=np.float32) / np.float32(scale)
+        return np.asarray((raw - self.background(bands, rows, cols)) / np.float32(self.thickness))
+
+    @property
+    def sentence(self) -> str:
+        thickness = f"the section was taken as {self.thickness:.2f} times as thick as usual"
+        if self.bare is None:
+            return f"The scan shows no bare slide, so the training scans' was taken off, and {thickness}."
+        top, left, bottom, right = self.bare
+        rows, cols = np.array([top, top, bottom, bottom]), np.array([left, right, left, right])
+        corners = self.background(self.bands, rows, cols)
+        return (
+            f"Bare slide of {corners.mean():.3f} was taken off, with a drift of "
+            f"{np.ptp(corners.mean(axis=0)):.3f}, and {thickness}."
+        )
+
+
+def at_bands(values: Array, known: Sequence[Band], wanted: Sequence[Band]) -> Array:
+    """(known band, ...) values at other wavenumbers: straight between them, and level beyond."""
+    at = np.array(known, float)
+    order = np.argsort(at)
+    weights = np.stack(
+        [np.interp(np.array(wanted, float), at[order], one) for one in np.eye(len(at))], axis=1
+    )
+    return np.asarray(weights @ values[order])
+
+
+def measure_levels(values: Array, places: Array, li: Preprocessing, usual: UsualLevels) -> Levels:
+    """From (LI band, pixel) absorbance at (2, pixel) rows and columns."""
+    measured = has_data(values) & values.any(axis=0)  # exact zeros were never measured
+    values, places = values[:, measured], places[:, measured]
+    levels = _bare_slide(values, places, li, usual)
+    if levels is None:
+        levels = Levels(usual, li.bands, np.outer(usual.background, [1, 0, 0]), None)
+    amide = tissue_amide(values - levels.background(li.bands, *places), li, usual.amide)
+    return replace(levels, thickness=float(np.clip(amide / usual.amide, *THICKNESS_RANGE)))
+
+
+def tissue_amide(values: Array, li: Preprocessing, usual: float) -> float:
+    """The upper quartile of Amide I in tissue, among (LI band, pixel) values with no background."""
+    amide, typical = li.without_baseline(values)[li.amide], 0.4 * usual
+    for _ in range(3):  # what counts as tissue depends on the answer
+        tissue = amide[amide > 0.25 * typical]
+        if len(tissue) < _LEAST_PIXELS:
+            return usual
+        typical = float(np.quantile(tissue, 0.75))
+    return typical
+
+
+def _bare_slide(values: Array, places: Array, li: Preprocessing, usual: UsualLevels) -> Levels | None:
+    """A plane through the clearest pixels, if they are clear enough to be no tissue."""
+    if values.shape[1] < 2 * _LEAST_PIXELS:
+        return None
+    amide = values[li.amide]
+    density = np.maximum(amide, np.median(values, axis=0))  # which still shows tissue if Amide I is dead
+    low, high = np.quantile(density, [0.005, 0.95])
+    bare = density <= low + _BARE_REACH * max(high - low, usual.amide / 2)
+    terms = np.stack([np.ones(len(amide)), *places], axis=1)
+    for _ in range(5):
+        if bare.sum() < _LEAST_PIXELS:
+            return None
+        above = density - terms @ _planes(density[None], terms, bare)[0]
+        noise = 1.5 * np.median(np.abs(above[bare]))
+        bare = np.abs(above) <= min(3 * noise, _BARE_REACH * usual.amide) + 1e-6
+    others = np.delete(values, li.amide or 0, axis=0)
+    peak = amide - (others.min(axis=0) if len(others) else 0)
+    if not bare.any() or np.median(peak[bare]) > _BARE_CONTRAST * max(
+        np.quantile(peak, 0.95), usual.amide / 3
+    ):
+        return None
+    (top, left), (bottom, right) = places[:, bare].min(axis=1), places[:, bare].max(axis=1)
+    return Levels(
+        usual, li.bands, _planes(values, terms, bare), Window(int(top), int(left), int(bottom), int(right))
+    )
+
+
+def _planes(values: Array, terms: Array, bare: Array) -> Array:
+    """Level along an axis unless bare slide spans it: beside one edge, a slope is only the tissue's blur."""
+    used = terms[bare].std(axis=0) >= _SPANNED * terms.std(axis=0)
+    return np.asarray(np.linalg.lstsq(terms[bare] * used, values[:, bare].T)[0].T)

@@ -1,0 +1,61 @@
+"""What differs between sound infrared scans, for training models that shrug it off."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.bands import Band
+
+_PARAFFIN = ((1378, 12, 0.17), (1466, 13, 1.0), (2850, 15, 2.0), (2920, 20, 3.0))  # centre, width, strength
+_THICKNESS, _BAND_GAIN = 0.12, 0.01  # standard deviations, as shares
+_OFFSET, _SCATTER, _SLOPE, _WAX, _NOISE = (
+    0.025,
+    0.06,
+    0.04,
+    0.15,
+    0.005,
+)  # and as shares of the tissue's Amide I
+
+
+def wax_spectrum(bands: Sequence[Band]) -> Array:
+    """1 at 1466 cm⁻¹, and 0 at bands that have names."""
+    at = np.array([0 if isinstance(band, str) else band for band in bands], float)
+    return np.asarray(
+        sum(height * np.exp(-(((at - centre) / width) ** 2)) for centre, width, height in _PARAFFIN)
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Variation:
+    """One section's draw for each of some crops. Its survey and its re-scan share it."""
+
+    amide: float  # of usual tissue
+    draws: Array  # (5, crop, 1, 1)
+    strength: Array  # (crop, 1, 1)
+
+    @classmethod
+    def drawn(cls, crops: int, amide: float, rng: np.random.Generator, strength: float = 1.0) -> "Variation":
+        """Most scans are levelled well, so most draws are mild, and a few are strong."""
+        return cls(amide, rng.standard_normal((5, crops, 1, 1)), rng.exponential(strength, (crops, 1, 1)))
+
+    def noisier(self, raw: Array, rng: np.random.Generator) -> Array:
+        noise = rng.standard_normal(raw.shape, np.float32)
+        return np.asarray(raw + (self.amide * _NOISE * self.strength).astype(np.float32) * noise)
+
+    def applied(self, raw: Array, bands: Sequence[Band], rng: np.random.Generator) -> Array:
+        """To levelled (band, crop, row, col) absorbance."""
+        thickness, (offset, scatter, slope, wax) = self.draws[0], self.draws[1:] * self.strength
+        tilt = ((np.array(bands, float) - 1400) / 400).clip(-1.5, 1.5)[:, None, None, None]
+        in_tissue = (
+            _SCATTER * scatter + _SLOPE * slope * tilt + _WAX * wax * wax_spectrum(bands)[:, None, None, None]
+        )
+        presence = (raw.mean(axis=0) * np.float32(3 / self.amide)).clip(0, 1)  # bare slide does not scatter
+        gain = np.exp(
+            _THICKNESS * thickness + _BAND_GAIN * self.strength * rng.standard_normal(in_tissue.shape)
+        )
+        baseline = (self.amide * in_tissue).astype(np.float32) * presence
+        return np.asarray(
+            raw * gain.astype(np.float32) + baseline + (self.amide * _OFFSET * offset).astype(np.float32)
+        )
