@@ -265,7 +265,7 @@ def test_a_damaged_or_newer_model_is_refused(tmp_path):
         with pytest.raises(fg.FinegrainError, match=r"m\.finegrain is damaged"):
             fg.load_model(path)
     with safe_open(SAMPLE, "numpy") as file:
-        header = json.loads(file.metadata()["finegrain"]) | {"format_version": 2}
+        header = json.loads(file.metadata()["finegrain"]) | {"format_version": 3}
     save_file(load_file(SAMPLE), path, {"finegrain": json.dumps(header)})
     with pytest.raises(fg.FinegrainError, match="newer release"):
         fg.load_model(path)

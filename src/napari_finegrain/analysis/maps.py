@@ -2,15 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import torch
 
-from ..alarm.regions import summarise_row
-from ..alarm.statistics import regions_of, statistics
-from ..alarm.verdict import Verdict
+from ..alarm.missing import missing_windows
+from ..alarm.verdict import FLAGGED, Verdict
 from ..core.arrays import Array, block_mean, winner
-from ..core.bands import band_name
 from ..core.progress import Progress, part, silent
 from ..core.scratch import release, scratch
 from ..core.windows import Window
@@ -19,13 +18,13 @@ from ..networks.drue import EXTRA_REACH
 from ..networks.inference import Segmented, pooled_features, rescan_input, segment, with_context
 from ..networks.runtime import Runtime, choose_runtime, within_memory
 from ..networks.unet import FEATURES
-from ..scan.preprocess import FILL_REACH, fill_gaps
 from ..scan.stack import Stack
-from ..scan.survey import Survey, is_tissue, load_survey
+from ..scan.survey import Survey, load_survey
+from .checks import Checks
+from .inputs import find_tissue, levelled_for, survey_input
 
 STRIP_PIXELS = 2**15  # keeps a strip's features in the processor's cache
 _RELEASE_PIXELS = 2**20
-_ALL_MASKED = 10  # times the limit: the score of a scan in which the mask finds no tissue
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +46,11 @@ class Analysis:
     @property
     def shape(self) -> tuple[int, int]:
         return self.survey.grid.shape
+
+    @cached_property
+    def flagged(self) -> Array:
+        """The tissue on which the alarm was raised."""
+        return np.asarray(self.verdict.where == FLAGGED)
 
     def feature_strips(
         self, where: Array, progress: Progress = silent
@@ -75,20 +79,14 @@ def to_float32(half: Array) -> Array:
     return torch.from_numpy(half).float().numpy()  # NumPy converts half precision ten times as slowly
 
 
-def survey_input(model: Model, survey: Survey, window: Window) -> Array:
-    """The LI network's input for a window."""
-    outer = window.grown(FILL_REACH, survey.grid.shape)
-    raw = survey.read(model.li.bands, outer, 1, model.card.sampling)
-    return fill_gaps(model.card.modes[0].preprocessing.apply(raw))[:, *window.inside(outer).slices()]
-
-
 def segment_rescan(
     model: Model, survey: Survey, mode: int, read: Callable[[Window], Array], window: Window, runtime: Runtime
 ) -> Segmented:
     """Run a re-scan network. `read` gives the mode's raw bands in a window, NaN where not acquired."""
     network, scale = model.segmenters[mode].network, model.modes[mode].scale
     outer = with_context(window, survey.grid.shape, network, scale)
-    acquired = model.card.modes[mode].preprocessing.apply(read(outer))
+    bands = survey.levelled(read(outer), model.modes[mode].bands, outer)
+    acquired = model.card.modes[mode].preprocessing.apply(bands)
     image = rescan_input(survey_input(model, survey, outer), acquired)
     return segment(network, image, runtime, window.inside(outer).slices(scale))
 
@@ -96,17 +94,6 @@ def segment_rescan(
 def eu_of(model: Model, mode: int, segmented: Segmented) -> Array:
     eu = model.segmenters[mode].eu_distance(segmented.features.view(-1, FEATURES))
     return eu.view(segmented.au.shape).cpu().numpy()
-
-
-def find_tissue(model: Model, survey: Survey, level: float | None = None) -> Array:
-    """The model's tissue mask, or the one for another Amide I level."""
-    level = model.card.tissue_level if level is None else level
-    tissue = survey.measured.copy()
-    if level is not None:
-        for strip in Window.whole(tissue.shape).strips(_RELEASE_PIXELS // survey.scale**2):
-            raw = survey.read(model.li.bands, strip, 1, model.card.sampling)
-            tissue[strip.slices()] &= is_tissue(raw, model.card.modes[0].preprocessing, level)
-    return tissue
 
 
 def run_analysis(
@@ -125,7 +112,11 @@ def run_analysis(
     Without `drue`, that map is NaN and there is no alarm.
     """
     shape, scale, start = survey.grid.shape, survey.scale, survey.start
+    survey = levelled_for(model, survey)
     tissue = find_tissue(model, survey) if tissue is None else tissue & survey.measured
+    missing = missing_windows(survey.blank, tissue)
+    for window in missing:
+        tissue[window.slices()] = False
     analysis = Analysis(
         model,
         survey,
@@ -137,9 +128,8 @@ def run_analysis(
         drue=np.full(shape, np.nan, np.float32),
         features=scratch((*shape, FEATURES), np.float16),
         probabilities=scratch((len(model.classes), shape[0] * scale, shape[1] * scale), np.float16),
-        verdict=Verdict(0.0, 0.0, model.alarm.limit(1)),
+        verdict=Verdict(np.zeros(shape, np.uint8)),
     )
-    drue_bands = scratch((len(model.li.bands), *shape), np.float16)
     li_eu = np.zeros(shape, np.float32) if start else analysis.eu
     if on_start:
         on_start(analysis)
@@ -160,9 +150,8 @@ def run_analysis(
         outer = with_context(window, shape, network, 1, EXTRA_REACH)
         image, inner = survey_input(model, survey, outer), window.inside(outer).slices()
         found = segment(network, image, runtime, inner, model.decoders if drue else None)
-        if found.drue_bands is not None:
-            torch.from_numpy(drue_bands[:, *window.slices()]).copy_(found.drue_bands)
-            put(analysis.drue, window, found.drue_bands.abs().mean(dim=0).cpu().numpy())
+        if found.drue is not None:
+            put(analysis.drue, window, found.drue.cpu().numpy())
         if start:
             li_eu[window.slices()] = eu_of(model, 0, found)
         else:
@@ -183,31 +172,11 @@ def run_analysis(
         if tissue[window.grown(1, shape).slices()].any():
             within_memory(job, window)
         if window.right == shape[1]:
-            release(analysis.features, analysis.probabilities, drue_bands)
+            release(analysis.features, analysis.probabilities)
     if not drue:
         return analysis
-    return replace(analysis, verdict=_judge(analysis, drue_bands, li_eu, part(progress, 0.9, 1)))
-
-
-def _judge(analysis: Analysis, drue_bands: Array, li_eu: Array, progress: Progress) -> Verdict:
-    model, found = analysis.model, []
-    for row in regions_of(analysis.shape):
-        strip = row[0]._replace(right=row[-1].right)
-        progress(strip.top / analysis.shape[0], "Checking that the scan is familiar")
-        bands, where = survey_input(model, analysis.survey, strip), strip.slices()
-        maps = to_float32(drue_bands[:, *where]), li_eu[where], analysis.tissue[where]
-        release(drue_bands)
-        found += summarise_row(model.artefacts, analysis.runtime, row, bands, *maps)
-    if not found:
-        limit, amide = analysis.verdict.limit, model.card.modes[0].preprocessing.amide
-        if amide is None or not analysis.survey.measured.any():
-            return analysis.verdict
-        reason = f"the slide is bare, or band {band_name(model.li.bands[amide])} is flat"
-        return Verdict(
-            _ALL_MASKED * limit, _ALL_MASKED * limit, limit, (Window.whole(analysis.shape),), (reason,)
-        )
-    regions, summaries, pixels = zip(*found, strict=True)
-    return model.alarm.judge(np.array(summaries), np.array(pixels), regions, statistics(model.li.bands))
+    checks = Checks(model, survey, tissue, li_eu, analysis.drue)
+    return replace(analysis, verdict=checks.verdict(missing, part(progress, 0.9, 1)))
 
 
 def analyze(

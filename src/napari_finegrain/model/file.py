@@ -2,10 +2,11 @@
 
 import hashlib
 import json
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -14,8 +15,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 from torch import nn
 
-from ..alarm.artefacts import ArtefactClassifier
-from ..alarm.verdict import Alarm
+from ..alarm.damage import DamageCheck
 from ..core.arrays import Array
 from ..core.errors import FinegrainError
 from ..io.atomic import atomic_file
@@ -26,21 +26,24 @@ from ..uncertainty.blind import CalibrationSet
 from ..uncertainty.distances import Mahalanobis
 from .trained import Model, ModelCard, Segmenter
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _KEY = "finegrain"
 _CARD = TypeAdapter(ModelCard)
 
 Network = TypeVar("Network", bound=nn.Module)
 
 
+# A model that was opened keeps its file's bytes, so that reviews know it by the same digest in any release.
+_opened_from: WeakKeyDictionary[Model, bytes] = WeakKeyDictionary()
+
+
 @lru_cache(maxsize=4)
 def model_bytes(model: Model) -> bytes:
-    parts: dict[str, Any] = {
-        "decoders": model.decoders,
-        "critic": model.artefacts,
-        "calibration": model.calibration,
-        "alarm": model.alarm,
-    }
+    if model in _opened_from:
+        return _opened_from[model]
+    parts: dict[str, Any] = {"decoders": model.decoders, "calibration": model.calibration}
+    if model.damage:
+        parts["damage"] = model.damage
     for k, segmenter in enumerate(model.segmenters):
         parts[f"mode{k}.network"] = segmenter.network
         parts[f"mode{k}.familiar"] = segmenter.eu_distance
@@ -106,12 +109,23 @@ def load_model(path: str | Path) -> Model:
             tensors = {name: file.get_tensor(name) for name in names}
         if _checksum(header["card"], tensors) != header["checksum"]:
             raise ValueError("the checksum differs")
+        card = _CARD.validate_python(header["card"])
         with torch.random.fork_rng(devices=[]):  # building networks draws numbers
-            return _assembled(_CARD.validate_python(header["card"]), tensors)
+            model = _assembled(_upgraded(card) if header["format_version"] == 1 else card, tensors)
+        _opened_from[model] = path.read_bytes()
+        return model
     except (SafetensorError, OSError, KeyError, TypeError, ValueError, RuntimeError) as error:
         raise FinegrainError(
             f"{path.name} is damaged, or is not a finegrain model. Copy it again, or train a new one."
         ) from error
+
+
+def _upgraded(card: ModelCard) -> ModelCard:
+    """Format 1 scored a model of one patient on that same patient."""
+    if card.patients > 1:
+        return card
+    modes = tuple(replace(mode, f1=(None,) * len(mode.f1)) for mode in card.modes)
+    return replace(card, modes=modes, held_out_cores=0)
 
 
 def _arrays(part: Any) -> dict[str, Array]:
@@ -146,12 +160,5 @@ def _assembled(card: ModelCard, tensors: dict[str, Array]) -> Model:
         gain = loaded(GainRegressor(len(card.modes), classes), f"mode{k}.gain")
         segmenters.append(Segmenter(network, Mahalanobis(**part(f"mode{k}.familiar")), gain))
     decoders = loaded(DrueDecoders([len(li.mode.bands), *li.widths]), "decoders")
-    calibration, alarm = CalibrationSet(**part("calibration")), Alarm(**part("alarm"))
-    return Model(
-        card,
-        tuple(segmenters),
-        decoders,
-        loaded(ArtefactClassifier(len(li.mode.bands)), "critic"),
-        calibration,
-        alarm,
-    )
+    damage = DamageCheck(**part("damage")) if part("damage") else None
+    return Model(card, tuple(segmenters), decoders, CalibrationSet(**part("calibration")), damage)

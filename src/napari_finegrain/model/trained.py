@@ -5,15 +5,15 @@ from functools import cached_property
 
 import numpy as np
 
-from ..alarm.artefacts import ArtefactClassifier
+from ..alarm.damage import DamageCheck
 from ..alarm.rescan_limits import RescanLimits
-from ..alarm.verdict import Alarm
 from ..core.arrays import Array
 from ..core.classes import TissueClass
 from ..core.modes import Mode, Sampling
 from ..networks.drue import DrueDecoders
 from ..networks.gain import GainRegressor
 from ..networks.unet import AttentionUNet
+from ..scan.levelling import UsualLevels
 from ..scan.preprocess import Preprocessing
 from ..uncertainty.blind import CalibrationSet
 from ..uncertainty.distances import Mahalanobis
@@ -62,6 +62,10 @@ class ModelCard:
     patients: int
     fingerprints: tuple[str, ...]  # hashes by which `evaluate` knows the cores that the model has seen
     notes: tuple[str, ...]
+    usual_levels: UsualLevels | None = None  # for a model that levels each scan
+    # The alarm's limits for a piece's median, as multiples of τ_EU and τ_DRUE. Format 1 fitted none.
+    alarm_eu: float = 1.25
+    alarm_drue: float = 1.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,9 +80,8 @@ class Model:
     card: ModelCard
     segmenters: tuple[Segmenter, ...]  # one for each of `card.modes`
     decoders: DrueDecoders
-    artefacts: ArtefactClassifier
     calibration: CalibrationSet
-    alarm: Alarm
+    damage: DamageCheck | None  # None in a model of format 1
 
     @cached_property
     def modes(self) -> tuple[Mode, ...]:

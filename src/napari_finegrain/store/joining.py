@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..analysis.maps import find_tissue, run_analysis
+from ..analysis.inputs import find_tissue
+from ..analysis.maps import run_analysis
 from ..core.errors import FinegrainError
 from ..core.progress import Progress, silent
 from ..model.file import model_digest

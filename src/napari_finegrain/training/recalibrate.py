@@ -33,10 +33,11 @@ def recalibrate(
         eu = np.concatenate([each.eu[each.tissue] for each in analyses if each.survey.start == start])
         cards[start] = replace(cards[start], tau_eu=familiar_limit(eu))
     tau_drue = familiar_limit(np.concatenate([each.drue[each.tissue] for each in analyses]))
-    summaries = np.concatenate([each.verdict.summaries for each in analyses])
+    measured = [each.verdict.measurements for each in analyses if each.verdict.measurements.size]
+    damage = model.damage.centred_on(np.concatenate(measured)) if model.damage and measured else model.damage
     note = (
         f"τ_EU, τ_DRUE and the alarm were recalibrated on {len(analyses)} "
         "confirmed cores of a new slide. The scores were not measured again."
     )
     card = replace(model.card, modes=tuple(cards), tau_drue=tau_drue, notes=(*model.card.notes, note))
-    return replace(model, card=card, alarm=model.alarm.centred_on(summaries))
+    return replace(model, card=card, damage=damage)

@@ -1,0 +1,135 @@
+"""The learned check: from a piece's measurements, the odds that it is damaged, and in what way."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from scipy import special
+from torch import Tensor
+from torch.nn import functional
+
+from ..core.arrays import Array
+from ..core.progress import Progress, part
+from ..networks.optimise import optimise
+from .causes import Cause
+from .distortions import DISTORTIONS
+
+# Output 0 is a sound piece. These follow, and then `Cause.BAND_LEVEL` once for each band.
+LEARNED_CAUSES = (*DISTORTIONS, Cause.SEAM)
+FALSE_ALARMS = 0.025
+_FOLDS = 5
+_HIDDEN, _BATCH, _INPUT_NOISE = 128, 256, 0.25
+_LEAST_LIMIT = 3.5  # log odds. Where damage is easy to tell, sound scans that differ from training get room
+_MOST_AXES = 96
+# Whitening finds subtle faults where patients are alike, and false ones where they are not. A huge floor on
+# the variance turns it off.
+_LEAST_VARIANCES = (0.02, 1e4)
+_CLEAR_CAUSE = 0.7  # its share of the odds
+_CLEAR_MOVE = 1.5  # standard deviations
+
+
+@dataclass(frozen=True, eq=False)
+class DamageCheck:
+    """Small networks of one hidden layer, each fitted without one fold of the patients."""
+
+    centre: Array  # (measurement,) of sound pieces
+    spread: Array
+    axes: Array  # (fold, measurement, axis), along which sound pieces vary most
+    deviations: Array  # (fold, 1, axis), along those
+    hidden: Array  # (fold, 2 x measurement + 1, unit), with the bias last
+    output: Array  # (fold, unit + 1, cause)
+    limit: Array  # (1,) log odds that few sound pieces of unseen patients pass
+
+    def log_odds(self, measurements: Array) -> Array:
+        """(piece, cause), against the piece being sound."""
+        return np.asarray(self.log_odds_by_fold(measurements).mean(axis=0))
+
+    def log_odds_by_fold(self, measurements: Array) -> Array:
+        logits = _logits(
+            self.inputs(measurements), torch.tensor(self.hidden).float(), torch.tensor(self.output)
+        ).numpy()
+        return np.asarray(logits[..., 1:] - logits[..., :1])
+
+    def inputs(self, measurements: Array) -> Tensor:
+        """(fold, piece, input): each measurement, and then the same whitened, which brings out whatever
+        breaks the way that they go together."""
+        standard = torch.tensor((measurements - self.centre) / self.spread, dtype=torch.float32)
+        axes, deviations = torch.tensor(self.axes), torch.tensor(self.deviations)
+        least = deviations[..., :1]
+        whitened = standard / least + (standard @ axes * (1 / deviations - 1 / least)) @ axes.mT
+        return 3 * (torch.cat([standard.expand_as(whitened), whitened], dim=2) / 3).asinh()
+
+    def centred_on(self, measurements: Array) -> "DamageCheck":
+        """For a new slide, of which these pieces are sound. A few pieces show only clear differences."""
+        move = measurements.mean(axis=0) - self.centre
+        moved = replace(self, centre=self.centre + move * (np.abs(move) > _CLEAR_MOVE * self.spread))
+        worst = special.logsumexp(moved.log_odds(measurements), axis=1).max()
+        return replace(moved, limit=np.maximum(self.limit, worst + _LEAST_LIMIT / 2))
+
+
+def likeliest_cause(log_odds: Array) -> tuple[Cause, int]:
+    """One piece's, with its band if it has one. No cause is named unless it stands out."""
+    best = int(log_odds.argmax())
+    if special.softmax(log_odds)[best] < _CLEAR_CAUSE:
+        return Cause.DAMAGED, 0
+    if best < len(LEARNED_CAUSES):
+        return LEARNED_CAUSES[best], 0
+    return Cause.BAND_LEVEL, best - len(LEARNED_CAUSES)
+
+
+def _logits(inputs: Tensor, hidden: Tensor, output: Tensor) -> Tensor:
+    units = torch.relu(inputs @ hidden[:, :-1] + hidden[:, -1:])
+    return units @ output[:, :-1] + output[:, -1:]
+
+
+def fit_damage_check(
+    measurements: Array, causes: Array, patients: Array, outputs: int, steps: int, progress: Progress
+) -> DamageCheck:
+    """`causes` is 0 for a sound piece. Keeps the fit that finds most damage in unseen patients."""
+    fold = np.unique(patients, return_inverse=True)[1] % _FOLDS
+    fits = [
+        _fitted(measurements, causes, fold, outputs, least, steps, part(progress, k / 2, (k + 1) / 2))
+        for k, least in enumerate(_LEAST_VARIANCES if fold.max() else _LEAST_VARIANCES[1:])
+    ]
+    return max(fits, key=lambda fit: fit[1])[0]
+
+
+def _fitted(
+    measurements: Array,
+    causes: Array,
+    fold: Array,
+    outputs: int,
+    least_variance: float,
+    steps: int,
+    progress: Progress,
+) -> tuple[DamageCheck, float]:
+    """Each piece is scored without its patient. That sets the limit, and gives the share of damage found."""
+    sound, folds = causes == 0, int(fold.max()) + 1
+    shapes = (folds, 2 * measurements.shape[1] + 1, _HIDDEN), (folds, _HIDDEN + 1, outputs)
+    hidden, output = (torch.nn.Parameter(torch.randn(shape) / (3 * shape[1]) ** 0.5) for shape in shapes)
+    centre, spread = measurements[sound].mean(axis=0), measurements[sound].std(axis=0) + 0.02
+    taught = [np.flatnonzero((fold != k) | (folds == 1)) for k in range(folds)]
+    familiar = [(measurements[own[sound[own]]] - centre) / spread for own in taught]
+    variances, axes = np.linalg.eigh([each.T @ each / max(1, len(each)) for each in familiar])
+    deviations = np.sqrt(variances[:, None, -_MOST_AXES:] + least_variance).astype(np.float32)
+    unfitted = np.zeros(0)
+    check = DamageCheck(
+        centre, spread, axes[..., -_MOST_AXES:].astype(np.float32), deviations, unfitted, unfitted, unfitted
+    )
+    # Each piece is whitened without its own patient, as a new patient's will be.
+    inputs, targets = check.inputs(measurements)[fold, np.arange(len(fold))], torch.tensor(causes)
+    rows = [torch.tensor(own) for own in taught]
+
+    def losses() -> Iterator[Tensor]:
+        while True:
+            drawn = torch.stack([own[torch.randint(len(own), (_BATCH,))] for own in rows])
+            noisy = inputs[drawn] + _INPUT_NOISE * torch.randn(_BATCH, inputs.shape[1])
+            logits = _logits(noisy, hidden, output)
+            yield functional.cross_entropy(logits.flatten(0, 1), targets[drawn].flatten())
+
+    optimise([hidden, output], losses(), steps, progress, rate=1e-2, decay=0.3)
+    check = replace(check, hidden=hidden.detach().half().numpy(), output=output.detach().numpy())
+    unseen = special.logsumexp(check.log_odds_by_fold(measurements)[fold, np.arange(len(fold))], axis=1)
+    limit = max(_LEAST_LIMIT, np.quantile(unseen[sound], 1 - FALSE_ALARMS))
+    return replace(check, limit=np.array([limit])), float(np.mean(unseen[~sound] > limit))

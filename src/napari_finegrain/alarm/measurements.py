@@ -1,0 +1,163 @@
+"""What is measured on a piece of tissue: each band's tones and texture, how the bands go together and line
+up, and whether the scan's lines show. None of it depends on which way the tissue lies."""
+
+from collections.abc import Iterator
+from itertools import combinations
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from ..core.arrays import Array
+
+_FLOOR = 0.03  # of a standardised band; keeps logarithms and ratios calm on blank bands
+_NEIGHBOURS = 3  # bands further apart in the list are not compared, to keep the work in proportion
+_LEVELS = (-1.0, 0.0, 1.0)  # of a standardised band: how much of the tissue lies above each
+_SHIFT = 16  # LI pixels, over which misalignment is looked for
+
+
+class _Tissue:
+    """Means over the tissue of (piece, band, row, col) tensors."""
+
+    def __init__(self, mask: Tensor) -> None:
+        self.mask = mask
+        self.pixels = mask.sum((2, 3)).clamp(min=1)
+        self._boxed = {side: _box_sums(mask, side).clamp(min=1) for side in (3, 5, 9)}
+
+    def mean(self, values: Tensor) -> Tensor:
+        return (values.flatten(2) @ self.mask.flatten(2).mT)[..., 0] / self.pixels
+
+    def smoothed(self, values: Tensor, side: int) -> Tensor:
+        return _box_sums(values * self.mask, side) / self._boxed[side]
+
+    def standardised(self, values: Tensor) -> tuple[Tensor, Tensor]:
+        """With zeros off the tissue, and the logarithm of the spread."""
+        values = (values - self.mean(values)[..., None, None]) * self.mask
+        spread = self.mean(values * values).sqrt() + _FLOOR
+        return values / spread[..., None, None], spread.log()
+
+    def steps(self, values: Tensor, lag: int, axis: int) -> tuple[Tensor, Tensor]:
+        """The differences between tissue pixels `lag` apart, and their mean size."""
+        length = max(0, values.shape[axis] - lag)
+        both = self.mask.narrow(axis, lag, length) * self.mask.narrow(axis, 0, length)
+        steps = (values.narrow(axis, lag, length) - values.narrow(axis, 0, length)) * both
+        return steps, steps.abs().sum((2, 3)) / both.sum((2, 3)).clamp(min=1) + 0.01
+
+
+def _box_sums(values: Tensor, side: int) -> Tensor:
+    def near(size: int) -> Tensor:
+        at = torch.arange(size)
+        return ((at[:, None] - at).abs() <= side // 2).float()
+
+    return near(values.shape[2]) @ values @ near(values.shape[3])
+
+
+@torch.inference_mode()
+def measure(bands: Array, tissue: Array) -> Array:
+    """(piece, measurement), from the LI network's (piece, band, row, col) input, and each piece's mask."""
+    margins = (0, max(0, 4 - bands.shape[3]), 0, max(0, 4 - bands.shape[2]))
+    within = _Tissue(functional.pad(torch.tensor(tissue[:, None], dtype=torch.float32), margins))
+    x = functional.pad(torch.from_numpy(np.ascontiguousarray(bands)), margins) * within.mask
+    return torch.cat([*_measurements(x, within), within.pixels.log()], dim=1).numpy()
+
+
+def _measurements(x: Tensor, within: _Tissue) -> Iterator[Tensor]:
+    near, far = within.smoothed(x, 3), within.smoothed(x, 9)
+    (whole, spread), (fine, fine_spread), (coarse, coarse_spread) = map(
+        within.standardised, (x, x - near, near - far)
+    )
+    yield from (within.mean(x), spread, fine_spread, coarse_spread)
+    for values in (whole, fine):
+        yield within.mean(values.clamp(-4, 4) ** 3).asinh()
+        yield (within.mean(values.abs()) + 0.05).log()
+
+    off_tissue = 1e6 * (1 - within.mask)
+    lowest, highest = (x + off_tissue).amin((2, 3), keepdim=True), (x - off_tissue).amax((2, 3), keepdim=True)
+    lit = (x > lowest) * within.mask  # sparse bands are mostly at their lowest
+    for share in (within.mean(lit), within.mean((x == highest).float())):
+        yield (0.98 * share + 0.01).logit()
+    yield from (lowest[..., 0, 0].asinh(), highest[..., 0, 0].asinh())
+    for values in (x - lowest, (x - lowest).clamp(min=0).add(_FLOOR).log()):
+        yield (within.mean(values * lit) / within.mean(lit).clamp(min=1e-3)).asinh()
+
+    for level in _LEVELS:
+        yield within.mean((3 * (x - level)).tanh())
+    yield from _lines(x, fine, spread, within)
+    yield from _shading(x - lowest, within)
+    yield from _echoes(fine.clamp(-2, 2))
+    pairs = [(a, b) for a, b in combinations(range(x.shape[1]), 2) if b - a <= _NEIGHBOURS]
+    if not pairs:
+        return
+    first, second = torch.tensor(pairs).T
+    edges, outline = within.smoothed(fine.abs(), 3), within.smoothed(x, 5).clamp(-1.5, 1.5)
+    views = [within.standardised(each)[0] for each in (lit, edges, outline, lit - within.smoothed(lit, 5))]
+    for view in (whole, fine, coarse, *views):
+        correlations = view.flatten(2) @ view.flatten(2).mT / within.pixels[..., None]
+        yield correlations[:, first, second].clamp(-0.99, 0.99).atanh()
+    yield from _alignment(within.standardised((x - far).clamp(-2, 2))[0], first, second, within)
+
+
+def _lines(x: Tensor, fine: Tensor, spread: Tensor, within: _Tissue) -> Iterator[Tensor]:
+    """Sharpness, smear along one axis, seams, streaks and fringes."""
+    sizes, seams, streaks, blur = [], [], [], []
+    for axis in (2, 3):
+        steps, size = within.steps(x, 1, axis)
+        sizes.append(size.log())
+        blur.append((size / within.steps(x, 2, axis)[1]).log())
+        votes, along = (steps / size[..., None, None]).tanh(), 5 - axis
+        seams.append((votes.sum(along).abs() / ((votes * votes).sum(along) + 1).sqrt()).amax(2))
+        votes = votes.sum(1)
+        streaks.append((votes.sum(along - 1) ** 2).sum(1).log1p() - (votes * votes).sum((1, 2)).log1p())
+    yield from (blur[0] + blur[1], sizes[0] + sizes[1] - 2 * spread)
+    yield (sizes[0] - sizes[1]).mean(1, keepdim=True).abs()
+    yield (blur[0] - blur[1]).mean(1, keepdim=True).abs()
+    yield from (
+        torch.maximum(*seams),
+        torch.maximum(*seams).amax(1, keepdim=True),
+        torch.maximum(*streaks)[:, None],
+    )
+    power = torch.fft.rfft2(fine.tanh().sum(1)).abs() ** 2
+    yield (power.amax((1, 2)).log1p() - power.mean((1, 2)).log1p())[:, None]
+
+
+def _shading(signal: Tensor, within: _Tissue) -> Iterator[Tensor]:
+    """How the bands' strength changes from side to side, and from the middle outwards."""
+    rows, cols = (torch.arange(size, dtype=torch.float32) for size in signal.shape[2:])
+    down, across = (within.standardised(at.expand_as(within.mask))[0] for at in (rows[:, None], cols))
+    outwards = within.standardised(down**2 + across**2)[0]
+    share = signal / (within.mean(signal)[..., None, None] + _FLOOR)
+    trends = torch.stack([within.mean(share * at) for at in (down, across, outwards)])
+    yield from (trends[2], trends[2].mean(1, keepdim=True))
+    yield from (trends[:2].norm(dim=0), trends[:2].mean(2, keepdim=True).norm(dim=0))
+
+
+def _padded(images: Tensor) -> list[int]:
+    """A size in which no move wraps around."""
+    return [max(2 * _SHIFT + 16, -(-(side + _SHIFT) // 16) * 16) for side in images.shape[2:]]
+
+
+def _echoes(fine: Tensor) -> Iterator[Tensor]:
+    """How like itself the fine detail is when it is moved."""
+    spectra = torch.fft.rfft2(fine, _padded(fine))
+    alike = torch.fft.irfft2((spectra.real**2 + spectra.imag**2).sum(1), _padded(fine))
+    shifts = torch.arange(-_SHIFT, _SHIFT + 1)
+    alike = alike[:, shifts][..., shifts] / (alike[:, :1, :1] + 1)
+    reach = torch.maximum(shifts[:, None].abs(), shifts.abs())
+    for ring in (reach == 1, reach == 2, reach > 2):
+        yield torch.stack([alike[:, ring].amax(1), alike[:, ring].amin(1)], dim=1)
+
+
+def _alignment(detail: Tensor, first: Tensor, second: Tensor, within: _Tissue) -> Iterator[Tensor]:
+    """Whether two bands go together better when one is moved."""
+    size = _padded(detail)
+    spectra = torch.fft.rfft2(detail, size)
+    moved = torch.fft.irfft2(spectra[:, first] * spectra[:, second].conj(), size)
+    shifts = torch.arange(-_SHIFT, _SHIFT + 1)
+    moved = moved[:, :, shifts][..., shifts] / within.pixels[..., None, None]
+    unmoved = moved[..., _SHIFT, _SHIFT].clone()
+    moved[..., _SHIFT, _SHIFT] = 0
+    close, closest = (moved[..., _SHIFT - r : _SHIFT + r + 1, _SHIFT - r : _SHIFT + r + 1] for r in (3, 1))
+    yield unmoved
+    for rival in (moved.amax((2, 3)), moved.amin((2, 3)), close.amax((2, 3)), closest.sum((2, 3)) / 8):
+        yield rival - unmoved

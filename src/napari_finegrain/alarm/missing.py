@@ -1,0 +1,52 @@
+"""Strips and tiles that the instrument never measured, where they cut into tissue."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import ndimage
+
+from ..core.arrays import Array
+from ..core.windows import Window
+
+_LEAST_SIDE = 7  # LI pixels, of a tile
+_LEAST_CONTACT = 12  # LI pixels of tissue along one edge
+_ABRUPT = 0.5  # of an edge has data beside it; the blank parts of sparse counts fade out instead
+
+
+def missing_windows(blank: Array, tissue: Array) -> list[Window]:
+    """`blank` is where there are no values, or only exact zeros."""
+    if not blank.any():
+        return []
+    height, width = blank.shape
+    rows = [Window(run.start, 0, run.stop, width) for run in _runs(blank.all(axis=1))]
+    cols = [Window(0, run.start, height, run.stop) for run in _runs(blank.all(axis=0))]
+    # Blank rows and columns together are a frame around the tissue, unless it goes on beyond them.
+    least_edges = 2 if rows and cols else 1
+    strips = [each for each in rows + cols if _edges_in_tissue(each, blank, tissue) >= least_edges]
+    tiles = [each for each in _rectangles(blank) if each not in rows + cols]
+    return strips + [each for each in tiles if _edges_in_tissue(each, blank, tissue) >= 2]
+
+
+def _runs(line: ArrayLike) -> list[slice]:
+    return [run for (run,) in ndimage.find_objects(ndimage.label(line)[0])]
+
+
+def _rectangles(blank: Array) -> Iterator[Window]:
+    solid = ndimage.grey_opening(blank, _LEAST_SIDE)
+    for rows, cols in ndimage.find_objects(ndimage.label(solid)[0]) if solid.any() else ():
+        if blank[rows, cols].all():
+            yield Window(rows.start, cols.start, rows.stop, cols.stop)
+
+
+def _edges_in_tissue(window: Window, blank: Array, tissue: Array) -> int:
+    rows, cols = window.slices()
+    edges: list[Any] = [np.s_[at, cols] for at in (window.top - 1, window.bottom) if 0 <= at < blank.shape[0]]
+    sides = [np.s_[rows, at] for at in (window.left - 1, window.right) if 0 <= at < blank.shape[1]]
+    count = 0
+    for edge in [*edges, *sides]:
+        on_tissue = np.count_nonzero(tissue[edge])
+        with_data = np.count_nonzero(tissue[edge] & ~blank[edge])
+        count += bool(with_data >= max(_LEAST_CONTACT, _ABRUPT * int(on_tissue)))
+    return count
