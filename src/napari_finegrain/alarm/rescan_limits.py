@@ -1,7 +1,7 @@
 """Whether a re-scan is sound. The limits lie beyond all that sound scans of held-out patients showed."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
@@ -20,6 +20,15 @@ class RescanLimits:
     eu: tuple[float, ...]  # of a region's median EU, for each of `_EU_SIDES`
     sharpness: tuple[float, ...]  # for each of `_SHARP_SIDES`
     flat_side: tuple[int, ...]  # for each band, the side of the largest square that may hold one value
+    # For infrared: the mean of the bands that LI lacks, from LI's bands and a constant, and its worst error.
+    baseline_weights: tuple[float, ...] = ()
+    baseline_error: float = 0.0
+
+    def is_off_baseline(self, level: Array, survey: Array) -> bool:
+        """From (pixel,) means of the bands that LI lacks, and the survey's (band, pixel) values there."""
+        errors = level - np.dot(self.baseline_weights[:-1], survey) - self.baseline_weights[-1]
+        errors = errors[~np.isnan(errors)]
+        return errors.size >= _EU_SIDES[0] and bool(abs(np.median(errors)) > self.baseline_error)
 
     def fault(self, raw: Array, bands: Sequence[Band], eu: Array) -> str | None:
         """Why a (band, row, col) scan cannot be trusted. NaN marks what was not acquired."""
@@ -62,6 +71,21 @@ def fit_rescan_limits(scans: Iterable[Array], eu_maps: Sequence[Array]) -> Resca
         tuple((_SHARPNESS_MARGIN * bluntest).tolist()),
         tuple(np.where(flat > 1, 2 * flat, 1).tolist()),
     )
+
+
+def with_baseline(limits: RescanLimits, levels: Sequence[Array], surveys: Sequence[Array]) -> RescanLimits:
+    """From sound (row, col) means of the bands that LI lacks, NaN off the tissue, and their surveys."""
+    terms = [np.concatenate([survey, np.ones_like(survey[:1])]) for survey in surveys]
+    known = [~np.isnan(level + each.sum(axis=0)) for level, each in zip(levels, terms, strict=True)]
+    x = np.hstack([each[:, where] for each, where in zip(terms, known, strict=True)])
+    y = np.hstack([level[where] for level, where in zip(levels, known, strict=True)])
+    weights = np.linalg.lstsq(x.T, y)[0]
+    errors = (
+        np.nan_to_num(level - np.tensordot(weights, each, 1))
+        for level, each in zip(levels, terms, strict=True)
+    )
+    worst = max(np.abs(ndimage.median_filter(each, _EU_SIDES[0])).max() for each in errors)
+    return replace(limits, baseline_weights=tuple(weights.tolist()), baseline_error=_EU_MARGIN * float(worst))
 
 
 def _sharpnesses(raw: Array, side: int) -> Iterator[float]:

@@ -16,6 +16,7 @@ from ..core.modes import richness
 from ..core.scratch import release, scratch
 from ..core.windows import Window
 from ..scan.regrid import Pair, Regridded, band_indices, described
+from ..scan.response import Response
 from ..scan.stack import Stack
 from ..scan.stage import Stage, stage_of
 from ..scan.survey import Grid, on_grid
@@ -35,6 +36,7 @@ class Patch:
     corner_um: Pair  # before the stage's drift
     verified: bool = False  # that it is of this tissue
     fault: str | None = None  # why it must be repeated
+    response: Response = field(default_factory=Response)  # against the survey's; undone as it is read
 
     @property
     def extent_um(self) -> Array:
@@ -80,14 +82,15 @@ class PlacedRescans:
 
     def read(self, mode: int, window: Window) -> Array:
         own = self._analysis.model.modes[mode]
-        count = len(self._analysis.survey.missing_bands(own))
+        bands = self._analysis.survey.missing_bands(own)
         values = np.full(
-            (count, window.shape[0] * own.scale, window.shape[1] * own.scale), np.nan, np.float32
+            (len(bands), window.shape[0] * own.scale, window.shape[1] * own.scale), np.nan, np.float32
         )
         near = (self._boxes[:, :2] < window[2:]).all(axis=1) & (self._boxes[:, 2:] > window[:2]).all(axis=1)
         for k in np.flatnonzero(near):
             if self._patches[k].mode == mode and min((shared := self.windows[k].overlap(window)).shape):
                 piece = self._view(self._patches[k], own.scale).read(shared, own.scale)
+                piece = self._patches[k].response.undone(piece, bands)
                 np.copyto(values[:, *shared.inside(window).slices(own.scale)], piece, where=has_data(piece))
         return values
 

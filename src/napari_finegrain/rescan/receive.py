@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from ..analysis.inputs import li_bands
 from ..analysis.maps import Analysis, eu_of, segment_rescan
 from ..core.arrays import Array, block_mean, has_data
 from ..core.bands import band_name
@@ -13,12 +14,14 @@ from ..core.errors import FinegrainError
 from ..core.progress import Progress, part, silent
 from ..core.windows import Window
 from ..scan.regrid import described
+from ..scan.response import Response
 from ..scan.stack import Stack
 from .patches import Delivered, Patch, PlacedRescans, place
 from .registration import FILE_MATCHES, MATCHES, Matcher, Samples
 from .rounds import Round, usable_mode
 from .sources import mode_bands
 
+_OFF_BASELINE = "its baseline or gain differs from the survey's"
 _FAR = 25  # standard deviations
 _CHECKED_SIDE = 1024  # of a larger file, the middle is checked
 
@@ -70,12 +73,17 @@ def _checked(
             if patch.round == number and not patch.fault
         }
         drifts[number], matches[number] = matcher.register(list(samples.values()))
+        drift = np.divide(drifts[number], analysis.survey.grid.pixel_um)
         if may_refuse:
-            drift = np.divide(drifts[number], analysis.survey.grid.pixel_um)
             _refuse_other_tissue(matcher, samples, new, drift, matches[number])
         for key, each in samples.items():
             verified = matches[number] is not None and bool(each.values.size)
             patches[key] = replace(patches[key], verified=verified)
+        # Files that arrive together share a session. One that clearly differs gets a response of its own.
+        fresh = [key for key in samples if key in new]
+        shared = matcher.response([samples[key] for key in fresh], drift, Response())
+        for key in fresh:
+            patches[key] = replace(patches[key], response=matcher.response([samples[key]], drift, shared))
 
     delivered = Delivered(tuple(patches.values()), drifts, matches)
     checked, checking = [], part(progress, 0.15, 1, "Checking the re-scans")
@@ -83,6 +91,13 @@ def _checked(
         checking(done / len(patches), "")
         moved = patch.digest in new or drifts[patch.round] != before.drift_um[patch.round]
         checked.append(replace(patch, fault=_fault(analysis, delivered, patch)) if moved else patch)
+    if 2 * sum(patch.fault == _OFF_BASELINE for patch in checked if patch.digest in new) > len(new):
+        checked = [  # those too small to tell come from the same session
+            replace(patch, fault=_OFF_BASELINE)
+            if patch.digest in new and not (patch.fault or patch.verified)
+            else patch
+            for patch in checked
+        ]
     return replace(delivered, patches=tuple(checked))
 
 
@@ -138,7 +153,8 @@ def _fault(analysis: Analysis, delivered: Delivered, patch: Patch) -> str | None
             surveyed = analysis.survey.read([band], window, 1, model.card.sampling)[0, held]
             if np.mean(surveyed != np.nanmax(values)) > 0.25:
                 return f"band {band_name(band)} is flat"
-    levels = np.abs(np.nanmedian(card.preprocessing.apply(raw)[:, has_data(raw)], axis=1))
+    levelled = analysis.survey.levelled(raw, card.mode.bands, window)
+    levels = np.abs(np.nanmedian(card.preprocessing.apply(levelled)[:, has_data(raw)], axis=1))
     if levels.max() > _FAR:
         return (
             f"band {band_name(card.mode.bands[int(levels.argmax())])} "
@@ -147,5 +163,13 @@ def _fault(analysis: Analysis, delivered: Delivered, patch: Patch) -> str | None
     found = segment_rescan(model, analysis.survey, patch.mode, read, window, analysis.runtime)
     # Where the survey was already unfamiliar, a high EU is no fault of the re-scan.
     familiar = analysis.eu[window.slices()] < model.card.modes[analysis.survey.start].tau_eu
+    if card.limits.baseline_weights:
+        new = [k for k, band in enumerate(card.mode.bands) if band not in model.li.bands]
+        surveyed, level = (
+            li_bands(model, analysis.survey, window),
+            block_mean(levelled[new].mean(axis=0), scale),
+        )
+        if card.limits.is_off_baseline(level[held & familiar], surveyed[:, held & familiar]):
+            return _OFF_BASELINE
     eu = block_mean(eu_of(model, patch.mode, found), scale)[held & familiar]
     return card.limits.fault(raw, card.mode.bands, eu)

@@ -12,6 +12,7 @@ from ..core.arrays import Array
 from ..core.bands import find_band
 from ..core.windows import Window
 from ..scan.regrid import Pair
+from ..scan.response import Response, fit_response
 from ..scan.stack import Stack
 from ..scan.survey import matching, on_grid
 from .patches import Patch
@@ -108,6 +109,18 @@ class Matcher:
             if telling and np.ptp(own[both]) > 0:  # a dead band is a fault, and no sign of other tissue
                 found.append(float(np.corrcoef(own[both], theirs[both])[0, 1]))
         return found
+
+    def response(self, each: Sequence[Samples], drift: Array, start: Response) -> Response:
+        """Of some files together. Files with different bands have NaN for those that they lack."""
+        model = self._analysis.model
+        own = np.concatenate([samples.values for samples in each], axis=1)
+        places = np.concatenate([samples.places for samples in each], axis=1) + drift[:, None]
+        theirs = np.stack(
+            [ndimage.map_coordinates(band, places, order=1, cval=np.nan) for band in self._survey]
+        )
+        own, theirs = (np.where(self._rooted[:, 0], values**2, values) for values in (own, theirs))
+        infrared = model.card.modes[0].preprocessing.amide is not None
+        return fit_response(own, theirs, model.li.bands, infrared=infrared, start=start)
 
     def register(self, each: Sequence[Samples]) -> tuple[Pair, float | None]:
         """The drift in µm, and the match score; None if there is too little to check."""

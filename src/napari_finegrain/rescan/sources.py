@@ -1,6 +1,7 @@
 """Where re-scanned pixels come from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -8,8 +9,11 @@ import numpy as np
 from ..analysis.maps import Analysis
 from ..core.arrays import Array
 from ..core.windows import Window
+from ..scan.response import Response, fit_response
 from ..scan.stack import Stack
 from ..scan.survey import matching, only_where
+
+_COMPARED_REACH = 20  # LI pixels
 
 
 class Rescans(Protocol):
@@ -34,8 +38,25 @@ class SimulatedRescans:
         model, survey = self.analysis.model, self.analysis.survey
         wanted, scale = survey.missing_bands(model.modes[mode]), model.modes[mode].scale
         source = matching(self.hi, survey.stack, survey.grid, model.modes[mode], wanted, model.card.sampling)
-        values = source.read(window, scale)
+        values = self._response.undone(source.read(window, scale), wanted)
         return values if self.full_context else only_where(values, self.modes[window.slices()] == mode)
+
+    @cached_property
+    def _response(self) -> Response:
+        """Against the survey's, from their shared bands, around the busiest row that is let through."""
+        model, survey = self.analysis.model, self.analysis.survey
+        shared = [band for band in model.li.bands if band in model.hi.bands]
+        seen = (self.modes > 0) & self.analysis.tissue
+        if not shared or model.card.modes[0].preprocessing.amide is None or not seen.any():
+            return Response()
+        row = int(np.count_nonzero(seen, axis=1).argmax())
+        col = int(np.flatnonzero(seen[row])[np.count_nonzero(seen[row]) // 2])
+        window = Window(row, col, row, col).grown(_COMPARED_REACH, self.analysis.shape)
+        coarse = matching(
+            self.hi, survey.stack, survey.grid, replace(model.hi, scale=1), shared, model.card.sampling
+        )
+        own = only_where(coarse.read(window), seen[window.slices()])
+        return fit_response(own, survey.read(shared, window, 1, model.card.sampling), shared, infrared=True)
 
 
 def mode_bands(analysis: Analysis, rescans: Rescans, mode: int, window: Window) -> Array:

@@ -35,15 +35,15 @@ class Stage:
 
 
 def stage_of(stack: Stack, directions: tuple[int, int] | None = None) -> Stage:
-    """As the file states it; with no stated position, the top-left corner is the stage's zero.
+    """As the file states it; with no stated position, the file's top-left corner is the stage's zero.
 
     `directions` is the sign of the stage's (y, x) axes against the image's, if an instrument gives it.
     """
     linear = np.diag(directions or (-1 if stack.stage_y_up else 1, 1)).astype(float)
-    if stack.origin_um is None or stack.pixel_size_um is None:
+    if stack.pixel_size_um is None:
         return Stage(linear, np.zeros(2))
     marked = np.multiply(stack.origin_pixel, stack.pixel_size_um)
-    return Stage(linear, np.array(stack.origin_um) - linear @ marked)
+    return Stage(linear, np.array(stack.origin_um or (0, 0)) - linear @ marked)
 
 
 def fit_landmarks(landmarks: Sequence[Landmark]) -> Stage:

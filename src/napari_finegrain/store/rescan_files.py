@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import TypeAdapter
 from safetensors import safe_open
 from safetensors.numpy import save
 
@@ -16,11 +17,13 @@ from ..model.trained import Model
 from ..planning.regions import Regions
 from ..rescan.patches import Delivered, Patch, copied
 from ..rescan.rounds import RequestedScan, Round
+from ..scan.response import Response
 from ..scan.stack import Stack
 from .folder import model_in, read_json, write_json
 from .format1 import upgraded_rounds
 
 ROUNDS, PATCHES = FILES = "rounds.safetensors", "rescans.json"
+_RESPONSE = TypeAdapter(Response)
 _PATCH_FIELDS = ("name", "digest", "round", "region", "mode", "corner_um", "verified", "fault")
 
 
@@ -69,7 +72,10 @@ def write_delivered(draft: Path, folder: Path, delivered: Delivered) -> None:
             _patch_file(draft, patch.digest).parent.mkdir(exist_ok=True)
             write_stack(_patch_file(draft, patch.digest), patch.stack)
     if delivered.patches:
-        patches = [{name: getattr(patch, name) for name in _PATCH_FIELDS} for patch in delivered.patches]
+        patches = [
+            {name: getattr(patch, name) for name in _PATCH_FIELDS} | {"response": asdict(patch.response)}
+            for patch in delivered.patches
+        ]
         write_json(
             draft / PATCHES, {"patches": patches, "drift_um": delivered.drift_um, "match": delivered.match}
         )
@@ -87,7 +93,10 @@ def read_delivered(folder: Path, known: Delivered) -> Delivered:
             stack = Stack(
                 copied(file, range(file.shape[0])), file.bands, file.pixel_size_um, name=entry["name"]
             )
-        patches.append(Patch(**entry | {"corner_um": tuple(entry["corner_um"])}, stack=stack))
+        response = _RESPONSE.validate_python(entry.get("response", {}))  # format 1 corrected none
+        patches.append(
+            Patch(**entry | {"corner_um": tuple(entry["corner_um"]), "response": response}, stack=stack)
+        )
     drifts = {int(number): (down, across) for number, (down, across) in content["drift_um"].items()}
     matches = {int(number): score for number, score in content["match"].items()}
     return Delivered(tuple(patches), drifts, matches)

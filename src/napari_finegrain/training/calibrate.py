@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..alarm.rescan_limits import RescanLimits, fit_rescan_limits
+from ..alarm.rescan_limits import RescanLimits, fit_rescan_limits, with_baseline
 from ..core.arrays import Array, block_mean, enlarge, winner
 from ..core.errors import FinegrainError
 from ..core.metrics import class_f1, confusion
 from ..core.progress import Progress
-from ..networks.inference import Segmented, on_finer_grid, pooled_features
+from ..networks.inference import Segmented, on_finer_grid, pooled_features, segment
 from ..networks.unet import FEATURES, AttentionUNet
 from ..planning.settings import DEFAULT_TILE_PIXELS
 from ..uncertainty.distances import Mahalanobis, fit_mahalanobis
@@ -19,6 +19,9 @@ from .batches import random_tiles
 from .fields import Field
 from .ladder import scan_of
 from .segmenters import TrainingContext
+
+_SURVEY_DRAWS = 6
+_LEAST_SCORED = 20  # LI pixels' worth of a class; a score from fewer would be chance
 
 
 def stratified_spots(fields: Sequence[Field], count: int, rng: np.random.Generator) -> list[Array]:
@@ -55,8 +58,14 @@ def fit_eu_distance(
     features, labels = [], []
     for done, (field, own) in enumerate(zip(fields, spots, strict=True)):
         progress(done / len(fields), "Calibrating")
-        features.append(at_spots(context.segment(network, field, mode).features.cpu().numpy(), own, field))
-        labels.append(at_spots(field.targets, own, field))
+        # What differs between sound scans must not look unfamiliar.
+        for draw in range(_SURVEY_DRAWS if context.usual_levels and mode == 0 else 1):
+            if draw % 2:
+                found = segment(network, context.varied_survey(field), context.runtime)
+            else:
+                found = context.segment(network, field, mode)
+            features.append(at_spots(found.features.cpu().numpy(), own, field))
+            labels.append(at_spots(field.targets, own, field))
     if (eu_distance := fit_mahalanobis(np.concatenate(features), np.concatenate(labels))) is None:
         raise FinegrainError("Too little tissue is annotated to train on. Annotate more of each class.")
     return eu_distance
@@ -134,7 +143,17 @@ def try_mode(
     tau_au = best_tau_au(sampled["au"], sampled["correct"]) if mode else survey_tau_au
     certain = [block_mean((eu < tau_eu) & (au < tau_au), scale)[tissue] for eu, au, tissue in scores]
     limits = fit_rescan_limits((scan_of(f, context.modes, mode, context.sampling) for f in fields), worst_eu)
-    f1 = tuple(None if np.isnan(value) else value for value in class_f1(counts).tolist())
+    new = [k for k, band in enumerate(context.modes[mode].bands) if band not in context.modes[0].bands]
+    if new and context.usual_levels:
+        scans = (scan_of(field, context.modes, mode, context.sampling) for field in fields)
+        levels = [
+            np.where(field.tissue, block_mean(scan[new].mean(axis=0), scale), np.nan)
+            for field, scan in zip(fields, scans, strict=True)
+        ]
+        limits = with_baseline(limits, levels, [field.li for field in fields])
+    labelled = sum(np.bincount(f.labels.ravel(), minlength=context.classes + 1)[1:] for f in fields)
+    enough = np.asarray(labelled) >= _LEAST_SCORED * context.modes[-1].scale ** 2
+    f1 = tuple(value if own else None for value, own in zip(class_f1(counts).tolist(), enough, strict=True))
     joined = {name: np.concatenate([each[name] for each in pixels], axis=-1) for name in pixels[0]}
     return ModeTrial(
         tau_eu, tau_au, survey_tau_au, limits, f1, sampled, certain=np.concatenate(certain), **joined
