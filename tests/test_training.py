@@ -13,7 +13,11 @@ from support import altered, finegrain, written
 import napari_finegrain as fg
 from napari_finegrain.core.arrays import block_mean
 from napari_finegrain.core.errors import Cancelled
+from napari_finegrain.evaluation.faults import INSTRUMENT_FAULTS, try_faults
+from napari_finegrain.evaluation.labelled_cores import load_labelled_cores
 from napari_finegrain.io.cores_table import Core, write_cores
+from napari_finegrain.networks.runtime import choose_runtime
+from napari_finegrain.report.card import card_facts
 from napari_finegrain.scan.preprocess import fit_preprocessing
 from napari_finegrain.simulation.core import BANDS, CLASSES, LI_BANDS
 from napari_finegrain.training import fields, segmenters
@@ -80,21 +84,26 @@ def test_one_class_is_refused(cores):
 @pytest.mark.parametrize(
     ("change", "note", "counts"),
     [
-        (lambda k, core: replace(core, patient="1"), "one patient", (3, 1)),
-        (lambda k, core: core if k == 0 else None, "one core", (1, 1)),
+        (lambda k, core: replace(core, patient="1"), "No patient could be held out", (4, 0)),
+        (lambda k, core: core if k == 0 else None, "untested", (1, 0)),
         (
             lambda k, core: relabel(core, lambda labels: np.where((labels == 3) & (k > 0), 0, labels)),
-            "No held-out core has loose stroma",
+            "loose stroma",
             (3, 1),
+        ),
+        (
+            lambda k, core: replace(core, slide="ab"[k // 2], patient="PQ"[k % 2]),
+            "share their patients",
+            (2, 2),
         ),
         (lambda k, core: replace(core, slide="ab"[k // 2]), None, (2, 2)),
     ],
 )
 def test_what_is_held_out_and_what_the_card_says_of_it(cores, core, change, note, counts):
     model = fg.train(rewritten(cores, change), options=QUICK)
-    notes = " ".join(model.card.notes)
+    notes = " ".join(card_facts(model))
     assert (model.card.training_cores, model.card.held_out_cores) == counts
-    assert note in notes if note else "slide" not in notes
+    assert note in notes if note else "another day" not in notes
     assert fg.plan(fg.analyze(model, core.li), hi=core.hi).fused.classes.any()
 
 
@@ -269,6 +278,10 @@ def test_on_real_tissue_the_papers_claims_hold(real_data):
         quick=True,
     )
     li, uar, random = metrics["li"], metrics["policies"]["uar"], metrics["policies"]["random"]
+    cores = fg.read_cores(real_data / "breast-tma" / "test" / "cores.csv")
+    harms = try_faults(load_labelled_cores(model, cores, choose_runtime())[0], INSTRUMENT_FAULTS).values()
+    assert sum(row["silent"] for row in harms) <= 0.15 * sum(row["harmed"] for row in harms)
+    assert metrics["false_alarms"] <= 1
     assert li["f1"] >= 58
     assert metrics["hi"]["f1"] >= 85
     assert 0.01 <= metrics["fractions"]["UE"] <= 0.1

@@ -21,7 +21,7 @@ from ..io.annotations import annotation_class_names, is_drawn, read_labels
 from ..io.cores_table import Core, CoresTable
 from ..io.images import read_stack
 from ..io.images.reopened import reopened
-from ..scan.regrid import band_indices, described
+from ..scan.regrid import Pair, band_indices, described
 from ..scan.stack import Stack
 from ..scan.survey import Grid, aligned, grid_of, matching, on_grid
 from .fields import Field, ScanCache
@@ -123,13 +123,20 @@ class CoreReader:
         self.grid = grid_of(self.survey, li)
         self.li = on_grid(self.survey, li.bands, self.grid, 1, sampling)
         self.hi = matching(core.hi, self.survey, self.grid, hi, hi.bands, "average")
-        self._classes = classes
+        self._classes, self._unmoved_hi = classes, self.hi
+
+    def move_hi(self, offset: Pair) -> None:
+        """By LI pixels, rounded to whole pixels of its file. Labels that were drawn on HI move with it."""
+        down, across = np.add(
+            self.hi.offset, np.round(np.multiply(offset, self.hi.step) * self._scale)
+        ).tolist()
+        self.hi = replace(self.hi, offset=(down, across))
 
     def fingerprint(self) -> str:
         """The same for the same tissue, whatever the file's name, format or band order."""
         rows, cols = self.grid.shape
         middle = Window(rows // 2, cols // 2, rows // 2 + 1, cols // 2 + 1).grown(12, self.grid.shape)
-        values = np.nan_to_num(self.hi.read(middle, self._scale)).astype(np.float16) + np.float16(0)
+        values = np.nan_to_num(self._unmoved_hi.read(middle, self._scale)).astype(np.float16) + np.float16(0)
         return hashlib.sha256(values.tobytes()).hexdigest()[:16]
 
     def labels(self) -> Array:
@@ -183,10 +190,8 @@ def scan_mode(scan: Stack, li: Mode, hi: Mode) -> Mode:
     )
 
 
-def read_fields(
-    readers: Sequence[CoreReader], cache: ScanCache, progress: Progress
-) -> list[tuple[Field, Window]]:
-    """The fields that hold any annotation, each with its place in its core."""
+def read_fields(readers: Sequence[CoreReader], cache: ScanCache, progress: Progress) -> list[Field]:
+    """The fields that hold any annotation."""
     fields = []
     for index, reader in enumerate(readers):
         progress(index / len(readers), "Reading the cores")
@@ -200,28 +205,36 @@ def read_fields(
                 measured = has_data(li) & (block_mean(has_data(hi), scale) >= 0.5)
                 held = cache.offer(hi, read_hi)
                 field = Field(
-                    index, row.patient or row.name, row.slide, li, held, own.copy(), measured, corrected
+                    index,
+                    row.patient or row.name,
+                    row.slide,
+                    window,
+                    li,
+                    held,
+                    own.copy(),
+                    measured,
+                    corrected,
                 )
-                fields.append((field, window))
+                fields.append(field)
     return fields
 
 
 def read_real_scans(
-    fields: Sequence[tuple[Field, Window]],
+    fields: Sequence[Field],
     readers: Sequence[CoreReader],
     modes: Sequence[Mode],
     cache: ScanCache,
 ) -> list[Mode]:
     """Add the table's real scans to their fields. Returns the modes, no longer marked simulated if real."""
     modes = list(modes)
-    for field, window in fields:
+    for field in fields:
         reader = readers[field.core]
         for scan in reader.core.scans:
             own = scan_mode(scan, modes[0], modes[-1])
             for k, mode in enumerate(modes[1:-1], start=1):
                 if own.covers(mode) and own.scale == mode.scale:
                     source = matching(scan, reader.survey, reader.grid, mode, mode.bands, "average")
-                    read = partial(source.read, window, mode.scale)
+                    read = partial(source.read, field.window, mode.scale)
                     field.scans[k] = cache.offer(read(), read)
                     modes[k] = replace(mode, simulated=False)
     return modes
@@ -237,7 +250,7 @@ def open_readers(
         try:
             cores.append(open_core(row, options))
         except FinegrainError as error:
-            problems.append((row.row, str(error)))
+            problems.append((row.row, row.name, str(error)))
     if cores:
         (li, hi), classes = end_modes(cores, options), classes_of(table)
         if len(classes) > MOST_CLASSES:
@@ -253,8 +266,8 @@ def open_readers(
             for scan in core.scans:
                 aligned(scan, readers[-1].survey, readers[-1].grid, scan_mode(scan, li, hi))
         except FinegrainError as error:
-            problems.append((core.row.row, str(error)))
+            problems.append((core.row.row, core.row.name, str(error)))
     if problems:
-        listed = "".join(f"\n  Row {row}: {problem}" for row, problem in sorted(problems))
+        listed = "".join(f"\n  Row {row}, {name}: {problem}" for row, name, problem in sorted(problems))
         raise FinegrainError(f"{table.path.name} cannot be used:{listed}")
     return readers, li, hi, classes

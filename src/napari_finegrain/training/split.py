@@ -11,31 +11,37 @@ _DRAWS = 30
 
 
 def hold_out(fields: Sequence[Field], classes: int, seed: int) -> tuple[list[Field], list[Field], str | None]:
-    """Whole slides if there are several, else whole patients. Returns a note on what that leaves untested."""
-    taught = [field for field in fields if field.is_correction]
-    if 0 < len(taught) < len(fields):  # corrections are there to be learned from
-        training, rest, note = hold_out([field for field in fields if not field.is_correction], classes, seed)
-        return [*training, *taught], rest, note
-    levels: list[tuple[Callable[[Field], object], str | None]] = [
-        (lambda field: field.slide, None),
-        (
-            lambda field: field.patient,
-            "All cores come from one slide, as far as the table says, so the thresholds and the alarm are "
-            "untested on a slide cut another day.",
-        ),
-        (id, "All cores come from one patient, so the scores and thresholds are untested on new patients."),
-    ]
+    """Whole slides if there are several, else whole patients. No patient is on both sides, so with one
+    patient nothing is held out. Returns a note on what is left untested."""
+    taught = {field.patient for field in fields if field.is_correction}  # corrections are there to learn from
+    free = [field for field in fields if field.patient not in taught]
+    held = _held_out(free, lambda field: field.slide, classes, seed)
+    seen = {field.patient for field in free if field not in held}
+    unseen = [field for field in held if field.patient not in seen]
+    if 2 * len(unseen) > len(held):
+        return [field for field in fields if field not in held], unseen, None
+    if not (held := _held_out(free, lambda field: field.patient, classes, seed)) and taught:
+        held = free if any(not field.is_correction for field in fields if field not in free) else []
+    if not held:
+        return (
+            list(fields),
+            [],
+            "No patient could be held out, so the thresholds and forecasts are too hopeful.",
+        )
+    cause = "All cores come from one slide, as far as the table says"
+    if len({field.slide for field in free}) > 1:
+        cause = "The slides share their patients, so patients were held out and not slides"
+    note = f"{cause}: the thresholds and the alarm are untested on a slide cut another day."
+    return [field for field in fields if field not in held], held, note
+
+
+def _held_out(fields: Sequence[Field], key: Callable[[Field], str], classes: int, seed: int) -> list[Field]:
+    names = list(dict.fromkeys(map(key, fields)))
+    if len(names) < 2:
+        return []
     counts = np.array([np.bincount(field.labels.ravel(), minlength=classes + 1)[1:] for field in fields])
-    for key, note in levels:
-        names = list(dict.fromkeys(map(key, fields)))
-        if len(names) > 1:
-            held = _best_draw(np.array([names.index(key(field)) for field in fields]), counts, seed)
-            training = [field for field, out in zip(fields, held, strict=True) if not out]
-            rest = [field for field, out in zip(fields, held, strict=True) if out]
-            seen = {field.patient for field in training}
-            return training, [field for field in rest if field.patient not in seen] or rest, note
-    note = "There is one core, so nothing could be held out: the scores and thresholds are too hopeful."
-    return list(fields), list(fields), note
+    held = _best_draw(np.array([names.index(key(field)) for field in fields]), counts, seed)
+    return [field for field, out in zip(fields, held, strict=True) if out]
 
 
 def _best_draw(groups: np.ndarray, counts: np.ndarray, seed: int) -> np.ndarray:

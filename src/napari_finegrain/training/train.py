@@ -1,5 +1,6 @@
 """From a cores table to a model."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -23,10 +24,13 @@ from ..uncertainty.blind import CalibrationSet
 from ..uncertainty.thresholds import familiar_limit
 from . import infrared
 from .calibrate import ModeTrial, at_spots, fit_eu_distance, stratified_spots, try_mode
-from .familiarity import calibrate_alarm, train_artefact_classifier, train_decoders
+from .checking import check_cores
+from .damage import train_damage_check
+from .familiarity import alarm_factor, train_decoders, unfamiliarity
 from .fields import Field, ScanCache
 from .gain import fit_gain
 from .ladder import build_ladder
+from .levelling import level_fields
 from .reading import open_readers, read_fields, read_real_scans, scan_mode
 from .recipe import TrainOptions, first_teacher, recipe_for
 from .segmenters import TrainingContext, add_stand_ins, train_segmenter
@@ -36,7 +40,7 @@ OnLoss = Callable[[str, float], None]  # the mode's name, and one step's loss
 
 _CALIBRATION_FIELDS = 32
 _SMALL_STEPS = 500  # for each DRUE decoder and gain regressor
-_ARTEFACT_STEPS = 2500
+_ALARM_STEPS = 1500
 _SPARSE = 0.5  # annotation that covers less of the tissue is taken to leave out the borders
 _MASK_WARNING = 0.05
 
@@ -48,6 +52,7 @@ def train(
     *,
     progress: Progress = silent,
     on_loss: OnLoss | None = None,
+    on_note: Callable[[str], object] = warnings.warn,
 ) -> Model:
     """Train a model on a table of annotated cores, and calibrate it on held-out patients.
 
@@ -61,6 +66,8 @@ def train(
         Called with the share done, from 0 to 1, and the stage's name.
     on_loss : callable, optional
         Called with a mode's name and one step's loss.
+    on_note : callable, optional
+        Called with each remark about a core, such as an offset that was corrected. They are warnings if not.
 
     Returns
     -------
@@ -81,8 +88,9 @@ def train(
         check_writable(Path(output))
     runtime, cache = choose_runtime(options.device), ScanCache()
     readers, li, hi, classes = open_readers(table, options, part(progress, 0, 0.005))
-    placed = read_fields(readers, cache, part(progress, 0.005, 0.015))
-    fields = [field for field, _ in placed]
+    for note in check_cores(readers, li, hi, table.path.name, part(progress, 0.005, 0.01)):
+        on_note(note)
+    fields = read_fields(readers, cache, part(progress, 0.01, 0.015))
     if len({int(k) for field in fields for k in np.flatnonzero(np.bincount(field.labels.ravel()))} - {0}) < 2:
         raise FinegrainError(
             f"The annotations of {table.path.name} hold fewer than two classes. Annotate more."
@@ -90,23 +98,23 @@ def train(
 
     training, held_out, split_note = hold_out(fields, len(classes), options.seed)
     is_ir = infrared.is_infrared(training, hi, readers[0].core.hi.signal, options)
-    li_steps = infrared.fit_mode(training, (li, hi), 0, is_ir, options)
+    real = [scan_mode(scan, li, hi) for reader in readers for scan in reader.core.scans]
+    modes = read_real_scans(fields, readers, build_ladder(li, hi, real, training, options), cache)
+    li_steps = infrared.fit_mode(training, modes, 0, is_ir, options)
+    usual = level_fields(fields, modes, li_steps)
     level = infrared.tissue_level(training, li_steps, options)
     masked = infrared.apply_mask(fields, li_steps, level, len(classes))
     training, held_out = ([field for field in each if field.labels.any()] for each in (training, held_out))
-    if not training or not held_out:
+    if not training:
         raise FinegrainError("The tissue mask leaves too little annotated tissue. Lower --tissue-level.")
-    real = [scan_mode(scan, li, hi) for reader in readers for scan in reader.core.scans]
-    modes = read_real_scans(placed, readers, build_ladder(li, hi, real, training, options), cache)
     steps = [infrared.fit_mode(training, modes, k, is_ir, options) for k in range(len(modes))]
-    context = TrainingContext(
-        modes, steps, len(classes), options.coarse_sampling, runtime, np.random.default_rng(options.seed)
-    )
+    rng = np.random.default_rng(options.seed)
+    context = TrainingContext(modes, steps, len(classes), options.coarse_sampling, runtime, rng, usual)
 
     with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(options.seed)
-        networks = _train_networks(context, training, fields, options, part(progress, 0.02, 0.72), on_loss)
-        model = _calibrated(context, networks, classes, training, held_out, options, part(progress, 0.72, 1))
+        torch.default_generator.manual_seed(options.seed)  # the CPU's alone, which is put back after
+        networks = _train_networks(context, training, fields, options, part(progress, 0.02, 0.65), on_loss)
+        model = _calibrated(context, networks, classes, training, held_out, options, part(progress, 0.65, 1))
     card = replace(
         model.card,
         simulated=options.simulated or table.path.with_name(SIMULATED_NOTE).exists(),
@@ -160,7 +168,9 @@ def _calibrated(
     progress: Progress,
 ) -> Model:
     count, steps = len(networks), min(options.steps or _SMALL_STEPS, _SMALL_STEPS)
-    seen, unseen = (infrared.sample_of(each, _CALIBRATION_FIELDS + 8) for each in (training, held_out))
+    seen, unseen = (
+        infrared.sample_of(each, _CALIBRATION_FIELDS + 8) for each in (training, held_out or training)
+    )
     seen_spots = stratified_spots(seen, 4 * options.calibration_pixels, context.rng)
     spots = stratified_spots(unseen, options.calibration_pixels, context.rng)
     eu_distances, trials = [], []
@@ -175,21 +185,14 @@ def _calibrated(
         context, networks[0], training, steps, part(progress, 0.3, 0.42, "Training DRUE")
     )
     everyone = list(dict.fromkeys([*training, *held_out]))
-    artefacts = train_artefact_classifier(
-        context,
-        training,
-        min(options.steps or _ARTEFACT_STEPS, _ARTEFACT_STEPS),
-        part(progress, 0.42, 0.8, "Training the alarm"),
+    alarm_steps = min(-(-options.steps // 2), _ALARM_STEPS) if options.steps else _ALARM_STEPS
+    damage = train_damage_check(
+        context, everyone, alarm_steps, part(progress, 0.42, 0.81, "Training the alarm")
     )
-    alarm, drue = calibrate_alarm(
-        context,
-        (networks[0], eu_distances[0]),
-        decoders,
-        artefacts,
-        everyone,
-        held_out,
-        part(progress, 0.8, 0.81),
+    eu, drue = zip(
+        *(unfamiliarity(context, networks[0], eu_distances[0], decoders, f) for f in unseen), strict=True
     )
+    tau_drue = familiar_limit(np.concatenate([own[f.tissue] for own, f in zip(drue, unseen, strict=True)]))
 
     shares = np.concatenate(
         [context.shares(f.targets, f.tissue.shape, 1)[:, f.tissue] for f in unseen], axis=1
@@ -200,14 +203,14 @@ def _calibrated(
         own = part(progress, 0.81 + 0.19 * k / count, 0.81 + 0.19 * (k + 1) / count, "Learning the gains")
         regressor, error = fit_gain(k, trials, shares, cores, steps if k == 0 else -(-steps // 2), own)
         segmenters.append(Segmenter(network, eu_distances[k], regressor))
-        facts = trial.tau_eu, trial.tau_au, trial.survey_tau_au, trial.limits, trial.f1, error
+        f1 = trial.f1 if held_out else (None,) * context.classes
+        facts = trial.tau_eu, trial.tau_au, trial.survey_tau_au, trial.limits, f1, error
         cards.append(ModeCard(context.modes[k], context.preprocessing[k], network.widths, *facts))
 
     def sampled(maps: Sequence[Array]) -> Array:
         return np.concatenate([at_spots(*each) for each in zip(maps, spots, unseen, strict=True)])
 
     labels = sampled([f.targets for f in unseen]) - 1
-    drue_at_spots = sampled([drue[f] for f in unseen])
     counts = sum(np.bincount(field.targets.ravel(), minlength=context.classes + 1)[1:] for field in everyone)
     card = ModelCard(
         classes,
@@ -216,7 +219,7 @@ def _calibrated(
         options.preset,
         options.seed,
         simulated=False,
-        tau_drue=familiar_limit(np.concatenate([drue[field][field.tissue] for field in unseen])),
+        tau_drue=tau_drue,
         tissue_level=None,
         prevalence=tuple(np.divide(counts, np.sum(counts)).tolist()),
         spectra=_class_means(everyone, context.classes),
@@ -226,10 +229,11 @@ def _calibrated(
         patients=len({field.patient for field in everyone}),
         fingerprints=(),
         notes=(),
+        usual_levels=context.usual_levels,
+        alarm_eu=alarm_factor(eu, unseen, trials[0].tau_eu),
+        alarm_drue=alarm_factor(drue, unseen, tau_drue),
     )
-    return Model(
-        card, tuple(segmenters), decoders, artefacts, _calibration_set(trials, labels, drue_at_spots), alarm
-    )
+    return Model(card, tuple(segmenters), decoders, _calibration_set(trials, labels, sampled(drue)), damage)
 
 
 def _calibration_set(trials: Sequence[ModeTrial], labels: Array, drue: Array) -> CalibrationSet:
@@ -251,13 +255,9 @@ def _notes(card: ModelCard, training: Sequence[Field], split_note: str | None) -
     trained = sum(
         np.bincount(field.labels.ravel(), minlength=len(card.classes) + 1)[1:] for field in training
     )
-    for entry, count, f1, masked in zip(
-        card.classes, np.asarray(trained), card.modes[0].f1, card.masked_share, strict=True
-    ):
+    for entry, count, masked in zip(card.classes, np.asarray(trained), card.masked_share, strict=True):
         if not count:
             notes.append(f"No training core has {entry.name}, so the model cannot find it.")
-        elif f1 is None:
-            notes.append(f"No held-out core has {entry.name}, so the model is untested on it.")
         if masked > _MASK_WARNING:
             notes.append(f"The tissue mask removed {masked:.0%} of the annotated {entry.name}.")
     if any(
