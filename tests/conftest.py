@@ -12,7 +12,7 @@ from napari_finegrain.simulation.cohort import write_cohort
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
 
-
+os.environ.setdefault("GOMP_SPINCOUNT", "5000")  # as the command does
 if workers := os.environ.get("PYTEST_XDIST_WORKER_COUNT"):
     # Each worker gets its share of the cores. Threads that compete for one slow torch many times over.
     os.environ["OMP_NUM_THREADS"] = str(max(1, (os.cpu_count() or 1) // int(workers)))

@@ -4,6 +4,8 @@ Each command imports its workflow when it runs, so that `--help` needs neither t
 """
 
 import io
+import logging
+import os
 import sys
 
 import typer
@@ -33,6 +35,9 @@ for command in (
 
 
 def main() -> None:
+    # OpenMP's idle threads spin for milliseconds by default, which slows torch tenfold on a busy machine.
+    os.environ.setdefault("GOMP_SPINCOUNT", "5000")
+    logging.getLogger("tifffile").addHandler(logging.NullHandler())  # our own message says what is wrong
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a Windows code page has no τ
     try:

@@ -13,6 +13,7 @@ from torch.nn import functional
 
 from ..core.progress import Progress, part, silent
 from .optimise import optimise
+from .runtime import Runtime
 
 _NARROWEST = 16
 EXTRA_REACH = 2  # pixels that the decoders see beyond what a two-level U-Net does
@@ -100,7 +101,7 @@ def fit_drue(
     stream = batches if isinstance(batches, Iterator) else cycle(batches)
     first = next(stream)
     decoders = DrueDecoders([first.shape[1], *(out.shape[1] for out in run_blocks(blocks, first))])
-    decoders.to(first.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    decoders.to(first.device, memory_format=Runtime(first.device, first.dtype).layout)  # type: ignore[call-overload]
 
     def losses(rebuild: Callable[[Tensor, Sequence[Tensor]], Tensor]) -> Iterator[Tensor]:
         for x in islice(stream, steps):

@@ -24,7 +24,7 @@ class Segmented:
     features: Tensor  # (row, col, feature)
     probabilities: Tensor  # (class, row, col)
     au: Tensor  # (row, col)
-    drue_bands: Tensor | None  # (band, row, col), when decoders were given
+    drue: Tensor | None  # (row, col), when decoders were given
 
 
 def rescan_input(survey: Array, rescan: Array) -> Array:
@@ -57,14 +57,15 @@ def segment(
     if height % network.grid or width % network.grid:
         image = np.pad(image, ((0, 0), (0, -height % network.grid), (0, -width % network.grid)), mode="edge")
     x, running = runtime.batch(image[None]), runtime.ready(network)
-    blocks = running.encode(x)
-    features = running.decode(blocks)[0].permute(1, 2, 0)[rows, cols]
+    with runtime.precise():
+        blocks = running.encode(x)
+        features = running.decode(blocks)[0].permute(1, 2, 0)[rows, cols]
+        drue = runtime.ready(decoders)(x, blocks)[0, :, rows, cols].abs().mean(dim=0) if decoders else None
     features = features.to(torch.float32, memory_format=torch.contiguous_format).contiguous()
     head = Runtime(runtime.device, torch.float32).ready(network.classifier)  # AU needs the full precision
     assert head.bias is not None
     logits = project(features.view(-1, FEATURES), head.weight.flatten(1), head.bias).T.contiguous()
     probabilities, au = probabilities_and_entropy(logits)
-    drue = runtime.ready(decoders)(x, blocks)[0, :, rows, cols] if decoders else None
     grid = features.shape[:2]
     return Segmented(features, probabilities.view(-1, *grid), au.view(grid), drue)
 

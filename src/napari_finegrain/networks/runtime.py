@@ -1,7 +1,8 @@
 """Where the networks run, and in what arithmetic."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar, cast
 from weakref import WeakKeyDictionary
@@ -33,12 +34,29 @@ class Runtime:
         """A window's side, in a network's own pixels: on a CPU, one that stays in its cache."""
         return 300 if self.device.type == "cpu" else 1536
 
+    @property
+    def layout(self) -> torch.memory_format:
+        """On MPS, batch norm and pooling go wrong in `channels_last` (PyTorch issues 175189, 175190)."""
+        return torch.contiguous_format if self.device.type == "mps" else torch.channels_last
+
+    @contextmanager
+    def precise(self) -> Iterator[None]:
+        """Meanwhile float32 means float32, which cuDNN would otherwise round."""
+        if self.device.type != "cuda" or self.reduced:
+            yield
+            return
+        before, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
+        try:
+            yield
+        finally:
+            torch.backends.cudnn.allow_tf32 = before
+
     def ready(self, network: Network) -> Network:
         """A copy of a trained network on this device, made once."""
         copies = _copies.setdefault(network, {})
         if self not in copies:
             moved = copy.deepcopy(network).to(self.device, self.dtype)
-            copies[self] = moved.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            copies[self] = moved.to(memory_format=self.layout)  # type: ignore[call-overload]
             if (
                 self.device.type == "cpu"
                 and torch.backends.cpu.get_cpu_capability().startswith("AVX")
@@ -49,7 +67,7 @@ class Runtime:
 
     def batch(self, images: Array) -> Tensor:
         """(image, channel, row, col) as a network takes it."""
-        return torch.from_numpy(images).to(self.device, self.dtype, memory_format=torch.channels_last)
+        return torch.from_numpy(images).to(self.device, self.dtype, memory_format=self.layout)
 
 
 class _FusedUnit(nn.Module):
@@ -83,19 +101,26 @@ def _fuse_units(network: nn.Module) -> None:
 
 
 def choose_runtime(device: str = "auto", precision: str = "auto") -> Runtime:
-    """A GPU when there is one, and bfloat16 only on hardware that computes in it."""
+    """A GPU when there is one that works, and bfloat16 only on hardware that computes in it."""
     if precision not in ("auto", "float32"):
         raise FinegrainError(f"The precision must be auto or float32, not {precision!r}.")
     if device == "auto":
         device = "cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu"
-    try:
-        place = torch.device(device)
-        torch.zeros(1, device=place).item()
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise FinegrainError(f"The device {device!r} is not available here. Use auto or cpu.") from error
-    torch.backends.cudnn.allow_tf32 = False  # float32 means float32
+        device = device if _works(device) else "cpu"
+    if not _works(device):
+        raise FinegrainError(f"The device {device!r} is not available here. Use auto or cpu.")
+    place = torch.device(device)
     reduced = precision == "auto" and _has_bfloat16(place)
     return Runtime(place, torch.bfloat16 if reduced else torch.float32)
+
+
+def _works(device: str) -> bool:
+    try:
+        pixel = torch.zeros(1, 1, 1, 1, device=device)
+        torch.conv2d(pixel, pixel).item()
+    except (RuntimeError, AssertionError, ImportError):
+        return False
+    return True
 
 
 def _has_bfloat16(device: torch.device) -> bool:

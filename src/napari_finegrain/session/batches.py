@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from ..model.trained import Model
     from ..store.batch_tables import BatchRecipe, Entry
 
-_OF_ONE_CORE = ("landmarks",)
+_OF_ONE_CORE = ("landmarks", "accept_flagged")
 _OF_ONE_SHARE = ("budget", "uniform")
 
 
@@ -80,11 +80,16 @@ def run_new(
         recipe = read_recipe(state.folder.parent)
         if recipe and recipe.share_budget and recipe.settings.instrument == settings.instrument:
             settings = settings.changed(budget=recipe.settings.budget)
-    return _run(model, source, output, settings, share_budget=share_budget, progress=progress)
+    return _run(
+        model, source, output, settings, share_budget=share_budget, device=state.device, progress=progress
+    )
 
 
-def run_again(recipe: "BatchRecipe", output: Path, progress: Progress) -> list[str]:
-    model, options = jobs.load_model(recipe.model), recipe.options | {"share_budget": recipe.share_budget}
+def run_again(recipe: "BatchRecipe", output: Path, device: str, progress: Progress) -> list[str]:
+    model, options = (
+        jobs.load_model(recipe.model),
+        recipe.options | {"share_budget": recipe.share_budget, "device": device},
+    )
     return _run(model, recipe.table, output, recipe.settings, **options, progress=progress)
 
 
@@ -92,6 +97,8 @@ def _run(model: "Model", source: Path, output: Path, settings: Settings, **optio
     from ..study.batch import batch
     from ..study.folder_table import cores_in
 
-    result = batch(model, cores_in(source), output, settings.changed(landmarks=()), **options)
+    result = batch(
+        model, cores_in(source), output, settings.changed(landmarks=(), accept_flagged=False), **options
+    )
     done = {core: each for core, each in result.cores.items() if not isinstance(each, FinegrainError)}
     return [f"{core}: {note}" for core, each in done.items() for note in each.notes]

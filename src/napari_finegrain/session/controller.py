@@ -87,6 +87,13 @@ class Controller:
 
         self.tasks.run("stack", lambda _: jobs.read_survey(source, details or {}), done)
 
+    def choose_device(self, device: str) -> None:
+        """For all that is computed from now on. A survey that failed on the last device is tried again."""
+        self.state.device = device
+        if not self.state.case_is_current:
+            self._tried = None
+            self._analyse_if_needed()
+
     def open_hi(self, path: Path | None, details: Mapping[str, Any] | None = None) -> None:
         def prepare() -> Work:
             self.retry = lambda more: self.open_hi(path, {**(details or {}), **more})
@@ -238,7 +245,9 @@ class Controller:
             self._adopt(opened, replace(case.analysis.survey.stack, path=None, name=case.name), case)
             state.model_path = None
 
-        self.tasks.add(Task("stack", lambda: partial(jobs.open_folder, folder, state.model), done))
+        self.tasks.add(
+            Task("stack", lambda: partial(jobs.open_folder, folder, state.model, state.device), done)
+        )
 
     def _analyse_if_needed(self) -> None:
         state = self.state
@@ -258,7 +267,9 @@ class Controller:
 
         def prepare() -> Work:
             watch = self.tasks.relay(self._watch)
-            return partial(jobs.analyse, model, stack, state.hi, settings, start, is_same_stack, watch)
+            return partial(
+                jobs.analyse, model, stack, state.hi, settings, start, is_same_stack, state.device, watch
+            )
 
         def done(opened: jobs.Opened) -> None:
             case = opened.snapshot.review.case

@@ -69,13 +69,14 @@ def analyse(
     settings: Settings,
     open_case: "Case | None",
     is_same_stack: bool,
+    device: str,
     watch: Callable[["Analysis"], None],
     progress: Progress,
 ) -> Opened:
     from ..analysis.maps import analyze
     from ..review.starting import carried_over, new_case, with_hi
 
-    case = new_case(analyze(model, stack, progress=part(progress, 0, 0.6), on_start=watch))
+    case = new_case(analyze(model, stack, device=device, progress=part(progress, 0, 0.6), on_start=watch))
     settings, notes = _settings_for(model, settings, open_case)
     carried = None
     if open_case and is_same_stack:
@@ -84,12 +85,12 @@ def analyse(
         except FinegrainError as error:
             notes.append(f"{error} So this is a new review, and the earlier one is kept as it was.")
     if carried is None:
-        settings = settings.changed(landmarks=(), uniform=None)
+        settings = settings.changed(landmarks=(), uniform=None, accept_flagged=False)
     case = with_hi(replace(carried or case, settings=settings), hi)
     return replace(_planned(case, part(progress, 0.7, 1)), notes=tuple(notes), carried_over=bool(carried))
 
 
-def open_folder(folder: Path, model: "Model | None", progress: Progress) -> Opened:
+def open_folder(folder: Path, model: "Model | None", device: str, progress: Progress) -> Opened:
     """A review with any unsaved work on it, or a copy of such work with what its review has got since."""
     from ..store.opening import open_review
     from ..store.recovery import open_copy, with_saved_work
@@ -99,7 +100,7 @@ def open_folder(folder: Path, model: "Model | None", progress: Progress) -> Open
     copy = folder if wants_copy else unsaved.copy_for(folder)
     case, notes = None, []
     if copy:
-        case = open_copy(copy, model, opening)
+        case = open_copy(copy, model, opening, device)
         notes = ["This includes your unsaved work. Save it in Inspect, step 4."]
         try:
             case = with_saved_work(case, origin, opening) if origin else case
@@ -109,7 +110,7 @@ def open_folder(folder: Path, model: "Model | None", progress: Progress) -> Open
                 origin, notes = None, [f"This work no longer fits {origin}. {error} Save it elsewhere."]
             else:
                 case, copy = None, None
-    case = case or open_review(folder, model, progress=opening)
+    case = case or open_review(folder, model, device=device, progress=opening)
     return replace(_planned(case, part(progress, 0.6, 1)), notes=tuple(notes), folder=origin, copy=copy)
 
 
@@ -120,7 +121,7 @@ def with_work_in(folder: Path, case: "Case", progress: Progress) -> "Case":
 
 
 def with_mask(mask: Array | float | None, case: "Case", progress: Progress) -> "Case":
-    from ..analysis.maps import find_tissue
+    from ..analysis.inputs import find_tissue
     from ..review.starting import with_tissue
 
     if isinstance(mask, float | int):
@@ -146,7 +147,7 @@ def save(case: "Case", reviewer: "Reviewer", folder: Path, geojson: bool, progre
 
 def with_changes_meanwhile(result: "Case", start: "Case", now: "Case") -> "Case":
     """A slow task made `result` from `start`, while the user went on to `now`."""
-    from ..analysis.maps import find_tissue
+    from ..analysis.inputs import find_tissue
     from ..review.merging import merged
     from ..review.starting import edits_under
 

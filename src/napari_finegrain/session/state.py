@@ -38,6 +38,7 @@ class DockState:
     stack: Stack | None = None
     hi: Stack | None = None
     settings: Settings = field(default_factory=Settings)
+    device: str = "auto"
 
     case: "Case | None" = None
     case_inputs: "tuple[Model, Stack] | None" = None

@@ -38,8 +38,8 @@ def write_copy(case: Case, copy: Path, origin: Path | None) -> None:
             (draft / ORIGIN).write_text(str(origin.resolve()), "utf-8")
 
 
-def open_copy(copy: Path, model: Model | None, progress: Progress) -> Case:
-    case = replace(open_review(copy, model, progress=progress), last_saved=LastSaved())
+def open_copy(copy: Path, model: Model | None, progress: Progress, device: str = "auto") -> Case:
+    case = replace(open_review(copy, model, device=device, progress=progress), last_saved=LastSaved())
     with reading_review(copy):
         if unsaved := read_summary(copy).get("unsaved"):  # format 1 does not say what it started from
             settings = unsaved["settings"] and Settings.model_validate(unsaved["settings"])

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from magicgui.widgets import CheckBox
 from napari.layers import Image
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QMenu, QMessageBox, QPushButton, QWidget
@@ -62,7 +63,12 @@ class OpeningPanel(QWidget):
         for chooser, name in zip((survey, model, hi), self._names.values(), strict=True):
             chooser.setFixedWidth(112)
             rows.append(row(chooser, name, stretch=1))
-        column(self, row(heading("1  Open"), sample, stretch=0), self._unsaved, *rows)
+        self.cpu = CheckBox(
+            text="CPU only", tooltip="Leave the GPU unused, from the next analysis or training on."
+        )
+        self.cpu.native.setObjectName("cpu_only")
+        self.cpu.changed.connect(lambda value: controller.choose_device("cpu" if value else "auto"))
+        column(self, row(heading("1  Open"), self.cpu.native, sample, stretch=0), self._unsaved, *rows)
         controller.state.on(INPUTS, self._refresh)
         controller.state.on("saves", self._refresh)
         self._refresh()

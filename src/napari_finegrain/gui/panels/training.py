@@ -24,6 +24,7 @@ from ..background import window_tasks
 from ..plots import Plot
 from ..widgets import (
     ACCENT,
+    NOTE,
     ProgressRow,
     Table,
     Text,
@@ -88,7 +89,7 @@ class TrainPanel(QWidget):
         self.state = Text()
         self._line = self.curve.plot(pen=pg.mkPen(ACCENT, width=2))
         self.curve.hide()
-        self.scores, self.facts = Table(), Text()
+        self.scores, self.facts, self.core_notes = Table(), Text(), Text(style=NOTE)
         self.scores.setObjectName("model_card")
         guarded = self.cores.guarded
         self._start = button(
@@ -110,6 +111,7 @@ class TrainPanel(QWidget):
             self.curve,
             heading("Model card"),
             self.scores,
+            self.core_notes,
             self.facts,
             row(
                 button(
@@ -142,12 +144,14 @@ class TrainPanel(QWidget):
         table, output = self.cores.ready(), self._model_file()
         options = TrainOptions(
             steps=self.steps.value or None,
+            device=self._state.device,
             hi_bands=parse_bands(self.hi_bands.value) or None,
             li_bands=parse_bands(self.li_bands.value) or None,
             li_pixel_um=self.li_pixel.value or None,
             simulated=self.cores.simulated,
         )
         losses = self._losses = []
+        notes: list[str] = []
 
         def work(progress: Progress) -> None:
             from ...training.train import train
@@ -158,21 +162,27 @@ class TrainPanel(QWidget):
                 options,
                 progress=progress,
                 on_loss=lambda mode, loss: losses.append((mode, loss)),
+                on_note=notes.append,
             )
+
+        def done(_: None) -> None:
+            self._use(output)
+            self.core_notes.setText("\n".join(notes))
 
         self._started, self._share = time.monotonic(), 0.0
         self._controller.say("")
+        self.core_notes.setText("")
         self._ticker.start(300)
         self.curve.show()
-        self.tasks.run("train", work, lambda _: self._use(output))
+        self.tasks.run("train", work, done)
 
     def evaluate(self, table: Path, folder: Path, then: Callable[[Path], object] = lambda _: None) -> None:
-        model = self._model()
+        model, device = self._model(), self._state.device
 
         def work(progress: Progress) -> None:
             from ...evaluation.evaluate import evaluate
 
-            evaluate([model()], table, folder, progress=progress)
+            evaluate([model()], table, folder, device=device, progress=progress)
 
         def done(_: None) -> None:
             self._controller.say(f"The evaluation is in {folder}")
@@ -181,7 +191,7 @@ class TrainPanel(QWidget):
         self.tasks.run("evaluate", work, done)
 
     def recalibrate(self, surveys: list[Path], output: Path) -> None:
-        model, inputs = self._model(), [self._state.model_path, *surveys]
+        model, device, inputs = self._model(), self._state.device, [self._state.model_path, *surveys]
 
         def work(progress: Progress) -> None:
             from ...io.atomic import refuse_to_replace
@@ -189,10 +199,8 @@ class TrainPanel(QWidget):
             from ...training.recalibrate import recalibrate
 
             refuse_to_replace([output], inputs)
-            save_model(
-                recalibrate(model(), [jobs.read_survey(path, {}) for path in surveys], progress=progress),
-                output,
-            )
+            stacks = [jobs.read_survey(path, {}) for path in surveys]
+            save_model(recalibrate(model(), stacks, device=device, progress=progress), output)
 
         self.tasks.run("recalibrate", work, lambda _: self._use(output))
 

@@ -1,6 +1,5 @@
 """OME-TIFF, ImageJ and plain TIFF."""
 
-import logging
 import math
 import re
 import struct
@@ -23,9 +22,6 @@ from .units import named_bands, pixel_size, to_um
 # Image editors write these whatever the picture shows.
 PRINTING_DPI = (1, 2.54, 72, 96, 100, 120, 144, 150, 200, 240, 300, 600, 1200)
 RESOLUTION_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "um"}
-
-# tifffile logs the damage that is reported here as an error; once is enough on a terminal.
-logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
 def read(path: Path, hints: Hints) -> Stack:
