@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 from torch.nn import functional
 
 import napari_finegrain as fg
-from napari_finegrain.analysis.maps import survey_input
+from napari_finegrain.analysis.inputs import survey_input
 from napari_finegrain.core.arrays import block_mean
 from napari_finegrain.core.progress import silent
 from napari_finegrain.core.windows import Window
@@ -18,6 +18,7 @@ from napari_finegrain.evaluation import faults
 from napari_finegrain.evaluation.labelled_cores import load_labelled_cores
 from napari_finegrain.networks.drue import DrueDecoders, run_blocks
 from napari_finegrain.networks.optimise import optimise
+from napari_finegrain.networks.unet import AttentionUNet
 from napari_finegrain.simulation.anatomy import Planted
 
 NINE_SHIFTS = {
@@ -57,6 +58,20 @@ def network_input(analysis):
     return torch.tensor(image[None, :, : image.shape[1] // 2 * 2, : image.shape[2] // 2 * 2])
 
 
+def deep_drue(training, images):
+    """Xu takes DRUE from deep blocks. So: a segmenter of four levels, where the product's has two."""
+    model = training[0].analysis.model
+    middle = slice(model.hi.scale // 2, 48 * model.hi.scale, model.hi.scale)
+    labels = torch.tensor(np.stack([subject.labels[middle, middle] for subject in training])).long() - 1
+    images = images[..., :48, :48]
+    network = AttentionUNet(images.shape[1], len(model.classes), (16, 32, 64, 128))
+    batches = cycle(zip(images.split(4), labels.split(4), strict=True))
+    losses = (functional.cross_entropy(network(x), y, ignore_index=-1) for x, y in batches)
+    optimise(network.parameters(), losses, 600, silent, rate=5e-3)
+    blocks = list(network.eval().requires_grad_(False).encoder)
+    return blocks, fg.fit_drue(blocks, images.split(4), steps=500)
+
+
 def rival_scores(cohorts, model):
     """Stack scores that the product does not use: Xu's ablation, with plain means, and MC dropout."""
     network, decoders = model.segmenters[0].network, model.decoders
@@ -69,6 +84,8 @@ def rival_scores(cohorts, model):
     batches = cycle(images.split(4))
     losses = (functional.mse_loss(alone.from_last(x, run_blocks(network.encoder, x)), x) for x in batches)
     optimise(alone.parameters(), losses, 1000, silent, rate=5e-3)
+
+    deep, deep_decoders = deep_drue(training, images)
 
     @torch.no_grad()
     def scores(analysis):
@@ -83,7 +100,8 @@ def rival_scores(cohorts, model):
             "RUE, last, G1 frozen (G0)": decoders.from_last,
         }
         return {name: float((rebuild(x, blocks) - x).abs().mean()) for name, rebuild in rebuilt.items()} | {
-            "MC dropout": float(draws.var(dim=0).mean())
+            "DRUE, four blocks": float(fg.drue_map(deep, deep_decoders, x[..., :48, :48]).mean()),
+            "MC dropout": float(draws.var(dim=0).mean()),
         }
 
     return scores

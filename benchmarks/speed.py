@@ -19,7 +19,7 @@ from peers import mahalanobis_detector
 import napari_finegrain as fg
 from napari_finegrain import sample
 from napari_finegrain.analysis.categories import sort_pixels
-from napari_finegrain.analysis.maps import survey_input
+from napari_finegrain.analysis.inputs import survey_input
 from napari_finegrain.core.windows import Window
 from napari_finegrain.networks.inference import with_context
 from napari_finegrain.networks.runtime import choose_runtime

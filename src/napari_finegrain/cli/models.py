@@ -84,14 +84,12 @@ def train(
         **o.file_details(pixel_um, bands, signal),
     )
     with o.progress_bar() as progress:
-        model = run_training(cores, output, options, progress=progress)
+        model = run_training(cores, output, options, progress=progress, on_note=echo)
     header, rows = card_table(model)
     echo("\n".join(card_facts(model)))
-    echo(
-        "Held-out F1: "
-        + ", ".join(f"{name} {f1}" for name, f1 in zip(header[1:], rows[-1][1:], strict=True))
-        + "."
-    )
+    if model.card.modes[0].macro_f1 is not None:
+        scores = (f"{name} {f1}" for name, f1 in zip(header[1:], rows[-1][1:], strict=True))
+        echo(f"Held-out F1: {', '.join(scores)}.")
     echo(f"The model is {output}")
 
 
@@ -146,6 +144,9 @@ def evaluate(
         )
     for note in metrics["notes"]:
         echo(note, err=True)
+    echo(f"False alarms: {metrics['false_alarms']:g} of {metrics['cores']} cores.")
+    if metrics["silent_harm"] is not None:
+        echo(f"Silent harm: {metrics['silent_harm']:.0%} of the cores that simulated faults harmed.")
     echo(f"{'':14}{'cost':>7}{'F1':>7}{'ECE':>7}{'P(a,c)':>8}")
     for name, row in {"LI": metrics["li"], "HI": metrics["hi"], **metrics["policies"]}.items():
         echo(f"{name:14}{row['cost']:7.1f}{row['f1']:7.1f}{row['ece']:7.1f}{row['pac']:8.1f}")

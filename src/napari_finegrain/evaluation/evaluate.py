@@ -15,7 +15,8 @@ from ..core.progress import Progress, part, silent
 from ..io.atomic import check_writable
 from ..io.atomic_folder import atomic_folder
 from ..io.cores_table import read_cores
-from ..model.trained import SIMULATED_MODEL, Model
+from ..model.caveats import model_caveats
+from ..model.trained import Model
 from ..networks.runtime import choose_runtime
 from ..planning.settings import Budget, Settings
 from ..report.card import card_facts, card_table
@@ -132,7 +133,7 @@ def evaluate(
         costs = sorted([at_budget, *ladder])
         results.append(_run(experiment, costs, quick, part(own, 0.1, 1)))
     progress(0.95, "Writing the report")
-    notes = [SIMULATED_MODEL] if any(model.card.simulated for model in models) else []
+    notes = list(dict.fromkeys(caveat for model in models for caveat in model_caveats(model)))
     if left_out:
         notes.append(f"Left out, because training used them: {', '.join(left_out)}.")
     metrics = _metrics(results, labelled_cores, costs, costs.index(at_budget))
@@ -215,7 +216,12 @@ def _metrics(
             labelled_cores, read_as_ensemble([each.readings for each in results])
         )
     singles = mean_and_spread([each.singles for each in results])
+    harmed, untold = (
+        sum(row[key] for each in results for row in each.faults.values()) for key in ("harmed", "silent")
+    )
     return {
+        "silent_harm": untold / harmed if harmed else None,
+        "false_alarms": singles["false_alarms"],
         "models": len(results),
         "cores": len(labelled_cores),
         "patients": len({labelled.patient for labelled in labelled_cores}),

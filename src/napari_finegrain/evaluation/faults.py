@@ -9,16 +9,28 @@ from skimage import data, transform
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from ..analysis.maps import Analysis
-from ..core.arrays import Array
+from ..core.arrays import Array, enlarge
 from ..core.progress import Progress, silent
 from ..core.windows import Window
 from ..scan.survey import matching
+from ..scan.variation import wax_spectrum
 from .labelled_cores import LabelledCore, analysed
 
 Fault = Callable[[Array, LabelledCore, np.random.Generator], Array]
 
 GRADES = {"mild": 0.25, "moderate": 0.5, "severe": 1.0}
-_PARAFFIN = ((1378, 12, 0.4), (1466, 15, 1.0), (2850, 15, 2.0), (2920, 20, 3.0))  # centre, width, strength
+HARM = 0.05  # of accuracy
+INSTRUMENT_FAULTS: dict[str, Fault] = {
+    "bands out of line": lambda x, *_: np.stack(
+        [np.roll(b, (5 * k, -4 * k), (0, 1)) for k, b in enumerate(x)]
+    ),
+    "bands 2 pixels out of line": lambda x, *_: np.stack(
+        [np.roll(b, 2 * (k % 2), 1) for k, b in enumerate(x)]
+    ),
+    "clipped detector": lambda x, *_: np.minimum(x, np.nanmedian(x, axis=(1, 2), keepdims=True)),
+    "smear along the rows": lambda x, *_: ndimage.uniform_filter1d(x, 7, axis=2),
+    "crosstalk": lambda x, *_: 0.6 * x + 0.4 * np.roll(x, 1, axis=0),
+}
 
 
 def graded_faults(level: float) -> dict[str, Fault]:
@@ -27,6 +39,7 @@ def graded_faults(level: float) -> dict[str, Fault]:
     for grade, s in GRADES.items():
         faults |= {f"{name}, {grade}": fault for name, fault in _at_strength(s, level).items()}
     return faults | {
+        **INSTRUMENT_FAULTS,
         "dead band": dead_band,
         "swapped bands": swapped_bands,
         "other tissue": other_bands,
@@ -37,15 +50,9 @@ def graded_faults(level: float) -> dict[str, Fault]:
 def _at_strength(s: float, level: float) -> dict[str, Fault]:
     def paraffin(x: Array, labelled: LabelledCore, rng: np.random.Generator) -> Array:
         # It scatters at every band, and absorbs at its own where a mode has them.
-        bands = labelled.analysis.survey.bands
-        own = [
-            0 if isinstance(b, str) else sum(h * np.exp(-(((b - c) / w) ** 2)) for c, w, h in _PARAFFIN)
-            for b in bands
-        ]
+        own = wax_spectrum(labelled.analysis.survey.bands)
         film = ndimage.gaussian_filter(rng.standard_normal(x.shape[1:]), 3)
-        return np.asarray(
-            x + s * level * (0.5 + np.array(own))[:, None, None] * np.maximum(film / film.std(), 0)
-        )
+        return np.asarray(x + s * level * (0.5 + own)[:, None, None] * np.maximum(film / film.std(), 0))
 
     def folds(x: Array, labelled: LabelledCore, rng: np.random.Generator) -> Array:
         rows = np.arange(x.shape[1])[:, None] + np.arange(x.shape[2]) / 3
@@ -107,8 +114,25 @@ def stack_scores(analysis: Analysis) -> dict[str, float]:
 
 def with_fault(labelled: LabelledCore, fault: Fault, rng: np.random.Generator) -> Analysis:
     own = labelled.analysis
-    values = np.maximum(fault(np.array(own.survey.stack.data), labelled, rng), 0).astype(np.float32)
+    sound = np.array(own.survey.stack.data)
+    values = fault(sound.copy(), labelled, rng).astype(np.float32)
+    if np.nanmin(sound) >= 0:  # counts
+        values = np.maximum(values, 0)
     return analysed(own.model, replace(own.survey.stack, data=values), own.runtime)
+
+
+def harm(labelled: LabelledCore, faulty: Analysis) -> tuple[bool, bool]:
+    """Whether the fault cost over five points of accuracy, and whether it did so silently: with no alarm, and
+    with under half of the newly wrong pixels marked UE."""
+    model, scored = faulty.model, labelled.labels > 0
+    truth = model.class_values[labelled.labels[scored] - 1]
+    before, after = (
+        enlarge(each.classes, model.hi.scale)[scored] == truth for each in (labelled.analysis, faulty)
+    )
+    if not scored.any() or before.mean() - after.mean() <= HARM:
+        return False, False
+    unfamiliar = enlarge(faulty.eu >= model.card.modes[0].tau_eu, model.hi.scale)[scored]
+    return True, not faulty.verdict.unfamiliar and bool(unfamiliar[before & ~after].mean() < 0.5)
 
 
 def detection(clean: Sequence[float], faulty: Sequence[float]) -> dict[str, float]:
@@ -122,17 +146,25 @@ def detection(clean: Sequence[float], faulty: Sequence[float]) -> dict[str, floa
 def try_faults(
     labelled_cores: Sequence[LabelledCore], faults: Mapping[str, Fault], progress: Progress = silent
 ) -> dict[str, dict[str, float]]:
-    """For each fault: the share of cores that raise the alarm, its AUROC and AUPR, and other scores'
-    AUROC."""
+    """For each fault: how many cores it harms and how many silently, the share that raise the alarm, the
+    alarm's AUROC and AUPR, and other scores' AUROC."""
     clean, rows = [stack_scores(labelled.analysis) for labelled in labelled_cores], {}
     for done, (name, fault) in enumerate(faults.items()):
         progress(done / len(faults), "Trying faults")
         rng = np.random.default_rng(done)
         analyses = (with_fault(labelled, fault, rng) for labelled in labelled_cores)
-        raised, faulty = zip(
-            *((each.verdict.unfamiliar, stack_scores(each)) for each in analyses), strict=True
+        tried = (
+            (*harm(labelled, each), each.verdict.unfamiliar, stack_scores(each))
+            for labelled, each in zip(labelled_cores, analyses, strict=True)
         )
+        harmed, untold, raised, faulty = zip(*tried, strict=True)
         found = {kind: detection([s[kind] for s in clean], [s[kind] for s in faulty]) for kind in clean[0]}
         others = {f"{kind}_auroc": each["auroc"] for kind, each in found.items() if kind != "alarm"}
-        rows[name] = {"raised": float(np.mean(raised)), **found["alarm"], **others}
+        rows[name] = {
+            "harmed": sum(harmed),
+            "silent": sum(untold),
+            "raised": float(np.mean(raised)),
+            **found["alarm"],
+            **others,
+        }
     return rows

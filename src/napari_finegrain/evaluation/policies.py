@@ -34,7 +34,9 @@ def oracle_categories(review: Review, hi: Answers) -> Array:
     """Oh's Eq. 3. An LI pixel is certain at HI if most of it is."""
     analysis = review.case.analysis
     resolved = block_mean(hi.certain, analysis.model.hi.scale) >= 0.5
-    return review.sorting.thresholds.categorise(analysis.eu, analysis.au, analysis.drue, resolved)
+    return review.sorting.thresholds.categorise(
+        analysis.eu, analysis.au, analysis.drue, resolved, analysis.flagged
+    )
 
 
 class Experiment:
