@@ -55,12 +55,16 @@ def sort_pixels(analysis: Analysis, thresholds: Thresholds, progress: Progress =
     rule = fit_blind_rule(analysis.model.calibration, analysis.survey.start, thresholds)
     scores = scratch((2, *analysis.shape), np.float32)
     uar_score, to_uar = scores
-    uar_score[:] = 1
-    uncertain = (analysis.au >= thresholds.au) & ~thresholds.unfamiliar(analysis.eu, analysis.drue)
+    is_richest = analysis.survey.start == len(analysis.model.modes) - 1
+    uar_score[:] = -1 if is_richest else 1
+    unfamiliar = thresholds.unfamiliar(analysis.eu, analysis.drue, analysis.flagged)
+    uncertain = (analysis.au >= thresholds.au) & ~unfamiliar & (not is_richest)
     for strip, own, features in analysis.feature_strips(uncertain, progress):
         near, score = rule(features)
         to_uar[strip.slices()][own] = near.numpy()
         uar_score[strip.slices()][own] = score.numpy()
-    categories = thresholds.categorise(analysis.eu, analysis.au, analysis.drue, uar_score > 0)
+    categories = thresholds.categorise(
+        analysis.eu, analysis.au, analysis.drue, uar_score > 0, analysis.flagged
+    )
     release(scores)
-    return Categories(thresholds, categories, uar_score, to_uar, rule.note)
+    return Categories(thresholds, categories, uar_score, to_uar, None if is_richest else rule.note)

@@ -81,7 +81,8 @@ class CurrentState:
     ) -> Array:
         """Under any thresholds, with the blind rule as it was last fitted."""
         box = rows, cols
-        return thresholds.categorise(self.eu[box], self.au[box], self.drue[box], self.resolvable(rows, cols))
+        resolvable, flagged = self.resolvable(rows, cols), self.analysis.flagged[box]
+        return thresholds.categorise(self.eu[box], self.au[box], self.drue[box], resolvable, flagged)
 
     def resolvable(self, rows: slice = slice(None), cols: slice = slice(None)) -> Array:
         """Where the blind rule expects a richer scan to help, and there still is a richer one."""

@@ -41,6 +41,9 @@ def analyze(
     instrument: o.InstrumentFile = None,
     reference_band: o.ReferenceBand = None,
     landmark: Landmarks = None,
+    accept_flagged: Annotated[
+        bool, Option("--accept-flagged", help="Use tissue that raised the alarm: you have found it sound.")
+    ] = False,
     seed: o.Seed = 0,
     geojson: o.Geojson = False,
     pixel_um: o.PixelUm = None,
@@ -121,8 +124,9 @@ def batch(
     from ..io.cores_table import read_cores
 
     table = read_cores(cores, check_files=False)
+    from ..model.caveats import model_caveats
     from ..model.file import load_model
-    from ..model.trained import SIMULATED_MODEL
+    from ..store.batch_tables import alarm_sentences
     from ..study.batch import batch as run_batch
 
     trained = load_model(model)
@@ -152,13 +156,15 @@ def batch(
             echo(f"{core}: {note}")
     counts = ", ".join(f"{count} {state}" for state, count in states.items())
     echo(f"Cores: {counts}. See {output / 'cohort.csv'}")
-    if trained.card.simulated:
-        echo(SIMULATED_MODEL)
+    for caveat in model_caveats(trained):
+        echo(caveat)
     if result.better_uniform:
         echo(
             "Scanning all tissue in one mode fits this budget and is forecast to do better: "
             f"add --uniform {result.better_uniform}"
         )
+    for sentence in alarm_sentences(output):
+        echo(sentence)
     if states["failed"]:
         raise Exit(1)
 

@@ -191,6 +191,8 @@ class Layers(QObject):
 
     def _put_fixed(self, snapshot: "ReviewSnapshot") -> None:
         """The layers that no control changes."""
+        from ..alarm.verdict import ALARM_LEGEND
+        from ..report.pictures import hatched
         from ..scan.survey import aligned
 
         analysis, ranges, hi = self._analysis, snapshot.ranges, snapshot.review.case.hi
@@ -236,6 +238,10 @@ class Layers(QObject):
                     (0, ranges.histograms[f"tau_{role}"].edges[-1]),
                     colours,
                 )
+        if not analysis.verdict.where.any():
+            self.canvas.remove("alarm")
+        elif "alarm" in missing:
+            self._put_labels("alarm", levels.of(hatched(analysis.verdict.where)), ALARM_LEGEND)
         if "mask" in missing and self.canvas.get("mask") is not None:  # it is made when first viewed
             self.put_mask()
 

@@ -32,6 +32,7 @@ LAYERS = {
     "corrections": Role("Pathologist's classes", overlay=True),
     "excluded": Role("Excluded by the pathologist", overlay=True),
     "disputed": Role("Marked differently in two windows", overlay=True),
+    "alarm": Role("Where the alarm was raised", overlay=True),
     "paint": Role("Always or never re-scan", paintable=True, overlay=True),
     "finding": Role("Around the region under review", temporary=True),
     "growing": Role("Analysing…", temporary=True),
@@ -39,11 +40,11 @@ LAYERS = {
 
 # Each view's layers, with their opacity.
 VIEWS: dict[str, dict[str, float]] = {
-    "Tissue": {"tissue": 1, "disputed": 0.7},
-    "Diagnosis": {"classes": 1, "fused": 1, "corrections": 1, "excluded": 0.8, "disputed": 0.7},
-    "Doubt": {"tissue": 1, "categories": 0.75, "current": 0.75, "excluded": 0.8, "disputed": 0.7},
-    "Plan": {"tissue": 0.35, "plan": 1, "paint": 0.6, "excluded": 0.8, "disputed": 0.7},
-    "Compare": {"beside": 1, "fused": 1},
+    "Tissue": {"tissue": 1, "disputed": 0.7, "alarm": 1},
+    "Diagnosis": {"classes": 1, "fused": 1, "corrections": 1, "excluded": 0.8, "disputed": 0.7, "alarm": 1},
+    "Doubt": {"tissue": 1, "categories": 0.75, "current": 0.75, "excluded": 0.8, "disputed": 0.7, "alarm": 1},
+    "Plan": {"tissue": 0.35, "plan": 1, "paint": 0.6, "excluded": 0.8, "disputed": 0.7, "alarm": 1},
+    "Compare": {"beside": 1, "fused": 1, "alarm": 1},
     "Doubt in the survey": {"tissue": 1, "categories": 0.75},
     "Unfamiliarity (EU)": {"eu": 1},
     "Doubt (AU)": {"au": 1, "au_veil": 1},

@@ -39,6 +39,9 @@ class PlanPreview:
         ]
         # A tile has an uncertain pixel if its most doubtful one is uncertain, so one number serves any τ_AU.
         candidates = self._scannable if self._policy == "max-au" else self._scannable & current.resolvable()
+        if not current.survey.thresholds.accept_flagged and self._policy != "max-au":
+            candidates = candidates & ~current.analysis.flagged
+        self._flagged = 2 * self._grid.sum(self._scannable & current.analysis.flagged) > self._area
         self._peak_au = self._grid.max(np.where(candidates, current.au, np.float32("nan")))
         self._lowest, self._typical = [], []
         for score in (current.eu, current.drue):
@@ -87,7 +90,7 @@ class PlanPreview:
         tissue = self._area[tiles] > 0
         eu, drue = (each[tiles] for each in self._lowest)
         in_doubt = thresholds.categorise(eu, self._peak_au[tiles], drue, tissue) == Category.UAR.value
-        unfamiliar = thresholds.unfamiliar(*(each[tiles] for each in self._typical))
+        unfamiliar = thresholds.unfamiliar(*(each[tiles] for each in (*self._typical, self._flagged)))
         return np.asarray(
             may_scan(self._policy, tissue, in_doubt, in_doubt, unfamiliar) | self._insisted[tiles]
         )

@@ -55,6 +55,8 @@ class Settings(BaseModel):
         The thresholds: a distance, an entropy from 0 to 1, and a DRUE score. None is the model's own.
     ue_rule : {"eu", "drue", "either"}
         Which score makes tissue unfamiliar.
+    accept_flagged : bool
+        Use the tissue that raised the alarm like any other, once you have found the scan sound.
     policy : {"gain", "uar", "max-au", "random"}
     budget : str
         A share of a full HI scan, as "2%", or with an `instrument` its time, as "15min".
@@ -77,6 +79,7 @@ class Settings(BaseModel):
     tau_au: Annotated[float, Field(ge=0, le=1)] | None = None
     tau_drue: _NotNegative | None = None
     ue_rule: UeRule = "eu"
+    accept_flagged: bool = False
     policy: Policy = "gain"
     budget: Budget = Budget(amount=2, unit="%")
     tile_um: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
@@ -112,10 +115,11 @@ def thresholds_for(analysis: "Analysis", settings: Settings) -> Thresholds:
         own.survey_tau_au if settings.tau_au is None else settings.tau_au,
         card.tau_drue if settings.tau_drue is None else settings.tau_drue,
         settings.ue_rule,
+        settings.accept_flagged,
     )
 
 
 def without_what_was_set_for_a_model(settings: Settings) -> Settings:
     """Thresholds, classes and modes mean something else under another model."""
-    own = ("tau_eu", "tau_au", "tau_drue", "class_weights", "modes", "uniform")
+    own = ("tau_eu", "tau_au", "tau_drue", "accept_flagged", "class_weights", "modes", "uniform")
     return settings.changed(**{name: getattr(Settings(), name) for name in own})

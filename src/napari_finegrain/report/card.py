@@ -1,20 +1,24 @@
 """The model card, in words."""
 
 from ..core.bands import band_names
-from ..model.trained import SIMULATED_MODEL, Model
+from ..core.words import counted
+from ..model.caveats import model_caveats
+from ..model.trained import Model
 
 
 def card_facts(model: Model) -> list[str]:
     card, steps = model.card, model.card.modes[0].preprocessing
-    corrections = ["baseline correction"] if steps.anchors else []
+    corrections = ["levelling by each scan's bare slide and thickness"] if card.usual_levels else []
+    corrections += ["baseline correction"] if steps.anchors else []
     if steps.amide is not None:
         corrections.append("Amide I normalisation")
-    facts = [SIMULATED_MODEL] if card.simulated else []
+    facts = model_caveats(model)
+    held_out = f"calibrated on {card.held_out_cores}" if card.held_out_cores else "held none out"
     facts += [
         f"Survey (LI): {band_names(model.li.bands)} at {model.li.pixel_um:.4g} µm.",
         f"Full scan (HI): {band_names(model.hi.bands)} at {model.hi.pixel_um:.4g} µm.",
-        f"Trained on {card.training_cores} cores and calibrated on {card.held_out_cores}, from "
-        f"{card.patients} patients (preset {card.preset}, seed {card.seed}).",
+        f"Trained on {counted(card.training_cores, 'core')} and {held_out}, from "
+        f"{counted(card.patients, 'patient')} (preset {card.preset}, seed {card.seed}).",
         f"Preprocessing: {', '.join([*corrections, 'standardisation'])}.",
     ]
     if card.tissue_level is not None:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from ..alarm.verdict import ALARM_LEGEND
 from ..model.trained import RESEARCH_ONLY
 from ..planning.needs import mode_colours, plan_legend
 from ..review.edits import ALWAYS, NEVER
@@ -43,6 +44,10 @@ def write_report(path: Path, review: Review, summary: dict[str, Any]) -> None:
             analysis.tissue + review.plan.modes, dict(enumerate(["#e8e8e8", *colours[1:]], 1))
         ),
     }
+    if analysis.verdict.where.any():
+        where = np.where(analysis.verdict.where, analysis.verdict.where + 1, analysis.tissue)
+        colours_of = {1: "#e8e8e8"} | {value + 1: colour for value, (_, colour) in ALARM_LEGEND.items()}
+        maps["The alarm: flagged tissue (red), and missing data (yellow)"] = coloured(where, colours_of)
     if review.fused:
         maps[f"Diagnosis fused with {summary['fused_from']}"] = coloured(review.fused.classes, classes)
     if after := summary["current"]["after"]:

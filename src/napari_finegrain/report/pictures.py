@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 from PIL import Image
+from scipy import ndimage
 
 from ..core.arrays import Array
 from ..core.scratch import release
@@ -52,3 +53,13 @@ def data_url(picture: Array) -> str:
     buffer = io.BytesIO()
     Image.fromarray(picture).save(buffer, "PNG", compress_level=1)
     return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
+
+
+def hatched(labels: Array) -> Array:
+    """Only the outlines and some diagonal lines, so that the map beneath still shows."""
+    rows, cols = np.ogrid[: labels.shape[0], : labels.shape[1]]
+    width = max(1, max(labels.shape) // 300)
+    lines = (rows % (7 * width) // width) == (-cols % (7 * width) // width)
+    return np.asarray(
+        labels * (lines | (ndimage.minimum_filter(labels, 2 * width + 1, mode="constant") != labels))
+    )

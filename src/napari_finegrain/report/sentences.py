@@ -1,5 +1,6 @@
 """A summary's figures as sentences, the same in the dock, the report and the terminal."""
 
+from collections import Counter
 from typing import Any
 
 from ..core.words import counted
@@ -13,13 +14,20 @@ _MOST_NAMED = 5
 def alarm_sentence(summary: Summary) -> str | None:
     if not summary["unfamiliar"]:
         return None
-    flagged = len(summary["alarm"]["regions_um"])
-    total = summary["alarm"]["regions_checked"]
-    where = f" in {flagged} of {total} regions" if total > 1 else ""
-    return (
-        f"Unfamiliar scan{where}: {'; '.join(summary['alarm']['reasons'])}. "
-        "Do not rely on the maps there until that is explained."
-    )
+    alarm, areas = summary["alarm"], summary["other_areas_mm2"]
+    sentences = [f"Alarm: {'; '.join(alarm['reasons'])}.", *alarm["advice"]]
+    if areas["missing"]:
+        sentences.append(f"{areas['missing']:.2g} mm² is missing.")
+    if areas["flagged"]:
+        share = areas["flagged"] / areas["tissue"]
+        flagged = (
+            "All the tissue" if share == 1 else f"{areas['flagged']:.2g} mm², {share:.0%} of the tissue,"
+        )
+        if summary["settings"]["accept_flagged"]:
+            sentences.append(f"{flagged} was flagged, and has been accepted as sound.")
+        else:
+            sentences.append(f"{flagged} is flagged: it counts as unfamiliar, and in no class's area.")
+    return " ".join(sentences)
 
 
 def cost_sentence(summary: Summary) -> str:
@@ -35,6 +43,8 @@ def cost_sentence(summary: Summary) -> str:
 def forecast_sentence(summary: Summary) -> str:
     forecast = summary["forecast"]
     if not (percent := forecast["enough_budget_percent"]) and not forecast["accuracy_gain"]:
+        if summary["other_areas_mm2"]["flagged"] and summary["fractions"]["UE"] == 1:
+            return "No re-scan is forecast, since all the tissue is flagged."
         return "Forecast, not measured: at these thresholds, no re-scan would help."
     low, high = (100 * end for end in forecast["accuracy_gain_interval"])
     minutes = forecast["enough_budget_minutes"]
@@ -64,6 +74,10 @@ def rescan_sentences(summary: Summary) -> list[str]:
         for own in rescans["rounds"]
         if own["match"] is not None
     ]
+    if corrected := rescans["corrected"]:
+        usual, _ = Counter(each["for"] for each in corrected).most_common(1)[0]
+        files = counted(len(corrected), "file")
+        sentences.append(f"{files} differed from the survey and had that corrected, most often {usual}.")
     sentences += [
         f"Repeat {r['region'] or r['file']}: {r['reason']}." for r in rescans["repeat"][:_MOST_NAMED]
     ]

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..model.caveats import model_caveats
 from ..model.file import model_digest
 from ..model.trained import RESEARCH_ONLY
 from ..review.areas import class_areas, other_areas
@@ -47,7 +48,12 @@ def summarise_review(review: Review) -> dict[str, Any]:
             "limit": verdict.limit,
             "drue_score": verdict.drue_score,
             "reasons": list(verdict.reasons),
-            "regions_checked": len(verdict.summaries),
+            "advice": list(verdict.advice),
+            "findings": [
+                {"reason": each.reason, "score": each.score, "box_um": grid.to_um(each.window).tolist()}
+                for each in verdict.findings
+            ],
+            "regions_checked": verdict.pieces,
             "regions_um": [grid.to_um(region).tolist() for region in verdict.regions],
         },
         "forecast": _forecast(review),
@@ -69,6 +75,7 @@ def describe_case(case: Case) -> dict[str, Any]:
         "model": {
             "digest": model_digest(model),
             "simulated": model.card.simulated,
+            "caveats": model_caveats(model, survey.start),
             "classes": [vars(entry) for entry in model.classes],
         },
         "input": {
@@ -128,6 +135,11 @@ def _rescans(review: Review) -> dict[str, Any] | None:
         "counts": dict(Counter(row.status for row in rows)),
         "repeat": [
             {"region": r.region, "file": r.file, "reason": r.reason} for r in rows if r.status == "repeat"
+        ],
+        "corrected": [
+            {"region": patch.region, "file": patch.name, "for": patch.response.words}
+            for patch in delivered.patches
+            if not patch.response.is_neutral and not patch.fault
         ],
         "rounds": [
             {"round": number, "drift_y_um": down, "drift_x_um": across, "match": delivered.match[number]}

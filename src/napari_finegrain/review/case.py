@@ -13,7 +13,7 @@ from ..scan.stack import Stack
 from .edits import Edits
 from .merging import without_overruled
 
-_THRESHOLDS = {"tau_eu", "tau_au", "tau_drue", "ue_rule"}
+_THRESHOLDS = {"tau_eu", "tau_au", "tau_drue", "ue_rule", "accept_flagged"}
 
 
 @dataclass(frozen=True, eq=False)

@@ -45,6 +45,9 @@ def explain(review: Review, row: int, col: int) -> Explanation | None:
 
 
 def _sentence(review: Review, pixel: Window, category: Category, likely: list[str]) -> str:
+    if review.set_aside[pixel.top, pixel.left]:
+        reasons = "; ".join(review.case.analysis.verdict.reasons)
+        return f"The alarm was raised here, so the class is not to be trusted: {reasons}."
     if category == Category.UE:
         return (
             "This is unlike the tissue that the model was trained on, "

@@ -12,7 +12,8 @@ from ..analysis.current import CurrentState
 from ..analysis.maps import Analysis
 from ..core.arrays import Array
 from ..core.progress import Progress, part, silent
-from ..model.trained import SIMULATED_MODEL, Model
+from ..model.caveats import model_caveats
+from ..model.trained import Model
 from ..planning.costs import cost_model_for, mode_named
 from ..planning.forecast import Forecast
 from ..planning.gains import class_weights, expected_gains
@@ -52,9 +53,15 @@ class Review:
         return self.fused is None and self.case.hi is not None
 
     @property
+    def set_aside(self) -> Array:
+        """The flagged tissue, unless a person has accepted it."""
+        flagged = self.case.analysis.flagged
+        return np.zeros_like(flagged) if self.case.settings.accept_flagged else flagged
+
+    @property
     def notes(self) -> tuple[str, ...]:
-        notes = [SIMULATED_MODEL] if self.case.analysis.model.card.simulated else []
-        notes += self.survey_notes
+        analysis = self.case.analysis
+        notes = [*model_caveats(analysis.model, analysis.survey.start), *self.survey_notes]
         if self.sorting.note:
             notes.append(self.sorting.note)
         return (*notes, *self.plan_notes)
@@ -63,7 +70,10 @@ class Review:
     def survey_notes(self) -> tuple[str, ...]:
         analysis = self.case.analysis
         if analysis.tissue.any():
-            return analysis.survey.notes
+            return (
+                *analysis.survey.notes,
+                *([analysis.survey.levels.sentence] if analysis.survey.levels else ()),
+            )
         return ("The stack has no tissue: it is all bare slide or no data.", *analysis.survey.notes)
 
     @property

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..core.errors import FinegrainError
+from ..core.words import counted
 from ..io.atomic_folder import atomic_folder
 from ..io.files import relative_path
 from ..io.sheets import write_table
@@ -86,14 +87,22 @@ def _figures(folder: Path, entry: Entry) -> dict[str, Any]:
         **summary["fractions"],
         **{f"current_{name}": share for name, share in summary["current"]["fractions"].items()},
         **{
-            f"{kind}_{name}_mm2": areas[name] if areas else ""
+            f"{kind}_{name}_mm2": "" if areas is None or areas[name] is None else areas[name]
             for kind, areas in summary["areas_mm2"].items()
             for name in summary["areas_mm2"]["survey"]
         },
         **{f"{name}_mm2": area for name, area in summary["other_areas_mm2"].items()},
         "fused_from": summary["fused_from"] or "",
         "simulated_model": summary["model"]["simulated"],
+        "model_caveats": " ".join(summary["model"].get("caveats", ())),  # format 1 kept none
     }
+
+
+def alarm_sentences(folder: Path) -> list[str]:
+    """That name each core that raised the alarm."""
+    rows = [row for row in cohort_rows(folder, read_entries(folder)) if row.get("unfamiliar")]
+    heading = [f"{counted(len(rows), 'core')} raised the alarm:"] if rows else []
+    return [*heading, *(f"  {row['core']}: {row['note']}" for row in rows)]
 
 
 def _patient_rows(rows: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -114,7 +123,11 @@ def _patient_rows(rows: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
             "unfamiliar_cores": sum(row["unfamiliar"] for row in good),
         }
         sums = {name: "" if "" in values else sum(values) for name, values in areas.items()}
-        patients.append({"patient": patient or f"unknown ({core})", **counts, **sums})
+        sources = {
+            name: "; ".join(dict.fromkeys(row[name] for row in good if row[name]))
+            for name in ("fused_from", "model_caveats")
+        }
+        patients.append({"patient": patient or f"unknown ({core})", **counts, **sums, **sources})
     return patients
 
 

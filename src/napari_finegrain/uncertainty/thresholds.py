@@ -42,20 +42,25 @@ class Thresholds:
     au: float
     drue: float
     ue_rule: UeRule = "eu"
+    accept_flagged: bool = False
 
-    def unfamiliar(self, eu: Array, drue: Array) -> Array:
+    def unfamiliar(self, eu: Array, drue: Array, flagged: Array | None = None) -> Array:
+        """Tissue that the alarm has `flagged` is unfamiliar at any threshold, until a person accepts it."""
+        strange = drue >= self.drue if self.ue_rule == "drue" else eu >= self.eu
         if self.ue_rule == "either":
-            return (eu >= self.eu) | (drue >= self.drue)
-        return eu >= self.eu if self.ue_rule == "eu" else drue >= self.drue
+            strange |= drue >= self.drue
+        return strange if flagged is None or self.accept_flagged else strange | flagged
 
-    def categorise(self, eu: Array, au: Array, drue: Array, resolvable: Array) -> Array:
+    def categorise(
+        self, eu: Array, au: Array, drue: Array, resolvable: Array, flagged: Array | None = None
+    ) -> Array:
         """`resolvable` is the blind rule's or the oracle's answer. Where AU is NaN, the category is 0."""
         uncertain = au >= self.au
         # Sums of masks, since this runs at every step of a drag and np.where is several times slower.
         categories = (au < self.au) * np.uint8(Category.C)
         categories += (uncertain & resolvable) * np.uint8(Category.UAR)
         categories += (uncertain & ~resolvable) * np.uint8(Category.UAI)
-        return np.asarray(np.maximum(categories, self.unfamiliar(eu, drue) * np.uint8(Category.UE)))
+        return np.asarray(np.maximum(categories, self.unfamiliar(eu, drue, flagged) * np.uint8(Category.UE)))
 
 
 def familiar_limit(scores: Array) -> float:

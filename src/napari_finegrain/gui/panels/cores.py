@@ -9,6 +9,7 @@ from magicgui.widgets import CheckBox, ComboBox, LineEdit
 from qtpy.QtWidgets import QWidget
 
 from ...core.errors import FinegrainError
+from ...core.words import counted
 from ...io.atomic import check_writable
 from ...session import batches, memory
 from ...session.controller import Controller
@@ -33,7 +34,7 @@ class CoresPanel(QWidget):
             "Choose a folder of scans, a cores table, or the results of a batch. "
             "Cores are analysed with the model and settings of the Inspect tab."
         )
-        self.pending = Text(style=NOTE)
+        self.pending, self.caveats = Text(style=NOTE), Text(style=NOTE)
         self.share = CheckBox(
             text="Share one budget across the cores", tooltip="Cores with more to gain get more of it."
         )
@@ -58,7 +59,7 @@ class CoresPanel(QWidget):
         )
         progress = ProgressRow(self.tasks, self._cancel, "cancel_cores")
         widgets = choose, self.share.native, progress, self.hint, self.pending, self._form.native, self.table
-        column(self, *widgets, margin=4).addStretch()
+        column(self, *widgets, self.caveats, margin=4).addStretch()
         self.tasks.failed.connect(self._fail)
         controller.settings_chosen.connect(self._choose_settings)
         controller.model_chosen.connect(self._choose_model)
@@ -79,7 +80,9 @@ class CoresPanel(QWidget):
         if self._batch is None or not self._take_budget():
             return
         recipe = self._batch.next_run()._replace(share_budget=self.share.value)
-        self._run(partial(batches.run_again, recipe, self._batch.folder), self._batch.folder)
+        self._run(
+            partial(batches.run_again, recipe, self._batch.folder, self._state.device), self._batch.folder
+        )
 
     def _run(self, work: Work, output: Path) -> None:
         self._controller.say("")
@@ -177,6 +180,7 @@ class CoresPanel(QWidget):
 
     def _columns(self, _: object = None) -> list[tuple[str, str]]:
         names = dict.fromkeys(name for each in self._rows for name in each if name.startswith("reviewed_"))
+        names["flagged_mm2"] = None
         return [
             (_SHARES, _SHARES),
             *((f"Area of {name.removeprefix('reviewed_').removesuffix('_mm2')}", name) for name in names),
@@ -197,7 +201,8 @@ class CoresPanel(QWidget):
                     round(own["cost"], 1),
                     *(round(100 * own[f"current_{name}"]) for name in header),
                 ]
-            area = own.get(chosen, 0)
+            if (area := own.get(chosen, "")) == "":
+                return [own["core"], flag, round(own["cost"], 1), "not known", ""]
             return [
                 own["core"],
                 flag,
@@ -207,6 +212,10 @@ class CoresPanel(QWidget):
             ]
 
         self.table.fill(["Core", "Alarm", "Cost", *header], [cells(own) for own in self._rows])
+        caveats = list(dict.fromkeys(own.get("model_caveats", "") for own in self._rows))
+        if simulated := sum(own.get("fused_from") == "simulated re-scans" for own in self._rows):
+            caveats.insert(0, f"The figures of {counted(simulated, 'core')} come from simulated re-scans.")
+        self.caveats.setText(" ".join(filter(None, caveats)))
 
     def _open_core(self, shown_row: int, _: int) -> None:
         if (position := self.table.position(shown_row)) is None or self._batch is None:

@@ -30,6 +30,10 @@ _THRESHOLDS = {
 _RULES = [("EU", "eu"), ("DRUE", "drue"), ("either", "either")]
 
 
+def _area(mm2: float | None) -> str:
+    return "not known" if mm2 is None else f"{mm2:.4f}"
+
+
 class DoubtPanel(QWidget):
     def __init__(self, controller: Controller) -> None:
         super().__init__()
@@ -73,23 +77,29 @@ class DoubtPanel(QWidget):
             return
         summary, classes = snapshot.summary, snapshot.summary["model"]["classes"]
         areas = {"Survey": summary["areas_mm2"]["survey"]}
-        areas |= (
-            {"Fused": summary["areas_mm2"]["fused"]} if summary["fused_from"] or not snapshot.exact else {}
-        )
+        fused = "Fused" if summary["fused_from"] == "re-scans" else "Simulated"
+        areas |= {fused: summary["areas_mm2"]["fused"]} if summary["fused_from"] or not snapshot.exact else {}
         areas |= {"Reviewed": summary["areas_mm2"]["reviewed"]} if snapshot.review.case.edits.any else {}
         rows = [
-            [c["name"], *(f"{each[c['name']]:.4f}" if each else "…" for each in areas.values())]
+            [c["name"], *(_area(each[c["name"]]) if each else "…" for each in areas.values())]
             for c in classes
         ]
-        self.classes.fill(["Diagnosis, mm²", *areas], rows, [c["colour"] for c in classes])
-        self._fill_categories(summary, pending=not snapshot.exact)
+        colours = [c["colour"] for c in classes]
+        if snapshot.review.set_aside.any():
+            from ...alarm.verdict import ALARM_LEGEND, FLAGGED
+
+            meaning, colour = ALARM_LEGEND[FLAGGED]
+            rows.append([meaning, *[_area(summary["other_areas_mm2"]["flagged"])] * len(areas)])
+            colours.append(colour)
+        self.classes.fill(["Diagnosis, mm²", *areas], rows, colours)
+        self._fill_categories(summary, fused, pending=not snapshot.exact)
         self.notes.setText(" ".join(snapshot.review.survey_notes))
         self.threshold_note.setText(snapshot.review.sorting.note or "")
         for name, control in self.controls.items():
             control.set_histogram(snapshot.ranges.histograms[name])
         self._follow_settings()
 
-    def _fill_categories(self, summary: dict[str, Any], *, pending: bool) -> None:
+    def _fill_categories(self, summary: dict[str, Any], fused: str, *, pending: bool) -> None:
         now, header, rows = summary["current"], ["Doubt", "mm²", "Share"], []
         for category in Category:
             name, share = (
@@ -97,7 +107,7 @@ class DoubtPanel(QWidget):
                 f"{summary['fractions'][category.name]:.0%}",
             )
             if pending or now["after"]:
-                header = ["Doubt", "Survey", "Fused"]
+                header = ["Doubt", "Survey", fused]
                 rows.append([name, share, "…" if pending else f"{now['fractions'][category.name]:.0%}"])
             else:
                 rows.append([name, f"{summary['category_areas_mm2'][category.name]:.4f}", share])

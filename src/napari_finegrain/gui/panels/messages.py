@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from magicgui.widgets import ComboBox, LineEdit
+from magicgui.widgets import CheckBox, ComboBox, LineEdit
 from qtpy.QtWidgets import QWidget
 
 from ...core.bands import parse_bands
@@ -27,6 +27,12 @@ class Messages(QWidget):
         self.caveat = Text(style=NOTE)
         self.alarm.setObjectName("alarm")
         self.message.setObjectName("message")
+        self.accept = CheckBox(
+            text="I have looked: use the flagged tissue", tooltip="For this core only. The report says so."
+        )
+        self.accept.native.setObjectName("accept_flagged")
+        self.accept.native.hide()
+        self.accept.changed.connect(lambda value: controller.change(accept_flagged=value))
         self.details = form(
             LineEdit(name="pixel_um", label="Pixel size (µm)"),
             LineEdit(
@@ -56,6 +62,7 @@ class Messages(QWidget):
         column(
             self,
             self.alarm,
+            self.accept.native,
             self.caveat,
             self.stale,
             self.dispute,
@@ -118,9 +125,14 @@ class Messages(QWidget):
     def _follow(self) -> None:
         if snapshot := self._state.snapshot:
             self.alarm.setText(alarm_sentence(snapshot.summary))
-            self.caveat.setText(
-                "Simulated model: not for real tissue." if snapshot.summary["model"]["simulated"] else ""
-            )
+            model = snapshot.summary["model"]
+            caveats = model["caveats"]
+            if model["simulated"]:
+                caveats = ["Simulated model: not for real tissue.", *caveats[1:]]
+            self.caveat.setText(" ".join(caveats))
+            self.accept.native.setVisible(bool(snapshot.summary["other_areas_mm2"]["flagged"]))
+            with self.accept.changed.blocked():
+                self.accept.value = self._state.settings.accept_flagged
             self._ask_about_disputes(snapshot.review.case)
 
     def _ask_about_disputes(self, case: "Case") -> None:
