@@ -11,10 +11,11 @@ from hypothesis import strategies as st
 from support import SAMPLE, altered
 
 import napari_finegrain as fg
+from napari_finegrain.analysis.maps import run_analysis
 from napari_finegrain.core import arrays, scratch
 from napari_finegrain.core.arrays import enlarge
 from napari_finegrain.core.windows import Window
-from napari_finegrain.networks.runtime import within_memory
+from napari_finegrain.networks.runtime import Runtime, within_memory
 from napari_finegrain.networks.unet import AttentionUNet
 from napari_finegrain.scan.regrid import Regridded
 
@@ -48,13 +49,14 @@ def test_a_networks_reach_is_as_stated(widths):
     assert torch.equal(network(image)[..., 40:56, 40:56], network(changed)[..., 40:56, 40:56])
 
 
-def test_the_interior_of_a_crop_agrees_with_the_whole(model, core):
-    assert_same_maps(
-        exact(model, core.li.crop(10, 6, 44, 50)),
-        exact(model, core.li),
-        np.s_[10:-10, 10:-10],
-        np.s_[20:44, 16:46],
+def test_the_interior_of_a_crop_agrees_with_the_whole_but_for_its_own_levelling(model, core):
+    inner, in_whole = np.s_[10:-10, 10:-10], np.s_[20:44, 16:46]
+    crop, unlevelled = (
+        core.li.crop(10, 6, 44, 50),
+        replace(model, card=replace(model.card, usual_levels=None)),
     )
+    assert_same_maps(exact(unlevelled, crop), exact(unlevelled, core.li), inner, in_whole)
+    assert np.mean(exact(model, crop).classes[inner] == exact(model, core.li).classes[in_whole]) > 0.98
 
 
 def test_maps_on_disk_equal_maps_in_memory(model, core, analysis, monkeypatch):
@@ -66,7 +68,9 @@ def test_maps_on_disk_equal_maps_in_memory(model, core, analysis, monkeypatch):
 
 
 def test_reduced_precision_agrees_with_float32(model, core, analysis):
+    analysis = run_analysis(model, analysis.survey, Runtime(torch.device("cpu"), torch.bfloat16))
     ours, full = fg.plan(analysis), fg.plan(exact(model, core.li))
+    assert not np.array_equal(analysis.au, full.case.analysis.au, equal_nan=True)
     assert np.mean((analysis.classes == full.case.analysis.classes)[analysis.tissue]) >= 0.99
     assert np.mean((ours.sorting.categories == full.sorting.categories)[analysis.tissue]) >= 0.99
 

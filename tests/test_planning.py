@@ -57,6 +57,9 @@ def test_the_ranking_is_within_one_step_of_the_best_possible_mix(seed, allowance
     mixes = (list(mix) for mix in product(range(4), repeat=5))
     best = max(options[mix, range(5)].sum() for mix in mixes if np.append(0, costs)[mix].sum() <= spent)
     assert spent <= allowance + 1e-9
+    assert spent > allowance - costs.max() or (worth * choice).sum() == pytest.approx(
+        options.max(axis=0).sum()
+    )
     assert (worth * choice).sum() == pytest.approx(best)
 
 
@@ -178,13 +181,14 @@ def test_the_plan_follows_the_painting(analysis, policy):
     assert "always re-scan" in poor.notes[0]
 
 
-def test_the_preview_is_close_to_the_plan(analysis):
-    review = fg.plan(analysis)
-    preview = PlanPreview(review.planner)
+@pytest.mark.parametrize("change", [{"tau_au": 0.7}, {"tau_eu": 5}, {"budget": "0.2%"}])
+def test_the_preview_of_a_change_is_close_to_its_plan(analysis, change):
+    before, review = fg.plan(analysis), fg.plan(analysis, fg.Settings(**change))
+    preview = PlanPreview(before.planner)
     thresholds = review.sorting.thresholds
-    price = preview.price(thresholds, review.planner.cost_model.allowance(fg.Settings().budget))
+    price = preview.price(thresholds, review.planner.cost_model.allowance(review.case.settings.budget))
     modes = preview.modes(thresholds, price, slice(None), slice(None))
-    assert np.mean(modes == review.plan.modes) > 0.9
+    assert np.mean(modes != review.plan.modes) < 0.35 * np.mean(before.plan.modes != review.plan.modes)
     np.testing.assert_array_equal(
         preview.modes(thresholds, price, slice(5, 50, 2), slice(7, 9)), modes[5:50:2, 7:9]
     )
@@ -223,3 +227,9 @@ def test_an_hi_stack_is_placed_by_its_stage_position_and_must_cover_the_survey(m
     )
     with pytest.raises(fg.FinegrainError, match="does not cover"):
         fg.plan(analysis, hi=hi.crop(130, 200, 400, 300))
+
+
+def test_a_file_that_holds_hi_has_no_doubt_that_a_rescan_resolves(model, core):
+    review = fg.plan(fg.analyze(model, core.hi), fg.Settings(tau_au=0.05))
+    assert review.sorting.fractions["UAR"] == 0 < review.sorting.fractions["UAI"]
+    assert Category.UAR not in review.current.categorised(replace(review.sorting.thresholds, au=0))

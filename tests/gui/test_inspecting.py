@@ -8,6 +8,7 @@ import pytest
 import tifffile
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QLabel
+from scipy import ndimage
 from support import MAPS, ROOT, SAMPLE, altered, finegrain, summary, table, written
 
 from napari_finegrain.session import levels, memory
@@ -77,7 +78,10 @@ def test_the_preview_follows_at_once_and_is_then_made_exact(sample, name, value)
     assert all(np.mean(sample.data(role) != old) > 0.005 for role, old in before.items())
     sample.settle()
     assert "preview" not in sample.layer("fused").name
-    assert np.mean(sample.data("fused") == preview) > 0.93
+    exact = sample.data("fused")
+    moved = exact != before["fused"]
+    assert np.mean((preview == exact)[moved]) > 0.6
+    assert np.mean(preview != exact) < np.mean(moved)
 
 
 def test_controls_are_dragged_typed_and_reset(sample):
@@ -293,3 +297,19 @@ def test_building_the_dock_does_not_import_torch():
         "sys.exit('torch' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", program], capture_output=True).returncode == 0
+
+
+def test_the_alarm_shows_where_and_can_be_accepted_for_one_core(window, core, core_files, tmp_path):
+    blurred = altered(core.li, lambda x: ndimage.gaussian_filter(x, (0, 2, 2)))
+    window.click("cpu_only")
+    window.open(SAMPLE, written(tmp_path / "blurred.ome.tif", blurred))
+    assert window.dock.controller.state.device == "cpu"
+    assert "blurred" in window.widget("alarm").text()
+    assert window.layer("alarm").visible
+    assert set(np.unique(window.data("categories"))) == {0, 4}
+    window.click("accept_flagged")
+    assert "accepted as sound" in window.widget("alarm").text()
+    assert 1 in window.data("categories")
+    window.open(SAMPLE, core_files[0])
+    assert not window.dock.controller.state.settings.accept_flagged
+    assert "alarm" not in [layer.metadata.get("finegrain") for layer in window.viewer.layers]
