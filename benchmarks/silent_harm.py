@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 from cohorts import CAVEATS, Cohorts
-from scipy import ndimage, signal
+from scipy import ndimage
+from skimage import exposure, transform
 
 import napari_finegrain as fg
 from napari_finegrain.evaluation.faults import INSTRUMENT_FAULTS, try_faults
@@ -16,40 +17,33 @@ KNOWN_FAULTS = INSTRUMENT_FAULTS | {
 }
 
 
-def tiles_in_the_wrong_order(x, *_):
-    """A mosaic of 3 x 3 tiles, stitched by columns and not by rows."""
-    side = min(x.shape[1:]) // 3
-    tiles = x[:, : 3 * side, : 3 * side].reshape(len(x), 3, side, 3, side)
-    x[:, : 3 * side, : 3 * side] = tiles.transpose(0, 3, 2, 1, 4).reshape(len(x), 3 * side, 3 * side).copy()
-    return x
+def one_band(change):
+    def fault(x, *_):
+        x[3] = change(x[3])
+        return x
+
+    return fault
 
 
-def one_band_turned(x, *_):
-    x[2] = ndimage.rotate(x[2], 15, reshape=False, order=0, mode="reflect")
-    return x
+def coarse(band):
+    return transform.resize(transform.rescale(band, 1 / 4, anti_aliasing=True), band.shape)
 
 
-def magnified_by_band(x, *_):
-    middle = np.array(x.shape[1:]) / 2
-    zooms = 1 - 0.07 * np.arange(len(x))
-    return np.stack(
-        [
-            ndimage.affine_transform(b, [z, z], middle * (1 - z), order=0)
-            for b, z in zip(x, zooms, strict=True)
-        ]
-    )
+def uneven_tiles(x, _, rng):
+    rows, cols = np.indices(x.shape[1:]) // 8
+    return x * np.exp(rng.normal(0, 0.7, (rows.max() + 1, cols.max() + 1)))[rows, cols]
 
 
 # Written once the alarm was finished. Whoever changes the alarm must replace them with eight others.
 FRESH_FAULTS = {
-    "mosaic tiles in the wrong order": tiles_in_the_wrong_order,
-    "a slow detector": lambda x, *_: signal.lfilter([0.4], [1, -0.6], x, axis=1),
-    "one band turned by 15°": one_band_turned,
-    "magnification differs by band": magnified_by_band,
-    "every third column dead": lambda x, *_: x * (np.arange(x.shape[2]) % 3 > 0),
-    "spill-over corrected twice": lambda x, *_: x - 0.5 * np.roll(x, -1, axis=0),
-    "exported as a logarithm": lambda x, *_: np.log1p(5 * x / x.mean()) * x.mean(),
-    "each pixel normalised": lambda x, *_: x / (x.mean(axis=0) + 1e-9) * x.mean(),
+    "one band at a quarter of the resolution": one_band(coarse),
+    "one band inverted": one_band(lambda band: np.quantile(band, 0.95) - band),
+    "the stage moves only every fourth row": lambda x, *_: x[:, np.arange(x.shape[1]) // 4 * 4],
+    "tiles of 8 pixels with uneven gains": uneven_tiles,
+    "blooming": lambda x, *_: ndimage.maximum_filter(x, (1, 2, 2)),
+    "histograms equalised": lambda x, *_: np.stack([exposure.equalize_hist(b) * 2 * b.mean() for b in x]),
+    "speckle": lambda x, _, rng: x * rng.exponential(1, x.shape),
+    "bands in reverse order": lambda x, *_: x[::-1],
 }
 
 

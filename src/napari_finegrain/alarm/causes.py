@@ -19,6 +19,7 @@ class Cause(Enum):
     ECHOED = "a second image seems to show through", "Check the optics and the stage, and scan again."
     SHADED = "the signal seems to fade across it", "Check the illumination, and take a new background."
     DISPLACED = "lines or pixels look out of place", "Check the stage and the file's export."
+    MISSTITCHED = "its strips or tiles do not seem to join", "Check the mosaic's order and overlap."
     NOISY = "it looks noisy", "Check the detector, and scan again."
     STRIPED = "it looks striped or fringed", "Check the source's stability, and scan again."
     SEAM = "a strip or a tile looks unlike its neighbours", "Take a new background, and scan again."

@@ -24,6 +24,10 @@ def _misaligned(x: Array, other: Array, spread: Array, rng: Rng) -> Array:
         shift = rng.integers(-reach, reach + 1, 2)
         shift = shift if np.abs(shift).max() > 1 else rng.permutation([2, 0])
         moved[band] = ndimage.shift(x[band], shift, order=0, mode="reflect")
+        if rng.random() < 0.2:
+            moved[band] = ndimage.rotate(
+                x[band], rng.uniform(10, 350), reshape=False, order=0, mode="reflect"
+            )
     return moved
 
 
@@ -64,6 +68,8 @@ def _mixed(x: Array, other: Array, spread: Array, rng: Rng) -> Array:
         return np.asarray(np.where(rng.permutation(count)[:, None, None] <= rng.integers(count), foreign, x))
     order = rng.permutation(count)
     order = np.roll(order, 1) if (order == np.arange(count)).all() else order
+    if rng.random() < 0.25:  # taken away, and not added
+        return np.asarray(x - rng.uniform(0.3, 1) * x[order])
     return np.asarray((1 - share) * x + share * x[order])
 
 
@@ -95,6 +101,18 @@ def _displaced(x: Array, other: Array, spread: Array, rng: Rng) -> Array:
     field = (_noise, _pattern)[rng.integers(2)](x.shape, rng)[0]
     down, across = np.round(field * rng.permutation([rng.uniform(1.5, 6), 0])[:, None, None]).astype(int)
     return np.asarray(x[:, (rows + down) % x.shape[1], (cols + across) % x.shape[2]])
+
+
+def _misstitched(x: Array, other: Array, spread: Array, rng: Rng) -> Array:
+    """Strips or tiles that do not continue one another."""
+    stitched, (rows, cols) = x.copy(), np.indices(x.shape[1:])
+    down, across = rng.permutation([rng.integers(6, 36), rng.choice([int(rng.integers(6, 36)), 1000])])
+    tiles = (rows + rng.integers(down // 2)) // down * 100 + (
+        cols + rng.integers(min(across, 36) // 2)
+    ) // across
+    for tile in np.unique(tiles):
+        stitched[:, tiles == tile] = np.roll(x, rng.integers(x.shape[1:]), (1, 2))[:, tiles == tile]
+    return stitched
 
 
 def _noisy(x: Array, other: Array, spread: Array, rng: Rng) -> Array:
@@ -174,6 +192,7 @@ DISTORTIONS: dict[Cause, tuple[Distortion, int]] = {
     Cause.ECHOED: (_echoed, 1),
     Cause.SHADED: (_shaded, 1),
     Cause.DISPLACED: (_displaced, 1),
+    Cause.MISSTITCHED: (_misstitched, 1),
     Cause.NOISY: (_noisy, 1),
     Cause.STRIPED: (_striped, 1),
 }

@@ -86,6 +86,7 @@ def _measurements(x: Tensor, within: _Tissue) -> Iterator[Tensor]:
     yield from _lines(x, fine, spread, within)
     yield from _shading(x - lowest, within)
     yield from _echoes(fine.clamp(-2, 2))
+    yield from _breaks(whole.clamp(-2, 2), within)
     pairs = [(a, b) for a, b in combinations(range(x.shape[1]), 2) if b - a <= _NEIGHBOURS]
     if not pairs:
         return
@@ -119,6 +120,18 @@ def _lines(x: Tensor, fine: Tensor, spread: Tensor, within: _Tissue) -> Iterator
     )
     power = torch.fft.rfft2(fine.tanh().sum(1)).abs() ** 2
     yield (power.amax((1, 2)).log1p() - power.mean((1, 2)).log1p())[:, None]
+
+
+def _breaks(values: Tensor, within: _Tissue) -> Iterator[Tensor]:
+    """The lines across which the tissue changes more than it does across the lines on either side."""
+    surprises = []
+    for axis in (2, 3):
+        sizes = within.steps(values, 1, axis)[0].square().sum(1, keepdim=True).sqrt().movedim(axis, 2)
+        before, own, after = sizes[:, :, :-2], sizes[:, :, 1:-1], sizes[:, :, 2:]
+        excess = (own - (before + after) / 2) * (before * after * own > 0)
+        by_line = excess.sum(3) / (excess.square().sum(3) + 1).sqrt()
+        surprises.append(functional.pad(by_line[:, 0], (0, 2)).topk(2).values)
+    yield from (torch.maximum(*surprises), torch.minimum(*surprises))
 
 
 def _shading(signal: Tensor, within: _Tissue) -> Iterator[Tensor]:

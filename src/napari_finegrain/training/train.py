@@ -40,7 +40,7 @@ OnLoss = Callable[[str, float], None]  # the mode's name, and one step's loss
 
 _CALIBRATION_FIELDS = 32
 _SMALL_STEPS = 500  # for each DRUE decoder and gain regressor
-_ALARM_STEPS = 1500
+_ALARM_STEPS = 2000
 _SPARSE = 0.5  # annotation that covers less of the tissue is taken to leave out the borders
 _MASK_WARNING = 0.05
 
