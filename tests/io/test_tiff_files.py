@@ -72,6 +72,8 @@ def test_ome_units(size, unit, tmp_path):
         f"PhysicalSize{axis}Unit": unit for axis in "XY"
     }
     plane = {"PositionX": [2] * 4, "PositionXUnit": ["mm"] * 4, "PositionY": [-5] * 4}
+    assert read_stack(ome(tmp_path / "a.ome.tif", Plane=plane, **sizes)).origin_um is None  # y has no unit
+    plane["PositionYUnit"] = ["µm"] * 4
     stack = read_stack(ome(tmp_path / "a.ome.tif", Plane=plane, **sizes))
     assert (stack.pixel_size_um, stack.origin_um) == ((1.1, 1.1), (-5, 2000))
 

@@ -7,7 +7,8 @@ Band = float | str
 
 TOLERANCE_CM1 = 4.0  # half the step of an 8 cm⁻¹ scan, the coarsest in common use
 
-_WAVENUMBER = re.compile(r"(\d+(?:[.,]\d+)?)\s*(?:cm\s*\^?\s*[-−⁻]\s*[1¹]|/\s*cm|1/cm)?", re.IGNORECASE)
+_UNIT = r"[(\[]?(?:cm\s*\^?\s*[-−⁻]\s*[1¹]|/\s*cm|1/cm|wn|wavenumbers?)[)\]]?"
+_WAVENUMBER = re.compile(rf"(?:{_UNIT}[\s_:=]*)?(\d+(?:[.,]\d+)?)(?:[\s_]*{_UNIT}){{0,2}}", re.IGNORECASE)
 
 
 def parse_band(text: str) -> Band:

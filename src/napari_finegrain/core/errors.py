@@ -23,9 +23,10 @@ class FinegrainError(Exception):
 class MissingDetailError(FinegrainError):
     """A file lacks something that the user can supply: the dock asks, the command line has an option."""
 
-    def __init__(self, message: str, details: tuple[str, ...] = ()) -> None:
+    def __init__(self, message: str, details: tuple[str, ...] = (), likely: str | None = None) -> None:
         super().__init__(message)
         self.details = details  # keyword arguments of `read_stack`, such as "pixel_um" and "bands"
+        self.likely = likely  # the answer, where the data shows it
 
 
 class Cancelled(Exception):

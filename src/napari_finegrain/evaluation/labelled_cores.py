@@ -52,6 +52,7 @@ def load_labelled_cores(
             bands=model.li.bands,
             pixel_size_um=reader.grid.pixel_um,
             signal="other",
+            calibration=None,
             origin_pixel=(row_at, col_at),
         )
         labelled_cores.append(

@@ -73,7 +73,7 @@ class _OneBand:
 
 def _write(path: Path, stack: Stack, name: str, tile: int, pyramid_steps: list[int]) -> None:
     bands, rows, cols = stack.shape
-    dtype = _storable(stack.data)
+    dtype = np.dtype("float32") if stack.calibration else _storable(stack.data)
     big = math.prod(stack.shape) * dtype.itemsize > BIGTIFF_ABOVE_BYTES
     # Tiles are multiples of 16 pixels. A small image gets a small one, not padding.
     height, width = (min(tile, 16 * math.ceil(side / 16)) for side in (rows, cols))
@@ -99,7 +99,12 @@ def _tiles(stack: Stack, dtype: np.dtype[Any], height: int, width: int, step: in
     bands, rows, _ = stack.shape
     for band in range(bands):
         for top in range(0, rows, height * step):
-            strip = np.asarray(stack.data[band, top : top + height * step : step, ::step], dtype)
+            box = slice(top, top + height * step, step), slice(None, None, step)
+            strip = (
+                stack.calibrated([band], *box)[0]
+                if stack.calibration
+                else np.asarray(stack.data[band, *box], dtype)
+            )
             for left in range(0, strip.shape[1], width):
                 yield strip[:, left : left + width]
 

@@ -9,6 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSeriali
 from ..core.bands import Band, band_names, find_band, parse_band
 from ..core.errors import FinegrainError
 from ..core.modes import Mode, same_size
+from ..core.orientation import ORIENTATIONS
 
 MINUTES = {"ms": 1 / 60000, "s": 1 / 60, "sec": 1 / 60, "min": 1.0, "h": 60.0}
 _MICRONS = {"nm": 1e-3, "µm": 1.0, "μm": 1.0, "um": 1.0, "mm": 1e3}
@@ -63,6 +64,14 @@ class Instrument(BaseModel):
     stage_x: Literal["right", "left"]  # the way, on the image, in which each stage coordinate rises
     stage_y: Literal["down", "up"]
     modes: tuple[InstrumentMode, ...] = Field(min_length=1)
+    rescan_orientation: str = "as-stored"  # what must be done to its re-scans
+
+    @field_validator("rescan_orientation")
+    @classmethod
+    def _known(cls, name: str) -> str:
+        if (name := name.strip().lower()) not in ORIENTATIONS:
+            raise ValueError(f"must be one of {', '.join(ORIENTATIONS)}")
+        return name
 
     @field_validator("stage_x", "stage_y", mode="before")
     @classmethod

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from ..core.arrays import Array, block_mean
-from ..core.bands import Band, band_names, find_band
+from ..core.bands import Band, band_name, band_names, find_band
 from ..core.errors import FinegrainError, MissingDetailError
 from ..core.modes import Sampling
 from ..core.windows import Window
@@ -23,6 +23,7 @@ def described(stack: Stack) -> tuple[tuple[Band, ...], Pair]:
         raise FinegrainError(
             f"{stack.name} holds single-beam data. Ratio it against a background scan and export absorbance."
         )
+    stack.check_signal()
     if stack.bands is None or stack.pixel_size_um is None:
         lacking = {"bands": "its bands (--bands)"} if stack.bands is None else {}
         lacking |= {"pixel_um": "its pixel size (--pixel-um)"} if stack.pixel_size_um is None else {}
@@ -30,7 +31,12 @@ def described(stack: Stack) -> tuple[tuple[Band, ...], Pair]:
             f"{stack.name} does not say how it was scanned. Give {' and '.join(lacking.values())}.",
             tuple(lacking),
         )
-    return stack.bands, stack.pixel_size_um
+    if stack.calibration is None:
+        return stack.bands, stack.pixel_size_um
+    bands = zip(stack.bands, stack.calibration, strict=True)  # under such a name, no model finds a bad band
+    return tuple(
+        f"{band_name(b)} (marked bad)" if np.isnan(gain) else b for b, (gain, _) in bands
+    ), stack.pixel_size_um
 
 
 def band_indices(stack: Stack, wanted: Sequence[Band]) -> tuple[int, ...]:
@@ -38,6 +44,8 @@ def band_indices(stack: Stack, wanted: Sequence[Band]) -> tuple[int, ...]:
     found = [find_band(band, held) for band in wanted]
     if missing := [band for band, index in zip(wanted, found, strict=True) if index is None]:
         listed = band_names(held) if len(held) <= 12 else f"{len(held)} others"
+        if any(find_band(band, stack.bands or ()) is not None for band in missing):
+            listed += ", since it marks some as bad"
         noun = "band" if len(missing) == 1 else "bands"
         raise FinegrainError(
             f"{stack.name} lacks the {noun} {band_names(missing)}; it has {listed}. "

@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 
 from ..core.arrays import Array, Sliceable
 from ..core.bands import Band
+from ..core.errors import MissingDetailError
 
 Signal = Literal["absorbance", "transmittance", "percent transmittance", "single beam", "other"]
 
@@ -46,6 +47,10 @@ class Stack:
     stage_y_up: bool = False  # whether stage y rises towards row 0
     path: Path | None = None
     name: str = "the stack"  # for messages
+    stage_turn_degrees: float = 0.0  # anticlockwise, from the stage's x axis to the rows
+    # For each band, the gain and offset that `read` applies. The gain of a band that is marked bad is NaN.
+    calibration: tuple[tuple[float, float], ...] | None = None
+    signal_doubt: str | None = None  # why the numbers contradict the signal that the file states
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -53,7 +58,9 @@ class Stack:
         return int(bands), int(rows), int(cols)
 
     def read(self, bands: Sequence[int], rows: slice = slice(None), cols: slice = slice(None)) -> Array:
-        """A float32 (band, row, col) copy, as absorbance if it was transmittance. No data is NaN.
+        """A float32 (band, row, col) copy, calibrated, and as absorbance if it was transmittance.
+
+        No data is NaN.
 
         `bands` are positions in `data`, and `rows` and `cols` are in pixels.
 
@@ -64,14 +71,31 @@ class Stack:
         >>> fg.Stack(np.full((2, 3, 3), 10), signal="percent transmittance").read([1], slice(0, 1))
         array([[[1., 1., 1.]]], dtype=float32)
         """
+        if self.signal != "absorbance":
+            self.check_signal()
         with np.errstate(all="ignore"):
-            values = np.array(self.data[list(bands), rows, cols], dtype=np.float32)
+            values = self.calibrated(bands, rows, cols)
             if self.signal == "transmittance":
                 values = -np.log10(values)
             elif self.signal == "percent transmittance":
                 values = 2 - np.log10(values)
         values[np.isinf(values)] = np.nan
         return values
+
+    def calibrated(self, bands: Sequence[int], rows: slice, cols: slice) -> Array:
+        values = np.array(self.data[list(bands), rows, cols], dtype=np.float32)
+        if self.calibration:
+            gains, offsets = np.array(self.calibration, np.float32)[list(bands)].T[..., None, None]
+            values = values * gains + offsets
+        return values
+
+    def check_signal(self) -> None:
+        if self.signal_doubt:
+            raise MissingDetailError(
+                f"{self.name} says that it holds {self.signal}, but {self.signal_doubt}. "
+                "Say which signal it is (--signal), or export it again.",
+                ("signal",),
+            )
 
     def crop(self, top: int, left: int, height: int, width: int) -> "Stack":
         """A part of the stack, which keeps its place on the stage."""

@@ -198,6 +198,7 @@ def load_survey(
     own = replace(
         stack,
         data=values,
+        calibration=None,
         bands=bands,
         pixel_size_um=grid.fine_pixel_um(scale),
         signal="other" if stack.signal == "other" else "absorbance",

@@ -1,12 +1,13 @@
 """Whether a core's LI file, HI file and labels show the same tissue in the same place."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage, signal
 
 from ..core.arrays import Array, has_data
+from ..core.orientation import ORIENTATIONS
 
 MOST_OFFSET = 8  # LI pixels
 _SAME_TISSUE = (0.4, 0.7)  # the correlation needed of much tissue and of little, which can match by chance
@@ -14,15 +15,6 @@ _CHANCE = 18  # over the root of the number of pixels
 _ENOUGH_PIXELS = 80
 _ENOUGH_LABELS = 300
 _WORTHWHILE = 0.3  # an offset must mend this share of the mismatch
-_TURNS: dict[str, Callable[[Array], Array]] = {
-    "transposed": np.transpose,
-    "flipped top to bottom": np.flipud,
-    "flipped left to right": np.fliplr,
-    "turned by half a turn": lambda labels: np.rot90(labels, 2),
-    "turned anticlockwise": np.rot90,
-    "turned clockwise": lambda labels: np.rot90(labels, -1),
-    "transposed about the other diagonal": lambda labels: np.rot90(labels, 2).T,
-}
 
 
 class Match(NamedTuple):
@@ -100,7 +92,8 @@ def label_fit(bands: Array, labels: Array) -> LabelFit | None:
     if np.count_nonzero(labels[known]) < _ENOUGH_LABELS or len(np.unique(labels[labels > 0])) < 2:
         return None
     values = np.sign(bands) * np.sqrt(np.abs(bands))
-    turned = {name: each for name, turn in _TURNS.items() if (each := turn(labels)).shape == labels.shape}
+    ways = list(ORIENTATIONS.values())[1:]
+    turned = {way.words: each for way in ways if (each := way.applied(labels)).shape == labels.shape}
     fits = {name: _explained(values, each * known) for name, each in turned.items()}
     best = max(fits, key=fits.__getitem__)
     return LabelFit(_explained(values, labels * known), fits[best], best)

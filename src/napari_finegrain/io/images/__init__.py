@@ -15,6 +15,7 @@ from ...scan.stack import Signal, Stack
 from ..files import check_present, reading
 from .choice import Hints
 from .formats import IMAGE_SUFFIXES, find_stacks, identify
+from .stated import oriented
 
 __all__ = ["IMAGE_SUFFIXES", "find_stacks", "read_stack", "with_details"]
 
@@ -26,6 +27,7 @@ def read_stack(
     bands: Sequence[Band] | None = None,
     signal: Signal | None = None,
     variable: str | None = None,
+    orientation: str | None = None,
 ) -> Stack:
     """Open a scan. Its pixels are read when they are indexed, wherever the format allows.
 
@@ -38,6 +40,9 @@ def read_stack(
     signal : {"absorbance", "transmittance", "percent transmittance"}, optional
     variable : str, optional
         The image to read, in a file that holds several.
+    orientation : str, optional
+        What to do to the image as it is read: "flip-x", "flip-y", "turn-90" (clockwise), "turn-180",
+        "turn-270", "transpose" or "transverse".
 
     Returns
     -------
@@ -59,7 +64,7 @@ def read_stack(
         hints = Hints(variable, None if bands is None else len(bands))
         stack: Stack = import_module(f".{reader}", __name__).read(source, hints)
     stack = replace(stack, path=path, name=path.name or path.resolve().name)
-    return with_details(stack, pixel_um=pixel_um, bands=bands, signal=signal)
+    return with_details(stack, pixel_um=pixel_um, bands=bands, signal=signal, orientation=orientation)
 
 
 def with_details(
@@ -68,9 +73,12 @@ def with_details(
     pixel_um: float | tuple[float, float] | None = None,
     bands: Sequence[Band] | None = None,
     signal: Signal | None = None,
+    orientation: str | None = None,
 ) -> Stack:
     """The stack, with what the user has said of it."""
     path = stack.path or Path(stack.name)
+    if orientation is not None:
+        stack = oriented(stack, orientation)
     if pixel_um is not None:
         stack = replace(stack, pixel_size_um=_checked_pixel_size(path, pixel_um))
     if bands is not None:
@@ -79,7 +87,7 @@ def with_details(
         if signal not in get_args(Signal):
             kinds = ", ".join(get_args(Signal))
             raise FinegrainError(f"{path}: {signal!r} is no kind of signal. Choose from {kinds}.")
-        stack = replace(stack, signal=signal)
+        stack = replace(stack, signal=signal, signal_doubt=None)
     return stack
 
 

@@ -40,7 +40,13 @@ def read(folder: Path, hints: Hints) -> Stack:
     named = bands if len(set(bands)) == len(files) else bands_in_names([_stem(file) for file in files])
     if named and len(set(named)) < len(named):
         raise FinegrainError(f"{folder} has two files for one band. Keep only the bands of one scan in it.")
-    return replace(first, data=JoinedBands(folder, [plane.data for plane in planes]), bands=named)
+    calibration = tuple(plane.calibration[0] if plane.calibration else (1.0, 0.0) for plane in planes)
+    return replace(
+        first,
+        data=JoinedBands(folder, [plane.data for plane in planes]),
+        bands=named,
+        calibration=calibration if any(plane.calibration for plane in planes) else None,
+    )
 
 
 def _plane(file: Path) -> Stack:

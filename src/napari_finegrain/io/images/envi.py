@@ -16,13 +16,23 @@ from ..limits import SAVE_AGAIN, check_shape
 from . import agilent
 from .choice import Hints
 from .formats import ENVI_DATA_SUFFIXES
-from .lazy import LazyCube
 from .raw import RawCube
-from .units import INFRARED_CM1, named_bands, pair, pixel_size, signal_named, to_um, wavenumbers
+from .stated import calibration_of, with_signal_checked, without_no_data
+from .units import (
+    INFRARED_CM1,
+    named_bands,
+    pair,
+    pixel_size,
+    signal_described,
+    signal_named,
+    to_um,
+    wavenumbers,
+)
 
 DATA_TYPES = {1: "u1", 2: "i2", 3: "i4", 4: "f4", 5: "f8", 12: "u2", 13: "u4", 14: "i8", 15: "u8"}
 INTERLEAVES = {"bsq": "byx", "bil": "ybx", "bip": "yxb"}
 LARGEST_PIXEL_UM = 10_000  # ENVI fills in a pixel of one metre when it knows none
+LARGEST_UNSTATED_UM = 500  # more, with no unit, was probably not meant in metres
 
 _FIELD = re.compile(r"^([^;={}\n]+)=[ \t]*(?:\s*\{((?:[^{}]++|\{[^{}]*\})*+)\}|(.*))", re.MULTILINE)
 _OMNIC_POSITION = re.compile(r"position 1 of \d+ positions, X = (-?\d+\.?\d*), Y = (-?\d+\.?\d*)")
@@ -64,6 +74,15 @@ class Header:
             raise self.error(key, "a whole number")
         return int(self.text(key))
 
+    def numbers(self, key: str, count: int, default: float) -> Array:
+        """One for each of `count`, or one for all."""
+        try:
+            return np.broadcast_to(np.array(self.items(key) or default, float), count)
+        except ValueError as error:
+            raise self.error(
+                key, "a number" if count == 1 else f"{count} numbers, one for each band"
+            ) from error
+
     def error(self, key: str, wanted: str) -> FinegrainError:
         found = f"gives {key} as {self.text(key)[:40]!r}" if key in self._fields else f"has no {key!r} line"
         return FinegrainError(f"{self.path} {found}. It must be {wanted}: mend the header, or export again.")
@@ -73,13 +92,14 @@ def read(path: Path, hints: Hints) -> Stack:
     header = Header(path)
     data_path = _data_beside(header.path) if header.path == path else path
     from_agilent = _is_from_agilent(header, data_path)
-    cube: LazyCube = _cube(header, data_path, bottom_up=from_agilent)
-    if header.text("data ignore value"):
-        cube = _IgnoredAsNan(cube, float(header.text("data ignore value")))
+    stored = _cube(header, data_path, bottom_up=from_agilent)
+    cube = without_no_data(data_path, stored, header.numbers("data ignore value", 1, np.nan).tolist())
     signal = signal_named("".join(header.items("z plot titles")[1:2]) or header.text("data units"))
     if signal == "other":
-        signal = signal_named(header.text("description"))
-    stack = _placed(Stack(cube, _bands(header, cube.shape[0]), signal=signal), header)
+        signal = signal_described(header.text("description"))
+    count = cube.shape[0]
+    stack = Stack(cube, _bands(header, count), signal=signal, calibration=_calibration(header, count))
+    stack = with_signal_checked(_placed(stack, header))
     if from_agilent and (mosaic := find_beside(data_path, f"{data_path.stem}.dmt")):
         with reading(mosaic):
             return agilent.with_mosaic_details(stack, mosaic)
@@ -148,6 +168,25 @@ def _bands(header: Header, count: int) -> tuple[Band, ...] | None:
     return named_bands(header.items("band names"), count)
 
 
+def _calibration(header: Header, count: int) -> tuple[tuple[float, float], ...] | None:
+    prefix = (
+        "data" if header.text("data gain values") or header.text("data offset values") else "data reflectance"
+    )
+    gains, offsets = (
+        header.numbers(f"{prefix} gain values", count, 1),
+        header.numbers(f"{prefix} offset values", count, 0),
+    )
+    (divisor,) = header.numbers("reflectance scale factor", 1, 1)
+    if not divisor > 0:
+        raise header.error("reflectance scale factor", "above 0")
+    if prefix == "data" and divisor != 1:
+        raise header.error(
+            "reflectance scale factor", "left out where there are gains, since either may be meant"
+        )
+    is_good = header.numbers("bbl", count, 1) != 0
+    return calibration_of(np.where(is_good, gains / divisor, np.nan), offsets / divisor, count)
+
+
 def _placed(stack: Stack, header: Header) -> Stack:
     """With the pixel size and stage position, from whichever field has them."""
     first_spectrum = _OMNIC_POSITION.search(header.text("description"))
@@ -155,12 +194,13 @@ def _placed(stack: Stack, header: Header) -> Stack:
     if size := _pixel_size(grid[4:6], unit):
         col, row, x, y = grid[:4]
         origin = pair(to_um(y, unit), to_um(x, unit))
-        stack = replace(
-            stack, pixel_size_um=size, origin_um=origin, origin_pixel=(row - 1, col - 1), stage_y_up=True
-        )
+        turn = float(_keyed(header.items("map info"), "rotation") or 0)
+        stack = replace(stack, pixel_size_um=size, origin_um=origin, origin_pixel=(row - 1, col - 1))
+        stack = replace(stack, stage_y_up=True, stage_turn_degrees=turn)
     sizes, unit = _numbers_and_unit(header.items("pixel size"))
-    # OMNIC writes millimetres without saying so.
-    if size := _pixel_size(sizes, unit or ("mm" if first_spectrum else None)):
+    # ENVI's own unit is the metre, which Thermo's export uses. OMNIC writes millimetres without saying so.
+    size = _pixel_size(sizes, unit or ("mm" if first_spectrum else "m"))
+    if size and (unit or first_spectrum or max(size) <= LARGEST_UNSTATED_UM):
         stack = replace(stack, pixel_size_um=size)
     if first_spectrum:
         origin = float(first_spectrum[2]), float(first_spectrum[1])
@@ -170,21 +210,13 @@ def _placed(stack: Stack, header: Header) -> Stack:
 
 def _numbers_and_unit(items: list[str]) -> tuple[list[float], str | None]:
     numbers = [float(item) for item in items if re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", item)]
-    units = [item.partition("=")[2] for item in items if item.lower().startswith("units")]
-    return numbers, units[0] if units else None
+    return numbers, _keyed(items, "units")
+
+
+def _keyed(items: list[str], key: str) -> str | None:
+    return next((item.partition("=")[2] for item in items if item.lower().startswith(key)), None)
 
 
 def _pixel_size(x_and_y: list[float], unit: str | None) -> tuple[float, float] | None:
     size = pixel_size(to_um(x_and_y[1], unit), to_um(x_and_y[0], unit)) if len(x_and_y) == 2 else None
     return size if size and max(size) <= LARGEST_PIXEL_UM else None
-
-
-class _IgnoredAsNan(LazyCube):
-    def __init__(self, stored: LazyCube, ignored: float) -> None:
-        super().__init__(stored.path, stored.shape, np.result_type(stored.dtype, np.float32))
-        self._stored, self._ignored = stored, ignored
-
-    def read_window(self, bands: list[int], rows: slice, cols: slice) -> Array:
-        window = self._stored.read_window(bands, rows, cols).astype(self.dtype, copy=False)
-        window[window == self._ignored] = np.nan
-        return window

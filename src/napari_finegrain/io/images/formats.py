@@ -1,11 +1,13 @@
 """Which reader opens a path, and which of a folder's files are scans."""
 
+import re
 from pathlib import Path
 
 from ...core.errors import FinegrainError
 from ..files import find_beside, reading, visible_files
 
-TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".tf2", ".tf8")
+TIFF_SUFFIXES = (".tif", ".tiff", ".btf", ".tf2", ".tf8", ".qptiff")
+TABLE_SUFFIXES = (".csv", ".tab", ".tsv")
 ENVI_DATA_SUFFIXES = (".dat", ".img", ".raw", ".bsq", ".bil", ".bip", ".bin", ".envi")
 ZARR_MARKERS = ("zarr.json", ".zattrs", ".zgroup", ".zarray")
 
@@ -15,6 +17,7 @@ _READERS = {
     **dict.fromkeys((".dmt", ".dmd", ".bsp"), "agilent"),
     **dict.fromkeys((".h5", ".hdf5", ".hdf"), "hdf5"),
     **dict.fromkeys((".npy", ".npz"), "numpy_files"),
+    **dict.fromkeys((".xyz", *TABLE_SUFFIXES), "spectra_table"),
     ".mat": "matlab",
     ".ptir": "ptir",
     ".zarr": "ome_zarr",
@@ -22,6 +25,17 @@ _READERS = {
     ".map": "omnic",
 }
 IMAGE_SUFFIXES = tuple(_READERS)
+
+_THROUGH_QUASAR = "Export it as ENVI, or open it in Quasar and save it as .xyz or .mat."
+_NOT_READ = {
+    r"\.\d+": f"a Bruker OPUS file. {_THROUGH_QUASAR}",
+    r"\.wdf": f"a Renishaw WiRE file. {_THROUGH_QUASAR}",
+    r"\.(spc|spa|spg|sp|dpt|dx|jdx)": f"a file of single spectra. For a map: {_THROUGH_QUASAR}",
+    r"\.mapx": "a Thermo OMNIC Paradigm map. Export it as ENVI.",
+    r"\.(imzml|ibd)": "an imzML file. Export the ion images that you need as one OME-TIFF.",
+    r"\.(czi|nd2|lif|oir|vsi|svs|ndpi|mrxs)": "a microscope's own file. Make it OME-TIFF in QuPath.",
+    r"\.ome": "the companion of an OME-TIFF. Open one of the .ome.tif files beside it.",
+}
 
 
 def identify(path: Path) -> tuple[str, Path]:
@@ -39,7 +53,13 @@ def identify(path: Path) -> tuple[str, Path]:
         return _READERS[suffix], path
     if find_beside(path, f"{path.name}.hdr", f"{path.stem}.hdr"):
         return "envi", path
-    raise FinegrainError(f"{path} is not in a known image format. Use one of {' '.join(IMAGE_SUFFIXES)}.")
+    for pattern, advice in _NOT_READ.items():
+        if re.fullmatch(pattern, suffix):
+            raise FinegrainError(f"{path} cannot be opened here: by its name, it is {advice}")
+    raise FinegrainError(
+        f"{path} is not in a known image format. Export it as ENVI or MATLAB, as Spero and most "
+        f"other instruments can, or use one of {' '.join(IMAGE_SUFFIXES)}."
+    )
 
 
 def find_stacks(folder: str | Path) -> list[Path]:
@@ -61,6 +81,9 @@ def _is_scan(path: Path, neighbours: set[str]) -> bool:
         )
     if suffix == ".hdr":
         return not {f"{stem}.bsp", f"{stem}.dmt"} & neighbours or f"{stem}.dat" not in neighbours
+    if suffix in TABLE_SUFFIXES:
+        with path.open("rb") as file:
+            return b"map_x" in file.readline(2**20)
     if suffix == ".dat":
         return f"{stem}.bsp" in neighbours
     return suffix in _READERS and suffix not in (*ENVI_DATA_SUFFIXES, ".bsp", ".dmd")

@@ -5,6 +5,7 @@ import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -89,7 +90,18 @@ def dataset_variable(path: Path, dataset: Any, *, reverse: bool = False) -> Vari
 
 def loaded(path: Path, dataset: Any) -> Array:
     check_loadable(path, dataset.shape, dataset.dtype.itemsize)
+    _load_filters(_filters_of(dataset))
     return np.asarray(dataset[()])
+
+
+def _filters_of(dataset: Any) -> list[int]:
+    properties = dataset.id.get_create_plist()
+    return [properties.get_filter(k)[0] for k in range(properties.get_nfilters())]
+
+
+def _load_filters(codes: list[int]) -> None:
+    if not all(map(h5py.h5z.filter_avail, codes)):
+        import_module("hdf5plugin")  # Zstandard, Blosc, LZ4 and others; slow to import
 
 
 def dataset_cube(path: Path, dataset: Any, axes: str) -> LazyCube:
@@ -110,6 +122,7 @@ class _ChunkedCube(LazyCube):
         super().__init__(path, tuple(shape[order.index(axis)] for axis in "byx"), dataset.dtype)
         check_loadable(path, dataset.chunks or (), self.dtype.itemsize)
         self._file, self._name, self._axes = path.absolute(), dataset.name, axes
+        self._filters = _filters_of(dataset)
 
     def read_window(self, bands: list[int], rows: slice, cols: slice) -> Array:
         adjacent = bands[-1] - bands[0] + 1 == len(bands)
@@ -119,6 +132,7 @@ class _ChunkedCube(LazyCube):
             "x": cols,
             "-": slice(1),
         }
-        # Locks fail on many network shares, and nothing is written.
-        with h5py.File(self._file, "r", locking=False) as file:
+        _load_filters(self._filters)
+        # As a Python file it takes no lock, which fails on many network shares and if it is open elsewhere.
+        with self._file.open("rb") as source, h5py.File(source, "r") as file:
             return upright(file[self._name][tuple(keys[axis] for axis in self._axes)], self._axes)

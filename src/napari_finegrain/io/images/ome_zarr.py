@@ -1,6 +1,7 @@
-"""OME-Zarr 0.4 and 0.5, at full resolution."""
+"""OME-Zarr 0.4 to 0.6, at full resolution."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from ...scan.stack import Stack
 from ..limits import check_loadable
 from .choice import Hints, choose
 from .lazy import LazyCube
+from .stated import check_is_bands, oriented
 from .units import named_bands, pair, pixel_size, to_um
 from .variables import three_axes, upright
 
@@ -30,7 +32,7 @@ def read(path: Path, hints: Hints) -> Stack:
     pyramid = metadata["multiscales"][0]
     level = pyramid["datasets"][0]
     array = _checked_array(path, group[level["path"]])
-    axes = [axis if isinstance(axis, dict) else {"name": axis} for axis in pyramid.get("axes", "tczyx")]
+    axes = [axis if isinstance(axis, dict) else {"name": axis} for axis in _axes(pyramid, level)]
     names = [axis["name"].lower() for axis in axes]
     letters = "".join(
         name if name in ("y", "x") else "b" if size > 1 else "-"
@@ -42,17 +44,33 @@ def read(path: Path, hints: Hints) -> Stack:
             "Export one time point and one focal plane, with only bands, rows and columns."
         )
     cube = _ZarrCube(path, array, letters)
-    scale, shift = _transform(
-        level.get("coordinateTransformations", []), pyramid.get("coordinateTransformations", [])
-    )
+    for axis, name, size in zip(axes, names, array.shape, strict=True):
+        if name == "t" or axis.get("type") == "time":
+            check_is_bands(path, "time points", size, hints)
+    # From 0.6, the pyramid's own transformations lead on to other coordinate systems.
+    overall = [] if "coordinateSystems" in pyramid else pyramid.get("coordinateTransformations", [])
+    scale, shift = _transform(path, [*level.get("coordinateTransformations", []), *overall])
 
     def in_um(values: Array | None) -> list[float | None]:
         at = letters.index("y"), letters.index("x")
         return [None if values is None else to_um(values[i], axes[i].get("unit")) for i in at]
 
     labels = [channel.get("label") for channel in metadata.get("omero", {}).get("channels", [])]
-    return Stack(
-        cube, named_bands(labels, cube.shape[0]), pixel_size(*in_um(scale)), origin_um=pair(*in_um(shift))
+    (height, width), origin = (each or 0 for each in in_um(scale)), pair(*in_um(shift))
+    stack = Stack(cube, named_bands(labels, cube.shape[0]), pixel_size(abs(height), abs(width)), path=path)
+    if origin:  # the translation marks the first pixel's centre
+        col = cube.shape[2] - 0.5 if width < 0 else 0.5
+        stack = replace(stack, origin_um=origin, origin_pixel=(0.5, col), stage_y_up=height < 0)
+    return oriented(stack, "flip-x") if width < 0 else stack
+
+
+def _axes(pyramid: dict[str, Any], level: dict[str, Any]) -> Any:
+    if "coordinateSystems" not in pyramid:
+        return pyramid.get("axes", "tczyx")
+    systems = {system["name"]: system["axes"] for system in pyramid["coordinateSystems"]}
+    output = level["coordinateTransformations"][0].get("output")
+    return systems.get(output.get("name") if isinstance(output, dict) else output) or next(
+        iter(systems.values())
     )
 
 
@@ -99,14 +117,19 @@ def _checked_array(path: Path, array: Any) -> Any:
     return array
 
 
-def _transform(*transforms: list[dict[str, Any]]) -> tuple[Array | None, Array | None]:
+def _transform(path: Path, steps: list[dict[str, Any]]) -> tuple[Array | None, Array | None]:
     """The overall scale and translation of each axis, or None where no step gives one."""
     scale = shift = None
-    for step in (step for steps in transforms for step in steps):
+    for step in (inner for outer in steps for inner in outer.get("transformations", [outer])):
         if step["type"] == "scale":
             factors = np.array(step["scale"], float)
             scale = factors if scale is None else scale * factors
             shift = None if shift is None else shift * factors
         elif step["type"] == "translation":
             shift = np.array(step["translation"], float) + (0 if shift is None else shift)
+        elif step["type"] != "identity":
+            raise FinegrainError(
+                f"{path} places its pixels by a transformation of type {step['type']}. Export it resampled, "
+                "with only a scale and a translation."
+            )
     return scale, shift

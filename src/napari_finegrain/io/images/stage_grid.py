@@ -36,6 +36,12 @@ def gridded(
     )
 
 
+def mapped(path: Path, spectra: Array, x: Array, y: Array, bands: tuple[Band, ...] | None) -> Stack:
+    """(band, position) spectra whose positions have no unit: µm, unless they only count the pixels."""
+    stack = gridded(path, spectra[:, None], x.astype(float), y.astype(float), bands, "other")
+    return Stack(stack.data, bands) if stack.pixel_size_um == (1, 1) and not np.any(x % 1) else stack
+
+
 class _GridCube(LazyCube):
     def __init__(self, path: Path, spectra: Sliceable, positions: Array) -> None:
         super().__init__(

@@ -6,29 +6,34 @@ import struct
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
+import numpy as np
 import tifffile
 
-from ...core.arrays import Sliceable
+from ...core.arrays import Array, Sliceable
 from ...core.errors import FinegrainError
+from ...core.orientation import ORIENTATIONS
 from ...scan.stack import Stack
 from ..limits import MAX_BANDS, SAVE_AGAIN, check_count, check_loadable
 from . import ome_xml
 from .choice import Hints, choose
 from .raw import RawCube
+from .stated import calibration_of, check_is_bands, oriented, with_signal_checked, without_no_data
 from .tiff_cube import pages_cube
-from .units import named_bands, pixel_size, to_um
+from .units import named_bands, pixel_size, signal_named, to_um
 
 # Image editors write these whatever the picture shows.
 PRINTING_DPI = (1, 2.54, 72, 96, 100, 120, 144, 150, 200, 240, 300, 600, 1200)
 RESOLUTION_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "um"}
+_STRAIGHT_LINE, _NO_FUNCTION = 0, 20  # as ImageJ numbers its calibration functions
 
 
 def read(path: Path, hints: Hints) -> Stack:
     with tifffile.TiffFile(path) as tiff:
         _check_pages(path, tiff)
         if tiff.is_ome:
-            return _read_ome(path, tiff, hints.variable)
+            return _as_tagged(path, _read_ome(path, str(tiff.ome_metadata), hints), tiff.pages.first)
         imagej = tiff.imagej_metadata or {}
         check_count(path, int(imagej.get("images", 1)), MAX_BANDS, "bands")
         first = tiff.series[0]
@@ -45,8 +50,76 @@ def read(path: Path, hints: Hints) -> Stack:
             raise FinegrainError(f"{path} holds fewer bands than it claims. {SAVE_AGAIN}")
         labels = imagej.get("Labels", [])
         names = [_label_name(label) for label in ([labels] if isinstance(labels, str) else labels)]
-        size = _resolution_um(tiff.pages.first, imagej.get("unit"))
-        return replace(stack, bands=named_bands(names, stack.shape[0]), pixel_size_um=size)
+        count = stack.shape[0]
+        bands = named_bands(names, count) or named_bands(_page_names(tiff, count), count)
+        if "T" in first.axes and not bands:
+            check_is_bands(path, "time points", first.shape[first.axes.index("T")], hints)
+        stack = replace(
+            stack,
+            bands=bands,
+            pixel_size_um=_resolution_um(tiff.pages.first, imagej),
+            signal=signal_named(str(imagej.get("vunit", ""))),
+            calibration=_imagej_calibration(path, imagej, count),
+        )
+        return with_signal_checked(_as_tagged(path, stack, tiff.pages.first))
+
+
+def palette(path: Path) -> Array | None:
+    """(index, RGB), if the pixels are indices into one."""
+    with tifffile.TiffFile(path) as tiff:
+        page = tiff.pages.first
+        if page.photometric != tifffile.PHOTOMETRIC.PALETTE or page.colormap is None:
+            return None
+        return np.asarray(page.colormap.T >> (8 if page.colormap.max() > 255 else 0), np.uint8)
+
+
+def _as_tagged(path: Path, stack: Stack, page: Any) -> Stack:
+    """With TIFF's orientation, and GDAL's no-data value, scale and offset."""
+    if (missing := page.tags.valueof("GDAL_NODATA")) is not None:
+        stack = replace(stack, data=without_no_data(path, stack.data, [float(missing.replace(",", "."))]))
+    count = stack.shape[0]
+    gains, offsets = (
+        np.array([float(text or default) for text in _gdal_items(page, role, count)])
+        for role, default in (("scale", 1), ("offset", 0))
+    )
+    stack = replace(stack, path=path, calibration=stack.calibration or calibration_of(gains, offsets, count))
+    return oriented(
+        stack, dict(enumerate(ORIENTATIONS, 1)).get(page.tags.valueof("Orientation"), "as-stored")
+    )
+
+
+def _gdal_items(page: Any, role: str, count: int) -> list[str | None]:
+    items = ElementTree.fromstring(page.tags.valueof("GDAL_METADATA") or "<none/>")
+    found = {int(item.get("sample", 0)): item.text for item in items if item.get("role") == role}
+    return [found.get(band) for band in range(count)]
+
+
+def _page_names(tiff: Any, count: int) -> list[str | None]:
+    """From each page's name, from its description in Akoya's files, or from GDAL's."""
+    first = tiff.pages.first
+    if len(tiff.pages) < count or not (tiff.is_qpi or "PageName" in first.tags):
+        return _gdal_items(first, "description", count)
+    pages = [tiff.pages.get(k, aspage=True) for k in range(count)]
+    if tiff.is_qpi:
+        roots = [
+            ElementTree.fromstring(page.description.partition("?>")[2] or page.description) for page in pages
+        ]
+        return [root.findtext("Biomarker") or root.findtext("Name") for root in roots]
+    return [page.tags.valueof("PageName") for page in pages]
+
+
+def _imagej_calibration(
+    path: Path, imagej: dict[str, Any], count: int
+) -> tuple[tuple[float, float], ...] | None:
+    function = imagej.get("cf", _NO_FUNCTION)
+    if function == _STRAIGHT_LINE:
+        return calibration_of(float(imagej.get("c1", 1)), float(imagej.get("c0", 0)), count)
+    if function != _NO_FUNCTION:
+        raise FinegrainError(
+            f"{path} has an ImageJ calibration that is not linear. Apply it with Image > Type > 32-bit, "
+            "and save again."
+        )
+    return None
 
 
 def _check_pages(path: Path, tiff: Any) -> None:
@@ -67,15 +140,22 @@ def _is_thumbnail(series: Any, image: Any) -> bool:
     )
 
 
-def _read_ome(path: Path, tiff: Any, variable: str | None) -> Stack:
-    root = ome_xml.parse(path, tiff.ome_metadata)
+def _read_ome(path: Path, xml: str, hints: Hints) -> Stack:
+    root = ome_xml.description_of(path, xml)
     names = ome_xml.image_names(root)
     if len(set(names)) < len(names) or not all(names):
         names = [str(number) for number in range(1, len(names) + 1)]
-    number = choose(path, {name: number for number, name in enumerate(names)}, variable)
-    if len(tiff.series) != len(names) or tiff.series[number].kind != "ome":
-        raise FinegrainError(f"{path} does not hold the images that it describes. {SAVE_AGAIN}")
-    return ome_xml.described(Stack(_series_cube(path, tiff.series[number])), root, number)
+    offered = {name: number for number, name in enumerate(names)}
+    if hints.variable is None:
+        offered = {name: k for name, k in offered.items() if ome_xml.lies_in(root, k, path)} or offered
+    number = choose(path, offered, hints.variable)
+    with tifffile.TiffFile(path, omexml=ElementTree.tostring(root, "unicode")) as tiff:
+        if len(tiff.series) != len(names) or (series := tiff.series[number]).kind != "ome":
+            raise FinegrainError(f"{path} does not hold the images that it describes. {SAVE_AGAIN}")
+        cube = _series_cube(path, series)
+        for axis, what in (("T", "time points"), ("Z", "focal planes")):
+            check_is_bands(path, what, series.sizes.get(tifffile.TIFF.AXES_NAMES[axis], 1), hints)
+        return ome_xml.described(Stack(cube), root, number)
 
 
 def _series_cube(path: Path, series: Any) -> Sliceable:
@@ -112,12 +192,16 @@ def _label_name(label: str) -> str:
     return re.sub(r"\.tiff?$", "", label.partition("\n")[0], flags=re.IGNORECASE)
 
 
-def _resolution_um(page: Any, imagej_unit: str | None) -> tuple[float, float] | None:
+def _resolution_um(page: Any, imagej: dict[str, Any]) -> tuple[float, float] | None:
+    imagej_unit = imagej.get("unit")
     unit = imagej_unit or RESOLUTION_UNITS.get(page.resolutionunit)
+    units = imagej.get("yunit", unit), unit
     resolutions = [page.tags.valueof(f"{axis}Resolution") for axis in "YX"]
     if not all(isinstance(value, tuple) and value[0] for value in resolutions):
         return None
-    size = pixel_size(*(to_um(length / pixels, str(unit)) for pixels, length in resolutions))
+    size = pixel_size(
+        *(to_um(length / pixels, str(own)) for (pixels, length), own in zip(resolutions, units, strict=True))
+    )
     if (
         size
         and not imagej_unit

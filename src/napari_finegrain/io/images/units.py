@@ -16,6 +16,7 @@ _MICROMETRES = {
     "in": 25_400.0, "inch": 25_400.0,
 }  # fmt: skip
 _NUMBERED = re.compile(r"(?:channel|band|ch)?[\s_#:-]*(?:\d+:)?(\d+)", re.IGNORECASE)
+_FIJI_COUNTER = re.compile(r"^(?:[czt]:\d+(?:/\d+)?[ ,;]*)+(?:- *|$)")
 _SIGNALS: tuple[tuple[str, Signal], ...] = (
     (r"single[\s_-]*beam|^response$|^egy$", "single beam"),
     (r"%\s*t(?:\b|rans)|percent[\s_]trans|transmi\w+\W*%", "percent transmittance"),
@@ -46,6 +47,12 @@ def named_bands(names: Sequence[str | None], count: int) -> tuple[Band, ...] | N
     given = [name.strip() for name in names if name and name.strip()]
     if len(given) != count or len(names) != count:
         return None
+    if all(
+        _FIJI_COUNTER.match(name) for name in given
+    ):  # followed by the file's name, or now and then a band's
+        given = [_FIJI_COUNTER.sub("", name) for name in given]
+        if len(set(given)) < count or count == 1:
+            return None
     numbers = [int(match[1]) for name in given if (match := _NUMBERED.fullmatch(name))]
     if len(numbers) == count and max(numbers) <= max(count, 99):
         return None
@@ -63,3 +70,9 @@ def signal_named(text: str) -> Signal:
         found.discard("transmittance")
     # "Absorbance, from transmittance" names two kinds, and so settles nothing.
     return found.pop() if len(found) == 1 else "other"
+
+
+def signal_described(description: str) -> Signal:
+    """Free text counts only if it is the signal's name and no more: it may hold a path, or a history."""
+    name = r"\W*(percent\W*)?(absorbance|transmittance|single\W*beam|%\s*t)\W*"
+    return signal_named(description) if re.fullmatch(name, description, re.IGNORECASE) else "other"
