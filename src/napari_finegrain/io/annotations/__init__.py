@@ -18,8 +18,7 @@ from .rasters import raster_class_names, read_raster
 __all__ = ["annotation_class_names", "is_drawn", "rasterise_shapes", "read_labels"]
 
 _DRAWINGS = {
-    ".geojson": qupath.read_regions,
-    ".json": qupath.read_regions,
+    **dict.fromkeys((".geojson", ".json", ".gz", ".zip"), qupath.read_regions),
     ".csv": napari_shapes.read_regions,
 }
 
@@ -80,7 +79,9 @@ def annotation_class_names(path: str | Path) -> list[str]:
     with reading(path):
         check_present(path)
         if is_drawn(path):
-            return in_order(region.name for region in _DRAWINGS[path.suffix.lower()](path, None))
+            return in_order(
+                region.name for region in _DRAWINGS[path.suffix.lower()](path, None) if region.name
+            )
         return raster_class_names(path)
 
 

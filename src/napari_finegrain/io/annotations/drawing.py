@@ -15,12 +15,13 @@ from ..limits import MAX_OUTLINE_PIXELS, MAX_VERTICES, check_count, check_loadab
 from .legend import Classes, label_dtype, values_for
 
 MAX_COORDINATE = 1e9
+ERASED = ""
 BLOCK_CROSSINGS = 2**22
 
 
 @dataclass(frozen=True)
 class Region:
-    name: str
+    name: str  # `ERASED` for one that takes the class from what lies under it
     rings: Sequence[Array]  # the outline, then its holes; each (n, 2) of x, y from the top-left corner
 
 
@@ -41,7 +42,7 @@ def draw(
     source: Path, regions: Sequence[Region], shape: tuple[int, int], classes: Classes | None, scale: float
 ) -> Array:
     """Smaller regions are drawn over larger ones, so one drawn inside another is kept."""
-    values = values_for(source, (region.name for region in regions), classes)
+    values = values_for(source, (region.name for region in regions if region.name), classes) | {ERASED: 0}
     dtype = label_dtype(source, max(values.values(), default=0))
     check_shape(source, 1, *shape)
     check_loadable(source, shape, dtype.itemsize)

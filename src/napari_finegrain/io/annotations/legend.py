@@ -56,3 +56,8 @@ def label_dtype(source: Path, highest: float) -> np.dtype[Any]:
 def listed(items: Iterable[object], most: int = 12) -> str:
     texts = list(map(str, items))
     return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")
+
+
+def erases(ignored: str) -> bool:
+    """Of QuPath's ignored classes, which end in a star, Region* and the background only surround others."""
+    return name_key(ignored.strip("*")) not in ("region", "background")

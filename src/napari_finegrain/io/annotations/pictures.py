@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from PIL import BmpImagePlugin, Image, PngImagePlugin
+from PIL import BmpImagePlugin, Image, ImageOps, PngImagePlugin
 
 from ...core.arrays import Array
 from ...core.classes import TissueClass
@@ -22,7 +22,7 @@ BLOCK_ROWS = 1024
 def read_picture(path: Path, classes: Classes | None) -> Array:
     with _opened(path) as image:
         if image.mode == "P":
-            return _from_palette(path, image, classes)
+            return from_palette(path, np.array(image), _palette(image), classes)
         if image.mode in ("RGB", "RGBA", "LA"):
             return from_colours(
                 path, np.asarray(image.convert("RGBA") if image.mode == "LA" else image), classes
@@ -31,12 +31,30 @@ def read_picture(path: Path, classes: Classes | None) -> Array:
 
 
 def read_mask(path: Path) -> Array:
-    """Brightness, with 0 where the picture is transparent."""
     with _opened(path) as image:
-        if image.mode not in ("P", "RGB", "RGBA", "LA"):
-            return np.array(image)
-        pixels = np.asarray(image.convert("RGBA"))
-        return np.where(pixels[..., 3] > 0, pixels[..., :3].max(axis=-1), 0)
+        if image.mode == "P":
+            return mask_from_palette(np.array(image), _palette(image))
+        if image.mode in ("RGB", "RGBA", "LA"):
+            return mask_from_colours(np.asarray(image.convert("RGBA")))
+        return np.array(image)
+
+
+def mask_from_palette(indices: Array, palette: Array) -> Array:
+    """Fiji's inverting LUT shows a mask black on white, and leaves its values as they are."""
+    is_inverting = len(palette) == 256 and (palette[:, :3] == np.arange(255, -1, -1)[:, None]).all()
+    return indices if is_inverting else mask_from_colours(palette[indices])
+
+
+def mask_from_colours(pixels: Array) -> Array:
+    """Brightness, from (row, col, RGB or RGBA). Transparent is outside, and so is white beside a colour."""
+    colours = pixels[..., :3]
+    brightness, darkest = colours.max(axis=-1), colours.min(axis=-1)
+    inside = pixels[..., 3] > 0 if pixels.shape[-1] == 4 else np.ones(brightness.shape, bool)
+    if not inside.all() and not brightness[inside].any():
+        return np.asarray(inside)  # black on a clear background
+    if (brightness != darkest)[inside].any():
+        inside &= darkest < 255
+    return np.asarray(brightness * inside)
 
 
 def from_colours(path: Path, pixels: Array, classes: Classes | None) -> Array:
@@ -67,7 +85,9 @@ def _opened(path: Path) -> Image.Image:
         check_loadable(path, image.size, len(image.getbands()))
         check_holds(path, image.height * image.width // 8 // MAX_INFLATION)
         image.verify()  # decoding alone skips the checksums
-    return opener(path)
+    image = opener(path)
+    ImageOps.exif_transpose(image, in_place=True)
+    return image
 
 
 def _packed(pixels: Array) -> Array:
@@ -76,19 +96,23 @@ def _packed(pixels: Array) -> Array:
     return np.where(pixels[..., 3] == 0, TRANSPARENT, colours) if pixels.shape[-1] == 4 else colours
 
 
-def _from_palette(path: Path, image: Image.Image, classes: Classes | None) -> Array:
-    """The colours count if the legend has them all. Otherwise the palette only tints integer labels."""
-    indices = np.array(image)
-    used = np.flatnonzero(image.histogram()).tolist()
+def _palette(image: Image.Image) -> Array:
     swatches = image.crop((0, 0, 256, 1))
     swatches.putdata(range(256))
-    colours = _packed(np.asarray(swatches.convert("RGBA")))[0].tolist()
+    return np.asarray(swatches.convert("RGBA")).reshape(256, 4)
+
+
+def from_palette(path: Path, indices: Array, palette: Array, classes: Classes | None) -> Array:
+    """The colours count if the legend has them all. Otherwise the palette only tints integer labels."""
+    present = np.zeros(len(palette), bool)
+    present[indices] = True
+    used, colours = np.flatnonzero(present).tolist(), _packed(palette).tolist()
     legend = _legend(path, classes)
     matched = {index: legend[colours[index]] for index in used if colours[index] in legend}
     if all(index == value for index, value in matched.items()) and (not matched or 0 in used):
         return indices
-    lookup = np.zeros(256, label_dtype(path, max(legend.values())))
-    lookup[used] = from_colours(path, np.asarray(swatches.convert("RGBA"))[:, used], classes)[0]
+    lookup = np.zeros(len(palette), label_dtype(path, max(legend.values())))
+    lookup[used] = from_colours(path, palette[None, used], classes)[0]
     labels: Array = lookup[indices]
     return labels
 

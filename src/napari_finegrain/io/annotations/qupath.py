@@ -1,6 +1,9 @@
 """QuPath's GeoJSON."""
 
+import gzip
 import json
+import re
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -9,8 +12,8 @@ import numpy as np
 
 from ...core.errors import FinegrainError
 from ..limits import MAX_DRAWING_BYTES, check_count
-from .drawing import Region
-from .legend import Classes, class_values, name_key
+from .drawing import ERASED, Region
+from .legend import Classes, class_values, erases, name_key
 
 # Cells, other detections and the grid of a microarray are not tissue classes.
 _NOT_ANNOTATIONS = ("cell", "detection", "tile", "tmacore", "root")
@@ -18,9 +21,11 @@ _NOT_ANNOTATIONS = ("cell", "detection", "tile", "tmacore", "root")
 
 def read_regions(path: Path, classes: Classes | None) -> list[Region]:
     """Classified areas. One with only a name counts if that name is a class."""
-    check_count(path, path.stat().st_size, MAX_DRAWING_BYTES, "bytes")
-    features = list(_features(path, json.loads(path.read_bytes())))
+    features = list(_features(path, json.loads(_unpacked(path))))
     annotations = [feature for feature in features if not _is_detection(feature)]
+    planes = [(feature.get("geometry") or {}).get("plane") or {} for feature in annotations]
+    if len({(plane.get("z", 0), plane.get("t", 0)) for plane in planes}) > 1:
+        raise FinegrainError(f"{path} has annotations on several focal planes or time points. Export one's.")
     areas = [
         (feature.get("properties") or {}, polygon)
         for feature in annotations
@@ -33,15 +38,38 @@ def read_regions(path: Path, classes: Classes | None) -> list[Region]:
         name, title = _class_name(properties), str(properties.get("name") or "").strip()
         if not name and (names_are_classes or name_key(title) in known):
             name = title
-        # QuPath marks classes to ignore, such as Ignore* and Region*, with a star.
-        if name and (not name.endswith("*") or name_key(name) in known):
-            regions.append(Region(name, [np.array(ring, float)[:, :2] for ring in polygon if len(ring) > 2]))
-    if features and not regions and classes is not None:
+        is_ignored = name.endswith("*") and name_key(name) not in known
+        if name and (not is_ignored or erases(name)):
+            rings = [np.array(ring, float)[:, :2] for ring in polygon if len(ring) > 2]
+            regions.append(Region(ERASED if is_ignored else name, rings))
+    if features and not any(region.name for region in regions) and classes is not None:
         raise FinegrainError(
             f"{path} has no annotated area with a class. In QuPath, set a class on each annotation "
             "(points, lines and cells are skipped), and export again."
         )
     return regions
+
+
+def _unpacked(path: Path) -> bytes:
+    """QuPath's export can be compressed, with gzip or as a zip file."""
+    check_count(path, path.stat().st_size, MAX_DRAWING_BYTES, "bytes")
+    if path.suffix.lower() == ".zip":
+        with zipfile.ZipFile(path) as archive:
+            members = [
+                each for each in archive.infolist() if re.search(r"(^|/)[^./][^/]*json$", each.filename)
+            ]
+            if len(members) != 1:
+                raise FinegrainError(f"{path} holds {len(members)} GeoJSON files. Unpack it, and choose one.")
+            check_count(path, members[0].file_size, MAX_DRAWING_BYTES, "bytes")
+            return archive.read(members[0])
+    if path.suffix.lower() != ".gz":
+        return path.read_bytes()
+    content = bytearray()
+    with gzip.open(path) as file:
+        while block := file.read(2**24):
+            content += block
+            check_count(path, len(content), MAX_DRAWING_BYTES, "bytes")
+    return bytes(content)
 
 
 def _features(path: Path, node: Any) -> Iterator[dict[str, Any]]:

@@ -7,14 +7,22 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.errors import FinegrainError, MissingDetailError
+from ...scan.stack import Stack
 from ..files import reading, visible_files
 from ..images import IMAGE_SUFFIXES, read_stack
 from ..images.band_names import distinct_parts
 from ..images.formats import TIFF_SUFFIXES, identify
 from ..limits import MAX_CLASSES, check_count, check_loadable
-from .legend import Classes, class_values, label_dtype, listed, values_for
+from .legend import Classes, class_values, erases, in_order, label_dtype, listed, name_key, values_for
 from .napari_shapes import class_in_file_name
-from .pictures import from_colours, read_mask, read_picture
+from .pictures import (
+    from_colours,
+    from_palette,
+    mask_from_colours,
+    mask_from_palette,
+    read_mask,
+    read_picture,
+)
 
 PICTURE_SUFFIXES = (".png", ".bmp")
 BLOCK_PIXELS = 2**22
@@ -44,6 +52,8 @@ def read_raster(path: Path, classes: Classes | None) -> Array:
 def raster_class_names(path: Path) -> list[str]:
     if _is_mask_folder(path):
         return sorted(set(_mask_names(path, None).values()), key=str.casefold)
+    if path.suffix.lower() in TIFF_SUFFIXES:
+        return in_order(name for name in _plane_names(_image(path)) if not _is_no_class(name, None))
     if path.suffix.lower() in PICTURE_SUFFIXES or identify(path)[0] != "envi":
         return []
     from ..images.envi import class_names
@@ -51,29 +61,66 @@ def raster_class_names(path: Path) -> list[str]:
     return class_names(path)[1:]  # the first is "Unclassified"
 
 
-def _from_image(path: Path, classes: Classes | None) -> Array:
+def _image(path: Path) -> Stack:
     try:
-        stack = read_stack(path)
-    except MissingDetailError:
-        try:
-            stack = read_stack(path, variable="labels")
-        except MissingDetailError as error:
-            raise FinegrainError(f"{path} holds several images. Name the annotation 'labels'.") from error
+        return read_stack(path)
+    except MissingDetailError as error:
+        if "variable" not in error.details:
+            raise FinegrainError(f"{path} has several time points or focal planes. Export one.") from error
+    try:
+        return read_stack(path, variable="labels")
+    except MissingDetailError as error:
+        raise FinegrainError(f"{path} holds several images. Name the annotation 'labels'.") from error
+
+
+def _palette_of(path: Path) -> Array | None:
+    from ..images.tiff import palette
+
+    return palette(path) if path.suffix.lower() in TIFF_SUFFIXES else None
+
+
+def _plane_names(stack: Stack) -> list[str]:
+    names = [band for band in stack.bands or () if isinstance(band, str)]
+    is_colour = [name.casefold() for name in names[:3]] in (["red", "green", "blue"], ["r", "g", "b"])
+    return names if 1 < len(names) == stack.shape[0] and not is_colour else []
+
+
+def _is_no_class(name: str, classes: Classes | None) -> bool:
+    """QuPath's background plane, or a class that it marks with a star to be ignored."""
+    is_known = name_key(name) in map(name_key, class_values(classes or ()))
+    return not is_known and (name.endswith("*") or name_key(name) == "background")
+
+
+def _from_named_planes(path: Path, names: list[str], planes: Array, classes: Classes | None) -> Array:
+    values = values_for(path, (name for name in names if not _is_no_class(name, classes)), classes)
+    if not values:
+        return np.zeros(planes.shape[1:], np.uint8)
+    masks = ((path, values[name], plane) for name, plane in zip(names, planes, strict=True) if name in values)
+    labels = _merged(path, masks, max(values.values()))
+    for name, plane in zip(names, planes, strict=True):
+        if name not in values and erases(name):
+            labels[plane != 0] = 0
+    return labels
+
+
+def _from_image(path: Path, classes: Classes | None) -> Array:
+    stack = _image(path)
     check_loadable(path, stack.shape, stack.data.dtype.itemsize)
     planes = np.asarray(stack.data)
     if len(planes) == 1:
         labels = _whole_numbers(path, planes[0])
+        if (palette := _palette_of(path)) is not None:
+            return from_palette(path, labels, palette, classes)
         names = raster_class_names(path)
         return _renumbered(path, labels, names, classes) if names and classes is not None else labels
+    check_count(path, len(planes), MAX_CLASSES, "classes")
+    if names := _plane_names(stack):
+        return _from_named_planes(path, names, planes, classes)
     is_colour = len(planes) in (3, 4) and planes.dtype == np.uint8 and planes.max() > 1
     if is_colour and path.suffix.lower() in TIFF_SUFFIXES:
         return from_colours(path, planes.transpose(1, 2, 0), classes)
-    check_count(path, len(planes), MAX_CLASSES, "classes")
     values = list(range(1, len(planes) + 1))
-    if stack.bands and classes is not None and all(isinstance(band, str) for band in stack.bands):
-        by_name = values_for(path, map(str, stack.bands), classes)
-        values = [by_name[str(band)] for band in stack.bands]
-    elif classes is not None:
+    if classes is not None:
         values = list(class_values(classes).values())
         if len(values) != len(planes):
             raise FinegrainError(
@@ -132,7 +179,12 @@ def _mask(file: Path) -> Array:
             return read_mask(file)
         stack = read_stack(file)
         check_loadable(file, stack.shape, stack.data.dtype.itemsize)
-        return np.asarray(np.asarray(stack.data[:3]).max(axis=0))
+        planes = np.asarray(stack.data[:4])
+        if (palette := _palette_of(file)) is not None:
+            return mask_from_palette(_whole_numbers(file, planes[0]), palette)
+        if len(planes) > 2 and planes.dtype == np.uint8:
+            return mask_from_colours(planes.transpose(1, 2, 0))
+        return np.asarray(np.nan_to_num(planes[:3]).max(axis=0))
 
 
 def _merged(path: Path, masks: Iterable[tuple[Path, int, Array]], highest: int) -> Array:
