@@ -10,6 +10,7 @@ from support import SAMPLE, altered, contents, cut, finegrain, saved_map, summar
 
 import napari_finegrain as fg
 from napari_finegrain.core.metrics import confusion, macro_f1
+from napari_finegrain.core.orientation import ORIENTATIONS
 from napari_finegrain.io.instrument_file import EXAMPLES
 from napari_finegrain.report.plan_files import plan_columns
 from napari_finegrain.review.reviewer import Reviewer
@@ -268,3 +269,21 @@ def test_landmarks_that_cannot_be_right_are_refused(core_files, tmp_path, points
     assert (
         message in finegrain("analyze", SAMPLE, core_files[0], "-o", tmp_path / "r", *options, status=2).err
     )
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2), (1, 2, 0)])
+def test_a_bare_array_named_for_its_region_takes_its_details_from_the_plan(core, core_files, tmp_path, order):
+    region = largest_first(planned(tmp_path / "r", core_files, *LARGE_TILES))[0]
+    np.save(path := tmp_path / f"{region['region']}.npy", cut(core.hi, region).data.transpose(order))
+    finegrain("fuse", tmp_path / "r", path)
+    assert table(tmp_path / "r" / "rescans.csv")[0]["status"] == "fused"
+
+
+@pytest.mark.parametrize("options", [LARGE_TILES, ("--reference-band",)])
+@pytest.mark.parametrize(("saved", "mended"), [("flip-y", "flip-y"), ("turn-90", "turn-270")])
+def test_files_that_lie_another_way_are_told_and_mended(core, core_files, tmp_path, options, saved, mended):
+    sound = [cut(core.hi, region) for region in planned(tmp_path / "r", core_files, *options)]
+    files = deliver(tmp_path / "files", [altered(stack, ORIENTATIONS[saved].applied) for stack in sound])
+    assert f"--orientation {mended})" in finegrain("fuse", tmp_path / "r", *files, status=2).err
+    finegrain("fuse", tmp_path / "r", *files, "--orientation", mended)
+    assert summary(tmp_path / "r")["rescans"]["rounds"][0]["match"] > 0.97

@@ -180,6 +180,9 @@ def fuse(
     bands: o.Bands = None,
     signal: o.Signal = None,
     variable: o.Variable = None,
+    orientation: Annotated[
+        str | None, Option(help="Correct the files: flip-x, flip-y, turn-90, turn-180, turn-270, transpose.")
+    ] = None,
     device: o.Device = "auto",
 ) -> None:
     """Add real re-scans to a review folder."""
@@ -190,7 +193,9 @@ def fuse(
     from ..store.opening import open_review
     from ..store.saving import save
 
-    stacks = read_rescans(rescans, o.file_details(pixel_um, bands, signal, variable))
+    stacks = read_rescans(
+        rescans, o.file_details(pixel_um, bands, signal, variable) | {"orientation": orientation}
+    )
     with o.progress_bar() as progress:
         given = load_model(model) if model else None
         case = open_review(folder, given, device=device, progress=part(progress, 0, 0.3))

@@ -1,13 +1,13 @@
 """Opening the files that come back from the instrument."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from ..core.errors import FinegrainError
-from ..io.images import find_stacks, read_stack
+from ..io.images import find_stacks, read_stack, with_details
 from ..scan.stack import Stack
-from .rounds import parse_identifier
+from .rounds import Round, parse_identifier
 
 
 def read_rescans(paths: Iterable[str | Path], details: Mapping[str, Any] | None = None) -> list[Stack]:
@@ -20,3 +20,17 @@ def read_rescans(paths: Iterable[str | Path], details: Mapping[str, Any] | None 
             raise FinegrainError(f"There are no scans in {path}.")
         stacks += [read_stack(file, **details or {}) for file in files]
     return stacks
+
+
+def as_requested(stack: Stack, rounds: Sequence[Round]) -> Stack:
+    """A file that is named for its region takes from the plan the bands and pixel size that it lacks."""
+    tag, number, index = parse_identifier(stack.name) or ("", 0, 0)
+    own = next((each for each in rounds if (each.tag, each.number) == (tag, number)), None)
+    if own is None or not 0 <= index < len(own.regions):
+        return stack
+    wanted = own.scans[own.regions.modes[index]]
+    if stack.bands is None and stack.path and len(wanted.bands) in set(stack.shape) - {stack.shape[0]}:
+        # With the number of bands known, a plain array's axes can be told apart.
+        stack = read_stack(stack.path, bands=wanted.bands, pixel_um=stack.pixel_size_um, signal=stack.signal)
+    bands = wanted.bands if stack.bands is None and stack.shape[0] == len(wanted.bands) else None
+    return with_details(stack, bands=bands, pixel_um=stack.pixel_size_um or wanted.pixel_um)

@@ -156,7 +156,8 @@ def place(stack: Stack, analysis: Analysis, rounds: Sequence[Round]) -> Patch:
     if requested:  # an earlier model's bands, which a later one may need again
         wanted += [band for band in requested.bands if find_band(band, wanted) is None]
     bands = tuple(band for band in wanted if find_band(band, held) is not None)
-    values = _upright(copied(stack, band_indices(stack, bands)), np.linalg.inv(stage.linear) * axes, size)
+    to_survey = np.linalg.inv(stage.linear) @ stage_of(stack, axes).linear
+    values = _upright(copied(stack, band_indices(stack, bands)), to_survey, size)
     top, left = (centre - np.multiply(values.shape[1:], size) / 2).round(6).tolist()
     digest = hashlib.sha256(f"{bands}{size}{top}{left}".encode())
     digest.update(values.data)

@@ -10,18 +10,21 @@ from ..analysis.inputs import li_bands
 from ..analysis.maps import Analysis, eu_of, segment_rescan
 from ..core.arrays import Array, block_mean, has_data
 from ..core.bands import band_name
-from ..core.errors import FinegrainError
+from ..core.errors import FinegrainError, MissingDetailError
 from ..core.progress import Progress, part, silent
 from ..core.windows import Window
 from ..scan.regrid import described
 from ..scan.response import Response
 from ..scan.stack import Stack
+from .files import as_requested
+from .orientation import check_orientation
 from .patches import Delivered, Patch, PlacedRescans, place
 from .registration import FILE_MATCHES, MATCHES, Matcher, Samples
 from .rounds import Round, usable_mode
 from .sources import mode_bands
 
 _OFF_BASELINE = "its baseline or gain differs from the survey's"
+_BEYOND_DOUBT = 0.97  # a match at which no other orientation is tried
 _FAR = 25  # standard deviations
 _CHECKED_SIDE = 1024  # of a larger file, the middle is checked
 
@@ -34,6 +37,29 @@ def receive(
     progress: Progress = silent,
 ) -> Delivered:
     """All or nothing: a file that cannot be placed, or is of other tissue, refuses the delivery."""
+    stacks = [as_requested(stack, rounds) for stack in stacks]
+    try:
+        delivered = _received(analysis, rounds, before, stacks, progress)
+    except MissingDetailError:
+        raise
+    except FinegrainError:
+        check_orientation(analysis, rounds, stacks)
+        raise
+    scores = [
+        delivered.match[patch.round] for patch in delivered.patches if patch.digest not in before.digests
+    ]
+    if any(score is not None and score < _BEYOND_DOUBT for score in scores):
+        check_orientation(analysis, rounds, stacks)
+    return delivered
+
+
+def _received(
+    analysis: Analysis,
+    rounds: Sequence[Round],
+    before: Delivered,
+    stacks: Sequence[Stack],
+    progress: Progress,
+) -> Delivered:
     new = {}
     for done, stack in enumerate(sorted(stacks, key=lambda stack: stack.name)):
         progress(0.3 * done / len(stacks), "Placing the re-scans")

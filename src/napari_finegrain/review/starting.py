@@ -9,6 +9,7 @@ from ..core.classes import TissueClass
 from ..core.errors import FinegrainError
 from ..core.modes import same_size
 from ..core.progress import Progress, silent
+from ..io.images.stated import oriented
 from ..planning.settings import Settings
 from ..rescan.receive import receive, receive_again
 from ..rescan.registration import is_other_tissue
@@ -102,6 +103,8 @@ def with_rescans(case: Case, stacks: Sequence[Stack], progress: Progress = silen
         rounds = tuple(
             each if each.number in finished else replace(each, landmarks=landmarks) for each in rounds
         )
+    if case.settings.instrument:
+        stacks = [oriented(stack, case.settings.instrument.rescan_orientation) for stack in stacks]
     delivered = receive(case.analysis, rounds, case.delivered, stacks, progress)
     return replace(case, rounds=rounds, delivered=delivered, wants_next_round=False)
 

@@ -1,5 +1,6 @@
 """What must be seen whichever tab is open: the alarm, problems, and questions about a file."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -9,6 +10,7 @@ from qtpy.QtWidgets import QWidget
 
 from ...core.bands import parse_bands
 from ...core.errors import MissingDetailError
+from ...core.orientation import ORIENTATIONS
 from ...report.sentences import alarm_sentence
 from ...session.controller import Controller
 from ..widgets import ALARM, NOTE, PROBLEM, Text, button, column, form, row
@@ -43,6 +45,11 @@ class Messages(QWidget):
                 name="signal",
                 label="Signal",
                 choices=["as the file says", "absorbance", "transmittance", "percent transmittance"],
+            ),
+            ComboBox(
+                name="orientation",
+                label="To be",
+                choices=[(way.words, name) for name, way in ORIENTATIONS.items()],
             ),
         )
         self._answer = button("Open with these", self._retry, name="use_details")
@@ -91,7 +98,8 @@ class Messages(QWidget):
         self._say(str(error), PROBLEM)
         self._train.setVisible(message.needs_a_model)
         if isinstance(error, MissingDetailError):
-            self._say(str(error).replace(" (--bands)", "").replace(" (--pixel-um)", ""), PROBLEM)
+            self._say(re.sub(r" \(--[^)]*\)", "", str(error)), PROBLEM)
+            self.details["orientation"].value = error.likely or "as-stored"
             for field in self.details:
                 field.visible = field.name in (*error.details, "signal")
             self.details.native.setVisible(True)
