@@ -18,10 +18,9 @@ contributions:
       display_name: Inspect
   readers:
     - command: napari-finegrain.read
-      accepts_directories: true
-      filename_patterns:
-        ["*.tif", "*.tiff", "*.hdr", "*.dat", "*.img", "*.bsp", "*.dmt", "*.dmd", "*.ptir", "*.zarr",
-         "*.mat", "*.h5", "*.hdf5", "*.npy", "*.npz", "*.fsm", "*.map"]
+      # Only what nothing else opens: napari asks which reader to use wherever two claim a pattern.
+      accepts_directories: false
+      filename_patterns: ["*.bsp", "*.dmt", "*.dmd", "*.ptir", "*.fsm", "*.dat", "*.bsq", "*.bil", "*.bip"]
   sample_data:
     - command: napari-finegrain.phantom
       key: phantom

@@ -3,6 +3,7 @@ import sys
 import time
 from dataclasses import replace
 
+import format_writers
 import numpy as np
 import pytest
 import tifffile
@@ -179,9 +180,11 @@ def test_what_a_file_or_a_layer_lacks_is_asked_for(window, core, analysis, tmp_p
     np.testing.assert_array_equal(window.data("eu"), analysis.eu)
 
 
-def test_a_file_dropped_on_the_canvas_is_analysed(window, core_files, analysis):
+def test_an_infrared_file_dropped_on_the_canvas_is_analysed(window, core, analysis, tmp_path):
     window.dock.open_model(SAMPLE)
-    window.viewer.open(core_files[0], plugin="napari-finegrain")
+    fields = {"wavelength": "{1080, 1238, 1545, 1655}", "pixel_size": "{11, 11, units=um}"}
+    format_writers.envi(tmp_path, np.asarray(core.li.data), **fields)
+    window.viewer.open(tmp_path / "a.dat", plugin=None)
     window.settle()
     np.testing.assert_array_equal(window.data("classes"), analysis.classes)
 
