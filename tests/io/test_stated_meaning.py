@@ -237,7 +237,7 @@ def test_lists_of_spectra_in_any_order(tmp_path):
     typed = "\n".join([header, ",".join(["continuous"] * 6), ",,,,meta,meta"])
     np.savetxt(tmp_path / "typed.csv", last, delimiter=",", header=typed, comments="")
     european = (tmp_path / "a.csv").read_text().replace(",", ";").replace(".", ",")
-    (tmp_path / "european.csv").write_text(european)
+    (tmp_path / "european.csv").write_text("A title\n" + european.replace("\n", "\n\n", 1))
     (tmp_path / "plan.csv").write_text("region,x_um\n")
     paths = find_stacks(tmp_path)
     assert len(paths) == 5
@@ -287,3 +287,10 @@ def test_we_claim_no_file_that_napari_opens():
     assert not any(reader.accepts_directories for reader in ours)
     theirs = {pattern for reader in napari for pattern in reader.filename_patterns}
     assert not theirs & {pattern for reader in ours for pattern in reader.filename_patterns}
+
+
+@pytest.mark.parametrize("name", ["1.655", "1 655", "1,655.0"])
+def test_a_wavenumber_with_a_thousands_separator_is_refused(name, tmp_path):
+    (tmp_path / "a.csv").write_text(f"1080;{name};map_x;map_y\n0.1;0.2;0;0\n0.1;0.2;5;0\n")
+    with pytest.raises(fg.FinegrainError, match="no wavenumber"):
+        fg.read_stack(tmp_path / "a.csv")

@@ -83,7 +83,7 @@ def _is_scan(path: Path, neighbours: set[str]) -> bool:
         return not {f"{stem}.bsp", f"{stem}.dmt"} & neighbours or f"{stem}.dat" not in neighbours
     if suffix in TABLE_SUFFIXES:
         with path.open("rb") as file:
-            return b"map_x" in file.readline(2**20)
+            return b"map_x" in file.read(2**20)
     if suffix == ".dat":
         return f"{stem}.bsp" in neighbours
     return suffix in _READERS and suffix not in (*ENVI_DATA_SUFFIXES, ".bsp", ".dmd")
