@@ -50,6 +50,6 @@ class Verdict:
 
     @property
     def advice(self) -> tuple[str, ...]:
-        return tuple(
-            dict.fromkeys(each.cause.advice for each in self.findings if each.reason in self.reasons)
-        )
+        """For each of `reasons`."""
+        causes = {finding.reason: finding.cause for finding in self.findings}
+        return tuple(causes[reason].advice for reason in self.reasons)

@@ -15,7 +15,8 @@ def alarm_sentence(summary: Summary) -> str | None:
     if not summary["unfamiliar"]:
         return None
     alarm, areas = summary["alarm"], summary["other_areas_mm2"]
-    sentences = [f"Alarm: {'; '.join(alarm['reasons'])}.", *alarm["advice"]]
+    causes = (f"{reason}. {advice}" for reason, advice in zip(alarm["reasons"], alarm["advice"], strict=True))
+    sentences = [f"Alarm: {' Also, '.join(causes)}"]
     if areas["missing"]:
         sentences.append(f"{areas['missing']:.2g} mm² is missing.")
     if areas["flagged"]:

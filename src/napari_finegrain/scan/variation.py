@@ -36,7 +36,7 @@ class Variation:
     strength: Array  # (crop, 1, 1)
 
     @classmethod
-    def drawn(cls, crops: int, amide: float, rng: np.random.Generator, strength: float = 1.0) -> "Variation":
+    def drawn(cls, crops: int, amide: float, rng: np.random.Generator, strength: float) -> "Variation":
         """Most scans are levelled well, so most draws are mild, and a few are strong."""
         return cls(amide, rng.standard_normal((5, crops, 1, 1)), rng.exponential(strength, (crops, 1, 1)))
 

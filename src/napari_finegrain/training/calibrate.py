@@ -138,7 +138,11 @@ def try_mode(
             }
         )
     sampled = {name: np.concatenate([each[name] for each in samples]) for name in samples[0]}
-    tau_eu = familiar_limit(np.concatenate([eu[enlarge(tissue, scale)] for eu, _, tissue in scores]))
+    familiar = [eu[enlarge(tissue, scale)] for eu, _, tissue in scores]
+    # Levelled scans are so alike that, unvaried, their strangest twentieth would be class borders.
+    for field in [*fields] * (_SURVEY_DRAWS // 2) if context.usual_levels and mode == 0 else ():
+        familiar.append(eu_of(segment(network, context.varied_survey(field), context.runtime))[field.tissue])
+    tau_eu = familiar_limit(np.concatenate(familiar))
     survey_tau_au = best_tau_au(sampled["au"], sampled["correct"], as_shares=True)
     tau_au = best_tau_au(sampled["au"], sampled["correct"]) if mode else survey_tau_au
     certain = [block_mean((eu < tau_eu) & (au < tau_au), scale)[tissue] for eu, au, tissue in scores]

@@ -27,9 +27,8 @@ from .ladder import coarsened, scan_of
 from .recipe import Recipe
 
 _CONFIDENT = 0.6
-# Of the variation that the survey's network is trained on:
-_FAMILIAR_STRENGTH = 0.7
-_RESCAN_STRENGTH = 0.2  # more costs the fine modes their detail
+# How strongly sound scans are varied. More costs accuracy on clean ones, and the fine modes their detail.
+_SURVEY_STRENGTH, _RESCAN_STRENGTH = 0.6, 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,10 +43,12 @@ class TrainingContext:
     rng: np.random.Generator
     usual_levels: UsualLevels | None  # of infrared scans, which are varied as sound ones vary
 
-    def varying(self, mode: int, strength: float = 1.0) -> Prepare | None:
+    def varying(self, mode: int) -> Prepare | None:
         """For examples that hold absorbance, and are varied and preprocessed crop by crop."""
         if (usual := self.usual_levels) is None:
             return None
+
+        strength = _RESCAN_STRENGTH if mode else _SURVEY_STRENGTH
 
         def prepare(survey: Array, rescan: Array) -> tuple[Array, Array]:
             variation = Variation.drawn(len(survey), usual.amide, self.rng, strength)
@@ -69,7 +70,7 @@ class TrainingContext:
 
     def varied_survey(self, field: Field) -> Array:
         """As another sound scan of the field might give it."""
-        prepare, raw = self.varying(0, _FAMILIAR_STRENGTH), fill_gaps(field.li)[None]
+        prepare, raw = self.varying(0), fill_gaps(field.li)[None]
         assert prepare is not None
         return np.asarray(prepare(raw, raw)[0][0])
 
@@ -145,7 +146,7 @@ def train_segmenter(
                     recipe.batch,
                     side,
                     context.rng,
-                    context.varying(mode, _RESCAN_STRENGTH if mode else 1),
+                    context.varying(mode),
                     hi_alone=recipe.hi_alone,
                 ),
                 math.ceil(recipe.steps / len(turns)),
