@@ -23,7 +23,7 @@ def random_tiles(experiment: Experiment, cost: float, mode: int | None = None) -
     reviews = experiment.reviews
     if mode is not None:
         only = fg.Settings(policy="random", modes=[experiment.model.modes[mode].name])
-        reviews = [fg.plan(subject.analysis, only) for subject in experiment.subjects]
+        reviews = [fg.plan(subject.analysis, only) for subject in experiment.labelled_cores]
     planners = [review.planner for review in reviews]
     budgets = shared_budgets(
         [demand_of(planner) for planner in planners], fg.Settings(budget=experiment.budget(cost))

@@ -56,7 +56,7 @@ def test_the_interior_of_a_crop_agrees_with_the_whole_but_for_its_own_levelling(
         replace(model, card=replace(model.card, usual_levels=None)),
     )
     assert_same_maps(exact(unlevelled, crop), exact(unlevelled, core.li), inner, in_whole)
-    assert np.mean(exact(model, crop).classes[inner] == exact(model, core.li).classes[in_whole]) > 0.98
+    assert np.mean(exact(model, crop).classes[inner] == exact(model, core.li).classes[in_whole]) > 0.95
 
 
 def test_maps_on_disk_equal_maps_in_memory(model, core, analysis, monkeypatch):

@@ -14,12 +14,14 @@ from ..networks.inference import Segmented, on_finer_grid, pooled_features, segm
 from ..networks.unet import FEATURES, AttentionUNet
 from ..planning.settings import DEFAULT_TILE_PIXELS
 from ..uncertainty.distances import Mahalanobis, fit_mahalanobis
-from ..uncertainty.thresholds import best_tau_au, familiar_limit
+from ..uncertainty.thresholds import FAMILIAR_SHARE, best_tau_au, familiar_limit
 from .batches import random_tiles
 from .fields import Field
 from .ladder import scan_of
 from .segmenters import TrainingContext
 
+# Levelled surveys are so alike that their strangest twentieth is class borders, which a re-scan would settle.
+_LEVELLED_SHARE = 0.97
 _SURVEY_DRAWS = 6
 _LEAST_SCORED = 20  # LI pixels' worth of a class; a score from fewer would be chance
 
@@ -138,11 +140,8 @@ def try_mode(
             }
         )
     sampled = {name: np.concatenate([each[name] for each in samples]) for name in samples[0]}
-    familiar = [eu[enlarge(tissue, scale)] for eu, _, tissue in scores]
-    # Levelled scans are so alike that, unvaried, their strangest twentieth would be class borders.
-    for field in [*fields] * (_SURVEY_DRAWS // 2) if context.usual_levels and mode == 0 else ():
-        familiar.append(eu_of(segment(network, context.varied_survey(field), context.runtime))[field.tissue])
-    tau_eu = familiar_limit(np.concatenate(familiar))
+    share = _LEVELLED_SHARE if context.usual_levels and mode == 0 else FAMILIAR_SHARE
+    tau_eu = familiar_limit(np.concatenate([eu[enlarge(tissue, scale)] for eu, _, tissue in scores]), share)
     survey_tau_au = best_tau_au(sampled["au"], sampled["correct"], as_shares=True)
     tau_au = best_tau_au(sampled["au"], sampled["correct"]) if mode else survey_tau_au
     certain = [block_mean((eu < tau_eu) & (au < tau_au), scale)[tissue] for eu, au, tissue in scores]

@@ -63,9 +63,9 @@ class Thresholds:
         return np.asarray(np.maximum(categories, self.unfamiliar(eu, drue, flagged) * np.uint8(Category.UE)))
 
 
-def familiar_limit(scores: Array) -> float:
-    """τ_EU or τ_DRUE: lets 95% of familiar pixels through."""
-    return float(np.quantile(scores, FAMILIAR_SHARE))
+def familiar_limit(scores: Array, share: float = FAMILIAR_SHARE) -> float:
+    """τ_EU or τ_DRUE: lets this share of familiar pixels through."""
+    return float(np.quantile(scores, share))
 
 
 def best_tau_au(au: Array, correct: Array, *, as_shares: bool = False) -> float:
