@@ -1,7 +1,7 @@
 """What differs between sound infrared scans, for training models that shrug it off."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -34,6 +34,9 @@ class Variation:
     amide: float  # of usual tissue
     draws: Array  # (5, crop, 1, 1)
     strength: Array  # (crop, 1, 1)
+
+    def of_usual_thickness(self) -> "Variation":
+        return replace(self, draws=np.concatenate([0 * self.draws[:1], self.draws[1:]]))
 
     @classmethod
     def drawn(cls, crops: int, amide: float, rng: np.random.Generator, strength: float) -> "Variation":

@@ -22,7 +22,7 @@ from .segmenters import TrainingContext
 
 # Levelled surveys are so alike that their strangest twentieth is class borders, which a re-scan would settle.
 _LEVELLED_SHARE = 0.97
-_SURVEY_DRAWS = 6
+_SURVEY_DRAWS = 4
 _LEAST_SCORED = 20  # LI pixels' worth of a class; a score from fewer would be chance
 
 

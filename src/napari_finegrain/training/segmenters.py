@@ -69,10 +69,13 @@ class TrainingContext:
         return self.preprocessing[mode].apply(scan_of(field, self.modes, mode, self.sampling))
 
     def varied_survey(self, field: Field) -> Array:
-        """As another sound scan of the field might give it."""
-        prepare, raw = self.varying(0), fill_gaps(field.li)[None]
-        assert prepare is not None
-        return np.asarray(prepare(raw, raw)[0][0])
+        """As another sound scan might give it once levelled. Its thickness stays, so that folds stand out."""
+        assert self.usual_levels is not None
+        variation = Variation.drawn(
+            1, self.usual_levels.amide, self.rng, _SURVEY_STRENGTH
+        ).of_usual_thickness()
+        varied = variation.applied(fill_gaps(field.li)[:, None], self.modes[0].bands, self.rng)
+        return self.preprocessing[0].apply(variation.noisier(varied, self.rng)[:, 0])
 
     def shares(self, labels: Array, shape: tuple[int, ...], scale: int) -> Array:
         """(class, row, col): the share of each class under each pixel of a mode's grid."""
