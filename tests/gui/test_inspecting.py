@@ -10,7 +10,7 @@ import tifffile
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QLabel
 from scipy import ndimage
-from support import MAPS, ROOT, SAMPLE, altered, finegrain, summary, table, written
+from support import MAPS, ROOT, SAMPLE, altered, cut, finegrain, summary, table, written
 
 from napari_finegrain.session import levels, memory
 
@@ -316,3 +316,29 @@ def test_the_alarm_shows_where_and_can_be_accepted_for_one_core(window, core, co
     window.open(SAMPLE, core_files[0])
     assert not window.dock.controller.state.settings.accept_flagged
     assert "alarm" not in [layer.metadata.get("finegrain") for layer in window.viewer.layers]
+
+
+def test_the_dock_offers_to_turn_rescans_that_lie_another_way(window, core, core_files, tmp_path):
+    finegrain(
+        "analyze",
+        SAMPLE,
+        core_files[0],
+        "-o",
+        tmp_path / "r",
+        "--policy",
+        "max-au",
+        "--tile-um",
+        176,
+        "--budget",
+        "45%",
+    )
+    flipped = [
+        altered(cut(core.hi, region), lambda x: x[:, ::-1]) for region in table(tmp_path / "r/plan.csv")
+    ]
+    window.dock.open_stack(tmp_path / "r")
+    window.settle()
+    window.dock.controller.add_rescans([written(tmp_path / "files" / stack.name, stack) for stack in flipped])
+    window.settle()
+    assert "only when flipped top to bottom" in window.widget("message").text()
+    window.click("use_details")
+    assert window.dock.controller.state.case.delivered.match[1] > 0.97
