@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
 
 import numpy as np
 from scipy import ndimage, special
@@ -38,8 +37,10 @@ class Checks:
         measurements = self._measured(pieces, progress)
         tried = [list(self._by_rule(piece)) for piece in pieces]
         self._spare_sparse_bands(tried)
-        for own, finding in zip(tried, self._by_learning(pieces, measurements), strict=False):
-            own.insert(-2, finding)
+        for k, finding in enumerate(self._by_learning(pieces, measurements)):
+            tried[k].append(finding)
+        for piece, own in zip(pieces, tried, strict=True):
+            own.extend(self._by_unfamiliarity(piece))
         where = np.zeros(self.tissue.shape, np.uint8)
         findings = [Finding(Cause.MISSING, window, CERTAIN) for window in missing]
         findings += self._lost_tissue(where)
@@ -66,7 +67,6 @@ class Checks:
         )
 
     def _by_rule(self, piece: Piece) -> Iterator[Finding]:
-        """EU and DRUE come last."""
         card, window = self.model.card, piece.window
         raw = self.survey.read(self.model.li.bands, window, 1, card.sampling)[:, piece.tissue]
         at_highest = (raw == raw.max(axis=1, keepdims=True)).mean(axis=1)
@@ -75,6 +75,9 @@ class Checks:
                 yield Finding(Cause.FLAT, window, CERTAIN, band_name(band))
             elif share > _CLIPPED_SHARE:
                 yield Finding(Cause.CLIPPED, window, share / _CLIPPED_SHARE, band_name(band))
+
+    def _by_unfamiliarity(self, piece: Piece) -> Iterator[Finding]:
+        card, window = self.model.card, piece.window
         for cause, values, limit in (
             (Cause.EU, self.eu, card.alarm_eu * card.modes[0].tau_eu),
             (Cause.DRUE, self.drue, card.alarm_drue * card.tau_drue),
@@ -97,12 +100,12 @@ class Checks:
                     own.remove(finding)
 
     def _measured(self, pieces: Sequence[Piece], progress: Progress) -> Array:
+        if self.model.damage is None or not pieces:
+            return np.zeros((0, 0))
         found = []
-        for start, batch in groupby(
-            enumerate(pieces if self.model.damage else ()), lambda each: each[0] // _BATCH
-        ):
-            progress(start * _BATCH / len(pieces), "Checking the scan")
-            own = [piece for _, piece in batch]
+        for start in range(0, len(pieces), _BATCH):
+            progress(start / len(pieces), "Checking the scan")
+            own = pieces[start : start + _BATCH]
             shape = np.max([piece.window.shape for piece in own], axis=0)
             bands = np.zeros((len(own), len(self.model.li.bands), *shape), np.float32)
             tissue = np.zeros((len(own), *shape), bool)
@@ -111,7 +114,7 @@ class Checks:
                 bands[k, :, :height, :width] = survey_input(self.model, self.survey, piece.window)
                 tissue[k, :height, :width] = piece.tissue
             found.append(measure(bands, tissue))
-        return np.concatenate(found) if found else np.zeros((0, 0))
+        return np.concatenate(found)
 
     def _by_learning(self, pieces: Sequence[Piece], measurements: Array) -> Iterator[Finding]:
         if self.model.damage is None or not pieces:
