@@ -92,8 +92,7 @@ def segment_rescan(
 
 
 def eu_of(model: Model, mode: int, segmented: Segmented) -> Array:
-    eu = model.segmenters[mode].eu_distance(segmented.features.view(-1, FEATURES))
-    return eu.view(segmented.au.shape).cpu().numpy()
+    return segmented.eu(model.segmenters[mode].eu_distance)
 
 
 def run_analysis(

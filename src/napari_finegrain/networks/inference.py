@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from ..core.arrays import Array, enlarge
 from ..core.windows import Window
-from ..uncertainty.distances import project
+from ..uncertainty.distances import Mahalanobis, project
 from ..uncertainty.entropy import probabilities_and_entropy
 from .drue import DrueDecoders
 from .runtime import Runtime
@@ -25,6 +25,9 @@ class Segmented:
     probabilities: Tensor  # (class, row, col)
     au: Tensor  # (row, col)
     drue: Tensor | None  # (row, col), when decoders were given
+
+    def eu(self, distance: Mahalanobis) -> Array:
+        return distance(self.features.view(-1, FEATURES)).view(self.au.shape).cpu().numpy()
 
 
 def rescan_input(survey: Array, rescan: Array) -> Array:

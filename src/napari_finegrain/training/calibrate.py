@@ -11,7 +11,7 @@ from ..core.errors import FinegrainError
 from ..core.metrics import class_f1, confusion
 from ..core.progress import Progress
 from ..networks.inference import Segmented, on_finer_grid, pooled_features, segment
-from ..networks.unet import FEATURES, AttentionUNet
+from ..networks.unet import AttentionUNet
 from ..planning.settings import DEFAULT_TILE_PIXELS
 from ..uncertainty.distances import Mahalanobis, fit_mahalanobis
 from ..uncertainty.thresholds import FAMILIAR_SHARE, best_tau_au, familiar_limit
@@ -106,9 +106,6 @@ def try_mode(
     samples: list[dict[str, Array]] = []
     scores, worst_eu, counts = [], [], np.zeros((context.classes,) * 2, int)
 
-    def eu_of(found: Segmented) -> Array:
-        return eu_distance(found.features.view(-1, FEATURES)).view(found.au.shape).cpu().numpy()
-
     def hits_of(answer: Array, field: Field) -> Array:
         return context.shares(field.targets * (answer == field.targets), field.tissue.shape, 1)[
             :, field.tissue
@@ -117,7 +114,7 @@ def try_mode(
     for done, (field, own) in enumerate(zip(fields, spots, strict=True)):
         progress(done / len(fields), "Calibrating")
         found = context.segment(network, field, mode)
-        eu, au, answer = eu_of(found), found.au.cpu().numpy(), _answer(found, field)
+        eu, au, answer = found.eu(eu_distance), found.au.cpu().numpy(), _answer(found, field)
         features = pooled_features(found.features, scale).cpu().numpy()
         counts += confusion(field.labels, answer, context.classes)
         in_tiles, eu_in_tiles = answer.copy(), eu.copy()
@@ -125,7 +122,7 @@ def try_mode(
         for acquired in (half, ~half) if mode else ():
             partly = context.segment(network, field, mode, acquired)
             np.copyto(in_tiles, _answer(partly, field), where=enlarge(acquired, context.modes[-1].scale))
-            np.copyto(eu_in_tiles, eu_of(partly), where=enlarge(acquired, scale))
+            np.copyto(eu_in_tiles, partly.eu(eu_distance), where=enlarge(acquired, scale))
         scores.append((eu, au, field.tissue))
         worst_eu.append(np.where(field.tissue, block_mean(np.maximum(eu, eu_in_tiles), scale), np.nan))
         maps = {"features": features, "eu": eu, "au": au, "correct": answer == field.targets}

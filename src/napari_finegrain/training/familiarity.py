@@ -12,7 +12,7 @@ from ..core.progress import Progress
 from ..networks.drue import DrueDecoders, fit_drue
 from ..networks.inference import segment
 from ..networks.runtime import Runtime
-from ..networks.unet import FEATURES, AttentionUNet
+from ..networks.unet import AttentionUNet
 from ..uncertainty.distances import Mahalanobis
 from .batches import batches
 from .fields import Field
@@ -46,8 +46,7 @@ def unfamiliarity(
     """The field's EU and DRUE maps."""
     found = segment(network, context.survey(field), context.runtime, decoders=decoders)
     assert found.drue is not None
-    eu = eu_distance(found.features.view(-1, FEATURES)).view(found.au.shape)
-    return eu.cpu().numpy(), found.drue.cpu().numpy()
+    return found.eu(eu_distance), found.drue.cpu().numpy()
 
 
 def alarm_factor(maps: Sequence[Array], fields: Sequence[Field], tau: float) -> float:
