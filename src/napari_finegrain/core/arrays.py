@@ -46,3 +46,8 @@ def block_mean(array: Array, down: int, across: int | None = None) -> Array:
     strips = array.reshape(*lead, rows // down, down, cols).sum(axis=-2, dtype=np.float32)
     total: Array = sum((strips[..., k::across] for k in range(1, across)), strips[..., ::across])
     return total / np.float32(down * across)
+
+
+def pooled(values: Array, shape: tuple[int, ...]) -> Array:
+    """A map on any finer grid, averaged onto the LI grid of this shape."""
+    return block_mean(values, values.shape[-1] // shape[-1])

@@ -1,10 +1,11 @@
 """A way to scan: a set of bands and a pixel size. A model's modes run from LI, first, to HI, last."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from .bands import Band, find_band
+from .words import counted
 
 SAME_PIXEL = 0.02  # sizes this close, as a share, are the same
 
@@ -21,7 +22,7 @@ class Mode:
 
     @property
     def label(self) -> str:
-        return f"{len(self.bands)} bands at {self.pixel_um:.3g} µm"
+        return f"{counted(len(self.bands), 'band')} at {self.pixel_um:.3g} µm"
 
     def covers(self, other: "Mode") -> bool:
         """Whether a scan in this mode holds all that one in `other` would."""
@@ -31,6 +32,18 @@ class Mode:
         """Whether a scan with these bands and this (y, x) pixel size can stand for this mode."""
         fine_enough = max(pixel_um) <= self.pixel_um * (1 + SAME_PIXEL)
         return fine_enough and all(find_band(band, bands) is not None for band in self.bands)
+
+
+def scales_in(mode: Mode, bands: Sequence[Band]) -> list[int]:
+    """The scale at which a scan in this mode holds each of the bands, or 0."""
+    return [mode.scale if band in mode.bands else 0 for band in bands]
+
+
+def named_among(mode: Mode, others: Sequence[Mode]) -> Mode:
+    """Named for its bands and pixel size, and numbered if another is too."""
+    name = f"{len(mode.bands)}bands-{mode.pixel_um:.3g}um"
+    twins = sum(other.name.startswith(name) for other in others)
+    return replace(mode, name=f"{name}-{twins + 1}" if twins else name)
 
 
 def same_size(a: float, b: float) -> bool:

@@ -3,6 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
+from .arrays import Array
+
 
 class Window(NamedTuple):
     top: int
@@ -52,3 +56,12 @@ class Window(NamedTuple):
         """Whole rows, about `pixels` at a time."""
         width = self.shape[1]
         return self.tiles(max(1, pixels // width), width)
+
+
+def bounds_of(mask: Array, window: Window) -> Window | None:
+    """The least window around the true pixels of a mask that covers `window`."""
+    rows, cols = np.flatnonzero(mask.any(axis=1)).tolist(), np.flatnonzero(mask.any(axis=0)).tolist()
+    if not rows:
+        return None
+    top, left = window.top, window.left
+    return Window(top + rows[0], left + cols[0], top + rows[-1] + 1, left + cols[-1] + 1)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional
 
@@ -19,7 +20,7 @@ from .unet import FEATURES, AttentionUNet
 
 @dataclass(frozen=True)
 class Segmented:
-    """Float32 tensors on the network's grid and device."""
+    """Float32 tensors on the network's device. Its answer may be on a finer grid than its features."""
 
     features: Tensor  # (row, col, feature)
     probabilities: Tensor  # (class, row, col)
@@ -27,7 +28,7 @@ class Segmented:
     drue: Tensor | None  # (row, col), when decoders were given
 
     def eu(self, distance: Mahalanobis) -> Array:
-        return distance(self.features.view(-1, FEATURES)).view(self.au.shape).cpu().numpy()
+        return distance(self.features.view(-1, FEATURES)).view(self.features.shape[:2]).cpu().numpy()
 
 
 def rescan_input(survey: Array, rescan: Array) -> Array:
@@ -53,6 +54,8 @@ def segment(
     runtime: Runtime,
     keep: tuple[slice, slice] | None = None,
     decoders: DrueDecoders | None = None,
+    *,
+    centres_only: bool = False,
 ) -> Segmented:
     """Segment a (channel, row, col) input, and keep the given rows and columns."""
     _, height, width = image.shape
@@ -67,21 +70,31 @@ def segment(
     features = features.to(torch.float32, memory_format=torch.contiguous_format).contiguous()
     head = Runtime(runtime.device, torch.float32).ready(network.classifier)  # AU needs the full precision
     assert head.bias is not None
-    logits = project(features.view(-1, FEATURES), head.weight.flatten(1), head.bias).T.contiguous()
-    probabilities, au = probabilities_and_entropy(logits)
-    grid = features.shape[:2]
-    return Segmented(features, probabilities.view(-1, *grid), au.view(grid), drue)
+    outputs = project(features.view(-1, FEATURES), head.weight.flatten(1), head.bias).T
+    logits = network.logits(
+        outputs.unflatten(1, features.shape[:2]), x[0, :, rows, cols], centres_only
+    ).contiguous()
+    return Segmented(features, *probabilities_and_entropy(logits), drue)
 
 
-def pooled_features(features: Tensor, scale: int) -> Tensor:
-    """(row, col, feature) averaged onto the LI grid."""
-    rows, cols, _ = features.shape
-    if scale == 1:
-        return features
-    return features.view(rows // scale, scale, cols // scale, scale, FEATURES).mean(dim=(1, 3))
+def pooled_features(features: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """(row, col, feature) averaged onto the LI grid of this shape."""
+    (rows, cols), scale = shape, len(features) // shape[0]
+    return features if scale == 1 else features.view(rows, scale, cols, scale, FEATURES).mean(dim=(1, 3))
 
 
 @torch.inference_mode()
 def on_finer_grid(probabilities: Tensor, shape: tuple[int, ...]) -> Array:
     """(class, row, col), bilinear. Fusion gives the same, for chosen pixels only."""
+    if probabilities.shape[1:] == shape:
+        return probabilities.float().cpu().numpy()
     return functional.interpolate(probabilities.float()[None], size=shape, mode="bilinear")[0].cpu().numpy()
+
+
+def sharpened(probabilities: Array) -> Array:
+    """(class, row, col). Each is a mean over its pixel, and interpolating means would blur them again."""
+    blurred = probabilities
+    for axis in (1, 2):
+        blurred = ndimage.convolve1d(blurred, [0.25, 0.5, 0.25], axis, mode="nearest")
+    values = (2 * probabilities - blurred).clip(min=0)
+    return np.asarray(values / np.maximum(values.sum(axis=0), 1e-6))

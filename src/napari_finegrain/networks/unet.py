@@ -86,6 +86,10 @@ class AttentionUNet(nn.Module):
         features: Tensor = self.feature(x)
         return features
 
+    def logits(self, outputs: Tensor, x: Tensor, centres_only: bool = False) -> Tensor:
+        """(class, row, col), from the last layer's (channel, row, col) and the input there."""
+        return outputs
+
     def forward(self, x: Tensor) -> Tensor:
         logits: Tensor = self.classifier(self.decode(self.encode(x)))
         return logits

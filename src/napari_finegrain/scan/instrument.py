@@ -53,6 +53,16 @@ class InstrumentMode(BaseModel):
     def _read_wavenumbers(cls, bands: tuple[Band, ...] | None) -> tuple[Band, ...] | None:
         return tuple(parse_band(b) if isinstance(b, str) else b for b in bands) if bands else None
 
+    def position_among(self, modes: Sequence[Mode], bands: Sequence[Band]) -> int | None:
+        """`bands` are its own, or HI's."""
+        for k, mode in enumerate(modes):
+            same_bands = len(bands) == len(mode.bands) and all(
+                find_band(b, mode.bands) is not None for b in bands
+            )
+            if same_bands and same_size(self.pixel, mode.pixel_um):
+                return k
+        return None
+
 
 class Instrument(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -82,22 +92,16 @@ class Instrument(BaseModel):
     def directions(self) -> tuple[int, int]:
         return 1 if self.stage_y == "down" else -1, 1 if self.stage_x == "right" else -1
 
-    def match(self, modes: Sequence[Mode]) -> dict[int, InstrumentMode]:
-        """This instrument's modes, by their position among a model's."""
+    def match(self, modes: Sequence[Mode], hi: Mode) -> dict[int, InstrumentMode]:
+        """This instrument's modes, by their position among those on offer."""
         matched: dict[int, InstrumentMode] = {}
         for offered in self.modes:
-            bands = offered.bands or modes[-1].bands
-            same = (
-                k
-                for k, mode in enumerate(modes)
-                if same_size(offered.pixel, mode.pixel_um)
-                and len(bands) == len(mode.bands)
-                and all(find_band(band, mode.bands) is not None for band in bands)
-            )
-            if (index := next(same, None)) is None:
+            bands = offered.bands or hi.bands
+            if (index := offered.position_among(modes, bands)) is None:
                 raise FinegrainError(
                     f"The model lacks the mode {offered.name!r} of {self.name} ({band_names(bands)} at "
-                    f"{offered.pixel:g} µm). It has {'; '.join(mode.label for mode in modes)}. "
+                    f"{offered.pixel:g} µm). It knows {band_names(hi.bands)}, at {hi.pixel_um:g} to "
+                    f"{modes[0].pixel_um:g} µm. "
                     "Remove that mode from the profile, or train with the profile."
                 )
             if index in matched:

@@ -56,6 +56,13 @@ class Preprocessing:
             band /= spread
         return values.clip(-_LIMIT, _LIMIT, out=values)
 
+    def apply_to_some(self, raw: Array, held: Array) -> Array:
+        """0 where a band is not `held`. An absent Amide I is taken as the usual one, and an anchor as 0."""
+        stand_ins = np.zeros((len(self.bands), *(1,) * (raw.ndim - 1)), np.float32)
+        if self.amide is not None:
+            stand_ins[self.amide] = self.mean[self.amide]
+        return np.asarray(self.apply(np.where(held, raw, stand_ins)) * held)
+
 
 def amide_index(bands: Sequence[Band]) -> int | None:
     low, high = AMIDE_I_RANGE

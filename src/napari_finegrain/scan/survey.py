@@ -231,6 +231,8 @@ def is_tissue(li_raw: Array, preprocessing: Preprocessing, level: float | None) 
 
 def only_where(values: Array, where: Array) -> Array:
     """(band, row, col) values, with NaN outside an LI-grid mask."""
+    if where.all():
+        return values
     return np.where(enlarge(where, values.shape[-1] // where.shape[-1]), values, np.float32("nan"))
 
 

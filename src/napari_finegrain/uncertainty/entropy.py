@@ -7,7 +7,7 @@ from torch import Tensor
 
 
 def probabilities_and_entropy(logits: Tensor) -> tuple[Tensor, Tensor]:
-    """From (class, pixel) logits."""
+    """From (class, ...) logits."""
     logs = torch.log_softmax(logits, dim=0)
     probabilities = logs.exp()
     entropy = logs.mul_(probabilities).sum(dim=0) / -math.log(max(2, len(logits)))

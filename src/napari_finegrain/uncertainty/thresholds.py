@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from ..core.arrays import Array
+from ..core.arrays import Array, enlarge
 
 UeRule = Literal["eu", "drue", "either"]
 
@@ -61,6 +61,11 @@ class Thresholds:
         categories += (uncertain & resolvable) * np.uint8(Category.UAR)
         categories += (uncertain & ~resolvable) * np.uint8(Category.UAI)
         return np.asarray(np.maximum(categories, self.unfamiliar(eu, drue, flagged) * np.uint8(Category.UE)))
+
+
+def is_certain(eu: Array, au: Array, tau_eu: float, tau_au: float) -> Array:
+    """On the grid of `au`, which may be the finer."""
+    return np.asarray(enlarge(eu < tau_eu, au.shape[-1] // eu.shape[-1]) & (au < tau_au))
 
 
 def familiar_limit(scores: Array, share: float = FAMILIAR_SHARE) -> float:

@@ -1,0 +1,99 @@
+"""One re-scan network for any of a model's bands at any of its pixel sizes, mixed from place to place."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ..core.arrays import Array, enlarge
+from ..scan.preprocess import Preprocessing
+from .cells import Cells
+from .unet import AttentionUNet, ConvUnit
+
+
+@dataclass(frozen=True, eq=False)
+class Held:
+    """The finest data that is held of each HI band at each place. The arrays are (image, band, ...)."""
+
+    scales: Array  # LI grid: its pixels along an LI pixel; 0 where there is none
+    means: Array  # on the cells, before the preprocessing
+    details: Array | None  # (image, band, detail, row, col), compressed; None if none is finer than a cell
+
+
+@dataclass(frozen=True)
+class MixedInput:
+    """How what is held becomes the network's channels."""
+
+    scales: tuple[int, ...]  # those that it has learned, rising to HI's
+    preprocessing: Preprocessing
+    detail_spread: tuple[float, ...]  # for each band
+
+    @cached_property
+    def cells(self) -> Cells:
+        return Cells(self.scales[-1])
+
+    def channels(self, survey_bands: int) -> int:
+        return survey_bands + len(self.preprocessing.bands) * (1 + len(self.scales) + self.cells.details)
+
+    def learned(self, scale: int) -> int:
+        """The scale to which a scan is averaged down."""
+        return max(own for own in self.scales if own <= scale)
+
+    def describe(self, scan: Array, scale: int, bands: Sequence[int]) -> tuple[Array, Array | None]:
+        """The means and details of a scan of these HI bands. Counts have long tails, hence the arcsinh."""
+        means, details = self.cells.describe(scan, scale)
+        if details is not None:
+            details /= np.array(self.detail_spread, np.float32)[bands, None, None, None]
+            torch.from_numpy(details).asinh_()
+        return means, details
+
+    def __call__(self, survey: Array, held: Held) -> Tensor:
+        """(image, channel, row, col) on the cells, from the (image, band, row, col) input of the survey."""
+        scale = self.cells.scale
+        has = enlarge(held.scales > 0, scale)
+        means = self.preprocessing.apply_to_some(held.means.swapaxes(0, 1), has.swapaxes(0, 1)).swapaxes(0, 1)
+        coarse = np.concatenate([survey, *(held.scales >= own for own in self.scales)], 1, dtype=np.float32)
+        images, bands, rows, cols = means.shape
+        x = torch.zeros(images, self.channels(survey.shape[1]), rows, cols)
+        x[:, :bands] = torch.from_numpy(means)
+        x[:, bands : bands + coarse.shape[1]] = torch.from_numpy(enlarge(coarse, scale))
+        if held.details is not None:
+            x[:, bands + coarse.shape[1] :] = torch.from_numpy(held.details).flatten(1, 2)
+        return x
+
+
+class MixedScanNetwork(AttentionUNet):
+    """Its last layer gives each class's terms in a cell, and how far to trust a shortcut to them.
+
+    The shortcut is linear in the bands' own terms. With it, borders follow a fine scan pixel by pixel.
+    """
+
+    def __init__(self, inputs: MixedInput, survey_bands: int, classes: int, widths: Sequence[int]) -> None:
+        super().__init__(widths[0], classes * (len(inputs.cells.terms) + 1), widths)
+        self.embed = ConvUnit(inputs.channels(survey_bands), widths[0], 1)
+        self.shortcut = nn.Parameter(0.05 * torch.randn(classes, len(inputs.preprocessing.bands)))
+        self.inputs = inputs
+
+    def encode(self, x: Tensor) -> list[Tensor]:
+        return super().encode(self.embed(x))
+
+    def terms(self, outputs: Tensor, x: Tensor) -> Tensor:
+        """(image, class, term, row, col), from the last layer's outputs for the input `x`."""
+        (classes, bands), details = self.shortcut.shape, self.inputs.cells.details
+        mean, finer, trust = torch.tensor_split(outputs.unflatten(1, (classes, -1)), [1, -1], dim=2)
+        if not details:
+            return mean
+        own = x[:, -bands * details :].unflatten(1, (bands, details))[:, :, :-1]
+        shortcut = torch.einsum("cb,ibthw->icthw", self.shortcut.to(own), own)
+        return torch.cat([mean, finer + 2 * trust.sigmoid() * shortcut], dim=2)
+
+    def logits(self, outputs: Tensor, x: Tensor, centres_only: bool = False) -> Tensor:
+        """On the HI grid, or for the middle HI pixel of each cell."""
+        cells, terms = self.inputs.cells, self.terms(outputs[None], x[None])[0].permute(0, 2, 3, 1)
+        basis = cells.basis.to(outputs.device)
+        if centres_only:
+            return torch.matmul(terms, basis[:, cells.side // 2 * (cells.side + 1)])
+        return cells.on_hi_grid(terms @ basis)
