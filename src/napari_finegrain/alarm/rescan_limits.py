@@ -37,40 +37,59 @@ class RescanLimits:
         for band, values, allowed in zip(bands, raw, self.flat_side, strict=True):
             if side > allowed and np.ptp(values[held]) == 0:
                 return f"band {band_name(band)} is flat"
-        if side >= _SHARP_SIDES[0] - 1 and sharpness(raw) < np.interp(side, _SHARP_SIDES, self.sharpness):
+        bluntest = np.interp(side, _SHARP_SIDES, self.sharpness)
+        if side >= _SHARP_SIDES[0] - 1 and np.median(sharpness(raw)) < bluntest:
             return "it is out of focus"
         if eu.size >= _EU_SIDES[0] and np.median(eu) > np.interp(np.sqrt(eu.size), _EU_SIDES, self.eu):
             return "it is unlike the training scans of its mode (EU)"
         return None
 
 
-def sharpness(raw: Array) -> float:
-    """Curvature over one pixel against that over three: about 1 for noise, and 1/9 for a blur."""
+def sharpness(raw: Array) -> Array:
+    """Of each band: curvature over one pixel against that over three. About 1 for noise, 1/9 for a blur.
+
+    A band with no curvature is sharp.
+    """
 
     def curvature(lag: int) -> Array:
         bends = [x[:, 2 * lag :] - 2 * x[:, lag:-lag] + x[:, : -2 * lag] for x in (raw, raw.swapaxes(1, 2))]
         return np.asarray(np.sum([np.nanmean(np.abs(bend), axis=(1, 2)) for bend in bends], axis=0))
 
     near, far = curvature(1), curvature(3)
-    return float(np.median(near[far > 0] / far[far > 0])) if (far > 0).any() else 1.0
+    return np.asarray(np.divide(near, far, out=np.ones_like(near), where=far > 0))
 
 
-def fit_rescan_limits(scans: Iterable[Array], eu_maps: Sequence[Array]) -> RescanLimits:
-    """From sound (band, row, col) scans, and their EU on the LI grid with NaN off the tissue."""
+def combined(bands: Sequence[RescanLimits]) -> RescanLimits:
+    """The limits for some bands together, from each one's at that pixel size."""
+    sharpness = np.median([each.sharpness for each in bands], axis=0)
+    return RescanLimits(bands[0].eu, tuple(sharpness.tolist()), tuple(each.flat_side[0] for each in bands))
+
+
+def fit_rescan_limits(
+    scans: Iterable[Array], eu_maps: Sequence[Array], groups: Sequence[slice]
+) -> list[RescanLimits]:
+    """For each group of bands. From sound (band, row, col) scans, and their EU on the LI grid."""
     eu = [max(ndimage.median_filter(np.nan_to_num(own), side).max() for own in eu_maps) for side in _EU_SIDES]
-    sharpnesses: dict[int, list[float]] = {side: [] for side in _SHARP_SIDES}
+    sharpnesses: dict[int, list[Array]] = {side: [] for side in _SHARP_SIDES}
     flat_sides = []
     for raw in scans:
         flat_sides.append([_largest_flat_side(band) for band in raw])
         for side, found in sharpnesses.items():
             found.extend(_sharpnesses(raw, side))
-    bluntest = np.maximum.accumulate([min(found, default=0) for found in sharpnesses.values()])
-    flat = np.max(flat_sides, axis=0)
-    return RescanLimits(
-        tuple(_EU_MARGIN * float(each) for each in eu),
-        tuple((_SHARPNESS_MARGIN * bluntest).tolist()),
-        tuple(np.where(flat > 1, 2 * flat, 1).tolist()),
-    )
+    flat, limits = np.max(flat_sides, axis=0), []
+    for group in groups:
+        bluntest = [
+            np.median(np.array(found)[:, group], axis=1).min() if found else 0
+            for found in sharpnesses.values()
+        ]
+        limits.append(
+            RescanLimits(
+                tuple(_EU_MARGIN * float(each) for each in eu),
+                tuple((_SHARPNESS_MARGIN * np.maximum.accumulate(bluntest)).tolist()),
+                tuple(np.where(flat > 1, 2 * flat, 1)[group].tolist()),
+            )
+        )
+    return limits
 
 
 def with_baseline(limits: RescanLimits, levels: Sequence[Array], surveys: Sequence[Array]) -> RescanLimits:
@@ -88,7 +107,7 @@ def with_baseline(limits: RescanLimits, levels: Sequence[Array], surveys: Sequen
     return replace(limits, baseline_weights=tuple(weights.tolist()), baseline_error=_EU_MARGIN * float(worst))
 
 
-def _sharpnesses(raw: Array, side: int) -> Iterator[float]:
+def _sharpnesses(raw: Array, side: int) -> Iterator[Array]:
     rows, cols = (range(0, size - side + 1, max(side, size // 8)) for size in raw.shape[1:])
     blocks = (raw[:, y : y + side, x : x + side] for y in rows for x in cols)
     return (sharpness(block) for block in blocks if not np.isnan(block).any())
