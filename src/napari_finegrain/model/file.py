@@ -21,6 +21,8 @@ from ..core.errors import FinegrainError
 from ..io.atomic import atomic_file
 from ..networks.drue import DrueDecoders
 from ..networks.gain import GainRegressor
+from ..networks.mixed import MixedScanNetwork
+from ..networks.scan_gain import ScanGain
 from ..networks.unet import AttentionUNet, fold_batch_norm
 from ..uncertainty.blind import CalibrationSet
 from ..uncertainty.distances import Mahalanobis
@@ -143,6 +145,21 @@ def _checksum(card: Any, tensors: dict[str, Array]) -> str:
     return digest.hexdigest()
 
 
+def _untrained_networks(card: ModelCard) -> list[AttentionUNet]:
+    li, *others = card.modes
+    bands, classes = len(li.mode.bands), len(card.classes)
+    survey = AttentionUNet(bands, classes, li.widths)
+    if card.mixed:
+        return [survey, MixedScanNetwork(card.mixed.inputs, bands, classes, others[-1].widths)]
+    return [survey, *(AttentionUNet(bands + len(own.mode.bands) + 1, classes, own.widths) for own in others)]
+
+
+def _untrained_gain(card: ModelCard) -> GainRegressor | ScanGain:
+    if card.mixed:
+        return ScanGain(len(card.modes[-1].mode.bands), card.mixed.inputs.scales, len(card.classes))
+    return GainRegressor(len(card.modes), len(card.classes))
+
+
 def _assembled(card: ModelCard, tensors: dict[str, Array]) -> Model:
     def part(prefix: str) -> dict[str, Array]:
         return {name.split("/")[1]: array for name, array in tensors.items() if name.startswith(prefix + "/")}
@@ -152,13 +169,15 @@ def _assembled(card: ModelCard, tensors: dict[str, Array]) -> Model:
         network.load_state_dict({name: torch.tensor(array) for name, array in part(prefix).items()})
         return network
 
-    classes, li = len(card.classes), card.modes[0]
-    segmenters = []
-    for k, entry in enumerate(card.modes):
-        inputs = len(li.mode.bands) + (len(entry.mode.bands) + 1 if k else 0)
-        network = loaded(AttentionUNet(inputs, classes, entry.widths), f"mode{k}.network")
-        gain = loaded(GainRegressor(len(card.modes), classes), f"mode{k}.gain")
-        segmenters.append(Segmenter(network, Mahalanobis(**part(f"mode{k}.familiar")), gain))
+    li = card.modes[0]
+    segmenters = [
+        Segmenter(
+            loaded(network, f"mode{k}.network"),
+            Mahalanobis(**part(f"mode{k}.familiar")),
+            loaded(_untrained_gain(card), f"mode{k}.gain"),
+        )
+        for k, network in enumerate(_untrained_networks(card))
+    ]
     decoders = loaded(DrueDecoders([len(li.mode.bands), *li.widths]), "decoders")
     damage = DamageCheck(**part("damage")) if part("damage") else None
     return Model(card, tuple(segmenters), decoders, CalibrationSet(**part("calibration")), damage)

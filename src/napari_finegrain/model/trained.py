@@ -1,17 +1,20 @@
-"""A trained model: a segmenter for each mode, and all that was calibrated on held-out patients."""
+"""A trained model: its segmenters, and all that was calibrated on held-out patients."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from ..alarm.band_fit import BandFit
 from ..alarm.damage import DamageCheck
-from ..alarm.rescan_limits import RescanLimits
+from ..alarm.rescan_limits import RescanLimits, combined
 from ..core.arrays import Array
 from ..core.classes import TissueClass
 from ..core.modes import Mode, Sampling
 from ..networks.drue import DrueDecoders
 from ..networks.gain import GainRegressor
+from ..networks.mixed import MixedInput
+from ..networks.scan_gain import ScanGain
 from ..networks.unet import AttentionUNet
 from ..scan.levelling import UsualLevels
 from ..scan.preprocess import Preprocessing
@@ -32,7 +35,7 @@ class ModeCard:
     tau_eu: float
     tau_au: float  # for a re-scan in this mode
     survey_tau_au: float  # for a survey in it
-    limits: RescanLimits
+    limits: RescanLimits | None  # None where one network serves every re-scan
     f1: tuple[float | None, ...]  # of each class, on the real labels of held-out patients
     forecast_error: float  # of the forecast gain on a held-out core, as a share of that gain
 
@@ -40,6 +43,18 @@ class ModeCard:
     def macro_f1(self) -> float | None:
         scored = [f1 for f1 in self.f1 if f1 is not None]
         return float(np.mean(scored)) if scored else None
+
+
+@dataclass(frozen=True)
+class MixedCard:
+    """What is known of the one network for any mix of re-scans."""
+
+    inputs: MixedInput
+    tau_eu: float
+    tau_au: float
+    limits: dict[int, tuple[RescanLimits, ...]]  # by scale, for each HI band
+    band_fit: BandFit | None  # None if HI has no band that LI lacks
+    offers: tuple[Mode, ...]  # further sets of bands that plans may ask for
 
 
 @dataclass(frozen=True)
@@ -66,19 +81,20 @@ class ModelCard:
     # The alarm's limits for a piece's median, as multiples of τ_EU and τ_DRUE. Format 1 fitted none.
     alarm_eu: float = 1.25
     alarm_drue: float = 1.25
+    mixed: MixedCard | None = None  # None with a network for each mode: Oh's recipe, and format 1
 
 
 @dataclass(frozen=True, eq=False)
 class Segmenter:
     network: AttentionUNet
     eu_distance: Mahalanobis
-    gain: GainRegressor  # for a survey in this mode
+    gain: GainRegressor | ScanGain  # of a further scan, from this network's features
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
     card: ModelCard
-    segmenters: tuple[Segmenter, ...]  # one for each of `card.modes`
+    segmenters: tuple[Segmenter, ...]  # the survey's; then the mixed one, or one for each further mode
     decoders: DrueDecoders
     calibration: CalibrationSet
     damage: DamageCheck | None  # None in a model of format 1
@@ -86,6 +102,37 @@ class Model:
     @cached_property
     def modes(self) -> tuple[Mode, ...]:
         return tuple(entry.mode for entry in self.card.modes)
+
+    @property
+    def offers(self) -> tuple[Mode, ...]:
+        """The modes, and then all else that a plan may ask for."""
+        return (*self.modes, *(self.card.mixed.offers if self.card.mixed else ()))
+
+    def nearest_mode(self, mode: Mode) -> int:
+        """The position of the one among `modes`, the survey aside, that is most like it."""
+
+        def distance(k: int) -> tuple[int, int]:
+            return abs(self.modes[k].scale - mode.scale), len(set(self.modes[k].bands) ^ set(mode.bands))
+
+        return min(range(1, len(self.modes)), key=distance)
+
+    def segmenter(self, mode: int) -> Segmenter:
+        """For a survey in this mode."""
+        return self.rescan_segmenter(self.modes[mode]) if mode else self.segmenters[0]
+
+    def rescan_segmenter(self, mode: Mode) -> Segmenter:
+        return self.segmenters[1 if self.card.mixed else self.modes.index(mode)]
+
+    def rescan_card(self, mode: Mode) -> ModeCard | MixedCard:
+        """With the thresholds for a re-scan in this mode."""
+        return self.card.mixed or self.card.modes[self.modes.index(mode)]
+
+    def rescan_limits(self, mode: Mode) -> RescanLimits:
+        if mixed := self.card.mixed:
+            return combined([mixed.limits[mode.scale][self.hi.bands.index(band)] for band in mode.bands])
+        limits = self.card.modes[self.modes.index(mode)].limits
+        assert limits is not None
+        return limits
 
     @property
     def li(self) -> Mode:
