@@ -50,6 +50,21 @@ def crop_side(pixels: float, scale: int, grid: int) -> int:
     return unit * max(round(pixels / scale / unit), -(-2 // unit))
 
 
+def crop_corners(
+    labelled: Sequence[Array], size: int, side: int, rng: np.random.Generator
+) -> Iterator[list[tuple[int, int, int]]]:
+    """Endless batches of a field's position and a crop's top and left, around the true pixels of its mask."""
+    spots, jitter = [np.argwhere(mask) for mask in labelled], (side - 1) // 2
+    owners = np.repeat(np.arange(len(spots)), [len(each) for each in spots])
+    furthest = np.maximum(0, np.array([mask.shape for mask in labelled]) - side)
+    centres = np.concatenate(spots)
+    while True:
+        chosen = rng.integers(len(owners), size=size)
+        corners = centres[chosen] - side // 2 + rng.integers(-jitter, jitter + 1, size=(size, 2))
+        tops, lefts = corners.clip(0, furthest[owners[chosen]]).T.tolist()
+        yield list(zip(owners[chosen].tolist(), tops, lefts, strict=True))
+
+
 def batches(
     examples: Sequence[Example],
     size: int,
@@ -64,16 +79,14 @@ def batches(
     With `hi_alone`, all is acquired and the survey is blank.
     """
     examples = [example.padded(side) for example in examples]
-    scale, jitter = examples[0].scale, (side - 1) // 2
-    labelled = [np.argwhere(block_mean(example.shares.max(axis=0), scale) > 0) for example in examples]
-    odds = np.array([len(spots) for spots in labelled], float)
+    scale = examples[0].scale
+    labelled = [block_mean(example.shares.max(axis=0), scale) > 0 for example in examples]
+    corners = crop_corners(labelled, size, side, rng)
 
     def draw() -> tuple[Array, Array, Array]:
         crops = []
-        for k in rng.choice(len(examples), size, p=odds / odds.sum()):
-            example, spot = examples[k], labelled[k][rng.integers(len(labelled[k]))]
-            corner = spot - side // 2 + rng.integers(-jitter, jitter + 1, size=2)
-            top, left = corner.clip(0, np.subtract(example.survey.shape[1:], side))
+        for k, top, left in next(corners):
+            example = examples[k]
             fine = (
                 slice(None),
                 slice(top * scale, (top + side) * scale),

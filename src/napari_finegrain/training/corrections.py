@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ..analysis.rescanned import mode_bands
 from ..core.arrays import enlarge
 from ..core.errors import FinegrainError
 from ..core.scratch import scratch
@@ -14,7 +15,7 @@ from ..io.cores_table import Core
 from ..io.files import safe_name
 from ..io.ome_writer import write_map, write_stack
 from ..rescan.patches import PlacedRescans
-from ..rescan.sources import Rescans, SimulatedRescans, mode_bands
+from ..rescan.sources import Rescans, SimulatedRescans
 from ..review.case import Case
 from ..scan.stack import Stack
 from .reading import CORRECTIONS
@@ -25,13 +26,14 @@ def write_corrections(case: Case, folder: Path) -> Core:
     analysis, corrected = case.analysis, case.edits.classes
     model = analysis.model
     grid = analysis.survey.grid
-    last = len(analysis.model.modes) - 1
     if corrected is None:
         raise FinegrainError(f"{case.name} has no corrections yet. Set a region's class in the Review tab.")
     rescans: Rescans = PlacedRescans(analysis, case.delivered)
     if case.hi is not None:
-        rescans = SimulatedRescans(analysis, case.hi, analysis.tissue * np.uint8(last), full_context=True)
-    if analysis.survey.start != last and not (rescans.modes[corrected > 0] == last).any():
+        rescans = SimulatedRescans.everywhere(analysis, case.hi, model.hi)
+    wanted = replace(model.hi, bands=analysis.survey.missing_bands(model.hi))
+    full = {key: mode for key, mode in rescans.scans.items() if mode.covers(wanted)}
+    if wanted.bands and not np.isin(rescans.modes[corrected > 0], list(full)).any():
         raise FinegrainError(
             f"Training needs a full (HI) scan of the corrected tissue. Open {case.name}'s HI stack, or "
             "re-scan those regions at HI and add the files."
@@ -39,10 +41,8 @@ def write_corrections(case: Case, folder: Path) -> Core:
     scale = model.hi.scale
     hi = scratch((len(model.hi.bands), grid.shape[0] * scale, grid.shape[1] * scale), np.float32)
     for window in Window.whole(grid.shape).tiles(128):
-        if analysis.survey.start == last:
-            hi[:, *window.slices(scale)] = analysis.survey.read(model.hi.bands, window, scale, "average")
-        else:
-            hi[:, *window.slices(scale)] = mode_bands(analysis, rescans, last, window)
+        pieces = (piece for mode in full.values() for piece in rescans.pieces(window, mode))
+        hi[:, *window.slices(scale)] = mode_bands(model, analysis.survey, model.hi, pieces, window)
     li = analysis.survey.read(model.li.bands, Window.whole(grid.shape), 1, model.card.sampling)
     plain = Stack(li, model.li.bands, grid.pixel_um, analysis.survey.stack.signal)
     names = [safe_name(case.name) + end for end in ("_li.ome.tif", "_hi.ome.tif", CORRECTIONS)]

@@ -15,8 +15,8 @@ from ..core.progress import Progress, part
 from ..scan.levelling import tissue_amide
 from ..scan.preprocess import fill_gaps
 from ..scan.variation import Variation
+from .context import TrainingContext
 from .fields import Field
-from .segmenters import TrainingContext
 
 _BATCH = 32
 _CROPS_A_STEP = 20

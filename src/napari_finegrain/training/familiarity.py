@@ -15,8 +15,9 @@ from ..networks.runtime import Runtime
 from ..networks.unet import AttentionUNet
 from ..uncertainty.distances import Mahalanobis
 from .batches import batches
+from .context import TrainingContext
 from .fields import Field
-from .segmenters import TrainingContext, examples_of
+from .segmenters import examples_of
 
 _BATCH, _CROP = 16, 24
 _MARGIN = 1.4

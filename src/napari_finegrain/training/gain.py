@@ -1,4 +1,4 @@
-"""Fitting the gain regressor, on patients that the segmenters did not train on."""
+"""Fitting the gain regressor for a network of one mode, on patients that it did not train on."""
 
 from collections.abc import Iterator, Sequence
 
@@ -19,13 +19,18 @@ _UNTESTED_ERROR = 0.5
 
 
 def fit_gain(
-    start: int, trials: Sequence[ModeTrial], shares: Array, cores: Array, steps: int, progress: Progress
+    start: int,
+    trials: Sequence[ModeTrial],
+    hits_in_tiles: Array,
+    shares: Array,
+    steps: int,
+    progress: Progress,
 ) -> tuple[GainRegressor, float]:
-    """For a survey in the mode `start`. `shares` is (class, pixel), and `cores` each pixel's core.
+    """For a survey in the mode `start`. `hits_in_tiles` is (mode, class, pixel), and `shares` (class, pixel).
 
     Also returns the forecast's relative error on a core, from fits that left that core out.
     """
-    own, labelled = trials[start], shares.sum(axis=0)
+    own, labelled, cores = trials[start], shares.sum(axis=0), trials[start].cores
     chosen = winner(own.probabilities) == np.arange(len(shares))[:, None]
     features, probabilities, one_hot, au, truth, hits, certain = (
         torch.tensor(np.ascontiguousarray(array.T), dtype=torch.float32)
@@ -35,7 +40,7 @@ def fit_gain(
             chosen,
             own.au,
             shares,
-            np.stack([trial.hits if k == start else trial.hits_in_tiles for k, trial in enumerate(trials)]),
+            np.stack([trial.hits if k == start else hits_in_tiles[k] for k, trial in enumerate(trials)]),
             np.stack([trial.certain for trial in trials]),
         )
     )
@@ -77,8 +82,12 @@ def fit_gain(
             forecast, measured = (each[start + 1 :] - each[start] for each in (right, real))
             errors += ((forecast - measured) / forecast.abs().clamp(min=LEAST_SCALE)).tolist()
     regressor = fitted(torch.from_numpy(np.flatnonzero(usable)), steps, part(progress, 0.5, 1))
-    bonus = np.stack([(trial.hits - trial.hits_in_tiles).sum(axis=1) for trial in trials]) / labelled.sum()
+    bonus = (np.stack([trial.hits for trial in trials]) - hits_in_tiles).sum(axis=2) / labelled.sum()
     regressor.context_bonus = torch.tensor(bonus, dtype=torch.float32)
     typical = hits.sum(dim=0).T / truth.sum()
     regressor.typical = (typical - typical[start]).contiguous()
-    return regressor, float(np.sqrt(np.mean(np.square(errors)))) if errors else _UNTESTED_ERROR
+    return regressor, typical_error(errors)
+
+
+def typical_error(errors: Sequence[float]) -> float:
+    return float(np.sqrt(np.mean(np.square(errors)))) if errors else _UNTESTED_ERROR

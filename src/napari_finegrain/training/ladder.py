@@ -8,11 +8,11 @@ import numpy as np
 from ..core.arrays import Array, enlarge, has_data
 from ..core.bands import Band, band_names
 from ..core.errors import FinegrainError
-from ..core.modes import Mode, Sampling, richness, scale_of
+from ..core.modes import Mode, Sampling, named_among, richness, scale_of
 from ..core.windows import Window
 from ..scan.regrid import Regridded
 from ..scan.stack import Stack
-from ..uncertainty.distances import shrunk_covariance
+from .band_choice import BandChooser
 from .fields import Field
 from .reading import as_in
 from .recipe import TrainOptions
@@ -50,6 +50,20 @@ def scan_of(field: Field, modes: Sequence[Mode], index: int, sampling: Sampling)
     return scan
 
 
+def all_bands_at(field: Field, modes: Sequence[Mode], scale: int, sampling: Sampling) -> Array:
+    """The field's raw HI bands at a scale: from real scans where it has them, and else simulated."""
+    hi = modes[-1]
+    real = [k for k in (*field.scans, 0) if modes[k].scale == scale]
+    if scale == hi.scale and not real:
+        return field.read_hi()
+    scan = coarsened(field.read_hi(), range(len(hi.bands)), field.tissue.shape, scale, sampling)
+    for k in real:
+        for band, values in zip(modes[k].bands, field.scans[k]() if k else field.li, strict=True):
+            if band in hi.bands:
+                scan[hi.bands.index(band)] = values
+    return scan
+
+
 def build_ladder(
     li: Mode, hi: Mode, real: Sequence[Mode], fields: Sequence[Field], options: TrainOptions
 ) -> tuple[Mode, ...]:
@@ -64,9 +78,7 @@ def build_ladder(
     modes: list[Mode] = []
     for mode in sorted([*real, *middle], key=richness):
         if not (li.covers(mode) or any(mode.covers(m) and m.covers(mode) for m in (*modes, hi))):
-            name = f"{len(mode.bands)}bands-{mode.pixel_um:.3g}um"
-            twins = sum(other.name.startswith(name) for other in modes)
-            modes.append(replace(mode, name=f"{name}-{twins + 1}" if twins else name, simulated=True))
+            modes.append(replace(named_among(mode, modes), simulated=True))
     return (li, *modes, hi)
 
 
@@ -104,7 +116,7 @@ def _default_steps(li: Mode, hi: Mode, fields: Sequence[Field], sampling: Sampli
 def _most_telling(
     bands: Sequence[Band], count: int, scale: int, hi: Mode, fields: Sequence[Field], sampling: Sampling
 ) -> list[Band]:
-    """Add, one at a time, the band that best helps a linear discriminant that already has the survey."""
+    """Those that best help a linear discriminant that already has the survey."""
     rng, channels = np.random.default_rng(0), [hi.bands.index(band) for band in bands]
     samples, answers = [], []
     for field in fields[:: -(-len(fields) // _SELECTION_FIELDS)]:
@@ -116,25 +128,8 @@ def _most_telling(
         usable = rng.permutation(np.flatnonzero((labels > 0) & has_data(values)))[:_SELECTION_PIXELS]
         samples.append(values.reshape(len(values), -1).T[usable])
         answers.append(labels.ravel()[usable])
-    x = np.concatenate(samples).astype(float)
-    y = np.unique(np.concatenate(answers), return_inverse=True)[1]
+    x, y, survey = np.concatenate(samples), np.concatenate(answers), len(fields[0].li)
     if len(x) < 2:
         return list(bands[:count])
-    x = np.sign(x) * np.sqrt(np.abs(x))
-    x = (x - x.mean(axis=0)) / (x.std(axis=0) + 1e-9)
-    means = np.stack([x[y == k].mean(axis=0) for k in range(y.max() + 1)])
-    covariance = shrunk_covariance(x - means[y]) + 1e-6 * np.eye(x.shape[1])
-    sizes = np.bincount(y)
-
-    def balanced_accuracy(columns: list[int]) -> float:
-        weights = np.linalg.solve(covariance[np.ix_(columns, columns)], means[:, columns].T)
-        scores = x[:, columns] @ weights - (means[:, columns] * weights.T).sum(axis=1) / 2
-        return float(((scores.argmax(axis=1) == y) / sizes[y]).sum())
-
-    survey = len(fields[0].li)
-    used = list(range(survey))
-    for _ in range(count):
-        used.append(
-            max((k for k in range(x.shape[1]) if k not in used), key=lambda k: balanced_accuracy([*used, k]))
-        )
-    return [bands[k - survey] for k in used[survey:]]
+    chooser = BandChooser(np.sign(x) * np.sqrt(np.abs(x)), y[:, None] == np.unique(y))
+    return [bands[k - survey] for k in chooser.best(survey + count, range(survey))[survey:]]

@@ -1,9 +1,14 @@
 """What the user chooses for training, and the recipes behind the presets."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
-from ..core.bands import Band
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.bands import Band, band_names, parse_bands
+from ..core.errors import FinegrainError
 from ..core.modes import Sampling
 from ..scan.instrument import Instrument
 from ..scan.stack import Signal
@@ -20,7 +25,7 @@ class TrainOptions:
     steps : int, optional
         Batches for each network.
     hi_bands, li_bands : tuple of float or str, optional
-        Wavenumbers in cm⁻¹, or names. Those of the files, if not given.
+        Wavenumbers in cm⁻¹, or names. Those of the files, if not given. `li_bands="best:5"` chooses five.
     li_pixel_um : float, optional
         In µm, to simulate LI where the table has no `li` column.
     modes : tuple of (bands, float), optional
@@ -41,7 +46,7 @@ class TrainOptions:
     device: str = "auto"
     sampling: Sampling | None = None  # the preset's, if not given
     hi_bands: tuple[Band, ...] | None = None
-    li_bands: tuple[Band, ...] | None = None
+    li_bands: tuple[Band, ...] | str | None = None
     li_pixel_um: float | None = None
     # Between LI and HI, each as (bands, pixel size). None is the default ladder, and () is no middle modes.
     modes: tuple[tuple[tuple[Band, ...] | Literal["li", "hi"], float], ...] | None = None
@@ -49,12 +54,27 @@ class TrainOptions:
     preprocessing: Literal["auto", "ir", "none"] = "auto"
     anchors: tuple[Band, ...] | None = None
     tissue_level: float | None = None  # fitted, if not given; 0 is no mask
+    simulate_li: bool = False  # from HI, where the table's li files lack a band
     calibration_pixels: int = 6000
     simulated: bool = False
     # For HI files that do not state them:
     pixel_um: float | None = None
     bands: tuple[Band, ...] | None = None
     signal: Signal | None = None
+
+    @property
+    def named_li_bands(self) -> tuple[Band, ...] | None:
+        return parse_bands(self.li_bands) if isinstance(self.li_bands, str) else self.li_bands
+
+    @property
+    def best_bands(self) -> int | None:
+        """How many LI bands to choose, if that was asked."""
+        text = band_names(self.named_li_bands or ())
+        if not re.match(r"best\s*(:|$)", text, re.IGNORECASE):
+            return None
+        if not (count := re.fullmatch(r"best\s*:\s*([1-9]\d*)", text, re.IGNORECASE)):
+            raise FinegrainError(f"{text} must give a number of bands, such as best:5.")
+        return int(count[1])
 
     @property
     def coarse_sampling(self) -> Sampling:
@@ -77,6 +97,10 @@ class Recipe:
     # tells no class from another, and EU cannot see that this has changed.
     rebuild: float = 0.0
     hi_alone: bool = False  # ignore the survey, and take all as acquired
+    any_mix: bool = False  # the one re-scan network, whose pixels are its cells
+
+    def class_weights(self, counts: Array) -> Array:
+        return np.asarray(np.maximum(counts / counts.sum(), 1e-3) ** -self.balance)
 
     @property
     def effort(self) -> float:
@@ -90,11 +114,15 @@ def first_teacher(options: TrainOptions) -> Recipe:
     return Recipe((16, 32), options.steps or 1000, 16, 32, hi_alone=True)
 
 
-def recipe_for(scale: int, options: TrainOptions, *, is_li: bool, is_hi: bool) -> Recipe:
+def mixed_recipe(options: TrainOptions) -> Recipe:
+    return Recipe((48, 96), options.steps or 6200, 8, 24, rate=7e-3, decay=0.2, any_mix=True)
+
+
+def recipe_for(scale: int, options: TrainOptions, *, is_li: bool) -> Recipe:
+    """For the network of one mode."""
     widths = (32, 64) if scale < 4 else (16, 32, 64)
     crop = 24 if scale < 4 else min(64, 24 * scale**0.4)
     if options.preset == "paper":
         steps = options.steps or 5000
         return Recipe(widths, steps, 16, crop, 1e-4, 0.01, False, balance=0, focus=2, pixel_dropout=0.1)
-    steps = options.steps or (2400 if is_hi else 1400 if scale == 1 else 1800 if scale < 4 else 1200)
-    return Recipe(widths, steps, 16 if scale < 4 else 8, crop, rebuild=float(is_li))
+    return Recipe(widths, options.steps or 2200, 16, crop, rebuild=float(is_li))

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
@@ -11,85 +10,19 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..core.arrays import Array, enlarge, winner
-from ..core.modes import Mode, Sampling
 from ..core.progress import Progress, part
-from ..networks.inference import Segmented, rescan_input, segment
+from ..networks.inference import Segmented
 from ..networks.optimise import optimise
 from ..networks.runtime import Runtime
 from ..networks.unet import FEATURES, AttentionUNet, fold_batch_norm
-from ..scan.levelling import UsualLevels
-from ..scan.preprocess import Preprocessing, fill_gaps
-from ..scan.survey import only_where
-from ..scan.variation import Variation
-from .batches import Example, Prepare, batches, crop_side
-from .fields import HELD_BYTES, Field
-from .ladder import coarsened, scan_of
+from ..scan.preprocess import fill_gaps
+from .batches import Example, batches, crop_side
+from .context import TrainingContext, in_turns
+from .fields import Field
+from .ladder import scan_of
 from .recipe import Recipe
 
 _CONFIDENT = 0.6
-# How strongly sound scans are varied. More costs accuracy on clean ones, and the fine modes their detail.
-_SURVEY_STRENGTH, _RESCAN_STRENGTH = 0.6, 0.2
-
-
-@dataclass(frozen=True, eq=False)
-class TrainingContext:
-    """What every step of training shares."""
-
-    modes: Sequence[Mode]
-    preprocessing: Sequence[Preprocessing]
-    classes: int
-    sampling: Sampling
-    runtime: Runtime
-    rng: np.random.Generator
-    usual_levels: UsualLevels | None  # of infrared scans, which are varied as sound ones vary
-
-    def varying(self, mode: int) -> Prepare | None:
-        """For examples that hold absorbance, and are varied and preprocessed crop by crop."""
-        if (usual := self.usual_levels) is None:
-            return None
-
-        strength = _RESCAN_STRENGTH if mode else _SURVEY_STRENGTH
-
-        def prepare(survey: Array, rescan: Array) -> tuple[Array, Array]:
-            variation = Variation.drawn(len(survey), usual.amide, self.rng, strength)
-
-            def prepared(crops: Array, k: int) -> Array:
-                varied = variation.applied(crops.swapaxes(0, 1), self.modes[k].bands, self.rng)
-                varied = varied if k else variation.noisier(varied, self.rng)
-                return self.preprocessing[k].apply(varied).swapaxes(0, 1)
-
-            return prepared(survey, 0), prepared(rescan, mode) if mode else rescan
-
-        return prepare
-
-    def survey(self, field: Field) -> Array:
-        return fill_gaps(self.preprocessing[0].apply(field.li))
-
-    def rescan(self, field: Field, mode: int) -> Array:
-        return self.preprocessing[mode].apply(scan_of(field, self.modes, mode, self.sampling))
-
-    def varied_survey(self, field: Field) -> Array:
-        """As another sound scan might give it once levelled. Its thickness stays, so that folds stand out."""
-        assert self.usual_levels is not None
-        variation = Variation.drawn(
-            1, self.usual_levels.amide, self.rng, _SURVEY_STRENGTH
-        ).of_usual_thickness()
-        varied = variation.applied(fill_gaps(field.li)[:, None], self.modes[0].bands, self.rng)
-        return self.preprocessing[0].apply(variation.noisier(varied, self.rng)[:, 0])
-
-    def shares(self, labels: Array, shape: tuple[int, ...], scale: int) -> Array:
-        """(class, row, col): the share of each class under each pixel of a mode's grid."""
-        one_hot = labels == np.arange(1, self.classes + 1, dtype=np.uint8)[:, None, None]
-        return coarsened(one_hot, range(self.classes), shape, scale, "average")
-
-    def segment(
-        self, network: AttentionUNet, field: Field, mode: int, acquired: Array | None = None
-    ) -> Segmented:
-        if mode == 0:
-            return segment(network, self.survey(field), self.runtime)
-        rescan = self.rescan(field, mode)
-        rescan = rescan if acquired is None else only_where(rescan, acquired)
-        return segment(network, rescan_input(self.survey(field), rescan), self.runtime)
 
 
 def examples_of(
@@ -108,16 +41,6 @@ def examples_of(
     return examples
 
 
-def in_turns(context: TrainingContext, fields: Sequence[Field], mode: int) -> list[Sequence[Field]]:
-    """All the fields, in random groups whose examples each fit in memory."""
-    own = context.modes[mode]
-    size = sum(field.tissue.size for field in fields) * own.scale**2 * (4 * len(own.bands) + context.classes)
-    if (count := min(len(fields), math.ceil(size / HELD_BYTES))) == 1:
-        return [fields]
-    groups = np.array_split(context.rng.permutation(len(fields)), count)
-    return [[fields[k] for k in sorted(group)] for group in groups]
-
-
 def train_segmenter(
     context: TrainingContext,
     fields: Sequence[Field],
@@ -134,7 +57,7 @@ def train_segmenter(
     trained = nn.ModuleList([network, rebuilder])
     trained.to(device, memory_format=context.runtime.layout)  # type: ignore[call-overload]
     prevalence = sum(example.shares.sum(axis=(1, 2), dtype=float) for example in examples)
-    weights = np.maximum(prevalence / np.sum(prevalence), 1e-3) ** -recipe.balance
+    weights = recipe.class_weights(np.asarray(prevalence))
     class_weights = torch.tensor(weights, dtype=torch.float32, device=device)[:, None, None]
     side = crop_side(recipe.crop, context.modes[mode].scale, network.grid)
 
@@ -190,7 +113,7 @@ def train_segmenter(
 
 def add_stand_ins(
     context: TrainingContext,
-    teacher: AttentionUNet,
+    teacher: Callable[[Field], Segmented],
     fields: Sequence[Field],
     progress: Progress,
 ) -> None:
@@ -199,6 +122,6 @@ def add_stand_ins(
         progress(done / len(fields), "Labelling the unannotated tissue")
         unlabelled = (field.labels == 0) & enlarge(field.tissue, context.modes[-1].scale)
         if unlabelled.any():
-            answer = context.segment(teacher, field, len(context.modes) - 1).probabilities.cpu().numpy()
+            answer = teacher(field).probabilities.cpu().numpy()
             confident = unlabelled & (answer.max(axis=0) >= _CONFIDENT)
             field.stand_ins = np.where(confident, winner(answer) + 1, field.labels)

@@ -1,0 +1,96 @@
+"""What every step of training shares."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.modes import Mode, Sampling
+from ..networks.inference import Segmented, rescan_input, segment
+from ..networks.runtime import Runtime
+from ..networks.unet import AttentionUNet
+from ..scan.levelling import UsualLevels
+from ..scan.preprocess import Preprocessing, fill_gaps
+from ..scan.survey import only_where
+from ..scan.variation import Variation
+from .batches import Prepare
+from .fields import HELD_BYTES, Field
+from .ladder import coarsened, scan_of
+
+# How strongly sound scans are varied. More costs accuracy on clean ones, and the fine modes their detail.
+_SURVEY_STRENGTH, _RESCAN_STRENGTH = 0.6, 0.2
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingContext:
+    modes: Sequence[Mode]
+    preprocessing: Sequence[Preprocessing]
+    classes: int
+    sampling: Sampling
+    runtime: Runtime
+    rng: np.random.Generator
+    usual_levels: UsualLevels | None  # of infrared scans, which are varied as sound ones vary
+
+    def varied(self, survey: Array, rescan: Array, mode: int) -> tuple[Array, Array]:
+        """(crop, band, row, col) of a survey and its re-scan in a mode, as another sound scan might be."""
+        if self.usual_levels is None:
+            return survey, rescan
+        strength = _RESCAN_STRENGTH if mode else _SURVEY_STRENGTH
+        variation = Variation.drawn(len(survey), self.usual_levels.amide, self.rng, strength)
+        survey = variation.applied(survey.swapaxes(0, 1), self.modes[0].bands, self.rng)
+        if mode:
+            rescan = variation.applied(rescan.swapaxes(0, 1), self.modes[mode].bands, self.rng).swapaxes(0, 1)
+        return variation.noisier(survey, self.rng).swapaxes(0, 1), rescan
+
+    def varying(self, mode: int) -> Prepare | None:
+        """For examples that hold absorbance, and are varied and preprocessed crop by crop."""
+
+        def prepared(crops: Array, k: int) -> Array:
+            return self.preprocessing[k].apply(crops.swapaxes(0, 1)).swapaxes(0, 1)
+
+        def prepare(survey: Array, rescan: Array) -> tuple[Array, Array]:
+            survey, rescan = self.varied(survey, rescan, mode)
+            return prepared(survey, 0), prepared(rescan, mode) if mode else rescan
+
+        return prepare if self.usual_levels else None
+
+    def survey(self, field: Field) -> Array:
+        return fill_gaps(self.preprocessing[0].apply(field.li))
+
+    def rescan(self, field: Field, mode: int) -> Array:
+        return self.preprocessing[mode].apply(scan_of(field, self.modes, mode, self.sampling))
+
+    def varied_survey(self, field: Field) -> Array:
+        """As another sound scan might give it once levelled. Its thickness stays, so that folds stand out."""
+        assert self.usual_levels is not None
+        variation = Variation.drawn(
+            1, self.usual_levels.amide, self.rng, _SURVEY_STRENGTH
+        ).of_usual_thickness()
+        varied = variation.applied(fill_gaps(field.li)[:, None], self.modes[0].bands, self.rng)
+        return self.preprocessing[0].apply(variation.noisier(varied, self.rng)[:, 0])
+
+    def shares(self, labels: Array, shape: tuple[int, ...], scale: int) -> Array:
+        """(class, row, col): the share of each class under each pixel of a mode's grid."""
+        one_hot = labels == np.arange(1, self.classes + 1, dtype=np.uint8)[:, None, None]
+        return coarsened(one_hot, range(self.classes), shape, scale, "average")
+
+    def segment(
+        self, network: AttentionUNet, field: Field, mode: int, acquired: Array | None = None
+    ) -> Segmented:
+        if mode == 0:
+            return segment(network, self.survey(field), self.runtime)
+        rescan = self.rescan(field, mode)
+        rescan = rescan if acquired is None else only_where(rescan, acquired)
+        return segment(network, rescan_input(self.survey(field), rescan), self.runtime)
+
+
+def in_turns(context: TrainingContext, fields: Sequence[Field], mode: int) -> list[Sequence[Field]]:
+    """All the fields, in random groups whose examples each fit in memory."""
+    own = context.modes[mode]
+    size = sum(field.tissue.size for field in fields) * own.scale**2 * (4 * len(own.bands) + context.classes)
+    if (count := min(len(fields), math.ceil(size / HELD_BYTES))) == 1:
+        return [fields]
+    groups = np.array_split(context.rng.permutation(len(fields)), count)
+    return [[fields[k] for k in sorted(group)] for group in groups]
