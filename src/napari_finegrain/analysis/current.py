@@ -4,44 +4,74 @@ The doubt view, Explain, the review list, the numbers and the next plan all read
 stay as the papers define them, in `Analysis` and `Categories`.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.scratch import scratch
+from ..core.modes import Mode, scales_in
+from ..core.scratch import release, scratch
 from ..core.windows import Window
+from ..model.trained import MixedCard, ModeCard
+from ..networks.unet import FEATURES
 from ..uncertainty.thresholds import Category, Thresholds
 from .categories import Categories, category_counts, shares_of
 from .maps import Analysis
+from .rescanned import surveyed_scales
+
+
+class LiAnswer(NamedTuple):
+    probabilities: Array
+    au: Array
+    eu: Array
+    held: Array
+    features: Array | None
 
 
 class RescanAnswers:
     """The re-scans' answers on the LI grid, which fusion fills in.
 
-    Each mode has calibrated thresholds of its own. Its AU and EU are stretched so that those fall on the
-    survey's, and one pair of thresholds then serves every pixel.
+    Each re-scan network has calibrated thresholds of its own. Its AU and EU are stretched so that those fall
+    on the survey's, and one pair of thresholds then serves every pixel.
     """
 
-    def __init__(self, analysis: Analysis) -> None:
-        self._analysis = analysis
-        self.modes = np.zeros(analysis.shape, np.uint8)  # 0 where the survey's answer stands
-        self.probabilities = scratch((len(analysis.model.classes), *analysis.shape), np.float16)
-        self.au, self.eu = scratch((2, *analysis.shape), np.float32)
+    def __init__(self, analysis: Analysis, scans: Mapping[int, Mode]) -> None:
+        self._analysis, self.scans, shape = analysis, scans, analysis.shape
+        self.modes = np.zeros(
+            shape, np.uint8
+        )  # the key of the richest scan; 0 where the survey's answer stands
+        self.complete = np.zeros(shape, bool)  # where all of HI is held
+        self.held = scratch((len(analysis.model.hi.bands), *shape), np.uint8)  # each HI band's scale, or 0
+        self.probabilities = scratch((len(analysis.model.classes), *shape), np.float16)
+        self.features = scratch((*shape, FEATURES), np.float16) if analysis.model.card.mixed else None
+        self.au, self.eu = scratch((2, *shape), np.float32)
         self.au[:], self.eu[:] = analysis.au, analysis.eu
 
-    def add(
-        self, window: Window, where: Array, mode: int, probabilities: Array, au: Array, eu: Array
-    ) -> None:
-        """The maps cover the window, and count `where` it was re-scanned in this mode."""
-        cards, box = self._analysis.model.card.modes, window.slices()
-        survey, own = cards[self._analysis.survey.start], cards[mode]
-        self.modes[box][where] = mode
-        self.probabilities[:, *box][:, where] = probabilities[:, where]
-        self.au[box][where] = np.interp(au[where], [0, own.tau_au, 1], [0, survey.survey_tau_au, 1])
+    def add(self, window: Window, modes: Array, own: ModeCard | MixedCard, answer: LiAnswer) -> None:
+        """The maps cover the window, and count where `modes` is not 0."""
+        survey, box, where = self._survey_card, window.slices(), modes > 0
+        self.modes[box][where] = modes[where]
+        self.complete[box][where] = answer.held.min(axis=0)[where] == self._analysis.model.hi.scale
+        np.copyto(self.held[:, *box], answer.held, where=where)
+        self.probabilities[:, *box][:, where] = answer.probabilities[:, where]
+        if self.features is not None and answer.features is not None:
+            np.copyto(self.features[box], answer.features, where=where[..., None])
+        self.au[box][where] = np.interp(answer.au[where], [0, own.tau_au, 1], [0, survey.survey_tau_au, 1])
         # A fold or a fibre does not become familiar by being scanned again.
-        self.eu[box][where] = np.maximum(self.eu[box][where], eu[where] * survey.tau_eu / own.tau_eu)
+        self.eu[box][where] = np.maximum(self.eu[box][where], answer.eu[where] * survey.tau_eu / own.tau_eu)
+
+    def unstretched(self, au: Array, own: MixedCard) -> Array:
+        return np.interp(au, [0, self._survey_card.survey_tau_au, 1], [0, own.tau_au, 1]).astype(np.float32)
+
+    def release(self) -> None:
+        release(self.held, self.probabilities, self.features)
+
+    @property
+    def _survey_card(self) -> ModeCard:
+        return self._analysis.model.card.modes[self._analysis.survey.start]
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,12 +118,24 @@ class CurrentState:
         """Where the blind rule expects a richer scan to help, and there still is a richer one."""
         hopeful: Array = self.survey.uar_score[rows, cols] > 0
         if self.rescans:
-            hopeful &= self.rescans.modes[rows, cols] != len(self.analysis.model.modes) - 1
+            hopeful &= ~self.rescans.complete[rows, cols]
         return hopeful
 
-    def mode_at(self, row: int, col: int) -> int:
-        """That in which the pixel was re-scanned, or 0."""
-        return int(self.rescans.modes[row, col]) if self.rescans else 0
+    def mode_at(self, row: int, col: int) -> Mode | None:
+        """The richest in which the pixel was re-scanned."""
+        return self.rescans.scans.get(int(self.rescans.modes[row, col])) if self.rescans else None
+
+    def held(self, rows: slice = slice(None), cols: slice = slice(None)) -> Array:
+        """(band, row, col): the finest scale at which each HI band has been acquired, or 0."""
+        surveyed = surveyed_scales(self.analysis.model, self.analysis.survey)
+        if self.rescans is None:
+            return np.broadcast_to(surveyed, (len(surveyed), *self.analysis.tissue[rows, cols].shape))
+        return np.asarray(np.maximum(self.rescans.held[:, rows, cols], surveyed))
+
+    def holds(self, mode: Mode, rows: slice = slice(None), cols: slice = slice(None)) -> Array:
+        """Where a scan in this mode would bring nothing new."""
+        wanted = np.array(scales_in(mode, self.analysis.model.hi.bands), np.uint8)[:, None, None]
+        return np.asarray((self.held(rows, cols) >= wanted).all(axis=0))
 
     def probabilities(self, window: Window) -> Array:
         """(class, row, col)."""

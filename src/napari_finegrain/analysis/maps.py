@@ -6,22 +6,24 @@ from functools import cached_property
 
 import numpy as np
 import torch
+from torch.nn import functional
 
 from ..alarm.missing import missing_windows
 from ..alarm.verdict import FLAGGED, Verdict
-from ..core.arrays import Array, block_mean, winner
+from ..core.arrays import Array, block_mean, pooled, winner
 from ..core.progress import Progress, part, silent
 from ..core.scratch import release, scratch
 from ..core.windows import Window
 from ..model.trained import Model
 from ..networks.drue import EXTRA_REACH
-from ..networks.inference import Segmented, pooled_features, rescan_input, segment, with_context
+from ..networks.inference import Segmented, pooled_features, segment, with_context
 from ..networks.runtime import Runtime, choose_runtime, within_memory
 from ..networks.unet import FEATURES
 from ..scan.stack import Stack
 from ..scan.survey import Survey, load_survey
 from .checks import Checks
 from .inputs import find_tissue, levelled_for, survey_input
+from .rescanned import no_pieces, segment_rescan
 
 STRIP_PIXELS = 2**15  # keeps a strip's features in the processor's cache
 _RELEASE_PIXELS = 2**20
@@ -70,29 +72,28 @@ class Analysis:
                 release(self.features, self.probabilities)
                 unreleased = 0
 
-    def li_probabilities(self, window: Window) -> Array:
+    def li_probabilities(self, window: Window, step: int = 1) -> Array:
+        """(class, row, col), of every `step`th row and column."""
         scale = self.survey.scale
-        return block_mean(to_float32(self.probabilities[:, *window.slices(scale)]), scale)
+        own = self.probabilities[:, *window.slices(scale)]
+        if scale == 1:
+            return to_float32(own[:, ::step, ::step])
+        return block_mean(to_float32(own), scale)[:, ::step, ::step]
 
 
 def to_float32(half: Array) -> Array:
     return torch.from_numpy(half).float().numpy()  # NumPy converts half precision ten times as slowly
 
 
-def segment_rescan(
-    model: Model, survey: Survey, mode: int, read: Callable[[Window], Array], window: Window, runtime: Runtime
-) -> Segmented:
-    """Run a re-scan network. `read` gives the mode's raw bands in a window, NaN where not acquired."""
-    network, scale = model.segmenters[mode].network, model.modes[mode].scale
-    outer = with_context(window, survey.grid.shape, network, scale)
-    bands = survey.levelled(read(outer), model.modes[mode].bands, outer)
-    acquired = model.card.modes[mode].preprocessing.apply(bands)
-    image = rescan_input(survey_input(model, survey, outer), acquired)
-    return segment(network, image, runtime, window.inside(outer).slices(scale))
-
-
 def eu_of(model: Model, mode: int, segmented: Segmented) -> Array:
-    return segmented.eu(model.segmenters[mode].eu_distance)
+    return segmented.eu(model.segmenter(mode).eu_distance)
+
+
+def rescan_tile(model: Model, mode: int, side: int) -> int:
+    """In LI pixels, for a window with this side in the network's own."""
+    if model.card.mixed:  # its answer is finer than its own pixels
+        return max(1, side // max(model.card.mixed.inputs.cells.scale, model.hi.scale // 4))
+    return max(1, side // model.modes[mode].scale)
 
 
 def run_analysis(
@@ -138,11 +139,19 @@ def run_analysis(
 
     def keep(window: Window, mode: int, found: Segmented) -> None:
         probabilities = torch.from_numpy(analysis.probabilities[:, *window.slices(scale)])
-        probabilities.copy_(found.probabilities)
-        torch.from_numpy(analysis.features[window.slices()]).copy_(pooled_features(found.features, scale))
+        own = found.probabilities
+        same = own.shape == probabilities.shape
+        probabilities.copy_(
+            own
+            if same
+            else functional.adaptive_avg_pool2d(own.cpu(), (probabilities.shape[1], probabilities.shape[2]))
+        )
+        torch.from_numpy(analysis.features[window.slices()]).copy_(
+            pooled_features(found.features, window.shape)
+        )
         put(analysis.classes, window, model.class_values[winner(analysis.li_probabilities(window))])
-        put(analysis.eu, window, block_mean(eu_of(model, mode, found), scale))
-        put(analysis.au, window, block_mean(found.au.cpu().numpy(), scale))
+        put(analysis.eu, window, pooled(eu_of(model, mode, found), window.shape))
+        put(analysis.au, window, pooled(found.au.cpu().numpy(), window.shape))
 
     def in_li(window: Window) -> None:
         network = model.segmenters[0].network
@@ -157,15 +166,15 @@ def run_analysis(
             keep(window, 0, found)
 
     def in_start_mode(window: Window) -> None:
-        def read(outer: Window) -> Array:
-            return survey.read(model.modes[start].bands, outer, scale, model.card.sampling)
-
-        keep(window, start, segment_rescan(model, survey, start, read, window, runtime))
+        keep(window, start, segment_rescan(model, survey, model.modes[start], no_pieces, window, runtime)[0])
 
     side = tile or runtime.tile
     jobs = [(in_li, window) for window in Window.whole(shape).even_tiles(side)]
     if start:
-        jobs += [(in_start_mode, window) for window in Window.whole(shape).even_tiles(max(1, side // scale))]
+        jobs += [
+            (in_start_mode, window)
+            for window in Window.whole(shape).even_tiles(rescan_tile(model, start, side))
+        ]
     for done, (job, window) in enumerate(jobs):
         progress(0.9 * done / len(jobs), "Analysing")
         if tissue[window.grown(1, shape).slices()].any():

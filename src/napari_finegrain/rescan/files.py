@@ -25,8 +25,7 @@ def read_rescans(paths: Iterable[str | Path], details: Mapping[str, Any] | None 
 def as_requested(stack: Stack, rounds: Sequence[Round]) -> Stack:
     """A file that is named for its region takes from the plan the bands and pixel size that it lacks."""
     tag, number, index = parse_identifier(stack.name) or ("", 0, 0)
-    own = next((each for each in rounds if (each.tag, each.number) == (tag, number)), None)
-    if own is None or not 0 <= index < len(own.regions):
+    if (own := next((each for each in rounds if each.has_region(tag, number, index)), None)) is None:
         return stack
     wanted = own.scans[own.regions.modes[index]]
     if stack.bands is None and stack.path and len(wanted.bands) in set(stack.shape) - {stack.shape[0]}:

@@ -1,7 +1,7 @@
 """Files from the instrument, placed on the survey."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -9,10 +9,11 @@ import numpy as np
 from scipy import ndimage
 
 from ..analysis.maps import Analysis
-from ..core.arrays import Array, has_data
-from ..core.bands import band_names, find_band
+from ..analysis.rescanned import Piece
+from ..core.arrays import Array
+from ..core.bands import Band, band_names, find_band
 from ..core.errors import FinegrainError
-from ..core.modes import richness
+from ..core.modes import Mode, Sampling, richness
 from ..core.scratch import release, scratch
 from ..core.windows import Window
 from ..scan.regrid import Pair, Regridded, band_indices, described
@@ -32,7 +33,7 @@ class Patch:
     stack: Stack
     round: int
     region: str  # empty if it answers to none
-    mode: int  # among the model's; 0 if the model can make no use of it
+    mode: Mode | None  # as which the model takes it, if it can
     corner_um: Pair  # before the stage's drift
     verified: bool = False  # that it is of this tissue
     fault: str | None = None  # why it must be repeated
@@ -67,38 +68,33 @@ class PlacedRescans:
     ) -> None:
         self._analysis, self._delivered = analysis, delivered
         sound = [patch for patch in delivered.patches if not patch.fault] if patches is None else patches
-        self._patches = sorted(sound, key=lambda patch: richness(analysis.model.modes[patch.mode]))
-        self.windows = [footprint(delivered, patch, analysis.survey.grid) for patch in self._patches]
+        usable = [(patch, patch.mode) for patch in sound if patch.mode]
+        self._patches = sorted(usable, key=lambda pair: richness(pair[1]))
+        self.scans = dict(enumerate(dict.fromkeys(mode for _, mode in self._patches), start=1))
+        self.windows = [footprint(delivered, patch, analysis.survey.grid) for patch, _ in self._patches]
         self._boxes = np.array(self.windows, int).reshape(-1, 4)
 
     @cached_property
     def modes(self) -> Array:
         modes = np.zeros(self._analysis.shape, np.uint8)
-        for patch, window in zip(self._patches, self.windows, strict=True):
+        keys = {mode: min(key, 255) for key, mode in self.scans.items()}
+        for (patch, mode), window in zip(self._patches, self.windows, strict=True):
+            view = self._view(patch, self._analysis.survey.missing_bands(mode)[:1], 1, "average")
             for strip in window.strips(2**14) if min(window.shape) else ():
-                held = ~np.isnan(self._view(patch, 1, first_band=True).read(strip)[0])
-                modes[strip.slices()][held] = patch.mode
+                modes[strip.slices()][~np.isnan(view.read(strip)[0])] = keys[mode]
         return modes
 
-    def read(self, mode: int, window: Window) -> Array:
-        own = self._analysis.model.modes[mode]
-        bands = self._analysis.survey.missing_bands(own)
-        values = np.full(
-            (len(bands), window.shape[0] * own.scale, window.shape[1] * own.scale), np.nan, np.float32
-        )
+    def pieces(self, window: Window, mode: Mode | None) -> Iterator[Piece]:
         near = (self._boxes[:, :2] < window[2:]).all(axis=1) & (self._boxes[:, 2:] > window[:2]).all(axis=1)
         for k in np.flatnonzero(near):
-            if self._patches[k].mode == mode and min((shared := self.windows[k].overlap(window)).shape):
-                piece = self._view(self._patches[k], own.scale).read(shared, own.scale)
-                piece = self._patches[k].response.undone(piece, bands)
-                np.copyto(values[:, *shared.inside(window).slices(own.scale)], piece, where=has_data(piece))
-        return values
+            (patch, own), shared = self._patches[k], self.windows[k].overlap(window)
+            if mode in (None, own) and min(shared.shape):
+                bands = self._analysis.survey.missing_bands(own)
+                view = self._view(patch, bands, own.scale, self._analysis.model.card.sampling)
+                yield Piece(own, shared, patch.response.undone(view.read(shared, own.scale), bands))
 
-    def _view(self, patch: Patch, scale: int, first_band: bool = False) -> Regridded:
-        model, survey = self._analysis.model, self._analysis.survey
-        bands = survey.missing_bands(model.modes[patch.mode])
-        sampling = "average" if first_band else model.card.sampling
-        view = on_grid(patch.stack, bands[:1] if first_band else bands, survey.grid, scale, sampling)
+    def _view(self, patch: Patch, bands: Sequence[Band], scale: int, sampling: Sampling) -> Regridded:
+        view = on_grid(patch.stack, bands, self._analysis.survey.grid, scale, sampling)
         # Whole pixels of the file: resampling by a fraction would smooth its noise.
         down, across = -np.round(self._delivered.corner_um(patch) / described(patch.stack)[1])
         return replace(view, offset=(float(down), float(across)))
@@ -181,8 +177,7 @@ def _named_region(stack: Stack, rounds: Sequence[Round]) -> tuple[Round | None, 
     rounds = with_regions(rounds)
     if (found := parse_identifier(stack.name)) is None:
         return rounds[-1] if rounds else None, None
-    own = next((each for each in rounds if (each.tag, each.number) == found[:2]), None)
-    if own is None or not 0 <= found[2] < len(own.regions):
+    if (own := next((each for each in rounds if each.has_region(*found)), None)) is None:
         raise FinegrainError(
             f"{stack.name} is named after no region of this review, "
             "so it is for another core or another plan. "

@@ -2,17 +2,20 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
+from ..alarm.band_fit import Misfit
 from ..analysis.inputs import li_bands
-from ..analysis.maps import Analysis, eu_of, segment_rescan
-from ..core.arrays import Array, block_mean, has_data
-from ..core.bands import band_name
+from ..analysis.maps import Analysis
+from ..analysis.rescanned import mode_bands, segment_rescan
+from ..core.arrays import Array, block_mean, has_data, pooled
+from ..core.bands import Band, band_name
 from ..core.errors import FinegrainError, MissingDetailError
+from ..core.modes import Mode
 from ..core.progress import Progress, part, silent
 from ..core.windows import Window
+from ..model.trained import Model
 from ..scan.regrid import described
 from ..scan.response import Response
 from ..scan.stack import Stack
@@ -21,9 +24,9 @@ from .orientation import check_orientation
 from .patches import Delivered, Patch, PlacedRescans, place
 from .registration import FILE_MATCHES, MATCHES, Matcher, Samples
 from .rounds import Round, usable_mode
-from .sources import mode_bands
 
 _OFF_BASELINE = "its baseline or gain differs from the survey's"
+_MIXED_UP = "its bands do not fit the survey or each other; check their order"
 _BEYOND_DOUBT = 0.97  # a match at which no other orientation is tried
 _FAR = 25  # standard deviations
 _CHECKED_SIDE = 1024  # of a larger file, the middle is checked
@@ -157,45 +160,49 @@ def _other_tissue(patches: Sequence[Patch]) -> FinegrainError:
 
 
 def _fault(analysis: Analysis, delivered: Delivered, patch: Patch) -> str | None:
-    if not patch.mode:
+    if (mode := patch.mode) is None:
         return "this model has no mode that it can stand for; the model that planned it has"
-    model, alone = analysis.model, PlacedRescans(analysis, delivered, [patch])
-    card, (top, left, bottom, right) = model.card.modes[patch.mode], alone.windows[0]
-    scale, row, col = card.mode.scale, (top + bottom) // 2, (left + right) // 2
-    window = (
-        Window(row, col, row, col)
-        .grown(_CHECKED_SIDE // scale // 2, analysis.shape)
-        .overlap(alone.windows[0])
-    )
+    model, survey, alone = analysis.model, analysis.survey, PlacedRescans(analysis, delivered, [patch])
+    top, left, bottom, right = alone.windows[0]
+    row, col = (top + bottom) // 2, (left + right) // 2
+    reach = _CHECKED_SIDE // (model.hi.scale if model.card.mixed else mode.scale) // 2
+    window = Window(row, col, row, col).grown(reach, analysis.shape).overlap(alone.windows[0])
     if not min(window.shape):
         return "it lies outside the survey"
-    read = partial(mode_bands, analysis, alone, patch.mode)
-    raw = read(window)
-    held = block_mean(has_data(raw), scale) >= 0.5
+    raw = mode_bands(model, survey, mode, alone.pieces(window, mode), window)
+    held = block_mean(has_data(raw), mode.scale) >= 0.5
     if not has_data(raw).any():
         return "it holds no data"
-    for band, values in zip(card.mode.bands, raw, strict=True):
+    for band, values in zip(mode.bands, raw, strict=True):
         if band in model.li.bands and held.sum() > 1 and np.nanmax(values) == np.nanmin(values):
-            surveyed = analysis.survey.read([band], window, 1, model.card.sampling)[0, held]
+            surveyed = survey.read([band], window, 1, model.card.sampling)[0, held]
             if np.mean(surveyed != np.nanmax(values)) > 0.25:
                 return f"band {band_name(band)} is flat"
-    levelled = analysis.survey.levelled(raw, card.mode.bands, window)
-    levels = np.abs(np.nanmedian(card.preprocessing.apply(levelled)[:, has_data(raw)], axis=1))
-    if levels.max() > _FAR:
-        return (
-            f"band {band_name(card.mode.bands[int(levels.argmax())])} "
-            "is far outside its usual range; check the units"
-        )
-    found = segment_rescan(model, analysis.survey, patch.mode, read, window, analysis.runtime)
+    levelled = survey.levelled(raw, mode.bands, window)
+    if (far := _far_band(model, mode, levelled[:, has_data(raw)])) is not None:
+        return f"band {band_name(far)} is far outside its usual range; check the units"
     # Where the survey was already unfamiliar, a high EU is no fault of the re-scan.
-    familiar = analysis.eu[window.slices()] < model.card.modes[analysis.survey.start].tau_eu
-    if card.limits.baseline_weights:
-        new = [k for k, band in enumerate(card.mode.bands) if band not in model.li.bands]
-        surveyed, level = (
-            li_bands(model, analysis.survey, window),
-            block_mean(levelled[new].mean(axis=0), scale),
-        )
-        if card.limits.is_off_baseline(level[held & familiar], surveyed[:, held & familiar]):
+    judged = held & (analysis.eu[window.slices()] < model.card.modes[survey.start].tau_eu)
+    limits, surveyed = model.rescan_limits(mode), li_bands(model, survey, window)[:, judged]
+    means = block_mean(levelled, mode.scale)[:, judged]
+    if limits.baseline_weights:
+        new = [k for k, band in enumerate(mode.bands) if band not in model.li.bands]
+        if limits.is_off_baseline(means[new].mean(axis=0), surveyed):
             return _OFF_BASELINE
-    eu = block_mean(eu_of(model, patch.mode, found), scale)[held & familiar]
-    return card.limits.fault(raw, card.mode.bands, eu)
+    found, _ = segment_rescan(model, survey, mode, alone.pieces, window, analysis.runtime)
+    eu = pooled(found.eu(model.rescan_segmenter(mode).eu_distance), window.shape)
+    fit = model.card.mixed and model.card.mixed.band_fit
+    misfit = fit.misfit(mode.bands, means, surveyed) if fit else None
+    if misfit is Misfit.BASELINE:
+        return _OFF_BASELINE
+    return limits.fault(raw, mode.bands, eu[judged]) or (_MIXED_UP if misfit else None)
+
+
+def _far_band(model: Model, mode: Mode, pixels: Array) -> Band | None:
+    """Of the mode's (band, pixel) values."""
+    bands, known = model.hi.bands, [k for k, band in enumerate(mode.bands) if band in model.hi.bands]
+    medians = np.full(len(bands), np.nan, np.float32)
+    medians[[bands.index(mode.bands[k]) for k in known]] = np.median(pixels[known], axis=1)
+    steps = model.card.modes[-1].preprocessing
+    levels = np.abs(steps.apply_to_some(medians[:, None], ~np.isnan(medians[:, None])))
+    return bands[int(levels.argmax())] if levels.max() > _FAR else None

@@ -11,7 +11,8 @@ import numpy as np
 from ..analysis.maps import Analysis
 from ..core.arrays import Array
 from ..core.bands import Band
-from ..core.modes import richness
+from ..core.modes import Mode, richness
+from ..planning.offers import any_mode
 from ..planning.regions import Regions
 from ..scan.regrid import Pair
 from ..scan.stage import Landmark, Stage, fit_landmarks, stage_of
@@ -47,8 +48,28 @@ class Round:
     def boxes_um(self) -> Array:
         return np.asarray(self.regions.boxes * np.tile(self.grid_um, 2))
 
+    @property
+    def last_number(self) -> int:
+        """Simulated rounds are handed out together, and take a number each."""
+        return self.number + int(self.regions.rounds.max(initial=0))
+
+    @property
+    def numbers(self) -> list[int]:
+        return [self.number + later for later in self.regions.rounds.tolist()]
+
     def identifiers(self) -> list[str]:
-        return [f"{self.tag}-r{self.number}-{k:04d}" for k in range(1, len(self.regions) + 1)]
+        return [f"{self.tag}-r{number}-{k:04d}" for k, number in enumerate(self.numbers, start=1)]
+
+    def has_region(self, tag: str, number: int, position: int) -> bool:
+        known = tag == self.tag and 0 <= position < len(self.regions)
+        return known and number == self.number + int(self.regions.rounds[position])
+
+    def followed_by(self, later: "Round", survey: Survey) -> "Round":
+        regions = self.regions.followed_by(later.regions)
+        notes = tuple(dict.fromkeys(self.notes + later.notes))
+        return replace(
+            self, tag=tag_of(survey, regions), regions=regions, scans=self.scans | later.scans, notes=notes
+        )
 
     def stage(self, survey: Survey) -> Stage:
         return fit_landmarks(self.landmarks) if self.landmarks else stage_of(survey.stack, self.directions)
@@ -60,27 +81,38 @@ class Round:
             and (self.scans, self.directions) == (other.scans, other.directions)
         )
 
+    def modes_in(self, analysis: Analysis) -> dict[int, Mode]:
+        """Its scans as this analysis' model takes them, less those that it cannot use."""
+        modes = {
+            k: usable_mode(analysis, scan.bands, (scan.pixel_um, scan.pixel_um), scan)
+            for k, scan in self.scans.items()
+        }
+        return {k: mode for k, mode in modes.items() if mode}
+
     def regions_in(self, analysis: Analysis) -> Regions:
-        """On this analysis' grid and in its model's modes, with 0 for a scan that the model cannot use."""
-        modes = np.zeros(256, np.uint8)
-        for k, scan in self.scans.items():
-            modes[k] = usable_mode(analysis, scan.bands, (scan.pixel_um, scan.pixel_um), scan)
+        """On this analysis' grid, with the mode 0 for a scan that its model cannot use."""
+        modes = self.regions.modes * np.isin(self.regions.modes, list(self.modes_in(analysis)))
         stretch = np.tile(np.divide(self.grid_um, analysis.survey.grid.pixel_um), 2)
-        return replace(self.regions, boxes=self.regions.boxes * stretch, modes=modes[self.regions.modes])
+        return replace(self.regions, boxes=self.regions.boxes * stretch, modes=modes)
 
 
 def usable_mode(
     analysis: Analysis, bands: Sequence[Band], pixel_um: Pair, requested: RequestedScan | None
-) -> int:
-    """The requested mode if such a scan can stand for it, or else the richest that it can; 0 for none."""
-    modes, able = analysis.model.modes, []
-    for k, mode in enumerate(modes):
-        lacking = replace(mode, bands=analysis.survey.missing_bands(mode))
+) -> Mode | None:
+    """The requested mode if such a scan can stand for it, or else the richest that it can."""
+    model, survey = analysis.model, analysis.survey
+    modes = list(model.modes)
+    if model.card.mixed:
+        asked = requested and any_mode(model, requested.mode_name, requested.bands, requested.pixel_um)
+        modes = [mode for mode in (asked, any_mode(model, "", bands, max(pixel_um))) if mode]
+    able = []
+    for mode in modes:
+        lacking = replace(mode, bands=survey.missing_bands(mode))
         if lacking.bands and lacking.is_held_by(bands, pixel_um):
             if requested and mode.name == requested.mode_name:
-                return k
-            able.append(k)
-    return max(able, key=lambda k: richness(modes[k]), default=0)
+                return mode
+            able.append(mode)
+    return max(able, key=richness, default=None)
 
 
 def tag_of(survey: Survey, regions: Regions) -> str:
@@ -104,7 +136,7 @@ def numbered_after(rounds: Sequence[Round], new: Round) -> Round:
     earlier = with_regions(rounds)
     if earlier and new.asks_the_same(earlier[-1]):
         return replace(earlier[-1], landmarks=new.landmarks or earlier[-1].landmarks, notes=new.notes)
-    return replace(new, number=earlier[-1].number + 1 if earlier else 1)
+    return replace(new, number=earlier[-1].last_number + 1 if earlier else 1)
 
 
 def with_round(rounds: Sequence[Round], new: Round) -> tuple[Round, ...]:

@@ -1,5 +1,6 @@
 """Where re-scanned pixels come from."""
 
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Protocol
@@ -7,22 +8,29 @@ from typing import Protocol
 import numpy as np
 
 from ..analysis.maps import Analysis
+from ..analysis.rescanned import Piece
 from ..core.arrays import Array
-from ..core.windows import Window
+from ..core.modes import Mode, richness
+from ..core.windows import Window, bounds_of
 from ..scan.response import Response, fit_response
 from ..scan.stack import Stack
 from ..scan.survey import matching, only_where
+from .rounds import Round
 
 _COMPARED_REACH = 20  # LI pixels
 
 
 class Rescans(Protocol):
     @property
-    def modes(self) -> Array:
-        """LI grid: the mode in which each pixel was re-scanned, or 0."""
+    def scans(self) -> Mapping[int, Mode]:
+        """The modes in which anything was re-scanned, under keys from 1 to 255."""
 
-    def read(self, mode: int, window: Window) -> Array:
-        """The bands of the mode that the survey lacks, on its grid. NaN where they were not acquired."""
+    @property
+    def modes(self) -> Array:
+        """LI grid: the key of the richest mode in which each pixel was re-scanned, or 0."""
+
+    def pieces(self, window: Window, mode: Mode | None) -> Iterable[Piece]:
+        """Those within the window, the poorest first: all of them, or those of one mode."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,15 +39,48 @@ class SimulatedRescans:
 
     analysis: Analysis
     hi: Stack
-    modes: Array
-    full_context: bool = False  # Oh's protocol: the networks see all of the HI stack
+    scans: Mapping[int, Mode]
+    rounds: Sequence[Array]  # LI grid: the key of each pixel's scan, or 0
 
-    def read(self, mode: int, window: Window) -> Array:
+    @classmethod
+    def of(cls, analysis: Analysis, hi: Stack, planned: Round) -> "SimulatedRescans":
+        rounds = [own.raster(analysis.shape) for own in planned.regions_in(analysis).by_round()]
+        return cls(analysis, hi, planned.modes_in(analysis), rounds)
+
+    @classmethod
+    def everywhere(cls, analysis: Analysis, hi: Stack, mode: Mode) -> "SimulatedRescans":
+        """Nothing, if the survey already holds the mode."""
+        scans = {1: mode} if analysis.survey.missing_bands(mode) else {}
+        return cls(analysis, hi, scans, [np.full(analysis.shape, len(scans), np.uint8)])
+
+    @cached_property
+    def modes(self) -> Array:
+        if len(self.rounds) == 1:
+            return self.rounds[0]
+        keys = np.array([0, *sorted(self.scans, key=lambda key: richness(self.scans[key]))], np.uint8)
+        ranks = np.zeros(256, np.uint8)
+        ranks[keys] = range(len(keys))
+        return np.asarray(keys[np.max([ranks[each] for each in self.rounds], axis=0)])
+
+    def pieces(self, window: Window, mode: Mode | None) -> Iterator[Piece]:
+        """One for each pixel size, so that the stack is read once for all the modes that share it."""
         model, survey = self.analysis.model, self.analysis.survey
-        wanted, scale = survey.missing_bands(model.modes[mode]), model.modes[mode].scale
-        source = matching(self.hi, survey.stack, survey.grid, model.modes[mode], wanted, model.card.sampling)
-        values = self._response.undone(source.read(window, scale), wanted)
-        return values if self.full_context else only_where(values, self.modes[window.slices()] == mode)
+        rounds = np.stack([each[window.slices()] for each in self.rounds])
+        present = [key for key in np.flatnonzero(np.bincount(rounds.ravel())).tolist() if key]
+        scans = {key: self.scans[key] for key in present if mode in (None, self.scans[key])}
+        for scale in sorted({own.scale for own in scans.values()}):
+            alike = {key: own for key, own in scans.items() if own.scale == scale}
+            bands = tuple(dict.fromkeys(band for own in alike.values() for band in survey.missing_bands(own)))
+            acquired = np.zeros((len(bands), 256), bool)
+            for key, own in alike.items():
+                acquired[:, key] = [band in own.bands for band in bands]
+            where = np.asarray(acquired[:, rounds].any(axis=1))
+            box = bounds_of(np.asarray(where.any(axis=0)), window)
+            assert box is not None
+            together = mode or replace(next(iter(alike.values())), bands=bands)
+            source = matching(self.hi, survey.stack, survey.grid, together, bands, model.card.sampling)
+            values = self._response.undone(source.read(box, scale), bands)
+            yield Piece(together, box, only_where(values, where[:, *box.inside(window).slices()]))
 
     @cached_property
     def _response(self) -> Response:
@@ -57,14 +98,3 @@ class SimulatedRescans:
         )
         own = only_where(coarse.read(window), seen[window.slices()])
         return fit_response(own, survey.read(shared, window, 1, model.card.sampling), shared, infrared=True)
-
-
-def mode_bands(analysis: Analysis, rescans: Rescans, mode: int, window: Window) -> Array:
-    """All of a mode's bands: those that were re-scanned, and those that the survey holds."""
-    model, survey = analysis.model, analysis.survey
-    bands, scale = model.modes[mode].bands, model.modes[mode].scale
-    new, values = survey.missing_bands(model.modes[mode]), rescans.read(mode, window)
-    if held := [band for band in bands if band not in new]:
-        values = np.concatenate([values, survey.read(held, window, scale, model.card.sampling)])
-        return values[[[*new, *held].index(band) for band in bands]]
-    return values

@@ -11,6 +11,7 @@ from ..io.atomic_folder import atomic_folder
 from ..io.files import relative_path
 from ..io.sheets import write_table
 from ..planning.settings import Settings
+from ..rescan.rounds import parse_identifier
 from . import folder as stored
 from .names import INDEX, is_batch, is_review
 
@@ -134,7 +135,7 @@ def _patient_rows(rows: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
 def _slide_plan(
     folder: Path, rows: Sequence[dict[str, Any]], entries: Sequence[Entry]
 ) -> list[dict[str, Any]]:
-    """Grouped by mode, so that the instrument is set up once for each."""
+    """Grouped by round and mode, so that the instrument is set up once for each."""
     regions = []
     for row, entry in zip(rows, entries, strict=True):
         # A core that failed this time may have handed out its plan before.
@@ -144,8 +145,9 @@ def _slide_plan(
                     values = {
                         name: text if name in _TEXT_COLUMNS else float(text) for name, text in region.items()
                     }
-                    regions.append({"core": entry.core, **values})
-    return sorted(regions, key=lambda region: (-region["pixel_um"], region["mode"]))
+                    number = parse_identifier(region["region"])  # format 1 has no round column
+                    regions.append({"core": entry.core, **values, "round": number[1] if number else 1})
+    return sorted(regions, key=lambda region: (region["round"], -region["pixel_um"], region["mode"]))
 
 
 def write_tables(folder: Path, entries: Sequence[Entry], recipe: BatchRecipe) -> None:

@@ -10,7 +10,8 @@ def upgraded_summary(summary: dict[str, Any]) -> dict[str, Any]:
     """It keeps its `format_version`, by which the rounds are upgraded in turn."""
     current = {name: summary[name] for name in ("fractions", "category_areas_mm2")}
     pathologist = summary["pathologist"] | {"disputed": [], "history": []}
-    return summary | {"current": current | {"after": None}, "pathologist": pathologist}
+    rounds = {"planned": 1, "earlier": 0, "left": 0, "earlier_percent_of_hi": 0}
+    return summary | {"current": current | {"after": None}, "pathologist": pathologist, "rounds": rounds}
 
 
 def upgraded_rounds(

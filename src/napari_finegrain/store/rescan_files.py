@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from pydantic import TypeAdapter
 from safetensors import safe_open
 from safetensors.numpy import save
 
+from ..core.modes import Mode
 from ..io.images import read_stack
 from ..io.ome_writer import write_stack
 from ..model.trained import Model
@@ -23,8 +24,8 @@ from .folder import model_in, read_json, write_json
 from .format1 import upgraded_rounds
 
 ROUNDS, PATCHES = FILES = "rounds.safetensors", "rescans.json"
-_RESPONSE = TypeAdapter(Response)
-_PATCH_FIELDS = ("name", "digest", "round", "region", "mode", "corner_um", "verified", "fault")
+_RESPONSE, _MODE = TypeAdapter(Response), TypeAdapter(Mode)
+_PATCH_FIELDS = ("name", "digest", "round", "region", "corner_um", "verified", "fault")
 
 
 def write_rounds(folder: Path, rounds: Sequence[Round]) -> None:
@@ -49,7 +50,11 @@ def read_rounds(folder: Path, summary: dict[str, Any], model: Model | None) -> t
 def _round(entry: dict[str, Any], file: Any) -> Round:
     regions = Regions.none()
     if entry["scans"]:
-        regions = Regions(*(file.get_tensor(f"{entry['number']}/{field.name}") for field in fields(Regions)))
+        prefix, names = f"{entry['number']}/", file.keys()
+        columns = {
+            name.removeprefix(prefix): file.get_tensor(name) for name in names if name.startswith(prefix)
+        }
+        regions = Regions(**{"rounds": np.zeros_like(columns["modes"])} | columns)  # format 1 has none
     return Round(
         entry["number"],
         entry["tag"],
@@ -73,7 +78,8 @@ def write_delivered(draft: Path, folder: Path, delivered: Delivered) -> None:
             write_stack(_patch_file(draft, patch.digest), patch.stack)
     if delivered.patches:
         patches = [
-            {name: getattr(patch, name) for name in _PATCH_FIELDS} | {"response": asdict(patch.response)}
+            {name: getattr(patch, name) for name in _PATCH_FIELDS}
+            | {"response": asdict(patch.response), "mode": patch.mode and asdict(patch.mode)}
             for patch in delivered.patches
         ]
         write_json(
@@ -81,7 +87,7 @@ def write_delivered(draft: Path, folder: Path, delivered: Delivered) -> None:
         )
 
 
-def read_delivered(folder: Path, known: Delivered) -> Delivered:
+def read_delivered(folder: Path, summary: dict[str, Any], model: Model | None, known: Delivered) -> Delivered:
     """The pixels of those already `known` are not read again."""
     if not (folder / PATCHES).exists():
         return Delivered()
@@ -94,9 +100,12 @@ def read_delivered(folder: Path, known: Delivered) -> Delivered:
                 copied(file, range(file.shape[0])), file.bands, file.pixel_size_um, name=entry["name"]
             )
         response = _RESPONSE.validate_python(entry.get("response", {}))  # format 1 corrected none
-        patches.append(
-            Patch(**entry | {"corner_um": tuple(entry["corner_um"]), "response": response}, stack=stack)
-        )
+        if isinstance(position := entry["mode"], int):  # as format 1 names it
+            mode = model_in(folder, summary, model).modes[position] if position else None
+        else:
+            mode = entry["mode"] and _MODE.validate_python(entry["mode"])
+        own = {"corner_um": tuple(entry["corner_um"]), "response": response, "mode": mode}
+        patches.append(Patch(**entry | own, stack=stack))
     drifts = {int(number): (down, across) for number, (down, across) in content["drift_um"].items()}
     matches = {int(number): score for number, score in content["match"].items()}
     return Delivered(tuple(patches), drifts, matches)

@@ -56,7 +56,7 @@ def read_work(folder: Path, model: Model | None = None, known: Delivered | None 
             edits,
             tuple(summary["pathologist"]["history"]) or (edits.digest,),
             rescan_files.read_rounds(folder, summary, model),
-            rescan_files.read_delivered(folder, known or Delivered()),
+            rescan_files.read_delivered(folder, summary, model, known or Delivered()),
         )
 
 

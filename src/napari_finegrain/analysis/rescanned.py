@@ -1,0 +1,106 @@
+"""Running a re-scan network on what has been acquired: one mode's scans, or any mix of them."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.arrays import Array, block_mean, enlarge, has_data
+from ..core.modes import Mode, scales_in
+from ..core.windows import Window
+from ..model.trained import Model
+from ..networks.inference import Segmented, rescan_input, segment, with_context
+from ..networks.mixed import Held, MixedInput
+from ..networks.runtime import Runtime
+from ..scan.survey import Survey
+from .inputs import survey_input
+
+
+class Piece(NamedTuple):
+    """A re-scan, or the part of it that was asked for."""
+
+    mode: Mode
+    window: Window
+    values: Array  # the mode's bands that the survey lacks, on its grid; NaN where they were not acquired
+
+
+# Those within a window, the poorest first: all of them, or those of one mode.
+ReadPieces = Callable[[Window, Mode | None], Iterable[Piece]]
+
+
+def no_pieces(window: Window, mode: Mode | None) -> Iterable[Piece]:
+    return ()
+
+
+def segment_rescan(
+    model: Model, survey: Survey, mode: Mode, read: ReadPieces, window: Window, runtime: Runtime
+) -> tuple[Segmented, Array]:
+    """With the network of this mode, or else with the one for any mix, which takes every piece.
+
+    Also returns the scale at which the network saw each HI band, as (band, row, col) on the LI grid.
+    """
+    if model.card.mixed:
+        network, scale = model.segmenters[1].network, model.card.mixed.inputs.cells.scale
+        outer = with_context(window, survey.grid.shape, network, scale)
+        held = _held(model, model.card.mixed.inputs, survey, read(outer, None), outer)
+        image = model.card.mixed.inputs(survey_input(model, survey, outer)[None], held)[0].numpy()
+        scales = held.scales[0]
+    else:
+        index, scale = model.modes.index(mode), mode.scale
+        network = model.segmenters[index].network
+        outer = with_context(window, survey.grid.shape, network, scale)
+        raw = mode_bands(model, survey, mode, read(outer, mode), outer)
+        acquired = model.card.modes[index].preprocessing.apply(survey.levelled(raw, mode.bands, outer))
+        image = rescan_input(survey_input(model, survey, outer), acquired)
+        own = np.array(scales_in(mode, model.hi.bands), np.uint8)[:, None, None]
+        scales = own * (block_mean(has_data(raw), scale) >= 0.5)
+    inner = window.inside(outer)
+    return segment(network, image, runtime, inner.slices(scale)), scales[:, *inner.slices()]
+
+
+def mode_bands(model: Model, survey: Survey, mode: Mode, pieces: Iterable[Piece], window: Window) -> Array:
+    """All of a mode's bands: those of its pieces, and those that the survey holds."""
+    new, scale = survey.missing_bands(mode), mode.scale
+    values = np.full((len(new), window.shape[0] * scale, window.shape[1] * scale), np.nan, np.float32)
+    for piece in pieces:
+        place = piece.window.inside(window).slices(scale)
+        np.copyto(values[:, *place], piece.values, where=has_data(piece.values))
+    if held := [band for band in mode.bands if band not in new]:
+        values = np.concatenate([values, survey.read(held, window, scale, model.card.sampling)])
+        return values[[[*new, *held].index(band) for band in mode.bands]]
+    return values
+
+
+def surveyed_scales(model: Model, survey: Survey) -> Array:
+    """(band, 1, 1): the scale at which the survey holds each HI band, or 0."""
+    return np.array([survey.scale * (band in survey.bands) for band in model.hi.bands], np.uint8)[
+        :, None, None
+    ]
+
+
+def _held(model: Model, inputs: MixedInput, survey: Survey, pieces: Iterable[Piece], window: Window) -> Held:
+    """The finest of each band at each place. Of two that are as fine, the later."""
+    hi_bands, cells = model.hi.bands, inputs.cells
+    on_cells = (window.shape[0] * cells.scale, window.shape[1] * cells.scale)
+    scales = np.zeros((len(hi_bands), *window.shape), np.uint8)
+    means = np.zeros((len(hi_bands), *on_cells), np.float32)
+    details = np.zeros((len(hi_bands), cells.details, *on_cells), np.float32)
+    surveyed = [band for band in hi_bands if band in survey.bands]
+    scans = (
+        [(surveyed, survey.scale, window, survey.read(surveyed, window, survey.scale, model.card.sampling))]
+        if surveyed
+        else []
+    )
+    scans += [([*survey.missing_bands(mode)], mode.scale, place, values) for mode, place, values in pieces]
+    for bands, scale, place, raw in scans:
+        positions, box = [hi_bands.index(band) for band in bands], place.inside(window)
+        own_means, own_details = inputs.describe(survey.levelled(raw, bands, place), scale, positions)
+        has = block_mean(~np.isnan(raw), scale) >= 0.5
+        for k, position in enumerate(positions):
+            finest = has[k] & (scales[position][box.slices()] <= scale)
+            scales[position][box.slices()][finest] = scale
+            where, fine_box = enlarge(finest, cells.scale), box.slices(cells.scale)
+            np.copyto(means[position][fine_box], own_means[k], where=where)
+            if own_details is not None:
+                np.copyto(details[position][:, *fine_box], own_details[k], where=where)
+    return Held(scales[None], means[None], details[None] if scales.max() > cells.scale else None)
