@@ -18,6 +18,7 @@ import tifffile
 
 import napari_finegrain as fg
 from napari_finegrain.cli import main
+from napari_finegrain.report.plan_files import plan_columns
 
 ROOT = Path(__file__).parents[1]
 SAMPLE = ROOT / "sample_data" / "simulated.finegrain"
@@ -113,3 +114,15 @@ def held_open(path):
 
     with mock.patch.multiple(os, **{name: partial(guarded, name) for name in real}):
         yield
+
+
+def scanned(review, hi):
+    """The instrument's stacks for every region of a review's plan."""
+    columns = plan_columns(review.round, review.case.analysis.survey)
+    return [cut(hi, dict(zip(columns, row, strict=True))) for row in zip(*columns.values(), strict=True)]
+
+
+def overlaps(boxes):
+    """Whether any two share some area."""
+    starts, ends = np.maximum(boxes[:, None, :2], boxes[:, :2]), np.minimum(boxes[:, None, 2:], boxes[:, 2:])
+    return np.count_nonzero((ends - starts > 1e-6).all(axis=2)) > len(boxes)

@@ -8,7 +8,8 @@ import numpy as np
 from ..core.arrays import Array
 
 INTERVAL = 1.645  # standard errors; nine cores in ten
-_CLEAR_LEAD = 1.001
+HOPEFULNESS = 0.02  # of a targeted plan's gain: it picks the forecast's highest values, and so its errors
+_CLEAR_LEAD = 1.01
 _ENOUGH = 0.9  # of the most that scanning can bring
 LEAST_SCALE = 0.03  # a forecast of almost no gain is still unsure by a share of this
 
@@ -26,10 +27,10 @@ class UniformScan:
 
 
 def beats(uniform: Sequence[float], plan: Sequence[float], *, weighted: bool) -> bool:
-    """Each is (worth, accuracy). Unless the user has weighted the classes, a lead in either will do."""
+    """Each is (worth, accuracy). Unless the user has weighted the classes, it must lead in both."""
     more_worth = uniform[0] > _CLEAR_LEAD * max(0, plan[0])
     more_accurate = uniform[1] > _CLEAR_LEAD * max(0, plan[1])
-    return bool(more_worth or (more_accurate and not weighted))
+    return bool(more_worth and (more_accurate or weighted))
 
 
 @dataclass(frozen=True, eq=False)

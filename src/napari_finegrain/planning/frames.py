@@ -1,7 +1,7 @@
 """The best mix of an instrument's whole frames, where modes have frames of their own, and set-up and stage
 moves cost time. One price on time picks the frames; it is lowered until the minutes run out."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import combinations
@@ -11,7 +11,8 @@ from scipy import sparse
 
 from ..core.arrays import Array
 from ..core.progress import Progress
-from .costs import ScanOption, fits
+from .choosing import demand_of_plans, frontier
+from .costs import CostModel, Layout, fits
 from .ranking import Choice
 from .regions import rectangles
 from .tiles import TileGrid
@@ -28,24 +29,13 @@ class _Trial:
     worth: float
 
 
-def minutes_of(choice: Choice, scan_options: Sequence[ScanOption], move_minutes: float) -> float:
-    return sum(
-        option.setup_minutes + int(taken.sum()) * option.frame_minutes + len(rectangles(taken)) * move_minutes
-        for option, taken in zip(scan_options, choice, strict=True)
-        if taken.any()
-    )
-
-
 class FramePicker:
     def __init__(
-        self,
-        scan_options: Sequence[ScanOption],
-        worth: Sequence[Array],
-        move_minutes: float,
-        progress: Progress,
+        self, cost_model: CostModel, worth: Sequence[Array], is_open: Sequence[Array], progress: Progress
     ) -> None:
         """`worth` is zero or less for frames that may not be taken."""
-        self._offers, self._worth, self._move = scan_options, worth, move_minutes
+        self._cost_model, self._worth, self._open = cost_model, worth, is_open
+        self._offers, self._trouble = cost_model.scan_options, cost_model.trouble
         usable = [k for k, each in enumerate(worth) if (each > 0).any()]
         # Each mode in use costs its set-up, so small sets of modes compete with the full one.
         sets = dict.fromkeys([*combinations(usable, 1), *combinations(usable, 2), tuple(usable)])
@@ -54,7 +44,7 @@ class FramePicker:
             progress(done / len(sets), "Planning")
             self._sweeps.append([self._try(among, price) for price in self._prices(among)])
 
-    def choose(self, allowance: float) -> Choice:
+    def choose(self, allowance: float) -> Layout:
         best = _Trial((), np.inf, 0, 0)
         brackets = []
         for sweep in self._sweeps:
@@ -67,7 +57,13 @@ class FramePicker:
                 middle = self._try(cheap.scan_options, float(np.sqrt(cheap.price * dear.price)))
                 cheap, dear = (middle, dear) if fits(middle.minutes, allowance) >= 0 else (cheap, middle)
             best = max(best, cheap, key=lambda trial: trial.worth)
-        return self._at(best.scan_options, best.price)
+        return self._layout(dict(enumerate(self._at(best.scan_options, best.price))))
+
+    def everywhere(self, option: int) -> Layout:
+        return self._layout({option: self._open[option]})
+
+    def spent_everywhere(self, option: int) -> float:
+        return self._cost_model.spent(self._cost_model.regions(self.everywhere(option)))
 
     def curve(self, gains: Sequence[Array]) -> tuple[Array, Array]:
         totals = [np.zeros(3)]
@@ -79,22 +75,16 @@ class FramePicker:
         return np.array([0, *(trial.minutes for trial in self._frontier)]), np.stack(totals, axis=1)
 
     def demand(self) -> tuple[Array, Array]:
-        hull = [_Trial((), np.inf, 0, 0)]
-        for trial in self._frontier:
-            while len(hull) > 1 and _slope(hull[-2], hull[-1]) <= _slope(hull[-1], trial):
-                hull.pop()
-            hull.append(trial)
-        return np.array(list(map(_slope, hull, hull[1:]))), np.array([trial.minutes for trial in hull[1:]])
+        return demand_of_plans([t.minutes for t in self._frontier], [t.worth for t in self._frontier])
 
     @cached_property
     def _frontier(self) -> list[_Trial]:
-        frontier: list[_Trial] = []
-        for trial in sorted(
-            (t for sweep in self._sweeps for t in sweep), key=lambda t: (t.minutes, -t.worth)
-        ):
-            if trial.worth > (frontier[-1].worth if frontier else 0):
-                frontier.append(trial)
-        return frontier
+        trials = [trial for sweep in self._sweeps for trial in sweep]
+        return [trials[k] for k in frontier([t.minutes for t in trials], [t.worth for t in trials])]
+
+    def _layout(self, choice: Mapping[int, Array]) -> Layout:
+        sides = [np.tile(option.grid.side, 2) for option in self._offers]
+        return Layout.of({k: rectangles(taken) * sides[k] for k, taken in choice.items() if taken.any()})
 
     def _prices(self, among: tuple[int, ...]) -> list[float]:
         """From one at which nothing is bought to one at which all that helps is."""
@@ -105,28 +95,26 @@ class FramePicker:
 
     def _try(self, among: tuple[int, ...], price: float) -> _Trial:
         choice = self._at(among, price)
-        worth = sum(float(self._worth[k][choice[k]].sum()) for k in among)
-        return _Trial(among, price, minutes_of(choice, self._offers, self._move), worth)
+        layout = self._layout({k: choice[k] for k in among})
+        worth = sum(float(self._worth[k][choice[k]].sum()) for k in among) - self._trouble.of(layout)
+        return _Trial(among, price, self._cost_model.spent(self._cost_model.regions(layout)), worth)
 
     def _at(self, among: tuple[int, ...], price: float) -> Choice:
         profit = [np.zeros(option.grid.shape) for option in self._offers]
         placed: list[int] = []
+        move = price * self._cost_model.move_minutes + self._trouble.region
         for k in sorted(among, key=lambda k: self._offers[k].grid.side):
             grid, net = self._offers[k].grid, self._worth[k] - price * self._offers[k].frame_minutes
             displaced = sum(_touching(profit[j], self._offers[j].grid, grid) for j in placed)
             taken = net > displaced
             for _ in range(2):  # a lone frame pays for a stage move; one that joins two runs saves one
-                margin = net - price * self._move * _extra_moves(taken)
+                margin = net - move * _extra_moves(taken)
                 taken = (margin > displaced) & (self._worth[k] > 0)
             profit[k] = np.where(taken, margin, 0)
             for j in placed:
                 profit[j][_touching(taken.astype(float), grid, self._offers[j].grid) > 0] = 0
             placed.append(k)
         return tuple(each > 0 for each in profit)
-
-
-def _slope(a: _Trial, b: _Trial) -> float:
-    return (b.worth - a.worth) / (b.minutes - a.minutes)
 
 
 def _extra_moves(taken: Array) -> Array:

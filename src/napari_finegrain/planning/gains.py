@@ -1,33 +1,49 @@
-"""What each mode is expected to gain on each tile, from the survey alone."""
+"""What each mode is expected to gain on each tile, from what is known now."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..analysis.maps import Analysis
+from ..analysis.current import CurrentState
 from ..core.arrays import Array, winner
 from ..core.errors import FinegrainError
+from ..core.modes import Mode, scales_in
 from ..core.progress import Progress, silent
+from ..core.scratch import release
+from ..core.windows import Window
 from ..model.trained import Model
-from .costs import ScanOption
+from ..networks.gain import GainRegressor
+from ..networks.scan_gain import ScanGain
+from .costs import CostModel
+from .tiles import TileGrid
 
 WORTH, ACCURACY, CERTAINTY = range(3)
-# On a new patient the survey can be sure and wrong, so any pixel is worth this share of the average one.
-_DOUBT = 0.3
+_SAMPLES_ALONG_A_TILE = 4
+_STRIP_PIXELS = 2**13
+_RELEASE_PIXELS = 2**20
 
 
 @dataclass(frozen=True, eq=False)
 class Gains:
     """In pixels: WORTH is accuracy weighted by class, and is what `gain` buys."""
 
-    tiles: tuple[Array, ...]  # for each offer: (kind, tile row, tile col)
-    accuracy: float  # expected of the survey, as shares of the tissue
-    certainty: float
+    tiles: tuple[Array, ...]  # for each scan option: (kind, tile row, tile col)
+    step: int  # large tiles are judged by every so many rows and columns
+    stakes: Array  # at those: the most that any mode would be worth
+    accuracy: float  # expected now, as a share of the tissue
     weights: Array
+
+    def sampled(self, grid: TileGrid) -> TileGrid:
+        return replace(grid, step=self.step)
+
+    def by_tile(self, grid: TileGrid, shares: Array) -> Array:
+        """The share of each tile's gain that counts, from that of each sampled pixel's."""
+        sampled = self.sampled(grid)
+        return np.asarray(sampled.sum(self.stakes * shares) / np.maximum(sampled.sum(self.stakes), 1e-9))
 
 
 def class_weights(model: Model, chosen: Mapping[str, float]) -> Array:
@@ -45,63 +61,125 @@ def class_weights(model: Model, chosen: Mapping[str, float]) -> Array:
 
 @torch.inference_mode()
 def pixel_gains(
-    analysis: Analysis, features: Tensor, probabilities: Array, au: Array, weights: Array
+    current: CurrentState, rows: slice, cols: slice, modes: Sequence[Mode], weights: Array
 ) -> tuple[Tensor, Tensor]:
-    """Each mode's gain over the survey as (kind, mode, pixel), and the survey's own (kind, pixel)."""
-    start, chosen = analysis.survey.start, winner(probabilities)
+    """Of the tissue in these rows and columns: (kind, mode, pixel) gains, and the chance of being right."""
+    analysis, answers, mixed = current.analysis, current.rescans, current.analysis.model.card.mixed
+    tissue = analysis.tissue[rows, cols]
+    window = Window(rows.start, cols.start, rows.stop, cols.stop)
+    probabilities = analysis.li_probabilities(window, rows.step or 1)[:, tissue]
+    features, au = (
+        torch.from_numpy(analysis.features[rows, cols][tissue]).float(),
+        analysis.au[rows, cols][tissue],
+    )
+    gain = analysis.model.segmenter(analysis.survey.start).gain
+    if isinstance(gain, GainRegressor):
+        return _by_mode(current, gain, features, probabilities, au, rows, cols, modes, weights)
+    scans = torch.tensor([scales_in(mode, analysis.model.hi.bands) for mode in modes])
+    held = torch.from_numpy(np.ascontiguousarray(current.held(rows, cols)[:, tissue].T))
+    gains, right = _by_band(gain, features, probabilities, au, held, scans, weights)
+    if answers and (where := answers.modes[rows, cols] > 0).any():
+        later = analysis.model.segmenters[1].gain
+        assert mixed is not None
+        assert answers.features is not None
+        assert isinstance(later, ScanGain)
+        own = torch.from_numpy(where[tissue])
+        gains[..., own], right[own] = _by_band(
+            later,
+            torch.from_numpy(answers.features[rows, cols][where]).float(),
+            answers.probabilities[:, rows, cols][:, where].astype(np.float32),
+            answers.unstretched(answers.au[rows, cols][where], mixed),
+            held[own],
+            scans,
+            weights,
+        )
+    return gains, right
+
+
+def _by_band(
+    gain: ScanGain,
+    features: Tensor,
+    probabilities: Array,
+    au: Array,
+    held: Tensor,
+    scans: Tensor,
+    weights: Array,
+) -> tuple[Tensor, Tensor]:
+    doubts = gain(features, torch.from_numpy(probabilities).T, torch.from_numpy(au), held)
+    stakes = [doubts.stakes @ torch.from_numpy(weights), doubts.stakes.sum(dim=2), doubts.certainty]
+    gains = torch.stack(stakes, dim=1) @ gain.settled(doubts, scans)
+    return gains.permute(1, 2, 0), doubts.right.sigmoid()
+
+
+def _by_mode(
+    current: CurrentState,
+    gain: GainRegressor,
+    features: Tensor,
+    probabilities: Array,
+    au: Array,
+    rows: slice,
+    cols: slice,
+    modes: Sequence[Mode],
+    weights: Array,
+) -> tuple[Tensor, Tensor]:
+    """A network for each mode is forecast from the survey alone, less what has been acquired since."""
+    analysis, answers, chosen = current.analysis, current.rescans, winner(probabilities)
+    known, start, tissue = analysis.model.modes, analysis.survey.start, analysis.tissue[rows, cols]
     one_hot = (chosen == np.arange(len(weights), dtype=np.uint8)[:, None]).astype(np.float32)
-    inputs = (torch.from_numpy(array) for array in (probabilities, one_hot, au))
-    right, certain = analysis.model.segmenters[start].gain.expect(features, *inputs)
+    right, certain = gain.expect(features, *map(torch.from_numpy, (probabilities, one_hot, au)))
     # A mistake matters both for the class that was missed and for the class that was wrongly called.
     by_truth, accuracy = (torch.from_numpy(np.stack([weights, np.ones_like(weights)])) @ right).unbind(dim=1)
     worth = (by_truth + accuracy * torch.from_numpy(weights[chosen])) / 2
     expected = torch.stack([worth, accuracy, certain])
-    gains = expected - expected[:, start, None]
-    typical = analysis.model.segmenters[start].gain.typical @ torch.from_numpy(weights)
-    gains[WORTH].clamp_(min=_DOUBT * typical[:, None])
-    return gains, expected[:, start]
+    now = expected[:, start, None]
+    if answers:
+        positions = np.full(256, start)
+        positions[list(answers.scans)] = [known.index(mode) for mode in answers.scans.values()]
+        now = expected.take_along_dim(
+            torch.from_numpy(positions[answers.modes[rows, cols][tissue]])[None, None], 1
+        )
+    gains = expected[:, [known.index(mode) for mode in modes]] - now
+    if answers:
+        gains *= torch.from_numpy(np.stack([~current.holds(mode, rows, cols)[tissue] for mode in modes]))
+    return gains, now[ACCURACY, 0]
 
 
 def expected_gains(
-    analysis: Analysis,
-    scan_options: Sequence[ScanOption],
+    current: CurrentState,
+    cost_model: CostModel,
     weights: Array,
     scannable: Array,
-    acquired: Array | None,
     progress: Progress = silent,
 ) -> Gains:
-    """`acquired` holds the mode that each pixel has been re-scanned in; only gains beyond that count."""
+    analysis, options = current.analysis, cost_model.scan_options
+    modes = [cost_model.modes[option.mode] for option in options] or [analysis.model.hi]
+    finest = min((min(option.grid.side) for option in options), default=1)
+    step = max(1, int(finest / _SAMPLES_ALONG_A_TILE))
     runs = [
-        (grid, [option.mode for option in run])
-        for grid, run in groupby(scan_options, lambda option: option.grid)
+        (replace(grid, step=step), [k for k, _ in run])
+        for grid, run in groupby(enumerate(options), lambda each: each[1].grid)
     ]
-    totals = [np.zeros((3, len(modes), *grid.shape), np.float32) for grid, modes in runs]
-    own = np.zeros(3)
-    for strip, tissue, features in analysis.feature_strips(analysis.tissue, progress):
-        where, whole = strip.slices(), bool(tissue.all())
-        probabilities = analysis.li_probabilities(strip).reshape(len(weights), -1)
-        probabilities = probabilities if whole else probabilities.compress(tissue.ravel(), axis=1)
-        found, survey = pixel_gains(analysis, features, probabilities, analysis.au[where][tissue], weights)
-        own += survey.sum(dim=1).numpy()
-        if not whole:
-            spots = torch.from_numpy(np.flatnonzero(tissue))
-            found = torch.zeros(*found.shape[:2], tissue.size).index_copy_(2, spots, found)
-        gains = found.numpy().reshape(3, -1, *tissue.shape)
-        if acquired is not None and (done := acquired[where]).any():
-            already = np.take_along_axis(gains, done[None, None].astype(np.intp), axis=1)
-            gains = np.where(done > 0, gains - already, gains)
-            gains *= ~covered(analysis.model)[:, done]
-        if not scannable[where].all():
-            gains = gains * scannable[where]
-        for (grid, modes), total in zip(runs, totals, strict=True):
-            grid.add(total, gains[:, modes], strip.top)
-    own /= max(1, int(np.count_nonzero(analysis.tissue)))
+    kept_rows, cols = TileGrid(analysis.shape, (1, 1), step).kept
+    totals = [np.zeros((3, len(own), *grid.shape), np.float32) for grid, own in runs]
+    sampled = scannable[kept_rows, cols]
+    stakes, right, counted = np.zeros(sampled.shape, np.float32), 0.0, 0
+    for strip in Window.whole(stakes.shape).strips(_STRIP_PIXELS):
+        progress(strip.top / len(stakes), "Planning")
+        first = kept_rows.start + strip.top * step
+        rows = slice(first, first + (strip.shape[0] - 1) * step + 1, step)
+        if not (tissue := analysis.tissue[rows, cols]).any():
+            continue
+        found, own_right = pixel_gains(current, rows, cols, modes, weights)
+        right, counted = right + float(own_right.sum()), counted + len(own_right)
+        gains = np.zeros((*tissue.shape, 3, len(modes)), np.float32)
+        gains[tissue] = found.permute(2, 0, 1).numpy()
+        gains[~sampled[strip.slices()]] = 0
+        stakes[strip.slices()] = gains[:, :, WORTH].max(axis=2).clip(min=0)
+        for (grid, own), total in zip(runs, totals, strict=True):
+            grid.add(total, gains[..., own[0] : own[-1] + 1].transpose(2, 3, 0, 1), strip.top)
+        if strip.bottom * step * analysis.shape[1] % _RELEASE_PIXELS < _STRIP_PIXELS * step**2:
+            release(analysis.features, analysis.probabilities, current.rescans and current.rescans.features)
+    for (grid, _), total in zip(runs, totals, strict=True) if step > 1 else ():
+        total *= replace(grid, step=1).sum(scannable) / np.maximum(grid.sum(sampled), 1)
     tiles = tuple(total[:, k] for total in totals for k in range(total.shape[1]))
-    return Gains(tiles, float(own[ACCURACY]), float(own[CERTAINTY]), weights)
-
-
-def covered(model: Model) -> Array:
-    """(wanted, acquired): whether a re-scan in one mode is already held by one in the other."""
-    return np.array(
-        [[k > 0 and held.covers(mode) for k, held in enumerate(model.modes)] for mode in model.modes]
-    )
+    return Gains(tiles, step, stakes, right / max(1, counted), weights)

@@ -1,34 +1,56 @@
 """What a re-scan in each mode adds to the survey, in the pathologist's words and in colour."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
-from ..model.trained import Model
-from .regions import Regions
+import numpy as np
 
-_SHADES = {
-    "more bands": ("#56B4E9", "#0072B2", "#332288"),
-    "finer pixels": ("#F0E442", "#B8A820", "#776600"),
+from ..analysis.maps import Analysis
+from ..core.bands import band_names
+from ..core.modes import Mode, richness
+from .planner import Plan
+
+_SHADES = {  # from light to dark
+    "more bands": ("#8FD3F7", "#0072B2", "#221666"),
+    "finer pixels": ("#F0E442", "#B8A820", "#665500"),
     "more bands and finer pixels": ("#ACE5CE", "#44AA99", "#117733", "#00441B"),
     "nothing": ("#999999",),
 }
+_MOST_NAMED_BANDS = 5
 
 
-def mode_needs(model: Model, start: int) -> list[str]:
-    survey, needs = model.modes[start], []
-    for mode in model.modes:
-        added = []
-        if set(mode.bands) - set(survey.bands):
-            added.append("more bands")
-        if mode.scale > survey.scale:
-            added.append("finer pixels")
-        needs.append(" and ".join(added) or "nothing")
-    return needs
+def survey_need(analysis: Analysis, mode: Mode) -> str:
+    before, added = analysis.model.modes[analysis.survey.start], []
+    if set(mode.bands) - set(before.bands):
+        added.append("more bands")
+    if mode.scale > before.scale:
+        added.append("finer pixels")
+    return " and ".join(added) or "nothing"
 
 
-def mode_colours(model: Model, start: int) -> list[str]:
-    """One hue for each need, darker as the modes get richer."""
-    needs = mode_needs(model, start)
-    return [_SHADES[need][min(needs[:k].count(need), len(_SHADES[need]) - 1)] for k, need in enumerate(needs)]
+def mode_colours(analysis: Analysis, modes: Mapping[int, Mode]) -> dict[int, str]:
+    """One hue for each need, darker as these modes get richer."""
+    colours = {}
+    for need, shades in _SHADES.items():
+        keys = [key for key, mode in modes.items() if survey_need(analysis, mode) == need]
+        channels = np.array([list(bytes.fromhex(shade[1:])) for shade in shades]).T
+        places = (
+            np.linspace(0, len(shades) - 1, len(keys)) if len(keys) > 1 else [len(shades) // 2] * len(keys)
+        )
+        for key, place in zip(sorted(keys, key=lambda key: richness(modes[key])), places, strict=True):
+            own = (round(np.interp(place, range(len(shades)), channel)) for channel in channels)
+            colours[key] = f"#{bytes(own).hex()}"
+    return colours
+
+
+def scan_label(analysis: Analysis, mode: Mode) -> str:
+    """The bands to acquire are named, if they are few."""
+    bands = analysis.survey.missing_bands(mode)
+    return (
+        f"{band_names(bands)} at {mode.pixel_um:.3g} µm"
+        if 0 < len(bands) <= _MOST_NAMED_BANDS
+        else mode.label
+    )
 
 
 class LegendEntry(NamedTuple):
@@ -38,15 +60,16 @@ class LegendEntry(NamedTuple):
     regions: int
     cost: float
     minutes: float
+    later: int  # how many rounds after the plan's first
 
 
-def plan_legend(model: Model, start: int, regions: Regions) -> list[LegendEntry]:
-    """An entry for each mode that the plan uses."""
-    modes = enumerate(zip(mode_colours(model, start), mode_needs(model, start), model.modes, strict=True))
-    return [
-        LegendEntry(
-            colour, need, mode.label, int(own.sum()), regions.costs[own].sum(), regions.minutes[own].sum()
-        )
-        for k, (colour, need, mode) in modes
-        if (own := regions.modes == k).any()
-    ]
+def plan_legend(analysis: Analysis, plan: Plan) -> list[LegendEntry]:
+    """An entry for each mode of each round."""
+    colours, entries = mode_colours(analysis, plan.scans), []
+    for later, regions in enumerate(plan.regions.by_round()):
+        for key, mode in sorted(plan.scans.items(), key=lambda pair: richness(pair[1])):
+            if (own := regions.modes == key).any():
+                words = colours[key], survey_need(analysis, mode), scan_label(analysis, mode)
+                sums = int(own.sum()), regions.costs[own].sum(), regions.minutes[own].sum()
+                entries.append(LegendEntry(*words, *sums, later))
+    return entries

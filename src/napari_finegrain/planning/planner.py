@@ -1,6 +1,6 @@
 """From categories, gains and a budget to a plan."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,21 +9,29 @@ import numpy as np
 from ..analysis.current import CurrentState
 from ..core.arrays import Array
 from ..core.errors import FinegrainError
+from ..core.modes import Mode, scales_in
 from ..core.progress import Progress, silent
-from .costs import CostModel, ScanOption, fits, mode_named
-from .forecast import Forecast, UniformScan, beats
-from .frames import FramePicker, minutes_of
-from .gains import ACCURACY, CERTAINTY, WORTH, Gains, covered
-from .policies import INSISTED, TileCounts
-from .ranking import Choice, Chooser, Ranking
-from .regions import Regions, in_scan_order, rectangles
+from ..uncertainty.thresholds import Thresholds
+from .choosing import Chooser
+from .costs import CostModel, Layout, fits, mode_named
+from .forecast import HOPEFULNESS, Forecast, UniformScan, beats
+from .frames import FramePicker
+from .gains import ACCURACY, CERTAINTY, WORTH, Gains
+from .large_regions import RegionPicker
+from .policies import INSISTED, TileCounts, certain_share, counted_shares
+from .ranking import TilePicker
+from .regions import Regions
 from .settings import Settings
+from .tiles import TileGrid
+
+_LEAST_GAIN, _LEAST_GAIN_FOR_HI_COST = 0.002, 0.02
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    modes: Array  # LI grid: the position of each pixel's mode among the model's; 0 for no re-scan
+    modes: Array  # LI grid: the key of each pixel's scan, in its last round; 0 for no re-scan
     regions: Regions
+    scans: Mapping[int, Mode]
     notes: tuple[str, ...] = ()
 
     @property
@@ -43,11 +51,11 @@ class Constraints:
     scannable: Array
     always: Array | None = None
     never: Array | None = None
-    acquired: Array | None = None  # the mode in which each pixel has been re-scanned
+    excluded: Array | None = None
 
 
 class Planner:
-    """Holds the ranking for one set of thresholds and edits, and answers for any budget."""
+    """Holds each tile's worth for one set of thresholds and edits, and answers for any budget."""
 
     def __init__(
         self,
@@ -60,82 +68,95 @@ class Planner:
     ) -> None:
         self.current, self.analysis = current, current.analysis
         self.cost_model, self.gains, self.policy = cost_model, gains, settings.policy
-        self.constraints = constraints
-        self.scannable, self._acquired = constraints.scannable, constraints.acquired
-        self._weighted = bool(settings.class_weights)
-        self._always = constraints.always
-        self._never = constraints.never if cost_model.timed else None
+        self.constraints, self.scannable = constraints, constraints.scannable
+        self._weighted, self._options = bool(settings.class_weights), cost_model.scan_options
         seed = (settings.seed, int(self.analysis.survey.digest, 16)) if self.policy == "random" else ()
-        grids = {option.grid for option in cost_model.scan_options}
-        tile_counts = {grid: TileCounts(grid, current, self.scannable, self._always, seed) for grid in grids}
-        self.tile_counts = [tile_counts[option.grid] for option in cost_model.scan_options]
-        # Whatever the thresholds allow.
-        self.worth = [self._worth(k) for k in range(len(cost_model.scan_options))]
-        allowed = {
-            grid: counts.allowed(self.policy) | counts.insisted for grid, counts in tile_counts.items()
+        self._counts = {
+            grid: TileCounts(grid, current, self.scannable, constraints.always, seed)
+            for grid in {option.grid for option in self._options}
         }
-        self.chooser = self._chooser([allowed[option.grid] for option in cost_model.scan_options], progress)
+        self.tile_counts = [self._counts[option.grid] for option in self._options]
+        self.kept = gains.sampled(TileGrid(self.analysis.shape, (1, 1))).kept  # the pixels that judge a tile
+        self.chooser = self._chooser(progress)
 
-    def plan(self, allowance: float, uniform: str | None = None) -> Plan:
-        choice, notes = self.chooser.choose(allowance), []
-        if uniform is not None:
-            everything = self._everything(mode_named(self.analysis.model, uniform))
-            if self.uniform_mode(uniform, allowance):
-                choice = everything
-            else:
-                percent = self.cost_model.percent(self._spent(everything))
-                notes.append(
-                    f"Scanning all tissue in {uniform} needs a budget of {percent:.3g}%, "
-                    "so the policy chose the regions."
-                )
-        regions = self._regions(choice)
-        modes = regions.raster(self.analysis.shape)
-        if not self.cost_model.scan_options:
+    def plan(self, allowance: float, settings: Settings) -> Plan:
+        layout, notes = self.layout(self.chooser, allowance, settings)
+        regions = self.cost_model.regions(layout)
+        modes, always = regions.raster(self.analysis.shape), self.constraints.always
+        if not self._options:
             notes.append("The survey already holds every mode on offer, so there is nothing to re-scan.")
-        elif self._always is not None and (self._always & self.scannable & (modes == 0)).any():
+        elif always is not None and (always & self.scannable & (modes == 0)).any():
             notes.append("The budget does not cover all that is painted 'always re-scan'. Raise it.")
         elif self.cost_model.timed and not len(regions) and allowance > 0 and len(self.chooser.demand()[0]):
             notes.append("The budget is too small for the set-up and one frame. Raise it.")
-        return Plan(modes, regions, tuple(notes))
+        scans = {key: self.cost_model.modes[key] for key in np.unique(regions.modes).tolist()}
+        return Plan(modes, regions, scans, tuple(notes))
 
-    def uniform_mode(self, name: str | None, allowance: float) -> int:
-        """The mode of the uniform scan that was asked for, if it fits the allowance; else 0."""
-        for option, scan in zip(self.cost_model.scan_options, self.uniform_scans, strict=True):
-            if name and scan.mode.casefold() == name.casefold() and fits(scan.spent, allowance) >= 0:
-                return option.mode
-        return 0
+    def layout(self, chooser: Chooser, allowance: float, settings: Settings) -> tuple[Layout, list[str]]:
+        """The uniform scan that was asked for; else the chooser's, unless a uniform one is better."""
+        notes = []
+        if settings.uniform is not None:
+            asked = self._option_named(settings.uniform)
+            if fits(self.uniform_scans[asked].spent, allowance) >= 0:
+                return self.chooser.everywhere(asked), []
+            percent = self.cost_model.percent(self.uniform_scans[asked].spent)
+            notes.append(
+                f"Scanning all tissue in {settings.uniform} needs a budget of {percent:.3g}%, "
+                "so the policy chose the regions."
+            )
+        layout, best = chooser.choose(allowance), self._best_uniform(allowance)
+        if best is None or settings.is_steered or self.constraints.always is not None:
+            return layout, notes
+        uniform, trouble = self.chooser.everywhere(best), self.cost_model.trouble
+        targeted = self.expected(self.cost_model.regions(layout))[WORTH] - trouble.of(layout)
+        if self.uniform_scans[best].worth - trouble.of(uniform) < targeted * (1 - HOPEFULNESS):
+            return layout, notes
+        return uniform, [
+            *notes,
+            f"The best plan known is to scan all tissue with {self.uniform_scans[best].label}. "
+            "Moving a threshold gives the plan that the thresholds steer.",
+        ]
 
     def forecast(self, plan: Plan, allowance: float) -> Forecast:
-        totals = self.expected(plan)
-        within = [
-            uniform_scan for uniform_scan in self.uniform_scans if fits(uniform_scan.spent, allowance) >= 0
-        ]
-        best = max(within, key=lambda uniform_scan: uniform_scan.worth, default=None)
+        totals, best = self.expected(plan.regions, plan.scans), self._best_uniform(allowance)
+        uniform = None if best is None else self.uniform_scans[best]
+        if uniform and not beats(
+            (uniform.worth, uniform.accuracy), totals[:2].tolist(), weighted=self._weighted
+        ):
+            uniform = None
         spent, curve = self.curve
+        if plan.regions.rounds.any():  # the survey cannot foresee what adapting gains
+            in_one_round = [np.interp(self.cost_model.spent(plan.regions), spent, own) for own in curve]
+            totals = np.maximum(totals, in_one_round)
         return Forecast(
             self.gains.accuracy,
-            self.gains.certainty,
+            self.current.fractions["C"],
             float(totals[ACCURACY]) / self._pixels,
             float(totals[CERTAINTY]) / self._pixels,
             self.analysis.model.card.modes[self.analysis.survey.start].forecast_error,
-            best
-            if best and beats((best.worth, best.accuracy), totals[:2].tolist(), weighted=self._weighted)
-            else None,
+            uniform,
             100 * spent / self.cost_model.full,
             curve[ACCURACY] / self._pixels,
             curve[CERTAINTY] / self._pixels,
         )
 
-    def expected(self, plan: Plan) -> Array:
-        """The plan's gain of each kind, in pixels."""
-        totals = np.zeros(3)
-        for k, (option, counts) in enumerate(
-            zip(self.cost_model.scan_options, self.tile_counts, strict=True)
-        ):
-            if option.mode in plan.regions.modes:
-                taken = option.grid.max(plan.modes == option.mode)
-                totals += self._total(k, taken, counts.area[taken].sum() / max(1, counts.area.sum()))
-        return totals
+    def expected(self, regions: Regions, scans: Mapping[int, Mode] | None = None) -> Array:
+        """The gain of each kind, in pixels. A tile that several rounds scan counts the best of them."""
+        rows, cols = (np.arange(size)[own] for size, own in zip(self.analysis.shape, self.kept, strict=True))
+        names = {self.cost_model.modes[option.mode].name: k for k, option in enumerate(self._options)}
+        best = np.zeros((3, len(rows), len(cols)), np.float32)
+        for own in regions.by_round():
+            planned = np.where(self.scannable[self.kept], own.at(rows, cols), np.uint8(0))
+            for key in np.unique(own.modes[own.modes > 0]).tolist():
+                mode = (scans or self.cost_model.modes)[key]
+                if (k := names.get(mode.name)) is None:
+                    continue
+                grid, (down, across) = self.gains.sampled(self._options[k].grid), np.nonzero(planned == key)
+                tiles = grid.row_of[down], grid.col_of[across]
+                found = self._gains(k)[:, *tiles] / self._samples[self._options[k].grid][tiles]
+                better = found[WORTH] > best[WORTH, down, across] if own.rounds[0] else slice(None)
+                best[:, down[better], across[better]] = found[:, better]
+        return np.asarray(best.sum(axis=(1, 2), dtype=float))
 
     @cached_property
     def curve(self) -> tuple[Array, Array]:
@@ -144,101 +165,118 @@ class Planner:
     @cached_property
     def uniform_scans(self) -> list[UniformScan]:
         uniform_scans = []
-        for k, option in enumerate(self.cost_model.scan_options):
-            choice = self._everything(option.mode)
-            mode = self.analysis.model.modes[option.mode]
-            worth, accuracy, _ = self._total(k, choice[k], 1).tolist()
+        for k, option in enumerate(self._options):
+            mode, spent = self.cost_model.modes[option.mode], self.chooser.spent_everywhere(k)
+            worth, accuracy, _ = (self._gains(k) * self._open[k]).sum(axis=(1, 2), dtype=float).tolist()
             uniform_scans.append(
-                UniformScan(
-                    mode.name, mode.label, self._spent(choice), worth, accuracy, accuracy / self._pixels
-                )
+                UniformScan(mode.name, mode.label, spent, worth, accuracy, accuracy / self._pixels)
             )
         return uniform_scans
+
+    def uniform_scan(self, name: str) -> UniformScan:
+        return self.uniform_scans[self._option_named(name)]
+
+    def worth(self, shares: Mapping[TileGrid, Array] | None) -> list[Array]:
+        """Of each tile in each option, given the share of its gain that counts; with None, all of it."""
+        worths = []
+        for k, (option, counts) in enumerate(zip(self._options, self.tile_counts, strict=True)):
+            if self.policy == "gain":
+                expected = self.gains.tiles[k][WORTH] * (shares[option.grid] if shares else 1)
+                expected = counts.steadied(expected) if self.cost_model.parts == "tiles" else expected
+                worth = expected - counts.area * self.least_gain(k)
+            elif option is self._options[-1]:
+                worth = counts.paper_worth(self.policy)
+            else:
+                worths.append(np.zeros(counts.grid.shape, np.float32))
+                continue
+            if self.constraints.always is not None:
+                worth = worth + INSISTED * counts.area * counts.insisted
+            worths.append(np.asarray(worth * self._open[k]))
+        return worths
+
+    def least_gain(self, option: int) -> float:
+        """For one pixel. Below it, more scanning does not help."""
+        share_of_hi = self._options[option].pixel_cost / self.cost_model.hi_cost
+        return _LEAST_GAIN + _LEAST_GAIN_FOR_HI_COST * share_of_hi
+
+    def steered(self, thresholds: Thresholds) -> list[Array]:
+        if self.policy != "gain":
+            return self.worth(None)
+        return self.worth(self.counted(thresholds, certain_share(self.analysis, thresholds.au)))
+
+    def counted(self, thresholds: Thresholds, share: float) -> dict[TileGrid, Array]:
+        """The share of each tile's gain that counts."""
+        shares = counted_shares(self.current, thresholds, share, *self.kept)
+        return {grid: self.gains.by_tile(grid, shares) for grid in self._counts}
+
+    def _gains(self, k: int) -> Array:
+        """Whatever τ_AU is. Worth counts on familiar tissue only, and beyond the least gain."""
+        gains = self.gains.tiles[k].copy()
+        gains[WORTH] *= self._familiar[self._options[k].grid]
+        gains[WORTH] -= self.tile_counts[k].area * self.least_gain(k)
+        return gains
+
+    @cached_property
+    def _familiar(self) -> dict[TileGrid, Array]:
+        return self.counted(self.current.survey.thresholds, 1)
+
+    @cached_property
+    def _samples(self) -> dict[TileGrid, Array]:
+        return {grid: self.gains.sampled(grid).sum(self.scannable[self.kept]) for grid in self._counts}
 
     @cached_property
     def _pixels(self) -> int:
         return max(1, int(np.count_nonzero(self.analysis.tissue)))
 
-    def _total(self, k: int, taken: Array, coverage: float) -> Array:
-        """Gains are learned for scattered tiles; the more a mode covers, the more context it adds."""
-        regressor = self.analysis.model.segmenters[self.analysis.survey.start].gain
-        bonus = regressor.context_bonus[self.cost_model.scan_options[k].mode].numpy()
-        context = coverage**2 * float(self.tile_counts[k].area[taken].sum())
-        extra = context * np.array([bonus @ self.gains.weights, bonus.sum(), 0])
-        return np.asarray(self.gains.tiles[k][:, taken].sum(axis=1, dtype=float) + extra)
-
-    def _worth(self, k: int) -> Array:
-        counts = self.tile_counts[k]
-        option = self.cost_model.scan_options[k]
-        richest = self.cost_model.scan_options[-1]
-        if self.policy == "gain":
-            worth = counts.gain_worth(self.gains.tiles[k][WORTH], option.pixel_cost / richest.pixel_cost)
-        elif option is richest:
-            worth = counts.paper_worth(self.policy)
-        else:
-            return np.zeros(counts.grid.shape, np.float32)
-        worth = worth + INSISTED * counts.area * counts.insisted if self._always is not None else worth
-        return np.asarray(worth * self._open(k))
-
-    def _open(self, k: int) -> Array:
-        """The tiles that have something left to scan. A whole frame must not touch 'never re-scan'."""
-        option, counts = self.cost_model.scan_options[k], self.tile_counts[k]
-        left = counts.area > 0 if self._acquired is None else option.grid.sum(self._wanted(option)) > 0
-        return left if self._never is None else left & (option.grid.sum(self._never) == 0)
-
-    def _wanted(self, option: ScanOption) -> Array:
-        if self._acquired is None:
-            return self.scannable
-        return np.asarray(self.scannable & ~covered(self.analysis.model)[option.mode][self._acquired])
-
-    def _chooser(self, allowed: Sequence[Array], progress: Progress) -> Chooser:
-        scan_options, move = self.cost_model.scan_options, self.cost_model.move_minutes
-        if move is not None or not scan_options:
-            worth = [each * where for each, where in zip(self.worth, allowed, strict=True)]
-            return FramePicker(scan_options, worth, move or 0, progress)
-        return Ranking(
-            self.worth, [option.pixel_cost for option in scan_options], self.tile_counts[0].area, allowed[0]
+    @cached_property
+    def _open(self) -> list[Array]:
+        """For each option, the tiles with something left to scan. A frame must not touch 'never re-scan'."""
+        never = self.constraints.never if self.cost_model.timed else None
+        is_open = {grid: counts.area > 0 for grid, counts in self._counts.items()}
+        if never is not None:
+            is_open = {grid: own & (grid.sum(never) == 0) for grid, own in is_open.items()}
+        if self.current.rescans is None:
+            return [is_open[option.grid] for option in self._options]
+        held = np.where(self.scannable, self.current.held(), np.uint8(255))
+        coarsest = {grid: np.stack([255 - grid.max(255 - band) for band in held]) for grid in self._counts}
+        scales = (
+            scales_in(self.cost_model.modes[o.mode], self.analysis.model.hi.bands) for o in self._options
         )
+        return [
+            is_open[option.grid] & (coarsest[option.grid] < np.array(own)[:, None, None]).any(axis=0)
+            for option, own in zip(self._options, scales, strict=True)
+        ]
 
-    def _everything(self, mode: int) -> Choice:
-        scan_options = self.cost_model.scan_options
-        if mode not in [option.mode for option in scan_options]:
-            name = self.analysis.model.modes[mode].name
+    def _chooser(self, progress: Progress) -> Chooser:
+        worth = self.steered(self.current.survey.thresholds)
+        if self.cost_model.parts == "regions" and self._options:
+            return RegionPicker.over(self.cost_model, np.stack(worth), self.scannable, self._avoided())
+        allowed = {
+            grid: counts.allowed(self.policy) | counts.insisted for grid, counts in self._counts.items()
+        }
+        worth = [each * allowed[option.grid] for each, option in zip(worth, self._options, strict=True)]
+        if self.cost_model.parts == "tiles" and self._options:
+            return TilePicker(self._options, worth, self.scannable, self.tile_counts[0].area, self._open)
+        return FramePicker(self.cost_model, worth, self._open, progress)
+
+    def _avoided(self) -> Array | None:
+        """Whole cells around what a person ruled out, unless they also insisted on some of that cell."""
+        marks = [each for each in (self.constraints.never, self.constraints.excluded) if each is not None]
+        if not marks:
+            return None
+        counts, ruled_out = self.tile_counts[0], np.logical_or.reduce(marks)
+        return np.asarray(ruled_out | counts.grid.spread((counts.grid.sum(ruled_out) > 0) & ~counts.insisted))
+
+    def _best_uniform(self, allowance: float) -> int | None:
+        scans = self.uniform_scans
+        within = [k for k, scan in enumerate(scans) if fits(scan.spent, allowance) >= 0 and scan.worth > 0]
+        return max(within, key=lambda k: scans[k].worth, default=None)
+
+    def _option_named(self, name: str) -> int:
+        mode, offered = mode_named(self.cost_model.modes, name), [option.mode for option in self._options]
+        if mode not in offered:
             raise FinegrainError(
-                f"The mode {name} is not on offer: the survey holds it, or the profile lacks it."
+                f"The mode {self.cost_model.modes[mode].name} is not on offer: the survey holds it, or the "
+                "profile lacks it."
             )
-        return tuple(
-            self._open(k) if o.mode == mode else np.zeros(o.grid.shape, bool)
-            for k, o in enumerate(scan_options)
-        )
-
-    def _spent(self, choice: Choice) -> float:
-        if self.cost_model.move_minutes is not None:
-            return minutes_of(choice, self.cost_model.scan_options, self.cost_model.move_minutes)
-        each = zip(self.cost_model.scan_options, self.tile_counts, choice, strict=True)
-        return sum(
-            option.pixel_cost * float(counts.area[taken].sum(dtype=float)) for option, counts, taken in each
-        )
-
-    def _regions(self, choice: Choice) -> Regions:
-        columns = [(np.zeros((0, 4)), np.zeros(0, np.uint8), np.zeros(0), np.zeros(0))]
-        for option, taken in zip(self.cost_model.scan_options, choice, strict=True):
-            if not taken.any():
-                continue
-            if self.cost_model.move_minutes is None:
-                boxes = in_scan_order(rectangles(option.grid.spread(taken) & self._wanted(option))).astype(
-                    float
-                )
-                minutes = np.zeros(len(boxes))
-            else:
-                frames = in_scan_order(rectangles(taken))
-                boxes = frames * np.tile(option.grid.side, 2)
-                minutes = _areas(frames) * option.frame_minutes + self.cost_model.move_minutes
-                minutes[0] += option.setup_minutes
-            costs = _areas(boxes) * option.pixel_cost / self.scannable.size
-            columns.append((boxes, np.full(len(boxes), option.mode, np.uint8), costs, minutes))
-        return Regions(*(np.concatenate(column) for column in zip(*columns, strict=True)))
-
-
-def _areas(boxes: Array) -> Array:
-    return np.asarray((boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1]))
+        return offered.index(mode)

@@ -1,33 +1,63 @@
 """Policies: what each tile is worth in each mode, and which tiles the thresholds allow."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy import ndimage
 
 from ..analysis.current import CurrentState
+from ..analysis.maps import Analysis
 from ..core.arrays import Array
-from ..uncertainty.thresholds import Category
+from ..uncertainty.thresholds import Category, Thresholds
 from .settings import Policy
 from .tiles import TileGrid
 
-_LEAST_GAIN = 0.01  # of a tile's pixels: below this, more scanning does not help
-_LEAST_GAIN_FOR_HI_COST = 0.02
+_SOUND_SHARE = 0.999
 _SMALL_TILE = 4  # LI pixels
 INSISTED = 1e3  # a pixel painted "always re-scan" outranks any gain
 
 
-def may_scan(policy: Policy, tissue: Array, uncertain: Array, resolvable: Array, unfamiliar: Array) -> Array:
+def may_scan(policy: Policy, tissue: Array, uncertain: Array, resolvable: Array) -> Array:
     """The tiles that the thresholds allow, for the plan and for its preview.
 
-    From those that have tissue, an uncertain pixel, or a UAR pixel, and those that are mostly unfamiliar.
+    From those that have tissue, an uncertain pixel, or a UAR pixel.
     """
-    if policy == "random":
-        return tissue
-    if policy == "max-au":
-        return uncertain
-    return resolvable if policy == "uar" else resolvable & ~unfamiliar
+    return {"max-au": uncertain, "uar": resolvable}.get(policy, tissue)
+
+
+def certain_share(analysis: Analysis, tau_au: float) -> float:
+    """How much of its gain counts for a pixel that is not marked 'Re-scan will help'.
+
+    It is how often held-out pixels were certain and wrong, against how often any was wrong. It falls to
+    nothing as τ_AU rises from its calibrated value to 1, where the user accepts any doubt.
+    """
+    calibration, start = analysis.model.calibration, analysis.survey.start
+    calibrated = analysis.model.card.modes[start].survey_tau_au
+    wrong, certain = ~calibration.correct[start], calibration.au[start] < calibrated
+    fitted = (wrong[certain].sum() + 1) / (certain.sum() + 1) / ((wrong.sum() + 1) / (len(wrong) + 1))
+    return float(min(1, fitted) * min(1, (1 - tau_au) / max(1e-6, 1 - calibrated)))
+
+
+def far_thresholds(analysis: Analysis, thresholds: Thresholds) -> Thresholds:
+    """With τ_EU moved out as far as sound held-out tissue reaches beyond it.
+
+    A twentieth of sound tissue is UE by calibration, and re-scans mend it like any other. A fold lies beyond.
+    """
+    start = analysis.survey.start
+    furthest = float(np.quantile(analysis.model.calibration.eu[start], _SOUND_SHARE))
+    return replace(thresholds, eu=thresholds.eu * max(1, furthest / analysis.model.card.modes[start].tau_eu))
+
+
+def counted_shares(
+    current: CurrentState, thresholds: Thresholds, share: float, rows: slice, cols: slice
+) -> Array:
+    """Of each pixel's gain: all for UAR, none far beyond τ_EU or where flagged, and `share` for the rest."""
+    is_far = (
+        current.categorised(far_thresholds(current.analysis, thresholds), rows, cols) == Category.UE.value
+    )
+    is_uar = current.categorised(thresholds, rows, cols) == Category.UAR.value
+    return np.asarray(np.where(is_uar, np.float32(1), np.float32(share)) * ~is_far)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,8 +89,7 @@ class TileCounts:
 
     def allowed(self, policy: Policy) -> Array:
         uncertain = self.uar + self.grid.sum(self._where(Category.UAI)) > 0
-        unfamiliar = 2 * self.grid.sum(self._where(Category.UE)) > self.area
-        return may_scan(policy, self.area > 0, uncertain, self.uar > 0, unfamiliar)
+        return may_scan(policy, self.area > 0, uncertain, self.uar > 0)
 
     def paper_worth(self, policy: Policy) -> Array:
         """Oh's orders, as a worth for each pixel times the tile's area. It is positive on all tissue."""
@@ -81,8 +110,10 @@ class TileCounts:
     def _area_around(self) -> Array:
         return np.asarray(np.maximum(ndimage.uniform_filter(self.area, 3), 1e-3))
 
-    def gain_worth(self, expected: Array, share_of_hi_cost: float) -> Array:
-        if max(self.grid.side) <= _SMALL_TILE:
-            # Half from the neighbours: it is steadier, and tiles in one mode are context for each other.
-            expected = (expected + self.area * ndimage.uniform_filter(expected, 3) / self._area_around) / 2
-        return np.asarray(expected - self.area * (_LEAST_GAIN + _LEAST_GAIN_FOR_HI_COST * share_of_hi_cost))
+    def steadied(self, expected: Array) -> Array:
+        """Small tiles take half from their neighbours, which are context for each other."""
+        if max(self.grid.side) > _SMALL_TILE:
+            return expected
+        return np.asarray(
+            (expected + self.area * ndimage.uniform_filter(expected, 3) / self._area_around) / 2
+        )

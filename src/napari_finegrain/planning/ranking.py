@@ -5,26 +5,17 @@ mode of every tile, and moving the budget needs no new search.
 """
 
 from collections.abc import Sequence
-from typing import Protocol
+from functools import reduce
 
 import numpy as np
 
 from ..core.arrays import Array
-from .costs import fits
+from .costs import Layout, ScanOption, fits
+from .regions import rectangles
 
 Choice = tuple[Array, ...]  # for each offer, which of its tiles are taken
 
 _DEMAND_POINTS = 4000
-
-
-class Chooser(Protocol):
-    def choose(self, allowance: float) -> Choice: ...
-
-    def curve(self, gains: Sequence[Array]) -> tuple[Array, Array]:
-        """Rising costs, and the (kind, point) totals of each offer's (kind, row, col) gains at them."""
-
-    def demand(self) -> tuple[Array, Array]:
-        """Falling prices (worth for each unit of cost), and what is spent down to each."""
 
 
 class Ranking:
@@ -74,6 +65,42 @@ class Ranking:
         if count <= _DEMAND_POINTS:
             return np.arange(count)
         return np.unique(np.geomspace(1, count, _DEMAND_POINTS).round().astype(np.intp) - 1)
+
+
+class TilePicker:
+    """The ranking's tiles as rectangles, which leave out what may not be scanned."""
+
+    def __init__(
+        self,
+        scan_options: Sequence[ScanOption],
+        worth: Sequence[Array],
+        scannable: Array,
+        area: Array,
+        is_open: Sequence[Array],
+    ) -> None:
+        self._options, self._scannable, self._area, self._open = scan_options, scannable, area, is_open
+        self._ranking = Ranking(
+            worth, [option.price for option in scan_options], area, reduce(np.maximum, worth) > 0
+        )
+
+    def choose(self, allowance: float) -> Layout:
+        choice = self._ranking.choose(allowance)
+        return Layout.of({k: self._boxes(taken) for k, taken in enumerate(choice) if taken.any()})
+
+    def everywhere(self, option: int) -> Layout:
+        return Layout.of({option: self._boxes(self._open[option])})
+
+    def spent_everywhere(self, option: int) -> float:
+        return self._options[option].price * float(self._area[self._open[option]].sum(dtype=float))
+
+    def curve(self, gains: Sequence[Array]) -> tuple[Array, Array]:
+        return self._ranking.curve(gains)
+
+    def demand(self) -> tuple[Array, Array]:
+        return self._ranking.demand()
+
+    def _boxes(self, taken: Array) -> Array:
+        return rectangles(self._options[0].grid.spread(taken) & self._scannable)
 
 
 def _hull_steps(worth: Array, costs: Array) -> tuple[Array, Array, Array, Array]:

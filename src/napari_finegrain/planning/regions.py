@@ -1,6 +1,6 @@
-"""A plan as rectangles, none overlapping, and back as pixels."""
+"""A plan as rectangles, none overlapping within a round, and back as pixels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,31 +9,55 @@ from ..core.arrays import Array
 
 @dataclass(frozen=True, eq=False)
 class Regions:
-    """One entry a rectangle, grouped by mode and in scan order."""
+    """One entry a rectangle, grouped by round and mode, and in scan order."""
 
     boxes: Array  # (region, 4): top, left, bottom and right, in LI pixels; frames need not be whole pixels
     modes: Array
     costs: Array  # in LI scans
     minutes: Array  # zero without an instrument; a mode's set-up is counted with its first region
+    rounds: Array  # 0, and more for the later rounds of a simulation
 
     def __len__(self) -> int:
         return len(self.modes)
 
     @classmethod
     def none(cls) -> "Regions":
-        return cls(np.zeros((0, 4)), np.zeros(0, np.uint8), np.zeros(0), np.zeros(0))
+        return cls(np.zeros((0, 4)), np.zeros(0, np.uint8), np.zeros(0), np.zeros(0), np.zeros(0, np.uint8))
 
     def is_same_as(self, other: "Regions") -> bool:
         return np.array_equal(self.boxes, other.boxes) and np.array_equal(self.modes, other.modes)
 
-    def raster(self, shape: tuple[int, int], values: Array | None = None) -> Array:
-        """The mode, or the given value, of the region that holds each pixel's centre; else 0."""
-        values = self.modes if values is None else values
-        top, left, bottom, right = np.ceil(self.boxes - 0.5).astype(int).clip(0, np.tile(shape, 2)).T
-        steps = np.zeros((shape[0] + 1, shape[1] + 1), np.int16)
-        for rows, cols, sign in ((top, left, 1), (top, right, -1), (bottom, left, -1), (bottom, right, 1)):
-            np.add.at(steps, (rows, cols), sign * values.astype(np.int16))
-        return steps.cumsum(axis=0, dtype=np.int16).cumsum(axis=1, dtype=np.int16)[:-1, :-1].astype(np.uint8)
+    def by_round(self) -> list["Regions"]:
+        chosen = (self.rounds == k for k in range(int(self.rounds.max(initial=0)) + 1))
+        return [Regions(*(column[own] for column in vars(self).values())) for own in chosen]
+
+    def followed_by(self, later: "Regions") -> "Regions":
+        later = replace(later, rounds=later.rounds + np.uint8(len(self.by_round())))
+        return Regions(*map(np.concatenate, zip(vars(self).values(), vars(later).values(), strict=True)))
+
+    def raster(self, shape: tuple[int, int]) -> Array:
+        """The mode of the last region that holds each pixel's centre; else 0."""
+        return self.at(np.arange(shape[0]), np.arange(shape[1]))
+
+    def at(self, rows: Array, cols: Array) -> Array:
+        """The same, for these rising rows and columns only."""
+        first, *later = (_raster(own.boxes, own.modes, rows, cols) for own in self.by_round())
+        for own in later:
+            np.copyto(first, own, where=own > 0)
+        return first
+
+
+def _raster(boxes: Array, values: Array, rows: Array, cols: Array) -> Array:
+    top, bottom = np.searchsorted(rows + 0.5, boxes[:, ::2].T)
+    left, right = np.searchsorted(cols + 0.5, boxes[:, 1::2].T)
+    steps = np.zeros((len(rows) + 1, len(cols) + 1), np.int16)
+    for row, col, sign in ((top, left, 1), (top, right, -1), (bottom, left, -1), (bottom, right, 1)):
+        np.add.at(steps, (row, col), sign * values.astype(np.int16))
+    return steps.cumsum(axis=0, dtype=np.int16).cumsum(axis=1, dtype=np.int16)[:-1, :-1].astype(np.uint8)
+
+
+def areas(boxes: Array) -> Array:
+    return np.asarray((boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1]))
 
 
 def rectangles(taken: Array) -> Array:

@@ -14,7 +14,8 @@ if TYPE_CHECKING:
 
 Policy = Literal["gain", "uar", "max-au", "random"]
 
-DEFAULT_TILE_PIXELS = 3
+DEFAULT_TILE_PIXELS = 3  # for the papers' policies
+MOST_ROUNDS = 5
 
 _NotNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
@@ -61,7 +62,9 @@ class Settings(BaseModel):
     budget : str
         A share of a full HI scan, as "2%", or with an `instrument` its time, as "15min".
     tile_um : float, optional
-        A tile's side in µm, rounded to whole LI pixels.
+        A tile's side in µm, rounded to whole LI pixels. If not given, `gain` plans a few large regions.
+    rounds : int
+        Over how many rounds the one budget is spent. Each is planned from what the last brought back.
     class_weights : dict of str to float
         How many times a mistake about a class counts.
 
@@ -90,6 +93,10 @@ class Settings(BaseModel):
     reference_band: bool | None = None  # add an LI band to check re-scans by; None is yes with an instrument
     landmarks: tuple[Landmark, ...] = ()
     seed: Annotated[int, Field(ge=0)] = 0
+    rounds: Annotated[int, Field(ge=1, le=MOST_ROUNDS)] = 1
+    round_budgets: tuple[
+        Budget, ...
+    ] = ()  # of a shared budget: a core's limit by the end of each early round
 
     @model_validator(mode="after")
     def _minutes_need_an_instrument(self) -> Self:
@@ -97,10 +104,20 @@ class Settings(BaseModel):
             raise ValueError("a budget in minutes needs an instrument profile (--instrument)")
         return self
 
+    @property
+    def is_steered(self) -> bool:
+        """Whether the user has said how the plan is to be made. If not, it is the best one known."""
+        own = (self.tau_eu, self.tau_au, self.tau_drue, self.tile_um)
+        return self.policy != "gain" or any(value is not None for value in own)
+
     def changes_in(self, other: "Settings") -> dict[str, Any]:
         return {name: value for name, value in other if value != getattr(self, name)}
 
     def changed(self, **changes: Any) -> "Settings":
+        if any(
+            changes.get(name, getattr(self, name)) != getattr(self, name) for name in ("budget", "rounds")
+        ):
+            changes = {"round_budgets": (), **changes}
         try:
             return Settings.model_validate({**dict(self), **changes})
         except ValidationError as error:

@@ -1,13 +1,14 @@
 """One budget for many stacks: each gets what it would spend at the one price that uses the budget up."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..core.arrays import Array
-from .costs import fits
-from .forecast import UniformScan, beats
+from .choosing import demand_of_plans
+from .costs import fits, share_so_far
+from .forecast import HOPEFULNESS, UniformScan, beats
 from .gains import ACCURACY, WORTH
 from .planner import Planner
 from .settings import Budget, Settings
@@ -22,16 +23,26 @@ class Demand:
     spent: Array  # down to each price
     curve: tuple[Array, Array]  # spending, and the forecast worth and accuracy
     uniform_scans: Sequence[UniformScan]
+    hi_cost: float  # in surveys
+    done: float = 0.0  # what its earlier rounds spent
+    can_simulate: bool = False
     fixed: float | None = None  # what it spends whatever the price, because a person chose its plan
 
 
 def demand_of(planner: Planner) -> Demand:
     spent, gains = planner.curve
+    # The thresholds shape each plan. Between stacks, they would starve one that is sure and wrong.
+    in_regions = planner.cost_model.parts == "regions"
+    prices, steps = (
+        demand_of_plans(spent.tolist(), gains[WORTH].tolist()) if in_regions else planner.chooser.demand()
+    )
     return Demand(
         planner.cost_model.full,
-        *planner.chooser.demand(),
+        prices,
+        steps,
         (spent, gains[[WORTH, ACCURACY]]),
         planner.uniform_scans,
+        planner.cost_model.hi_cost,
     )
 
 
@@ -66,50 +77,82 @@ def _uniform(demands: Sequence[Demand], mode: str) -> list[UniformScan | None]:
     return [next(each, None) for each in own]
 
 
-def shared_budgets(demands: Sequence[Demand], settings: Settings) -> list[Budget]:
-    if not demands:
-        return []
-    pool = _pool(demands, settings.budget)
-    shares = _shares(demands, pool)
-    if settings.uniform:
-        needed = np.array(
-            [
-                uniform_scan.spent if uniform_scan else 0
-                for uniform_scan in _uniform(demands, settings.uniform)
-            ]
+def shared_settings(
+    demands_under: Callable[[Sequence[Settings]], Sequence[Demand | None]], settings: Settings, count: int
+) -> tuple[list[Settings], str | None]:
+    """Each stack's settings with its share, and a mode in which a uniform scan would do better.
+
+    Where every stack's rounds can be simulated, each round is shared anew, from what the last one showed.
+    A stack with no demand has failed. It may succeed later, and must not then spend everyone's budget.
+    """
+    each, uniform = [settings] * count, None
+    for done in range(settings.rounds):
+        found = demands_under(each)
+        demands = [demand for demand in found if demand]
+        if not demands:
+            return [settings.changed(budget=Budget(amount=0, unit=settings.budget.unit))] * count, None
+        is_last = done == settings.rounds - 1 or not all(own.can_simulate for own in demands)
+        total, full = _pool(demands, settings.budget), sum(own.full for own in demands)
+        limit = (
+            total
+            if is_last
+            else total * share_so_far(total / full * demands[0].hi_cost, done, settings.rounds)
         )
-        shares = needed if fits(needed.sum(), pool) >= 0 else shares
-    if settings.instrument:
-        return [Budget(amount=share, unit="min") for share in shares]
-    return [
-        Budget(amount=100 * share / demand.full, unit="%")
-        for share, demand in zip(shares, demands, strict=True)
-    ]
+        shares = iter(_round_shares(demands, settings, limit - sum(own.done for own in demands)))
+        for k, demand in enumerate(found):
+            share = next(shares) + demand.done if demand else 0
+            budget = _as_budget(share, demand.full if demand else 1, settings)
+            limits = each[k].round_budgets if is_last else (*each[k].round_budgets, budget)
+            each[k] = settings.changed(budget=budget, round_budgets=limits)
+        if settings.rounds == 1 and settings.is_steered:
+            uniform = _better_uniform(demands, settings)
+        if is_last:
+            break
+    return each, uniform
 
 
-def better_uniform(demands: Sequence[Demand], settings: Settings) -> str | None:
-    """A mode in which all tissue fits the budget, and is forecast to do better than the policy."""
-    if not demands:
-        return None
-    pool = _pool(demands, settings.budget)
-    shares = _shares(demands, pool)
-    plan = np.sum(
-        [
-            [np.interp(share, demand.curve[0], own) for own in demand.curve[1]]
-            for share, demand in zip(shares, demands, strict=True)
-        ],
-        axis=0,
+def _as_budget(spent: float, full: float, settings: Settings) -> Budget:
+    return (
+        Budget(amount=spent, unit="min")
+        if settings.instrument
+        else Budget(amount=100 * spent / full, unit="%")
     )
-    fitting = {}
-    for mode in dict.fromkeys(
-        uniform_scan.mode for demand in demands for uniform_scan in demand.uniform_scans
+
+
+def _round_shares(demands: Sequence[Demand], settings: Settings, pool: float) -> Array:
+    """Where one uniform scan of them all was asked for or is the best known, each stack can afford it."""
+    mode, (best, totals) = settings.uniform, _best_uniform(demands, pool)
+    if (
+        mode is None
+        and not settings.is_steered
+        and totals[0] >= (1 - HOPEFULNESS) * _planned(demands, pool)[0]
     ):
-        uniform_scans = [uniform_scan for uniform_scan in _uniform(demands, mode) if uniform_scan]
-        if fits(sum(uniform_scan.spent for uniform_scan in uniform_scans), pool) >= 0:
-            fitting[mode] = (
-                sum(uniform_scan.worth for uniform_scan in uniform_scans),
-                sum(uniform_scan.accuracy for uniform_scan in uniform_scans),
-            )
-    best = max(fitting, key=lambda mode: fitting[mode], default=None)
-    better = best is not None and beats(fitting[best], plan.tolist(), weighted=bool(settings.class_weights))
-    return best if better and best != settings.uniform else None
+        mode = best
+    needed = np.array([scan.spent if scan else 0 for scan in _uniform(demands, mode or "")])
+    if not needed.any() or fits(needed.sum(), pool) < 0:
+        return _shares(demands, max(0, pool))
+    return needed if settings.uniform else needed * pool / needed.sum()
+
+
+def _planned(demands: Sequence[Demand], pool: float) -> list[float]:
+    """The worth and accuracy of all the targeted plans."""
+    each = zip(_shares(demands, max(0, pool)), demands, strict=True)
+    gains = [[np.interp(share, demand.curve[0], own) for own in demand.curve[1]] for share, demand in each]
+    return [float(total) for total in np.sum(gains, axis=0)]
+
+
+def _best_uniform(demands: Sequence[Demand], pool: float) -> tuple[str | None, list[float]]:
+    """Of the modes in which all tissue fits the pool, with its worth and accuracy."""
+    fitting: dict[str | None, list[float]] = {None: [0, 0]}
+    for mode in dict.fromkeys(scan.mode for demand in demands for scan in demand.uniform_scans):
+        scans = [scan for scan in _uniform(demands, mode) if scan]
+        if fits(sum(scan.spent for scan in scans), pool) >= 0:
+            fitting[mode] = [sum(scan.worth for scan in scans), sum(scan.accuracy for scan in scans)]
+    return max(fitting.items(), key=lambda pair: pair[1][0])
+
+
+def _better_uniform(demands: Sequence[Demand], settings: Settings) -> str | None:
+    pool = _pool(demands, settings.budget)
+    best, totals = _best_uniform(demands, pool)
+    is_better = beats(totals, _planned(demands, pool), weighted=bool(settings.class_weights))
+    return best if is_better and best != settings.uniform else None

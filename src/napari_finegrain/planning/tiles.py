@@ -14,18 +14,25 @@ class TileGrid:
 
     pixels: tuple[int, int]
     side: tuple[float, float]  # in LI pixels
+    step: int = 1  # its maps hold only every so many rows and columns, no more than a tile's side
+
+    @property
+    def kept(self) -> tuple[slice, slice]:
+        """The rows and columns that its maps hold."""
+        rows, cols = (slice(min(self.step, size) // 2, size, self.step) for size in self.pixels)
+        return rows, cols
 
     @cached_property
     def row_of(self) -> Array:
-        return ((np.arange(self.pixels[0]) + 0.5) / self.side[0]).astype(np.intp)
+        return ((np.arange(self.pixels[0])[self.kept[0]] + 0.5) / self.side[0]).astype(np.intp)
 
     @cached_property
     def col_of(self) -> Array:
-        return ((np.arange(self.pixels[1]) + 0.5) / self.side[1]).astype(np.intp)
+        return ((np.arange(self.pixels[1])[self.kept[1]] + 0.5) / self.side[1]).astype(np.intp)
 
     @property
     def shape(self) -> tuple[int, int]:
-        return int(self.row_of[-1]) + 1, int(self.col_of[-1]) + 1
+        return int((self.pixels[0] - 0.5) / self.side[0]) + 1, int((self.pixels[1] - 0.5) / self.side[1]) + 1
 
     @cached_property
     def _col_starts(self) -> Array:
@@ -35,7 +42,9 @@ class TileGrid:
         """Add whole rows of (..., row, col) pixel values, the first being row `top`, to their tiles."""
         rows = self.row_of[top : top + values.shape[-2]]
         down = _combine(np.add, values.swapaxes(-1, -2), _starts(rows), totals.dtype).swapaxes(-1, -2)
-        totals[..., rows[0] : rows[-1] + 1, :] += _combine(np.add, down, self._col_starts, totals.dtype)
+        totals[..., rows[0] : rows[-1] + 1, : len(self._col_starts)] += _combine(
+            np.add, down, self._col_starts, totals.dtype
+        )
 
     def sum(self, values: Array) -> Array:
         totals = np.zeros(self.shape, np.float32)
