@@ -153,7 +153,7 @@ def evaluate(
 
 def _run(experiment: Experiment, costs: Sequence[float], quick: bool, progress: Progress) -> _Results:
     labelled_cores = experiment.labelled_cores
-    uniform = [experiment.uniform(k) for k in range(len(experiment.model.modes))]
+    uniform = [experiment.uniform(mode) for mode in experiment.model.modes]
     policies, end = {}, 1.0 if quick else 0.75
     for k, name in enumerate(names := ("gain", "uar", "max-au", "random", "oracle")):
         own = part(progress, end * k / len(names), end * (k + 1) / len(names))

@@ -7,13 +7,15 @@ import numpy as np
 
 from ..analysis.current import CurrentState
 from ..core.arrays import Array, block_mean
+from ..core.modes import Mode
 from ..core.progress import Progress, part, silent
 from ..planning.costs import pixel_cost
-from ..planning.planner import Plan, Planner
+from ..planning.planner import Planner
 from ..planning.settings import Budget, Settings
-from ..planning.sharing import better_uniform, demand_of, shared_budgets
+from ..planning.sharing import Demand, shared_settings
+from ..rescan.sources import Rescans, SimulatedRescans
 from ..review.case import Case
-from ..review.reviewer import Review, Reviewer
+from ..review.reviewer import Review, Reviewer, as_round, demand_after
 from ..uncertainty.thresholds import Category
 from .labelled_cores import LabelledCore
 from .scoring import Answers, Score, answers_of, score, stitched, whole_scan
@@ -27,6 +29,7 @@ class ScanResult:
     scores: Sequence[Score]
     full_context: Sequence[Score]
     forecasts: Sequence[float] = ()  # of the gain in accuracy
+    regions: Sequence[int] = ()
     mode: str | None = None  # if all was scanned in one
 
 
@@ -51,11 +54,10 @@ class Experiment:
         self.whole_scans = []
         for done, (labelled, review) in enumerate(zip(labelled_cores, self.reviews, strict=True)):
             progress(done / len(labelled_cores), "Scanning each core in each mode")
-            modes = range(len(self.model.modes))
-            self.whole_scans.append({k: whole_scan(labelled, k, review.sorting.categories) for k in modes})
-        last = len(self.model.modes) - 1
+            categories = review.sorting.categories
+            self.whole_scans.append({m.name: whole_scan(labelled, m, categories) for m in self.model.modes})
         self.oracles = [
-            oracle_categories(r, scans[last]) for r, scans in zip(self.reviews, self.whole_scans, strict=True)
+            oracle_categories(r, scans["HI"]) for r, scans in zip(self.reviews, self.whole_scans, strict=True)
         ]
 
     @property
@@ -65,65 +67,95 @@ class Experiment:
     def budget(self, cost: float) -> Budget:
         return Budget(amount=min(100, 100 * (cost - 1) / self.hi_cost), unit="%")
 
-    def uniform(self, mode: int) -> ScanResult:
-        """A uniform re-scan pays for the survey too, and only for tissue, as the policies do."""
-        own, survey = self.model.modes[mode], self.labelled_cores[0].analysis.survey
+    def uniform(self, mode: Mode) -> ScanResult:
+        """A uniform re-scan pays for the survey too, and only for tissue."""
+        survey = self.labelled_cores[0].analysis.survey
         tissue = self._weighted([labelled.analysis.tissue.mean() for labelled in self.labelled_cores])
-        cost = 1 + tissue * pixel_cost(own, len(survey.missing_bands(own)), self.model.li)
+        cost = 1 + tissue * pixel_cost(mode, len(survey.missing_bands(mode)), self.model.li)
         scores = [
-            score(s, scans[mode]) for s, scans in zip(self.labelled_cores, self.whole_scans, strict=True)
+            score(labelled, scans.get(mode.name) or whole_scan(labelled, mode, review.sorting.categories))
+            for labelled, review, scans in zip(
+                self.labelled_cores, self.reviews, self.whole_scans, strict=True
+            )
         ]
-        return ScanResult(cost, scores, scores, mode=own.name)
+        return ScanResult(cost, scores, scores, mode=mode.name)
 
     def policy(
-        self, costs: Sequence[float], progress: Progress = silent, *, oracle: bool = False, **changes: object
+        self,
+        costs: Sequence[float],
+        progress: Progress = silent,
+        *,
+        oracle: bool = False,
+        share: bool = True,
+        **changes: object,
     ) -> list[ScanResult]:
-        """With these changes to the settings. `oracle` replaces the blind categories with the true ones."""
-        settings = self.settings.changed(**changes)
-        planners = [review.planner for review in self._reviews(settings)]
-        if oracle:
-            planners = [
-                self._with_oracle(r, own, settings) for r, own in zip(self.reviews, self.oracles, strict=True)
-            ]
-        demands = [demand_of(planner) for planner in planners]
-        outcomes = list[ScanResult]()
-        previous: list[Plan] = []
+        """With these changes to the settings. `oracle` replaces the blind categories with the true ones.
+
+        Without `share`, each core gets the budget for itself.
+        """
+        outcomes, previous = list[ScanResult](), list[Review]()
         for done, cost in enumerate(costs):
-            pooled = settings.changed(budget=self.budget(cost))
-            budgets = shared_budgets(demands, pooled)
-            plans = [
-                p.plan(p.cost_model.allowance(budget)) for p, budget in zip(planners, budgets, strict=True)
-            ]
+            settings = self.settings.changed(**changes, budget=self.budget(cost))
+            reviews, uniform = self._planned(settings, oracle=oracle, share=share)
             if previous and all(
-                np.array_equal(a.modes, b.modes) for a, b in zip(plans, previous, strict=True)
+                a.round.asks_the_same(b.round) for a, b in zip(reviews, previous, strict=True)
             ):
                 outcome = outcomes[-1]  # the policy has stopped buying
             else:
-                outcome = self.outcome(
-                    [plan.modes for plan in plans], part(progress, done / len(costs), (done + 1) / len(costs))
-                )
-            forecasts = [
-                planner.forecast(plan, 0).accuracy_gain for planner, plan in zip(planners, plans, strict=True)
-            ]
-            spent = self._weighted([plan.cost for plan in plans])
+                rescans = [
+                    SimulatedRescans.of(labelled.analysis, labelled.hi, review.round)
+                    for labelled, review in zip(self.labelled_cores, reviews, strict=True)
+                ]
+                outcome = self.outcome(rescans, part(progress, done / len(costs), (done + 1) / len(costs)))
             outcomes.append(
-                replace(outcome, cost=spent, forecasts=forecasts, mode=better_uniform(demands, pooled))
+                replace(
+                    outcome,
+                    cost=self._weighted([review.plan.cost for review in reviews]),
+                    forecasts=[review.forecast.accuracy_gain for review in reviews],
+                    regions=[len(review.plan.regions) for review in reviews],
+                    mode=uniform,
+                )
             )
-            previous = plans
+            previous = reviews
         return outcomes
+
+    def _planned(self, settings: Settings, *, oracle: bool, share: bool) -> tuple[list[Review], str | None]:
+        """Each core's review with all its rounds, and a mode in which a uniform scan would do better."""
+        if oracle:
+            settings = settings.changed(rounds=1)
+        cases = [Case(each.name, each.analysis, settings, hi=each.hi) for each in self.labelled_cores]
+
+        def first_round(k: int, own: Settings) -> Review:
+            review = self._reviewers[k].plan(replace(cases[k], settings=own))
+            return _with_oracle(review, self.oracles[k]) if oracle else review
+
+        def demands(each: Sequence[Settings]) -> list[Demand]:
+            return [demand_after(self._reviewers[k], first_round(k, own)) for k, own in enumerate(each)]
+
+        shares, uniform = (
+            shared_settings(demands, settings, len(cases)) if share else ([settings] * len(cases), None)
+        )
+        return [
+            self._reviewers[k].with_later_rounds(first_round(k, own)) for k, own in enumerate(shares)
+        ], uniform
 
     def recommended(self, outcomes: Sequence[ScanResult]) -> list[ScanResult]:
         """What the product advises: the policy's plan, or a uniform scan that is forecast to do better."""
-        names = [mode.name for mode in self.model.modes]
-        return [self.uniform(names.index(each.mode)) if each.mode else each for each in outcomes]
+        modes = {mode.name: mode for mode in self.model.offers}
+        return [self.uniform(modes[each.mode]) if each.mode else each for each in outcomes]
 
-    def outcome(self, plans: Sequence[Array], progress: Progress = silent) -> ScanResult:
-        """Of given plans. Pixels that are not re-scanned are certain by the experiment's own thresholds."""
+    def outcome(self, rescans: Sequence[Rescans], progress: Progress = silent) -> ScanResult:
+        """Pixels that are not re-scanned are certain by the experiment's own thresholds."""
         real, full = [], []
-        for done, (labelled, modes) in enumerate(zip(self.labelled_cores, plans, strict=True)):
-            progress(done / len(plans), "Trying the policies")
-            real.append(score(labelled, answers_of(labelled, modes, self.reviews[done].sorting.categories)))
-            full.append(score(labelled, stitched(self.whole_scans[done], modes)))
+        for done, (labelled, own) in enumerate(zip(self.labelled_cores, rescans, strict=True)):
+            progress(done / len(rescans), "Trying the policies")
+            real.append(score(labelled, answers_of(labelled, own, self.reviews[done].sorting.categories)))
+            named = {0: "LI"} | {key: mode.name for key, mode in own.scans.items()}
+            if set(named.values()) <= set(self.whole_scans[done]):
+                wholes = {key: self.whole_scans[done][name] for key, name in named.items()}
+                full.append(score(labelled, stitched(wholes, own.modes)))
+            else:  # a mix of scans has no counterpart in Oh's protocol
+                full.append(real[-1])
         return ScanResult(np.nan, real, full)
 
     def _reviews(self, settings: Settings) -> list[Review]:
@@ -135,12 +167,20 @@ class Experiment:
             np.average(values, weights=[labelled.analysis.tissue.size for labelled in self.labelled_cores])
         )
 
-    @staticmethod
-    def _with_oracle(review: Review, categories: Array, settings: Settings) -> Planner:
-        sorting, own = replace(review.sorting, categories=categories), review.planner
-        return Planner(
-            CurrentState(own.analysis, sorting), own.cost_model, own.gains, settings, own.constraints
-        )
+
+def _with_oracle(review: Review, categories: Array) -> Review:
+    own, settings = review.planner, review.case.settings
+    current = CurrentState(own.analysis, replace(review.sorting, categories=categories))
+    planner = Planner(current, own.cost_model, own.gains, settings, own.constraints)
+    allowance = review.case.next_allowance(own.cost_model)
+    plan = planner.plan(allowance, settings)
+    return replace(
+        review,
+        planner=planner,
+        plan=plan,
+        round=as_round(plan, planner, settings),
+        forecast=planner.forecast(plan, allowance),
+    )
 
 
 def blind_against_oracle(blind: Sequence[Array], oracle: Sequence[Array]) -> float:

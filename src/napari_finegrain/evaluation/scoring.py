@@ -7,10 +7,12 @@ import numpy as np
 
 from ..core.arrays import Array, enlarge, winner
 from ..core.metrics import confusion, ece, macro_f1, reliability
-from ..rescan.fuse import pieces, predict
+from ..core.modes import Mode
+from ..rescan.fuse import work_windows
 from ..rescan.interpolate import as_blocks, to_hi_blocks
-from ..rescan.sources import SimulatedRescans
-from ..uncertainty.thresholds import Category
+from ..rescan.predict import predict
+from ..rescan.sources import Rescans, SimulatedRescans
+from ..uncertainty.thresholds import Category, is_certain
 from .labelled_cores import LabelledCore
 
 METRICS = ("f1", "ece", "pac", "accuracy")
@@ -58,36 +60,29 @@ def score(labelled: LabelledCore, answers: Answers) -> Score:
     return Score(counts, reliability(answers.confidence[scored], correct), sure)
 
 
-def answers_of(
-    labelled: LabelledCore, modes: Array, categories: Array, *, full_context: bool = False
-) -> Answers:
-    """Re-scanned pixels are certain by their own mode's thresholds, and the rest by their category."""
-    analysis, shape = labelled.analysis, labelled.labels.shape
-    model, fine = analysis.model, analysis.model.hi.scale
+def answers_of(labelled: LabelledCore, rescans: Rescans, categories: Array) -> Answers:
+    """Re-scanned pixels are certain by their own network's thresholds, and the rest by their category."""
+    analysis, shape, fine = labelled.analysis, labelled.labels.shape, labelled.analysis.model.hi.scale
     answers = Answers(np.zeros(shape, np.uint8), np.zeros(shape, np.float32), np.zeros(shape, bool))
-    rescans = SimulatedRescans(analysis, labelled.hi, modes, full_context)
-    for window in pieces(analysis):
+    for window in work_windows(analysis):
         for found in predict(analysis, rescans, window):
-            card, (rows, cols) = model.card.modes[found.mode], np.nonzero(found.taken)
-            probabilities = to_hi_blocks(found.probabilities, rows, cols, card.mode.scale, fine)
-            where = rows + window.top, cols + window.left
+            rows, cols = np.nonzero(found.taken)
+            probabilities = to_hi_blocks(found.probabilities, rows, cols, found.scale, fine)
+            where = rows + found.window.top, cols + found.window.left
             as_blocks(answers.classes, fine)[where] = winner(probabilities).reshape(-1, fine, fine) + 1
             as_blocks(answers.confidence, fine)[where] = probabilities.max(axis=0).reshape(-1, fine, fine)
-            if found.mode:
-                own = as_blocks((found.eu < card.tau_eu) & (found.au < card.tau_au), card.mode.scale)[
-                    rows + 1, cols + 1
-                ]
-                nearest = ((np.arange(fine) + 0.5) * card.mode.scale / fine).astype(int)
-                as_blocks(answers.certain, fine)[where] = own[:, nearest][:, :, nearest]
+            if own := found.rescan:
+                certain = is_certain(own.eu, own.au, own.card.tau_eu, own.card.tau_au)
+                nearest = ((np.arange(fine) + 0.5) * found.scale / fine).astype(int)
+                blocks = as_blocks(certain, found.scale)[rows + 1, cols + 1]
+                as_blocks(answers.certain, fine)[where] = blocks[:, nearest][:, :, nearest]
             else:
                 as_blocks(answers.certain, fine)[where] = (categories[where] == Category.C)[:, None, None]
     return answers
 
 
-def whole_scan(labelled: LabelledCore, mode: int, categories: Array) -> Answers:
-    return answers_of(
-        labelled, np.full(labelled.analysis.shape, mode, np.uint8), categories, full_context=True
-    )
+def whole_scan(labelled: LabelledCore, mode: Mode, categories: Array) -> Answers:
+    return answers_of(labelled, SimulatedRescans.everywhere(labelled.analysis, labelled.hi, mode), categories)
 
 
 def stitched(whole_scans: Mapping[int, Answers], modes: Array) -> Answers:

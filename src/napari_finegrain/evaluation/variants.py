@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from scipy import integrate, special, stats
 
-from ..analysis.maps import segment_rescan
+from ..analysis.rescanned import segment_rescan
 from ..core.arrays import Array, block_mean, enlarge, winner
 from ..core.metrics import aucc
 from ..core.progress import Progress, silent
@@ -20,7 +20,7 @@ from ..model.trained import Model
 from ..networks.inference import on_finer_grid, pooled_features
 from ..networks.unet import FEATURES
 from ..planning.costs import pixel_cost
-from ..rescan.sources import SimulatedRescans, mode_bands
+from ..rescan.sources import SimulatedRescans
 from ..uncertainty.blind import fit_blind_rule, fit_set
 from ..uncertainty.distances import Distance, fit_mahalanobis
 from ..uncertainty.thresholds import Category, Thresholds, familiar_limit
@@ -59,22 +59,16 @@ class Reading:
 
 def views_of(labelled: LabelledCore) -> tuple[View, View]:
     analysis, model = labelled.analysis, labelled.analysis.model
-    last, scale = len(model.modes) - 1, model.hi.scale
-    everything = SimulatedRescans(analysis, labelled.hi, analysis.tissue, full_context=True)
+    scale, everything = model.hi.scale, SimulatedRescans.everywhere(analysis, labelled.hi, model.hi)
     probabilities = np.zeros((len(model.classes), *labelled.labels.shape), np.float16)
     features = np.zeros((*analysis.shape, FEATURES), np.float16)
     au = np.zeros(analysis.shape, np.float32)
     for window in Window.whole(analysis.shape).tiles(max(1, analysis.runtime.tile // scale)):
-        found = segment_rescan(
-            model,
-            analysis.survey,
-            last,
-            lambda w: mode_bands(analysis, everything, last, w),
-            window,
-            analysis.runtime,
+        found, _ = segment_rescan(
+            model, analysis.survey, model.hi, everything.pieces, window, analysis.runtime
         )
         probabilities[:, *window.slices(scale)] = found.probabilities.cpu().numpy()
-        features[window.slices()] = pooled_features(found.features, scale).cpu().numpy()
+        features[window.slices()] = pooled_features(found.features, window.shape).cpu().numpy()
         au[window.slices()] = block_mean(found.au.cpu().numpy(), scale)
     return View(analysis.probabilities, analysis.features, analysis.au), View(probabilities, features, au)
 

@@ -31,17 +31,16 @@ def write_page(path: Path, template: str, **content: Any) -> None:
 
 
 def write_report(path: Path, review: Review, summary: dict[str, Any]) -> None:
-    analysis, edits, regions = review.case.analysis, review.case.edits, review.plan.regions
-    model, start = analysis.model, analysis.survey.start
+    analysis, edits, model = review.case.analysis, review.case.edits, review.case.analysis.model
     classes = {entry.value: entry.colour for entry in model.classes}
     doubt = {category.value: category.colour for category in Category}
-    colours = mode_colours(model, start)
+    colours = {key + 1: colour for key, colour in mode_colours(analysis, review.plan.scans).items()}
     maps = {
         "Tissue, in false colour": false_colour(analysis.survey.stack),
         "Diagnosis from the survey": coloured(analysis.classes, classes),
         "Doubt in the survey": coloured(review.sorting.categories, doubt),
         "Re-scan plan": coloured(
-            analysis.tissue + review.plan.modes, dict(enumerate(["#e8e8e8", *colours[1:]], 1))
+            np.where(review.plan.modes, review.plan.modes + 1, analysis.tissue), colours | {1: "#e8e8e8"}
         ),
     }
     if analysis.verdict.where.any():
@@ -68,7 +67,7 @@ def write_report(path: Path, review: Review, summary: dict[str, Any]) -> None:
         maps={title: data_url(picture) for title, picture in maps.items()},
         width_mm=analysis.shape[1] * analysis.survey.grid.pixel_um[1] / 1000,
         categories=list(Category),
-        plan=plan_legend(model, start, regions),
+        plan=plan_legend(analysis, review.plan),
         alarm=alarm_sentence(summary),
         sentences=[*plan_sentences(summary), *rescan_sentences(summary)],
         facts=card_facts(model),

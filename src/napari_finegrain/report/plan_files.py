@@ -10,7 +10,7 @@ from ..analysis.maps import Analysis
 from ..core.bands import band_names
 from ..io.sheets import write_table
 from ..planning.needs import mode_colours
-from ..rescan.rounds import Round, usable_mode
+from ..rescan.rounds import Round
 from ..scan.survey import Survey
 
 
@@ -37,6 +37,7 @@ def plan_columns(own: Round, survey: Survey) -> dict[str, list[Any]]:
         **({"minutes": own.regions.minutes.tolist()} if own.directions else {}),
         **pair("stage_{}_um", stage_corners),
         **pair("stage_centre_{}_um", stage_centres),
+        "round": own.numbers,
     }
 
 
@@ -47,9 +48,9 @@ def write_plan_csv(path: Path, columns: dict[str, list[Any]]) -> None:
 def write_plan_geojson(path: Path, own: Round, analysis: Analysis) -> None:
     """In the pixels of the survey's own file."""
     boxes = own.boxes_um / np.tile(analysis.survey.file_pixel_um, 2)
-    colours, kinds = mode_colours(analysis.model, analysis.survey.start), {}
+    colours, kinds = mode_colours(analysis, own.modes_in(analysis)), {}
     for k, scan in own.scans.items():
-        colour = colours[usable_mode(analysis, scan.bands, (scan.pixel_um, scan.pixel_um), scan)]
+        colour = colours.get(k, "#999999")
         kinds[k] = json.dumps({"name": f"Re-scan: {scan.label}", "color": list(bytes.fromhex(colour[1:]))})
     # Formatted as text: a slide has hundreds of thousands of regions.
     features = (

@@ -36,9 +36,24 @@ def cost_sentence(summary: Summary) -> str:
     share = f"{summary['percent_of_hi']:.3g}% of a full scan"
     regions = f"{counted(count, 'region')} to re-scan"
     if summary["minutes"] is None:
-        return f"{regions}, {share}. With the survey, that costs {summary['cost']:.2f} surveys."
-    example = " (example times)" if summary["settings"]["instrument"]["example"] else ""
-    return f"{regions} in {summary['minutes']:.1f} minutes{example}, {share}."
+        sentence = f"{regions}, {share}. With the survey, that costs {summary['cost']:.2f} surveys."
+    else:
+        example = " (example times)" if summary["settings"]["instrument"]["example"] else ""
+        sentence = f"{regions} in {summary['minutes']:.1f} minutes{example}, {share}."
+    return " ".join([sentence, *_round_sentences(summary["rounds"])])
+
+
+def _round_sentences(rounds: dict[str, Any]) -> list[str]:
+    sentences = []
+    if rounds["planned"] > 1:
+        sentences.append(f"That is {rounds['planned']} rounds, each planned from the simulated one before.")
+    if rounds["earlier"]:
+        earlier = counted(rounds["earlier"], "earlier round")
+        sentences.append(f"The budget also paid {rounds['earlier_percent_of_hi']:.3g}% for {earlier}.")
+    if rounds["left"]:
+        more = counted(rounds["left"], "more round")
+        sentences.append(f"The rest of the budget is kept for {more}, planned when these come back.")
+    return sentences
 
 
 def forecast_sentence(summary: Summary) -> str:
@@ -95,4 +110,6 @@ def outcome_sentences(summary: Summary) -> list[str]:
     sentences += [*summary["notes"], f"Tissue in the survey: {shares(summary['fractions'])}."]
     if after := summary["current"]["after"]:
         sentences.append(f"After {after}: {shares(summary['current']['fractions'])}.")
-    return sentences + (rescan_sentences(summary) or plan_sentences(summary))
+    sentences += rescan_sentences(summary)
+    begun = [own["round"] for own in summary["rescans"]["rounds"]] if summary["rescans"] else []
+    return sentences + ([] if summary["round"] in begun else plan_sentences(summary))

@@ -1,6 +1,7 @@
 """summary.json: every figure of a review. The dock, the report and the cohort tables all show these."""
 
 from collections import Counter
+from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
 
@@ -22,13 +23,13 @@ def summarise_review(review: Review) -> dict[str, Any]:
     analysis, cost_model = case.analysis, review.planner.cost_model
     grid, verdict = analysis.survey.grid, analysis.verdict
     counts = np.bincount(review.round.regions.modes)
-    spent = plan.minutes if cost_model.timed else (plan.cost - 1) * analysis.tissue.size
     return {
         **describe_case(case),
         "cost": plan.cost,
         "minutes": plan.minutes if cost_model.timed else None,
-        "percent_of_hi": cost_model.percent(spent),
+        "percent_of_hi": cost_model.percent(cost_model.spent(plan.regions)),
         "round": review.round.number,
+        "rounds": _rounds(review),
         "regions": {scan.mode_name: int(counts[k]) for k, scan in sorted(review.round.scans.items())},
         "tau_eu": sorting.thresholds.eu,
         "tau_au": sorting.thresholds.au,
@@ -60,6 +61,25 @@ def summarise_review(review: Review) -> dict[str, Any]:
         "fused_from": _fused_from(review),
         "rescans": _rescans(review),
         "notes": [*review.notes, *dispute_notes(case)],
+    }
+
+
+def _rounds(review: Review) -> dict[str, Any]:
+    """Of one budget: the rounds in this plan, those before it, and those still to be planned."""
+    case, cost_model = review.case, review.planner.cost_model
+    earlier = replace(
+        case, rounds=tuple(each for each in case.rounds if each.number < review.round.number)
+    ).rounds_done
+    planned = len(review.plan.regions.by_round())
+    is_simulated = case.hi is not None and not case.delivered.patches
+    left = (
+        case.settings.rounds - len(earlier) - planned if len(review.plan.regions) and not is_simulated else 0
+    )
+    return {
+        "planned": planned,
+        "earlier": len(earlier),
+        "left": max(0, left),
+        "earlier_percent_of_hi": cost_model.percent(sum(map(cost_model.spent, earlier))),
     }
 
 

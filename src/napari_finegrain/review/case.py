@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..analysis.maps import Analysis
+from ..planning.costs import CostModel
 from ..planning.regions import Regions
 from ..planning.settings import Settings
 from ..rescan.fuse import Fused
@@ -42,6 +43,24 @@ class Case:
     last_saved: LastSaved = field(default_factory=LastSaved)
     # The saved map of a folder whose HI file has gone, with the plan for which it holds.
     saved_fused: tuple[Regions, Fused] | None = None
+    simulated: Round | None = None  # while rounds are being simulated: those so far
+
+    @property
+    def rounds_done(self) -> list[Regions]:
+        """The rounds of the present budget that have come back. Once all have, a new budget starts."""
+        begun = {patch.round for patch in self.delivered.patches}
+        rounds = (
+            [self.simulated] if self.simulated else [each for each in self.rounds if each.number in begun]
+        )
+        done = [regions for each in rounds for regions in each.regions.by_round()]
+        return done[len(done) - len(done) % self.settings.rounds :]
+
+    def next_allowance(self, cost_model: CostModel, skipped: int = 0) -> float:
+        """`skipped` rounds could buy nothing, and leave their part to this one."""
+        done = self.rounds_done
+        return cost_model.round_allowance(
+            self.settings, len(done) + skipped, sum(map(cost_model.spent, done))
+        )
 
     @property
     def plan_is_frozen(self) -> bool:

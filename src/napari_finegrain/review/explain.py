@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 
 from ..core.arrays import Array
 from ..core.windows import Window
-from ..planning.gains import ACCURACY, WORTH, covered, pixel_gains
-from ..planning.needs import mode_needs
+from ..planning.gains import ACCURACY, WORTH, pixel_gains
+from ..planning.needs import scan_label, survey_need
 from ..uncertainty.thresholds import Category
 from .reviewer import Review
 
@@ -56,12 +55,12 @@ def _sentence(review: Review, pixel: Window, category: Category, likely: list[st
     doubt = f"could be {' or '.join(likely)}"
     if mode := review.current.mode_at(pixel.top, pixel.left):
         kind = "re-scan" if review.case.delivered.patches else "simulated re-scan"
-        after = f"After the {kind} with {review.case.analysis.model.modes[mode].label}, this"
+        after = f"After the {kind} with {scan_label(review.case.analysis, mode)}, this"
         if category == Category.C:
             return f"{after} is {likely[0]}, and needs no further scan."
         if category == Category.UAI:
             return f"{after} still {doubt}. Another scan is unlikely to help: look at it yourself."
-        return f"{after} still {doubt}. A richer scan settled tissue like it{_remedy(review, pixel, mode)}."
+        return f"{after} still {doubt}. A richer scan settled tissue like it{_remedy(review, pixel)}."
     if category == Category.C:
         return f"The survey is enough to call this {likely[0]}, so it needs no re-scan."
     if category == Category.UAI:
@@ -69,29 +68,24 @@ def _sentence(review: Review, pixel: Window, category: Category, likely: list[st
             f"This {doubt}, and tissue like it stayed uncertain even in a full scan, "
             "so a re-scan is unlikely to help."
         )
-    return f"This {doubt}, and a better scan settled tissue like it{_remedy(review, pixel, 0)}."
+    return f"This {doubt}, and a better scan settled tissue like it{_remedy(review, pixel)}."
 
 
-def _remedy(review: Review, pixel: Window, acquired: int) -> str:
-    """The mode to scan in next, which is never one that the pixel's re-scan already holds."""
-    analysis = review.case.analysis
-    held = covered(analysis.model)[:, acquired]
-    modes = [option.mode for option in review.planner.cost_model.scan_options if not held[option.mode]]
-    if not modes:
+def _remedy(review: Review, pixel: Window) -> str:
+    """The mode to scan in next, which is never one that the pixel's re-scans already hold."""
+    analysis, current, cost_model = review.case.analysis, review.current, review.planner.cost_model
+    offered = (cost_model.modes[option.mode] for option in cost_model.scan_options)
+    if not (modes := [mode for mode in offered if not current.holds(mode, *pixel.slices()).all()]):
         return ""
-    features = torch.tensor(analysis.features[pixel.slices()][0]).float()
-    probabilities, au = analysis.li_probabilities(pixel)[:, 0], analysis.au[pixel.slices()][0]
-    found, _ = pixel_gains(analysis, features, probabilities, au, review.planner.gains.weights)
-    gains = found[..., 0].numpy()
-    if acquired:
-        gains = gains - gains[:, [acquired]]
-    best = gains[WORTH, modes].max()
-    mode = int(review.plan.modes[pixel.top, pixel.left])
-    in_plan = "in the plan" if mode in modes else "not in the plan"
-    if mode not in modes:
-        mode = next((k for k in modes if gains[WORTH, k] >= _NEARLY_ALL * best), modes[-1])
-    need = mode_needs(analysis.model, acquired or analysis.survey.start)[mode]
+    gains = pixel_gains(current, *pixel.slices(), modes, review.planner.gains.weights)[0][..., 0].numpy()
+    planned, names = review.plan.scans.get(review.plan.modes[pixel.top, pixel.left]), [m.name for m in modes]
+    if planned and planned.name in names:
+        chosen, in_plan = names.index(planned.name), "in the plan"
+    else:
+        enough = gains[WORTH] >= _NEARLY_ALL * gains[WORTH].max()
+        chosen, in_plan = int(enough.argmax()) if enough.any() else -1, "not in the plan"
+    need = survey_need(analysis, modes[chosen])
     return (
-        f": {need} ({analysis.model.modes[mode].label}, {in_plan}) are forecast to "
-        f"change the chance of being right by {100 * gains[ACCURACY, mode]:+.0f} points"
+        f": {need} ({scan_label(analysis, modes[chosen])}, {in_plan}) are forecast to "
+        f"change the chance of being right by {100 * gains[ACCURACY, chosen]:+.0f} points"
     )

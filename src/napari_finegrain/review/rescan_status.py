@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.arrays import Array
+from ..core.modes import Mode
 from ..core.windows import Window
-from ..planning.gains import covered
 from ..rescan.patches import footprint
 from ..rescan.rounds import Round, with_regions
 from ..uncertainty.thresholds import Category
@@ -71,16 +71,21 @@ def statuses(review: Review) -> list[Status]:
             reason = "" if patch.verified else "too little in common with the survey to check the tissue"
             rows.append(Status(patch.region, patch.name, "unverified" if reason else "fused", reason, window))
     answered = {patch.region for patch in delivered.patches}
-    holds = covered(analysis.model)
     for own in _open_rounds(review):
-        regions = own.regions_in(analysis)
+        regions, modes = own.regions_in(analysis), own.modes_in(analysis)
         boxes = np.ceil(regions.boxes - 0.5).astype(int).tolist()
         for name, box, mode in zip(own.identifiers(), boxes, regions.modes, strict=True):
             window = Window(*box).overlap(Window.whole(analysis.shape))
-            done = review.acquired is not None and holds[mode][review.acquired[window.slices()]].all()
-            if name not in answered and not done:
+            if name not in answered and not (mode and _is_held(review, modes[mode], window)):
                 rows.append(Status(name, "", "outstanding", "", window))
     return rows
+
+
+def _is_held(review: Review, mode: Mode, window: Window) -> bool:
+    tissue = review.case.analysis.tissue[window.slices()]
+    return bool(review.case.delivered.patches) and bool(
+        review.current.holds(mode, *window.slices())[tissue].all()
+    )
 
 
 def outcome_map(review: Review, rows: list[Status]) -> Array:

@@ -1,6 +1,5 @@
 """A case's review: its categories, what is known now, its plan and forecast, and its fused map."""
 
-import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar, cast
@@ -8,7 +7,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from ..analysis.categories import Categories, sort_pixels
-from ..analysis.current import CurrentState
+from ..analysis.current import CurrentState, RescanAnswers
 from ..analysis.maps import Analysis
 from ..core.arrays import Array
 from ..core.progress import Progress, part, silent
@@ -17,8 +16,10 @@ from ..model.trained import Model
 from ..planning.costs import cost_model_for, mode_named
 from ..planning.forecast import Forecast
 from ..planning.gains import class_weights, expected_gains
+from ..planning.offers import check_instrument, modes_on_offer
 from ..planning.planner import Constraints, Plan, Planner
 from ..planning.settings import Settings, thresholds_for
+from ..planning.sharing import Demand, demand_of
 from ..rescan.fuse import Fused, fuse
 from ..rescan.patches import PlacedRescans
 from ..rescan.rounds import RequestedScan, Round, numbered_after, tag_of
@@ -39,7 +40,6 @@ class Review:
     plan: Plan
     round: Round  # what the plan is, or would be, once handed out
     forecast: Forecast
-    acquired: Array | None  # the mode in which each pixel has really been re-scanned
     fused: Fused | None = None
 
     @property
@@ -80,7 +80,7 @@ class Review:
     def plan_notes(self) -> tuple[str, ...]:
         notes = list(self.plan.notes)
         for each in self.case.rounds:
-            if not each.regions_in(self.case.analysis).modes.all():
+            if len(each.modes_in(self.case.analysis)) < len(each.scans):
                 notes.append(
                     f"Round {each.number} asks for scans that this model has no mode for. Their files are "
                     "kept, and are fused under the model that planned them."
@@ -92,21 +92,21 @@ def check_settings(model: Model, settings: Settings) -> None:
     """Refuse settings that name what the model lacks, before any long work."""
     class_weights(model, settings.class_weights)
     for name in [*(settings.modes or ()), *filter(None, [settings.uniform])]:
-        mode_named(model, name)
+        mode_named(modes_on_offer(model, settings.instrument), name)
     if settings.instrument:
-        settings.instrument.match(model.modes)
+        check_instrument(model, settings.instrument)
     if settings.landmarks:
         fit_landmarks(settings.landmarks)
 
 
-def constraints_of(case: Case, acquired: Array | None) -> Constraints:
-    analysis, painted = case.analysis, case.edits.rescan
-    scannable = analysis.tissue & ~case.edits.left_out(analysis.shape)
-    if acquired is not None:
-        scannable &= acquired != len(analysis.model.modes) - 1
+def constraints_of(case: Case, answers: RescanAnswers | None) -> Constraints:
+    painted, left_out = case.edits.rescan, case.edits.left_out(case.analysis.shape)
+    scannable, excluded = case.analysis.tissue & ~left_out, left_out if left_out.any() else None
+    if answers:
+        scannable &= ~answers.complete
     if painted is None:
-        return Constraints(scannable, acquired=acquired)
-    return Constraints(scannable & (painted != NEVER), painted == ALWAYS, painted == NEVER, acquired)
+        return Constraints(scannable, excluded=excluded)
+    return Constraints(scannable & (painted != NEVER), painted == ALWAYS, painted == NEVER, excluded)
 
 
 class Reviewer:
@@ -121,7 +121,7 @@ class Reviewer:
         return cast(T, self._last[step][1])
 
     def plan(self, case: Case, progress: Progress = silent) -> Review:
-        """With the re-scans that have come back, and without simulated ones, which follow from the plan."""
+        """The next round, from the re-scans that have come back. It is not simulated."""
         analysis, settings = case.analysis, case.settings
         check_settings(analysis.model, settings)
         thresholds = thresholds_for(analysis, settings)
@@ -130,28 +130,48 @@ class Reviewer:
             (analysis, thresholds),
             lambda: sort_pixels(analysis, thresholds, part(progress, 0, 0.3)),
         )
-        acquired, fused = None, None
-        if case.delivered.patches:
-            acquired, fused = self._cached(
-                "fused", (analysis, case.delivered), lambda: _fuse_delivered(case, part(progress, 0.3, 0.5))
-            )
-        answers = fused.answers if fused else None
+        fused = self._fused(case, part(progress, 0.3, 0.5))
+        answers, turn = fused.answers if fused else None, _turn(case)
         current = self._cached(
-            "current", (sorting, answers), lambda: CurrentState(analysis, sorting, answers)
+            f"current {turn}", (sorting, answers), lambda: CurrentState(analysis, sorting, answers)
         )
-        planner = self._planner(case, current, acquired, part(progress, 0.5, 1, "Planning"))
-        allowance = planner.cost_model.allowance(settings.budget)
+        planner = self._planner(case, current, part(progress, 0.5, 1, "Planning"))
+        allowance = case.next_allowance(planner.cost_model)
         if case.plan_is_frozen:
             own = replace(case.rounds[-1], landmarks=settings.landmarks)
             plan = self._cached("frozen", (own.regions, own.notes, analysis), lambda: _plan_of(own, analysis))
         else:
-            key = planner, allowance, settings.uniform
-            plan = self._cached("plan", key, lambda: planner.plan(allowance, settings.uniform))
-            own = numbered_after(case.rounds, _as_round(plan, planner, settings))
+            key = planner, allowance, settings
+            plan = self._cached(f"plan {turn}", key, lambda: _next_plan(case, planner))
+            own = numbered_after(case.rounds, as_round(plan, planner, settings))
         if fused is None and case.saved_fused and case.saved_fused[0].is_same_as(plan.regions):
             fused = case.saved_fused[1]
-        forecast = planner.forecast(plan, allowance)
-        return Review(case, sorting, current, planner, plan, own, forecast, acquired, fused)
+        return Review(case, sorting, current, planner, plan, own, planner.forecast(plan, allowance), fused)
+
+    def run_rounds(
+        self, first: Review, scan: Callable[[Review, Progress], Case], progress: Progress = silent
+    ) -> Case:
+        """Have each round scanned, and plan the next from what came back, until the budget is spent."""
+        review, case = first, first.case
+        count = case.settings.rounds - len(case.rounds_done)
+        for done in range(count):
+            own = part(progress, done / count, (done + 1) / count)
+            if done:
+                review = self.plan(case.for_next_round(), part(own, 0, 0.5))
+            if not len(review.plan.regions):
+                break
+            case = scan(review, part(own, 0.5, 1))
+        return case
+
+    def with_later_rounds(self, first: Review, progress: Progress = silent) -> Review:
+        """A draft of the first round, and those that would follow once it was cut from the HI stack."""
+        case = first.case
+        if case.settings.rounds == 1 or case.plan_is_frozen:
+            return first
+        planned = self.run_rounds(first, cut_from_hi, progress).simulated or first.round
+        plan = _plan_of(planned, case.analysis)
+        forecast = first.planner.forecast(plan, 0)
+        return replace(first, plan=plan, round=numbered_after(case.rounds, planned), forecast=forecast)
 
     def simulate(
         self,
@@ -161,15 +181,15 @@ class Reviewer:
         first: tuple[float, float] = (0, 0),
         on_start: Callable[[Fused], None] | None = None,
     ) -> Review:
-        """With the plan's re-scans cut from the case's HI stack and fused, unless real ones have come."""
-        analysis, hi = review.case.analysis, review.case.hi
-        if hi is None or not review.awaits_simulation:
+        """With every round's re-scans cut from the case's HI stack and fused, unless real ones have come."""
+        case, analysis = review.case, review.case.analysis
+        if not review.awaits_simulation:
             return review
-        rescans = SimulatedRescans(analysis, hi, review.plan.modes)
-        key = analysis, hi, hashlib.sha256(np.ascontiguousarray(review.plan.modes).data).digest()
-        fused = self._cached(
-            "fused", key, lambda: fuse(analysis, rescans, progress, first=first, on_start=on_start)
-        )
+        share = 1 - 1 / case.settings.rounds
+        review = self.with_later_rounds(review, part(progress, 0, share))
+        own = part(progress, share, 1)
+        fused = self._fused(replace(case, simulated=review.round), own, first=first, on_start=on_start)
+        assert fused is not None
         current = self._cached(
             "simulated",
             (review.sorting, fused),
@@ -180,45 +200,89 @@ class Reviewer:
     def review(self, case: Case, progress: Progress = silent) -> Review:
         return self.simulate(self.plan(case, part(progress, 0, 0.3)), part(progress, 0.3, 1))
 
-    def _planner(
-        self, case: Case, current: CurrentState, acquired: Array | None, progress: Progress
-    ) -> Planner:
-        analysis, settings = case.analysis, case.settings
-        cost_model = cost_model_for(analysis.model, analysis.survey, settings)
+    def _fused(self, case: Case, progress: Progress, **watching: Any) -> Fused | None:
+        """Of the re-scans that have come back, or else of those simulated so far."""
+        analysis, hi, planned = case.analysis, case.hi, case.simulated
+        if case.delivered.patches:
+            key: tuple[Any, ...] = analysis, case.delivered
+            return self._cached(
+                "fused 1", key, lambda: fuse(analysis, PlacedRescans(analysis, case.delivered), progress)
+            )
+        if hi is None or planned is None:
+            return None
+        key = analysis, hi, planned.tag, planned.boxes_um.tobytes(), planned.scans
+        return self._cached(
+            f"fused {_turn(case)}",
+            key,
+            lambda: fuse(analysis, SimulatedRescans.of(analysis, hi, planned), progress, **watching),
+        )
+
+    def _planner(self, case: Case, current: CurrentState, progress: Progress) -> Planner:
+        analysis, settings, turn = case.analysis, case.settings, _turn(case)
+        cost_model = cost_model_for(
+            analysis.model, analysis.survey, int(np.count_nonzero(analysis.tissue)), settings
+        )
         weights = class_weights(analysis.model, settings.class_weights)
         constraints = self._cached(
-            "constraints",
+            f"constraints {turn}",
             (analysis, case.edits.plan_key, current.rescans),
-            lambda: constraints_of(case, acquired),
+            lambda: constraints_of(case, current.rescans),
         )
-        options, scannable = cost_model.scan_options, constraints.scannable
         gains = self._cached(
-            "gains",
+            f"gains {turn}",
             (constraints, cost_model, weights.tobytes()),
-            lambda: expected_gains(analysis, options, weights, scannable, acquired, part(progress, 0, 0.7)),
+            lambda: expected_gains(
+                current, cost_model, weights, constraints.scannable, part(progress, 0, 0.7)
+            ),
         )
         return self._cached(
-            "planner",
+            f"planner {turn}",
             (current, gains, settings.policy, settings.seed),
             lambda: Planner(current, cost_model, gains, settings, constraints, part(progress, 0.7, 1)),
         )
 
 
-def _fuse_delivered(case: Case, progress: Progress) -> tuple[Array, Fused]:
-    placed = PlacedRescans(case.analysis, case.delivered)
-    return placed.modes, fuse(case.analysis, placed, progress)
+def demand_after(reviewer: Reviewer, first: Review, progress: Progress = silent) -> Demand:
+    """What a core would do with more, once the rounds whose budgets are settled have been simulated."""
+    review, case = first, first.case
+    for _ in case.settings.round_budgets if case.hi else ():
+        if len(review.plan.regions):
+            review = reviewer.plan(cut_from_hi(review), progress)
+    spent = sum(map(review.planner.cost_model.spent, review.case.rounds_done))
+    return replace(demand_of(review.planner), done=spent, can_simulate=case.hi is not None)
+
+
+def cut_from_hi(review: Review, progress: Progress = silent) -> Case:
+    """The review's case, once its round has been simulated."""
+    case, earlier = review.case, review.case.simulated
+    return replace(
+        case, simulated=earlier.followed_by(review.round, case.analysis.survey) if earlier else review.round
+    )
+
+
+def _turn(case: Case) -> int:
+    """Each simulated round keeps its own steps."""
+    return len(case.simulated.regions.by_round()) if case.simulated else 0
+
+
+def _next_plan(case: Case, planner: Planner) -> Plan:
+    for skipped in range(case.settings.rounds - len(case.rounds_done)):
+        plan = planner.plan(case.next_allowance(planner.cost_model, skipped), case.settings)
+        if len(plan.regions):
+            break
+    return plan
 
 
 def _plan_of(own: Round, analysis: Analysis) -> Plan:
     regions = own.regions_in(analysis)
-    return Plan(regions.raster(analysis.shape), regions, own.notes)
+    return Plan(regions.raster(analysis.shape), regions, own.modes_in(analysis), own.notes)
 
 
-def _as_round(plan: Plan, planner: Planner, settings: Settings) -> Round:
+def as_round(plan: Plan, planner: Planner, settings: Settings) -> Round:
     survey, scans = planner.analysis.survey, {}
     for option in planner.cost_model.scan_options:
-        if option.mode in plan.regions.modes:
-            mode = planner.analysis.model.modes[option.mode]
+        if option.mode in plan.scans:
+            mode = plan.scans[option.mode]
             scans[option.mode] = RequestedScan(mode.name, mode.label, option.bands, mode.pixel_um)
     directions = settings.instrument.directions if settings.instrument else None
     tag = tag_of(survey, plan.regions)

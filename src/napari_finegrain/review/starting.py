@@ -93,6 +93,7 @@ def with_tissue(case: Case, tissue: Array | None, progress: Progress = silent) -
 
 def with_rescans(case: Case, stacks: Sequence[Stack], progress: Progress = silent) -> Case:
     """The plan goes back to the last round: what was drafted before these arrived is out of date.
+    Once all of a round has come, the budget's next round is drafted, if it has one.
 
     Landmarks given since a round was handed out hold for it too, unless it is over and done with.
     """
@@ -106,7 +107,10 @@ def with_rescans(case: Case, stacks: Sequence[Stack], progress: Progress = silen
     if case.settings.instrument:
         stacks = [oriented(stack, case.settings.instrument.rescan_orientation) for stack in stacks]
     delivered = receive(case.analysis, rounds, case.delivered, stacks, progress)
-    return replace(case, rounds=rounds, delivered=delivered, wants_next_round=False)
+    case = replace(case, rounds=rounds, delivered=delivered, wants_next_round=False)
+    awaited = {name for each in with_regions(rounds)[-1:] for name in each.identifiers()}
+    is_complete = awaited <= {patch.region for patch in delivered.patches}
+    return case.for_next_round() if is_complete and case.rounds_done else case
 
 
 def carried_over(case: Case, analysis: Analysis, progress: Progress = silent) -> Case:

@@ -179,11 +179,13 @@ def _planned(case: "Case", progress: Progress) -> Opened:
 
 
 def _settings_for(model: "Model", settings: Settings, open_case: "Case | None") -> tuple[Settings, list[str]]:
+    from ..planning.offers import check_instrument
+
     if open_case and open_case.analysis.model.card != model.card:
         settings = without_what_was_set_for_a_model(settings)
     try:
         if settings.instrument:
-            settings.instrument.match(model.modes)
+            check_instrument(model, settings.instrument)
     except FinegrainError:
         note = "This model lacks a mode of the instrument profile, so no profile is in use."
         return settings.changed(instrument=None, budget=Settings().budget), [note]

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from ..review.case import Case
     from .snapshot import ReviewSnapshot
 
-_FOLLOWED = {"tau_eu", "tau_au", "tau_drue", "ue_rule", "budget"}
+_FOLLOWED = {"tau_eu", "tau_au", "tau_drue", "ue_rule", "budget", "rounds", "round_budgets"}
 
 
 def survey_categories(snapshot: "ReviewSnapshot", case: "Case") -> Source:
@@ -38,26 +38,22 @@ def current_categories(snapshot: "ReviewSnapshot", case: "Case") -> Source:
 
 
 def plan(snapshot: "ReviewSnapshot", case: "Case") -> Source | None:
-    """None where the plan stays as it is, or only the exact one can tell."""
+    """Of the next round. None where the plan stays as it is, or only the exact one can tell."""
     review, settings = snapshot.review, case.settings
     changes = review.case.settings.changes_in(settings)
     if case.plan_is_frozen or snapshot.plan_preview is None or not set(changes) <= _FOLLOWED:
         return None
-    planner = review.planner
-    allowance = planner.cost_model.allowance(settings.budget)
-    if mode := planner.uniform_mode(settings.uniform, allowance):
-        return lambda rows, cols: planner.scannable[rows, cols] * np.uint8(mode)
-    thresholds = thresholds_for(planner.analysis, settings)
-    return partial(
-        snapshot.plan_preview.modes, thresholds, snapshot.plan_preview.price(thresholds, allowance)
-    )
+    return snapshot.plan_preview.source(settings, case.next_allowance(review.planner.cost_model))
 
 
 def fused(snapshot: "ReviewSnapshot", modes: Source) -> Source:
-    """From whole scans in each mode. A large stack has none, and shows what the last exact map has."""
+    """From whole scans in the model's modes. A large stack has none, and shows the last exact map."""
     analysis, scans, last = snapshot.ranges.analysis, snapshot.whole_scans, snapshot.last_fused
     fine_modes = levels.coarse(modes, analysis.shape, analysis.model.hi.scale)
     survey = levels.coarse(levels.of(analysis.classes), analysis.shape, analysis.model.hi.scale)
+    nearest = np.zeros(256, np.uint8)
+    for key, mode in snapshot.modes.items():
+        nearest[key] = analysis.model.nearest_mode(mode)
 
     def source(rows: slice, cols: slice) -> Array:
         if scans is None and last is None:
@@ -66,7 +62,7 @@ def fused(snapshot: "ReviewSnapshot", modes: Source) -> Source:
         if scans is None:
             assert last is not None
             return np.where(chosen, last.classes[rows, cols], survey(rows, cols))
-        result = scans[0, rows, cols].copy()
+        result, chosen = scans[0, rows, cols].copy(), nearest[chosen]
         for mode in range(1, len(scans)):
             np.copyto(result, scans[mode, rows, cols], where=chosen == mode)
         return np.asarray(result)

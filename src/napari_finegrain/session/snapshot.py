@@ -8,9 +8,10 @@ import numpy as np
 
 from ..analysis.maps import Analysis
 from ..core.arrays import Array
+from ..core.modes import Mode
 from ..core.progress import Progress, part
 from ..core.scratch import release
-from ..planning.preview import PlanPreview
+from ..planning.preview import RegionPreview, TilePreview, preview_of
 from ..report.pictures import composite_bands, display_range, thinned
 from ..report.summary import summarise_review
 from ..rescan.fuse import Fused, fuse
@@ -46,7 +47,7 @@ class ReviewSnapshot:
     review: Review
     summary: dict[str, Any]
     ranges: DisplayRanges
-    plan_preview: PlanPreview | None
+    plan_preview: RegionPreview | TilePreview | None
     statuses: list[Status]
     outcomes: Array | None
     # For previews of simulated re-scans: the last exact fused map, and for a small stack each mode's classes.
@@ -56,6 +57,13 @@ class ReviewSnapshot:
     @property
     def exact(self) -> bool:
         return not self.review.awaits_simulation
+
+    @property
+    def modes(self) -> dict[int, Mode]:
+        """By their keys: the plan's, and any other that a preview may show."""
+        return dict(enumerate(self.review.planner.cost_model.modes[1:], start=1)) | dict(
+            self.review.plan.scans
+        )
 
 
 def display_ranges(analysis: Analysis) -> DisplayRanges:
@@ -92,7 +100,7 @@ def snapshot_of(review: Review, before: ReviewSnapshot | None) -> ReviewSnapshot
     if before and before.review.planner is review.planner:
         preview = before.plan_preview
     else:
-        preview = PlanPreview(review.planner) if review.planner.tile_counts else None
+        preview = preview_of(review.planner)
     rows = statuses(review) if case.delivered.patches else []
     outcomes = outcome_map(review, rows) if rows or review.fused else None
     ranges = before.ranges if before else display_ranges(case.analysis)
@@ -121,10 +129,8 @@ def _whole_scans(analysis: Analysis, hi: Stack, progress: Progress) -> Array | N
     count = len(analysis.model.modes)
     if analysis.tissue.size * analysis.model.hi.scale**2 > _MOST_CACHED_PIXELS:
         return None
-    nothing = SimulatedRescans(analysis, hi, np.zeros(analysis.shape, np.uint8), full_context=True)
     maps = []
     for k, mode in enumerate(analysis.model.modes):
-        modes = np.full(analysis.shape, k if analysis.survey.missing_bands(mode) else 0, np.uint8)
         own = part(progress, k / count, (k + 1) / count, "Preparing the preview")
-        maps.append(fuse(analysis, replace(nothing, modes=modes), own).classes)
+        maps.append(fuse(analysis, SimulatedRescans.everywhere(analysis, hi, mode), own).classes)
     return np.stack(maps)

@@ -1,6 +1,6 @@
 """A review folder for every core of a table, on Dask. It can be run again, and picks up where it stopped."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,8 +17,8 @@ from ..io.files import safe_name
 from ..model.file import model_bytes, model_digest
 from ..model.trained import Model
 from ..networks.runtime import choose_runtime
-from ..planning.settings import Budget, Settings
-from ..planning.sharing import Demand, better_uniform, shared_budgets
+from ..planning.settings import Settings
+from ..planning.sharing import Demand, shared_settings
 from ..review.reviewer import check_settings
 from ..store.batch_tables import BATCH_FILES, BatchRecipe, Entry, write_tables
 from ..store.names import is_batch, is_review, shared_model_name
@@ -107,16 +107,19 @@ def _with_shares(
     cluster: Cluster, jobs: list[Job], settings: Settings, progress: Progress
 ) -> tuple[list[Job], str | None]:
     """The jobs with their shares of the budget, and a mode in which a uniform scan would do better."""
-    found: dict[int, Demand | FinegrainError] = {}
-    cluster.run(demand_of_core, jobs, found.__setitem__, progress)
-    demands = {k: demand for k, demand in sorted(found.items()) if isinstance(demand, Demand)}
-    budgets = dict(zip(demands, shared_budgets([*demands.values()], settings), strict=True))
-    # A core that failed here may succeed later, and must not then spend everyone's budget.
-    nothing = Budget(amount=0, unit=settings.budget.unit)
-    shared = [
-        replace(job, settings=settings.changed(budget=budgets.get(k, nothing))) for k, job in enumerate(jobs)
-    ]
-    return shared, better_uniform([*demands.values()], settings)
+
+    def with_settings(each: Sequence[Settings]) -> list[Job]:
+        return [replace(job, settings=own) for job, own in zip(jobs, each, strict=True)]
+
+    def demands(each: Sequence[Settings]) -> list[Demand | None]:
+        found: dict[int, Demand | FinegrainError] = {}
+        done = len(each[0].round_budgets)
+        own = part(progress, done / settings.rounds, (done + 1) / settings.rounds)
+        cluster.run(demand_of_core, with_settings(each), found.__setitem__, own)
+        return [demand if isinstance(demand, Demand) else None for _, demand in sorted(found.items())]
+
+    shares, uniform = shared_settings(demands, settings, len(jobs))
+    return with_settings(shares), uniform
 
 
 def _entry(job: Job, result: CoreResult | FinegrainError | None) -> Entry:

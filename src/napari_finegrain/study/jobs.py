@@ -15,9 +15,9 @@ from ..io.full_scan import read_hi
 from ..io.images import read_stack
 from ..model.file import load_model
 from ..planning.settings import Settings
-from ..planning.sharing import Demand, demand_of
+from ..planning.sharing import Demand
 from ..review.case import Case
-from ..review.reviewer import Reviewer
+from ..review.reviewer import Reviewer, demand_after
 from ..review.starting import new_case, with_hi
 from ..scan.survey import content_digest
 from ..store.folder import read_summary
@@ -49,9 +49,10 @@ class CoreResult(NamedTuple):
 
 def demand_of_core(job: Job, progress: Progress) -> Demand:
     case = _case(job, progress, drue=job.settings.ue_rule != "eu")
-    demand = demand_of(Reviewer().plan(case, progress).planner)
+    reviewer = Reviewer()
+    demand = demand_after(reviewer, reviewer.plan(case, progress), progress)
     if is_review(job.folder) and (summary := read_summary(job.folder))["edited"]:
-        return replace(demand, fixed=summary["percent_of_hi"] / 100 * demand.full)
+        return replace(demand, fixed=summary["percent_of_hi"] / 100 * demand.full, done=0, can_simulate=True)
     return demand
 
 

@@ -1,0 +1,123 @@
+"""The rounds, run on an instrument that Python can drive."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+
+from ..analysis.maps import Analysis
+from ..core.arrays import Array
+from ..core.bands import Band
+from ..core.errors import FinegrainError
+from ..core.progress import Progress, part, silent
+from ..planning.settings import Settings
+from ..report.plan_files import plan_columns
+from ..rescan.rounds import with_round
+from ..review.case import Case
+from ..review.reviewer import Review, Reviewer
+from ..review.starting import new_case, with_rescans
+from ..scan.stack import Stack
+from ..store.saving import check_destination, save
+
+
+@dataclass(frozen=True)
+class ScanRequest:
+    """One region to scan, as a row of plan.csv has it. Lengths are in µm."""
+
+    region: str
+    round: int
+    x_um: float
+    y_um: float
+    width_um: float
+    height_um: float
+    stage_x_um: float
+    stage_y_um: float
+    stage_centre_x_um: float
+    stage_centre_y_um: float
+    pixel_um: float
+    bands: tuple[Band, ...]
+
+
+def scan_in_rounds(
+    analysis: Analysis,
+    scan: Callable[[list[ScanRequest]], Iterable[Stack | Array]],
+    settings: Settings | None = None,
+    folder: str | Path | None = None,
+    *,
+    progress: Progress = silent,
+) -> Review:
+    """Plan a round, have it scanned, fuse it, and plan the next, until the budget is spent.
+
+    Parameters
+    ----------
+    analysis : Analysis
+        From `analyze`.
+    scan : callable
+        Called with each round's regions, in scan order. It returns or yields one scan for each, in that
+        order: a `Stack`, or a (band, row, col) array of absorbance in the region's bands and pixel size.
+    settings : Settings, optional
+        Its `rounds` share its `budget`.
+    folder : path, optional
+        A review folder, saved before and after each round. If `scan` fails, what it had yielded is kept.
+    progress : callable
+        Called with the share done, from 0 to 1, and the stage's name.
+
+    Returns
+    -------
+    Review
+        `fused.classes` is on the HI grid, and `case.rounds` are the rounds that were scanned.
+
+    Examples
+    --------
+    >>> import napari_finegrain as fg
+    >>> core = fg.simulate_core(3, side=32)
+    >>> def scan(requests):
+    ...     for own in requests:  # drive the instrument here
+    ...         box = own.y_um, own.x_um, own.height_um, own.width_um
+    ...         yield core.hi.crop(*(round(length / 1.1) for length in box))
+    >>> from napari_finegrain import sample
+    >>> analysis = fg.analyze(fg.load_model(sample.MODEL), core.li)
+    >>> review = fg.scan_in_rounds(analysis, scan, fg.Settings(budget="2%", rounds=2))
+    >>> len(review.case.rounds), review.fused.classes.shape
+    (2, (320, 320))
+    """
+    reviewer = Reviewer()
+    if folder is not None:
+        check_destination(Path(folder), new_analysis=True)
+
+    def kept(review: Review) -> Review:
+        if folder is not None:
+            return save(review, Path(folder), reviewer).review
+        rounds = with_round(review.case.rounds, review.round)
+        return replace(review, case=replace(review.case, rounds=rounds, wants_next_round=False))
+
+    def scanned(draft: Review, own: Progress) -> Case:
+        review, stacks = kept(draft), list[Stack]()
+        requests, case = _requests(review), review.case
+        try:
+            for request, found in zip(requests, scan(requests), strict=False):
+                own(0.5 * len(stacks) / len(requests), "Scanning")
+                stack = (
+                    found
+                    if isinstance(found, Stack)
+                    else Stack(found, request.bands, (request.pixel_um, request.pixel_um))
+                )
+                stacks.append(replace(stack, name=request.region))
+        finally:
+            if stacks:
+                case = replace(with_rescans(case, stacks, part(own, 0.5, 1)), wants_next_round=False)
+                case = kept(reviewer.plan(case)).case
+        if len(stacks) < len(requests):
+            raise FinegrainError(f"The scan function gave {len(stacks)} scans for {len(requests)} regions.")
+        return case
+
+    first = reviewer.plan(
+        replace(new_case(analysis), settings=settings or Settings()), part(progress, 0, 0.1)
+    )
+    case = reviewer.run_rounds(first, scanned, part(progress, 0.1, 1))
+    return reviewer.plan(case) if case.rounds else kept(first)
+
+
+def _requests(review: Review) -> list[ScanRequest]:
+    columns = plan_columns(review.round, review.case.analysis.survey)
+    columns["bands"] = [review.round.scans[key].bands for key in review.round.regions.modes.tolist()]
+    return list(map(ScanRequest, *(columns[field.name] for field in fields(ScanRequest))))
