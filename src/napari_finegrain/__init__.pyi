@@ -16,5 +16,7 @@ from .scan.stack import Stack as Stack
 from .simulation.cohort import write_cohort as write_cohort
 from .simulation.core import simulate_core as simulate_core
 from .store.saving import save_review as save_review
+from .study.closed_loop import scan_in_rounds as scan_in_rounds
+from .training.design import design as design
 from .training.recipe import TrainOptions as TrainOptions
 from .training.train import train as train

@@ -1,4 +1,4 @@
-"""`finegrain train`, `evaluate` and `recalibrate`."""
+"""`finegrain design`, `train`, `evaluate` and `recalibrate`."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -10,6 +10,43 @@ from ..core.errors import FinegrainError
 from . import options as o
 
 
+def design(
+    cores: o.CoresFile,
+    output: o.OutputFolder,
+    instrument: o.InstrumentFile = None,
+    li_pixel_um: Annotated[
+        float | None, Option(min=1e-3, help="A pixel size to try besides the usual.")
+    ] = None,
+    hi_bands: Annotated[str | None, Option(help="Choose among these bands only.")] = None,
+    sampling: Annotated[
+        Literal["average", "sparse"] | None, Option(help="How surveys are simulated.")
+    ] = None,
+    anchors: Annotated[str | None, Option(help="Non-absorbing bands that every survey must have.")] = None,
+    seed: o.Seed = 0,
+    pixel_um: o.PixelUm = None,
+    bands: o.Bands = None,
+    signal: o.Signal = None,
+) -> None:
+    """From annotated full scans, compare ways to survey: their bands, pixel size, cost and F1."""
+    from ..io.instrument_file import read_instrument
+    from ..training.design import design as run_design
+    from ..training.recipe import TrainOptions
+
+    options = TrainOptions(
+        seed=seed,
+        sampling=sampling,
+        hi_bands=parse_bands(hi_bands) if hi_bands else None,
+        li_pixel_um=li_pixel_um,
+        instrument=read_instrument(instrument) if instrument else None,
+        anchors=None if anchors is None else parse_bands(anchors),
+        **o.file_details(pixel_um, bands, signal),
+    )
+    with o.progress_bar() as progress:
+        found = run_design(cores, output, options, progress=progress)
+    echo("\n".join(found.sentences))
+    echo(f"The comparison is {output / 'design.html'}")
+
+
 def train(
     cores: o.CoresFile,
     output: o.OutputModel,
@@ -19,11 +56,12 @@ def train(
     ] = None,
     preset: Annotated[
         Literal["default", "paper"],
-        Option(help="paper is Oh's recipe: two modes, sparse sampling, 5,000 steps."),
+        Option(help="paper is Oh's recipe: a network each for LI and HI, sparse sampling, 5,000 steps."),
     ] = "default",
     device: o.Device = "auto",
     li_bands: Annotated[
-        str | None, Option(help="The LI bands, to simulate LI when the table has no li column.")
+        str | None,
+        Option(help="The LI bands, to simulate LI from HI; best:N chooses N.  [default: the li files']"),
     ] = None,
     li_pixel_um: Annotated[float | None, Option(min=1e-3, help="The LI pixel size, likewise.")] = None,
     hi_bands: Annotated[str | None, Option(help="The HI bands, when the files hold whole spectra.")] = None,
@@ -60,7 +98,7 @@ def train(
     bands: o.Bands = None,
     signal: o.Signal = None,
 ) -> None:
-    """Train a segmenter for each mode, calibrate them, and save one model file."""
+    """Train the survey's and the re-scans' networks, calibrate them, and save one model file."""
     from ..io.instrument_file import read_instrument
     from ..report.card import card_facts, card_table
     from ..training.recipe import TrainOptions
@@ -117,6 +155,7 @@ def evaluate(
     quick: Annotated[
         bool, Option("--quick", help="That budget only: no curves, variants or faults.")
     ] = False,
+    rounds: o.Rounds = None,
     tile_um: o.TileUm = None,
     tau_eu: o.TauEu = None,
     tau_au: o.TauAu = None,

@@ -37,7 +37,14 @@ BudgetText = Annotated[
     Option(help="A share of a full HI scan, as 2%; with --instrument also minutes, as 15min.  [default: 2%]"),
 ]
 PolicyName = Annotated[str | None, Option(help="gain, uar, max-au or random.  [default: gain]")]
-TileUm = Annotated[float | None, Option(help="A tile's side, rounded to whole LI pixels.  [default: three]")]
+TileUm = Annotated[
+    float | None,
+    Option(help="Plan in tiles of this side.  [default: a few large regions for gain, else three LI pixels]"),
+]
+Rounds = Annotated[
+    int | None,
+    Option(help="Spend the budget over this many rounds, each planned from the last.  [default: 1]"),
+]
 TauEu = Annotated[float | None, Option(help="EU from which tissue is unfamiliar.  [default: calibrated]")]
 TauAu = Annotated[
     float | None, Option(help="AU, 0 to 1, from which a pixel is uncertain.  [default: calibrated]")

@@ -29,6 +29,7 @@ def analyze(
         Path | None, Option(help="A whole HI stack: the planned re-scans are simulated from it and fused.")
     ] = None,
     budget: o.BudgetText = None,
+    rounds: o.Rounds = None,
     policy: o.PolicyName = None,
     tile_um: o.TileUm = None,
     tau_eu: o.TauEu = None,
@@ -91,6 +92,7 @@ def batch(
     cores: o.CoresFile,
     output: o.OutputFolder,
     budget: o.BudgetText = None,
+    rounds: o.Rounds = None,
     share_budget: Annotated[
         bool, Option("--share-budget", help="Spend one budget across all the cores.")
     ] = False,

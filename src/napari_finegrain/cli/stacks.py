@@ -27,13 +27,19 @@ def open_in_napari(
 
 
 def info(
-    file: Annotated[Path, Argument(help="A stack in any supported format.")],
+    file: Annotated[Path, Argument(help="A stack in any supported format, or a model.")],
     pixel_um: o.PixelUm = None,
     bands: o.Bands = None,
     signal: o.Signal = None,
     variable: o.Variable = None,
 ) -> None:
     """Print what a file holds, as JSON."""
+    if file.suffix == ".finegrain":
+        from ..model.file import load_model
+        from ..report.card import card_summary
+
+        echo(json.dumps(card_summary(load_model(file))))
+        return
     from ..io.images import read_stack
 
     stack = read_stack(file, **o.file_details(pixel_um, bands, signal, variable))

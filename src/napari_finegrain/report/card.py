@@ -1,5 +1,7 @@
 """The model card, in words."""
 
+from typing import Any
+
 from ..core.bands import band_names
 from ..core.words import counted
 from ..model.caveats import model_caveats
@@ -21,6 +23,9 @@ def card_facts(model: Model) -> list[str]:
         f"{counted(card.patients, 'patient')} (preset {card.preset}, seed {card.seed}).",
         f"Preprocessing: {', '.join([*corrections, 'standardisation'])}.",
     ]
+    if card.mixed:
+        sizes = ", ".join(f"{model.li.pixel_um / scale:.3g}" for scale in card.mixed.inputs.scales)
+        facts.append(f"One network takes re-scans of any HI bands, and has learned pixels of {sizes} µm.")
     if card.tissue_level is not None:
         removed = (
             f"{share:.1%} of {c.name}" for c, share in zip(card.classes, card.masked_share, strict=True)
@@ -46,3 +51,15 @@ def card_table(model: Model) -> tuple[list[str], list[list[str]]]:
         *rows,
         ["mean", *(percent(m.macro_f1) for m in modes)],
     ]
+
+
+def card_summary(model: Model) -> dict[str, Any]:
+    return {
+        "li_bands": model.li.bands,
+        "li_pixel_um": model.li.pixel_um,
+        "hi_bands": model.hi.bands,
+        "hi_pixel_um": model.hi.pixel_um,
+        "classes": [entry.name for entry in model.classes],
+        "any_mix": model.card.mixed is not None,
+        "modes": [{"name": own.name, "bands": own.bands, "pixel_um": own.pixel_um} for own in model.offers],
+    }

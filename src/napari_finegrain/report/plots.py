@@ -1,8 +1,8 @@
-"""The plots of an evaluation."""
+"""The plots of an evaluation, and of a survey's design."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -68,3 +68,25 @@ def plot_blind_and_oracle(
         axes.plot([], [], "s", color=category.colour, label=f"{category.meaning} ({category.name})")
     figure.legend(loc="outside lower center", ncols=len(Category))
     figure.savefig(path, dpi=90)
+
+
+def plot_protocols(file: IO[bytes], rows: Sequence[Mapping[str, Any]]) -> None:
+    figure = Figure(figsize=(10, 4), layout="constrained")
+    axes = figure.subplots()
+    for k, size in enumerate(sorted({row["pixel_um"] for row in rows}, reverse=True)):
+        own = [row for row in rows if row["pixel_um"] == size]
+        costs, scores = ([row[name] for row in own] for name in ("cost", "f1"))
+        axes.plot(costs, scores, ".-", color=_LINES[k % len(_LINES)], label=f"{size:g} µm pixels")
+    for row in rows:
+        axes.annotate(
+            row["band_count"], (row["cost"], row["f1"]), (0, 5), textcoords="offset points", fontsize=8
+        )
+        if row["recommended"]:
+            axes.plot(row["cost"], row["f1"], "ko", markersize=12, fillstyle="none", label="recommended")
+    axes.set(
+        xscale="log", xlabel="Cost, in % of a full scan. Numbers count the bands.", ylabel="Estimated F1 (%)"
+    )
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.grid(alpha=0.3)
+    figure.legend(loc="outside right center")
+    figure.savefig(file, format="png", dpi=90)

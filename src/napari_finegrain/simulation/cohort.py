@@ -35,5 +35,9 @@ def write_cohort(
         Image.fromarray(core.labels).save(labels)
         rows.append(Core(name, name, "", li, hi, labels, None, (), len(rows) + 2))
     write_cores(folder / "cores.csv", rows, CLASSES)
-    (folder / SIMULATED_NOTE).write_text("These cores are simulated. Nothing here was measured.\n")
+    mark_as_simulated(folder)
     return folder / "cores.csv"
+
+
+def mark_as_simulated(folder: Path) -> None:
+    (folder / SIMULATED_NOTE).write_text("These cores are simulated. Nothing here was measured.\n")

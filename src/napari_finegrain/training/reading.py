@@ -51,9 +51,13 @@ def open_core(core: Core, options: TrainOptions) -> OpenCore:
     hi = opened(core.hi, pixel_um=options.pixel_um, bands=options.bands)
     described(hi)
     li = opened(core.li) if core.li else hi
+    if core.li and options.simulate_li and (li.bands is None or li.pixel_size_um is None):
+        li = hi
     if core.li and (li.bands is None or li.pixel_size_um is None):
         li = opened(
-            core.li, pixel_um=li.pixel_size_um or options.li_pixel_um, bands=li.bands or options.li_bands
+            core.li,
+            pixel_um=li.pixel_size_um or options.li_pixel_um,
+            bands=li.bands or options.named_li_bands,
         )
     described(li)
     return OpenCore(core, li, hi, tuple(map(opened, core.scans)))
@@ -73,7 +77,7 @@ def end_modes(cores: Sequence[OpenCore], options: TrainOptions) -> tuple[Mode, M
         )
     hi_um = offered[-1].pixel if offered else max(max(described(core.hi)[1]) for core in cores)
     surveys = [core.li for core in cores if core.li is not core.hi]
-    li_bands, li_um = options.li_bands, options.li_pixel_um
+    li_bands, li_um = options.named_li_bands, options.li_pixel_um
     if offered:
         coarsest = (m.bands or hi_bands for m in offered if m.pixel == offered[0].pixel)
         li_bands, li_um = li_bands or min(coarsest, key=len), li_um or offered[0].pixel
@@ -81,14 +85,15 @@ def end_modes(cores: Sequence[OpenCore], options: TrainOptions) -> tuple[Mode, M
         li_bands = li_bands or described(surveys[0])[0]
         li_um = li_um or max(max(described(survey)[1]) for survey in surveys)
     if not li_bands or not li_um:
-        raise FinegrainError("The table has no li column. Give --li-bands and --li-pixel-um to simulate LI.")
+        raise FinegrainError("The table has no li column. Give --li-pixel-um too, to simulate LI.")
     if len(li_bands) > MOST_BANDS:
         raise FinegrainError(f"A mode takes at most {MOST_BANDS} bands. Name the LI bands with --li-bands.")
     if (scale := scale_of(hi_um, li_um)) < 1:
         raise FinegrainError(f"LI's {li_um:g} µm pixels are finer than HI's {hi_um:g} µm. Swap the two.")
     hi = Mode("HI", tuple(hi_bands), hi_um, scale)
-    simulated = not surveys or options.coarse_sampling == "sparse"
-    li = Mode("LI", as_in(hi, li_bands), li_um, 1, simulated)
+    li = Mode("LI", as_in(hi, li_bands), li_um, 1, not surveys or options.coarse_sampling == "sparse")
+    if options.simulate_li and not all(li.is_held_by(*described(survey)) for survey in surveys):
+        li = replace(li, simulated=True)
     if li.covers(hi):
         raise FinegrainError("HI has neither more bands nor finer pixels than LI. Check the two columns.")
     return li, hi
@@ -118,7 +123,10 @@ class CoreReader:
         self, core: OpenCore, li: Mode, hi: Mode, classes: Sequence[TissueClass], sampling: Sampling
     ) -> None:
         self.core, self._scale = core, hi.scale
-        self.survey = core.hi if sampling == "sparse" else core.li
+        held, size = described(core.li)
+        self.survey = (
+            core.hi if sampling == "sparse" or (li.simulated and not li.is_held_by(held, size)) else core.li
+        )
         band_indices(self.survey, li.bands)
         self.grid = grid_of(self.survey, li)
         self.li = on_grid(self.survey, li.bands, self.grid, 1, sampling)

@@ -16,27 +16,32 @@ from ..core.progress import Progress, part, silent
 from ..io.atomic import check_writable, refuse_to_replace
 from ..io.cores_table import read_cores
 from ..model.file import save_model
-from ..model.trained import ModeCard, Model, ModelCard, Segmenter
+from ..model.trained import MixedCard, ModeCard, Model, ModelCard
+from ..networks.mixed import MixedScanNetwork
 from ..networks.runtime import choose_runtime
 from ..networks.unet import AttentionUNet
 from ..simulation.cohort import SIMULATED_NOTE
 from ..uncertainty.blind import CalibrationSet
 from ..uncertainty.thresholds import familiar_limit
 from . import infrared
-from .calibrate import ModeTrial, at_spots, fit_eu_distance, stratified_spots, try_mode
+from .any_mix import calibrate_any_mix
+from .calibrate import ModeTrial, Run, Samples, at_spots, stratified_spots
 from .checking import check_cores
+from .context import TrainingContext
 from .damage import train_damage_check
+from .design import with_chosen_survey
+from .each_mode import calibrate_each_mode
 from .familiarity import alarm_factor, train_decoders, unfamiliarity
 from .fields import Field, ScanCache
-from .gain import fit_gain
 from .ladder import build_ladder
 from .levelling import level_fields
+from .mixed import MixedRuns, train_mixed
 from .reading import open_readers, read_fields, read_real_scans, scan_mode
-from .recipe import TrainOptions, first_teacher, recipe_for
-from .segmenters import TrainingContext, add_stand_ins, train_segmenter
+from .recipe import TrainOptions, first_teacher, mixed_recipe, recipe_for
+from .segmenters import add_stand_ins, train_segmenter
 from .split import hold_out
 
-OnLoss = Callable[[str, float], None]  # the mode's name, and one step's loss
+OnLoss = Callable[[str, float], None]  # the network's name, and one step's loss
 
 _CALIBRATION_FIELDS = 32
 _SMALL_STEPS = 500  # for each DRUE decoder and gain regressor
@@ -65,7 +70,7 @@ def train(
     progress : callable
         Called with the share done, from 0 to 1, and the stage's name.
     on_loss : callable, optional
-        Called with a mode's name and one step's loss.
+        Called with a network's name and one step's loss.
     on_note : callable, optional
         Called with each remark about a core, such as an offset that was corrected. They are warnings if not.
 
@@ -87,6 +92,7 @@ def train(
         refuse_to_replace([Path(output)], [table.path, table.path.with_name("classes.csv"), *files])
         check_writable(Path(output))
     runtime, cache = choose_runtime(options.device), ScanCache()
+    options = with_chosen_survey(table, options, part(progress, 0, 0, "Choosing the survey"))
     readers, li, hi, classes = open_readers(table, options, part(progress, 0, 0.005))
     for note in check_cores(readers, li, hi, table.path.name, part(progress, 0.005, 0.01)):
         on_note(note)
@@ -113,8 +119,8 @@ def train(
 
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(options.seed)  # the CPU's alone, which is put back after
-        networks = _train_networks(context, training, fields, options, part(progress, 0.02, 0.65), on_loss)
-        model = _calibrated(context, networks, classes, training, held_out, options, part(progress, 0.65, 1))
+        networks = _train_networks(context, training, fields, options, part(progress, 0.02, 0.6), on_loss)
+        model = _calibrated(context, networks, classes, training, held_out, options, part(progress, 0.6, 1))
     card = replace(
         model.card,
         simulated=options.simulated or table.path.with_name(SIMULATED_NOTE).exists(),
@@ -136,26 +142,30 @@ def _train_networks(
     progress: Progress,
     on_loss: OnLoss | None,
 ) -> list[AttentionUNet]:
-    """HI goes first: its answers stand in for the labels that the other modes lack."""
-    last, networks = len(context.modes) - 1, {}
-    recipes = [
-        recipe_for(mode.scale, options, is_li=k == 0, is_hi=k == last) for k, mode in enumerate(context.modes)
-    ]
+    """The survey's first. HI is learned before the others, whose missing labels its answers stand in for."""
+    last, networks = len(context.modes) - 1, dict[int, AttentionUNet]()
+    order = [(k, recipe_for(context.modes[k].scale, options, is_li=k == 0)) for k in (last, *range(last))]
+    if options.preset != "paper":
+        order = [(last, mixed_recipe(options)), order[1]]
     labelled = sum(np.count_nonzero(field.labels) for field in training) / context.modes[-1].scale ** 2
-    sparse = bool(labelled < _SPARSE * sum(np.count_nonzero(field.tissue) for field in training))
-    order = [(k, recipes[k]) for k in (last, *range(last))]
-    if sparse:
+    if labelled < _SPARSE * sum(np.count_nonzero(field.tissue) for field in training):
         order.insert(0, (last, first_teacher(options)))
     edges = np.cumsum([0, *(recipe.effort for _, recipe in order)])
     for turn, (k, recipe) in enumerate(order):
-        name = context.modes[k].name
+        name = "re-scans" if recipe.any_mix else context.modes[k].name
         own = part(progress, edges[turn] / edges[-1], edges[turn + 1] / edges[-1], f"Training {name}")
-        report = partial(on_loss, name) if on_loss else None
-        networks[k] = train_segmenter(context, training, k, recipe, part(own, 0, 0.95), report)
+        report, learning = partial(on_loss, name) if on_loss else None, part(own, 0, 0.95)
+        teacher: Run
+        if recipe.any_mix:
+            networks[k] = mixed = train_mixed(context, training, recipe, learning, report)
+            teacher = MixedRuns(context, mixed, keep=False).uniform
+        else:
+            networks[k] = train_segmenter(context, training, k, recipe, learning, report)
+            teacher = partial(context.segment, networks[k], mode=k)
         if k == last:
             # Held-out tissue keeps the first answers: judged by its own, HI would seem never to be wrong.
-            add_stand_ins(context, networks[k], training if turn else fields, part(own, 0.95, 1))
-    return [networks[k] for k in range(last + 1)]
+            add_stand_ins(context, teacher, training if turn else fields, part(own, 0.95, 1))
+    return [networks[k] for k in sorted(networks)]
 
 
 def _calibrated(
@@ -167,45 +177,46 @@ def _calibrated(
     options: TrainOptions,
     progress: Progress,
 ) -> Model:
-    count, steps = len(networks), min(options.steps or _SMALL_STEPS, _SMALL_STEPS)
+    steps = min(options.steps or _SMALL_STEPS, _SMALL_STEPS)
     seen, unseen = (
         infrared.sample_of(each, _CALIBRATION_FIELDS + 8) for each in (training, held_out or training)
     )
     seen_spots = stratified_spots(seen, 4 * options.calibration_pixels, context.rng)
     spots = stratified_spots(unseen, options.calibration_pixels, context.rng)
-    eu_distances, trials = [], []
-    edges = 0.5 * np.cumsum([0, *(10 + mode.scale**2 for mode in context.modes)], dtype=float)
-    edges *= 0.3 / edges[-1]
-    for k, network in enumerate(networks):
-        own = part(progress, edges[k], edges[k + 1], "Calibrating")
-        eu_distances.append(fit_eu_distance(context, network, k, seen, seen_spots, part(own, 0, 0.3)))
-        trials.append(try_mode(context, network, eu_distances[k], k, unseen, spots, part(own, 0.3, 1)))
+    samples, own = Samples(seen, seen_spots, unseen, spots), part(progress, 0, 0.42)
+    if isinstance(networks[-1], MixedScanNetwork):
+        offers = options.modes is None and options.instrument is None
+        found = calibrate_any_mix(networks[0], MixedRuns(context, networks[-1]), samples, steps, offers, own)
+    else:
+        found = calibrate_each_mode(context, networks, samples, steps, own)
+    trials, survey = found.trials, found.segmenters[0]
 
     decoders = train_decoders(
-        context, networks[0], training, steps, part(progress, 0.3, 0.42, "Training DRUE")
+        context, networks[0], training, steps, part(progress, 0.42, 0.46, "Training DRUE")
     )
     everyone = list(dict.fromkeys([*training, *held_out]))
     alarm_steps = min(-(-options.steps // 2), _ALARM_STEPS) if options.steps else _ALARM_STEPS
-    damage = train_damage_check(
-        context, everyone, alarm_steps, part(progress, 0.42, 0.81, "Training the alarm")
-    )
+    damage = train_damage_check(context, everyone, alarm_steps, part(progress, 0.46, 1, "Training the alarm"))
     eu, drue = zip(
-        *(unfamiliarity(context, networks[0], eu_distances[0], decoders, f) for f in unseen), strict=True
+        *(unfamiliarity(context, survey.network, survey.eu_distance, decoders, f) for f in unseen),
+        strict=True,
     )
     tau_drue = familiar_limit(np.concatenate([own[f.tissue] for own, f in zip(drue, unseen, strict=True)]))
 
-    shares = np.concatenate(
-        [context.shares(f.targets, f.tissue.shape, 1)[:, f.tissue] for f in unseen], axis=1
-    )
-    cores = np.concatenate([np.full(np.count_nonzero(field.tissue), field.core) for field in unseen])
-    segmenters, cards = [], []
-    for k, (network, trial) in enumerate(zip(networks, trials, strict=True)):
-        own = part(progress, 0.81 + 0.19 * k / count, 0.81 + 0.19 * (k + 1) / count, "Learning the gains")
-        regressor, error = fit_gain(k, trials, shares, cores, steps if k == 0 else -(-steps // 2), own)
-        segmenters.append(Segmenter(network, eu_distances[k], regressor))
-        f1 = trial.f1 if held_out else (None,) * context.classes
-        facts = trial.tau_eu, trial.tau_au, trial.survey_tau_au, trial.limits, f1, error
-        cards.append(ModeCard(context.modes[k], context.preprocessing[k], network.widths, *facts))
+    cards = [
+        ModeCard(
+            context.modes[k],
+            context.preprocessing[k],
+            networks[min(k, len(networks) - 1)].widths,
+            trial.tau_eu,
+            trial.tau_au,
+            trial.survey_tau_au,
+            found.limits[k],
+            trial.f1 if held_out else (None,) * context.classes,
+            found.forecast_errors[k],
+        )
+        for k, trial in enumerate(trials)
+    ]
 
     def sampled(maps: Sequence[Array]) -> Array:
         return np.concatenate([at_spots(*each) for each in zip(maps, spots, unseen, strict=True)])
@@ -232,13 +243,22 @@ def _calibrated(
         usual_levels=context.usual_levels,
         alarm_eu=alarm_factor(eu, unseen, trials[0].tau_eu),
         alarm_drue=alarm_factor(drue, unseen, tau_drue),
+        mixed=found.mixed,
     )
-    return Model(card, tuple(segmenters), decoders, _calibration_set(trials, labels, sampled(drue)), damage)
+    return Model(
+        card,
+        tuple(found.segmenters),
+        decoders,
+        _calibration_set(trials, card.mixed or cards[-1], labels, sampled(drue)),
+        damage,
+    )
 
 
-def _calibration_set(trials: Sequence[ModeTrial], labels: Array, drue: Array) -> CalibrationSet:
+def _calibration_set(
+    trials: Sequence[ModeTrial], hi: MixedCard | ModeCard, labels: Array, drue: Array
+) -> CalibrationSet:
     rows = {name: np.stack([trial.at_spots[name] for trial in trials]) for name in trials[0].at_spots}
-    certain = (rows["eu"][-1] < trials[-1].tau_eu) & (rows["au"][-1] < trials[-1].tau_au)
+    certain = (rows["eu"][-1] < hi.tau_eu) & (rows["au"][-1] < hi.tau_au)
     features = rows["features"].astype(np.float16)
     return CalibrationSet(labels, features, rows["eu"], rows["au"], rows["correct"], drue, certain)
 

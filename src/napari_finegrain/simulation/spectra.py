@@ -1,0 +1,42 @@
+"""Simulated cores with whole spectra, in which only the usual ten bands tell the classes apart."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from ..io.cores_table import Core, write_cores
+from ..io.ome_writer import write_stack
+from ..scan.stack import Stack
+from .anatomy import smooth_noise
+from .cohort import mark_as_simulated
+from .core import BANDS, CLASSES, simulate_core
+
+_RANGE = (900, 1780)  # cm⁻¹
+_NOISE = 0.02
+
+
+def write_spectral_cohort(folder: Path, seeds: Iterable[int], side: int, bands: int = 200) -> Path:
+    """A table with no surveys. The other bands follow Amide I, each with a texture of its own."""
+    wavenumbers = np.linspace(*_RANGE, bands).round(1)
+    telling = [int(np.abs(wavenumbers - band).argmin()) for band in BANDS]
+    wavenumbers[telling] = BANDS
+    strengths = np.random.default_rng(0).uniform(0.05, 0.8, bands).astype(np.float32)
+    folder.mkdir(parents=True, exist_ok=True)
+    rows: list[Core] = []
+    for seed in seeds:
+        core, rng, name = simulate_core(seed, side), np.random.default_rng(seed), f"simulated{seed}"
+        own = np.asarray(core.hi.data)
+        cube = np.stack(
+            [own[-1] * each * (1 + 0.03 * smooth_noise(len(own[0]), 20, rng)) for each in strengths]
+        )
+        cube += _NOISE * rng.standard_normal(cube.shape, np.float32)
+        cube[telling] = own
+        hi, labels = folder / f"{name}_hi.ome.tif", folder / f"{name}_labels.png"
+        write_stack(hi, Stack(cube, tuple(wavenumbers.tolist()), core.hi.pixel_size_um, "absorbance"))
+        Image.fromarray(core.labels).save(labels)
+        rows.append(Core(name, name, "", None, hi, labels, None, (), len(rows) + 2))
+    write_cores(folder / "cores.csv", rows, CLASSES)
+    mark_as_simulated(folder)
+    return folder / "cores.csv"
