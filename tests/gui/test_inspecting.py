@@ -70,7 +70,7 @@ def test_after_any_path_of_moves_the_dock_holds_what_the_command_writes(window, 
     assert f"{summary(tmp_path / 'command')['cost']:.2f}" in window.widget("cost").text()
 
 
-@pytest.mark.parametrize(("name", "value"), [("tau_au", 0.65), ("tau_eu", 6), ("budget", 0.1)])
+@pytest.mark.parametrize(("name", "value"), [("tau_au", 0.9), ("tau_eu", 4), ("budget", 0.1)])
 def test_the_preview_follows_at_once_and_is_then_made_exact(sample, name, value):
     before = {role: sample.data(role) for role in ("plan", "fused")}
     sample.widget(name).setValue(value)

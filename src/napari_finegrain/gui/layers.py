@@ -41,6 +41,7 @@ class Layers(QObject):
         self._hi: object = None
         self._drawn: object = None  # the survey's categories that the layers show, if it is not a preview
         self._painted: object = None  # the marks that the paint layer holds
+        self._plan_entries: dict[int, tuple[str, str]] = {}
         self._redraw = QTimer(self)
         self._redraw.timeout.connect(self._watched)
         self._throttled = qthrottled(self.preview, _THROTTLE_MS, leading=True, parent=self)
@@ -62,7 +63,7 @@ class Layers(QObject):
             self._ranges, self._drawn = snapshot.ranges, None
         self._put_fixed(snapshot)
         self._put_doubt(snapshot)
-        self._put_labels("plan", levels.of(snapshot.review.plan.modes), self._mode_legend)
+        self._put_plan(snapshot, levels.of(snapshot.review.plan.modes))
         self._put_marks(snapshot.review.case.edits)
         self._put_paint()
         self._put_rescans(snapshot)
@@ -79,7 +80,7 @@ class Layers(QObject):
             self._put_labels("current", preview.current_categories(snapshot, case), _CATEGORIES)
         if self._is_watched("plan", "fused") and (modes := preview.plan(snapshot, case)):
             if self._is_watched("plan"):
-                self._put_labels("plan", modes, self._mode_legend)
+                self._put_plan(snapshot, modes)
             if self._is_watched("fused") and case.hi is not None and not case.delivered.patches:
                 self._put_fused(preview.fused(snapshot, modes), exact=False)
 
@@ -139,13 +140,19 @@ class Layers(QObject):
         else:
             self._put_labels(role, levels.of(values), entries, values.dtype)
 
-    @property
-    def _mode_legend(self) -> dict[int, tuple[str, str]]:
-        from ..planning.needs import mode_colours, mode_needs
+    def _put_plan(self, snapshot: "ReviewSnapshot", modes: Source) -> None:
+        from ..planning.needs import mode_colours, scan_label, survey_need
 
-        model, start = self._analysis.model, self._analysis.survey.start
-        modes = zip(model.modes, mode_needs(model, start), mode_colours(model, start), strict=True)
-        return {k: (f"{need}: {mode.label}", colour) for k, (mode, need, colour) in enumerate(modes) if k}
+        analysis, offered = self._analysis, snapshot.modes
+        colours = mode_colours(analysis, offered) | mode_colours(analysis, snapshot.review.plan.scans)
+        entries = {
+            key: (f"{survey_need(analysis, mode)}: {scan_label(analysis, mode)}", colours[key])
+            for key, mode in offered.items()
+        }
+        if entries != self._plan_entries:
+            self._plan_entries = entries
+            self.canvas.outdate("plan")
+        self._put_labels("plan", modes, entries)
 
     @property
     def _analysis(self) -> "Analysis":

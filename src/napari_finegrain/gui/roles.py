@@ -43,7 +43,7 @@ VIEWS: dict[str, dict[str, float]] = {
     "Tissue": {"tissue": 1, "disputed": 0.7, "alarm": 1},
     "Diagnosis": {"classes": 1, "fused": 1, "corrections": 1, "excluded": 0.8, "disputed": 0.7, "alarm": 1},
     "Doubt": {"tissue": 1, "categories": 0.75, "current": 0.75, "excluded": 0.8, "disputed": 0.7, "alarm": 1},
-    "Plan": {"tissue": 0.35, "plan": 1, "paint": 0.6, "excluded": 0.8, "disputed": 0.7, "alarm": 1},
+    "Plan": {"tissue": 1, "plan": 0.7, "paint": 0.6, "excluded": 0.8, "disputed": 0.7, "alarm": 1},
     "Compare": {"beside": 1, "fused": 1, "alarm": 1},
     "Doubt in the survey": {"tissue": 1, "categories": 0.75},
     "Unfamiliarity (EU)": {"eu": 1},

@@ -3,10 +3,12 @@
 import tomllib
 from pathlib import Path
 
+import tomli_w
 from pydantic import ValidationError
 
 from ..core.errors import FinegrainError, complaints
 from ..scan.instrument import Instrument
+from .atomic import atomic_file
 
 EXAMPLES = {
     path.stem: path for path in sorted((Path(__file__).parents[1] / "scan" / "instruments").glob("*.toml"))
@@ -39,3 +41,16 @@ def read_instrument(path: str | Path) -> Instrument:
         ) from error
     except ValueError as error:
         raise FinegrainError(f"{path.name} is not a TOML file saved as UTF-8: {error}.") from error
+
+
+def write_instrument(path: Path, instrument: Instrument) -> None:
+    """With its times in seconds, as people give them."""
+    content = instrument.model_dump(mode="json", exclude_defaults=True)
+    content["move_time"] = f"{instrument.move_time * 60:.6g} s"
+    for entry, mode in zip(content["modes"], instrument.modes, strict=True):
+        entry |= {
+            "frame_time": f"{mode.frame_time * 60:.6g} s",
+            "setup_time": f"{mode.setup_time * 60:.6g} s",
+        }
+    with atomic_file(path) as draft:
+        draft.write_text(tomli_w.dumps(content), "utf-8")

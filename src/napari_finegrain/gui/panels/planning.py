@@ -4,18 +4,20 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from magicgui.widgets import ComboBox, FloatSpinBox
+from magicgui.widgets import ComboBox, FloatSpinBox, SpinBox
 from qtpy.QtWidgets import QWidget
 from superqt import QCollapsible
 
 from ...core.errors import FinegrainError
 from ...io.instrument_file import EXAMPLES, read_instrument
-from ...planning.settings import Budget
+from ...planning.settings import MOST_ROUNDS, Budget
 from ...report.sentences import cost_sentence, forecast_sentence
+from ...scan.instrument import Instrument
 from ...session import memory
 from ...session.controller import Controller
 from ..controls import BudgetControl
 from ..widgets import NOTE, Table, Text, ask_path, button, column, form, heading, shrinkable
+from .instrument_form import InstrumentForm
 
 if TYPE_CHECKING:
     from ...review.reviewer import Review
@@ -27,7 +29,7 @@ _POLICIES = [
     ("At random (random)", "random"),
 ]
 _FIRST_TIMED_PERCENT = 25  # set-up alone can take more than the usual budget
-_NO_INSTRUMENT, _OTHER, _OWN = "None", "Open a profile…", "own"
+_NO_INSTRUMENT, _OTHER, _NEW, _OWN = "None", "Open a profile…", "Describe your instrument…", "own"
 
 
 class PlanPanel(QWidget):
@@ -51,7 +53,7 @@ class PlanPanel(QWidget):
         self.policy = ComboBox(
             label="Choose by",
             choices=_POLICIES,
-            tooltip="gain picks a mode for each tile. The other three are the paper's, and scan at HI.",
+            tooltip="gain picks regions and their modes. The other three are the paper's, and scan at HI.",
         )
         self.instrument = ComboBox(
             label="Instrument",
@@ -63,12 +65,22 @@ class PlanPanel(QWidget):
             min=0,
             max=1e5,
             step=10,
-            tooltip="An instrument's frames replace tiles.",
+            tooltip="Automatic is a few large regions for gain, and else 3 survey pixels. "
+            "An instrument's frames replace tiles.",
         )
+        self.rounds = SpinBox(
+            label="Rounds",
+            value=1,
+            min=1,
+            max=MOST_ROUNDS,
+            tooltip="The one budget is spread over them, and each goes where the last left doubt.",
+        )
+        self.profile_form: InstrumentForm | None = None
+        self.rounds.native.setObjectName("rounds")
         self.policy.native.setObjectName("policy")
         self.tile.native.setKeyboardTracking(False)
-        self.tile.native.setSpecialValueText("3 survey pixels")
-        self._form = form(self.policy, self.instrument)
+        self.tile.native.setSpecialValueText("Automatic")
+        self._form = form(self.rounds, self.policy, self.instrument)
         self._weights = form()
         self._tile_form = form(self.tile)
         self._more = QCollapsible("Tile size and class weights")
@@ -90,6 +102,7 @@ class PlanPanel(QWidget):
         )
         self.budget.valueChanged.connect(self._set_budget)
         self.policy.changed.connect(lambda policy: controller.change(policy=policy, uniform=None))
+        self.rounds.changed.connect(lambda rounds: controller.change(rounds=rounds))
         self.tile.changed.connect(lambda side: controller.change(tile_um=side or None))
         self.instrument.changed.connect(self._choose_instrument)
         controller.state.on("snapshot", self._follow)
@@ -105,6 +118,7 @@ class PlanPanel(QWidget):
             (_NO_INSTRUMENT, ""),
             *([(f"{own.name} (in use)", _OWN)] if own else []),
             *examples,
+            (_NEW, _NEW),
             (_OTHER, _OTHER),
         ]
 
@@ -112,15 +126,30 @@ class PlanPanel(QWidget):
         if choice == _OTHER:
             for path in ask_path(self, "Open an instrument profile", patterns="Profiles (*.toml)"):
                 self._use_instrument(path)
+        elif choice == _NEW:
+            self._describe_instrument()
         elif choice != _OWN:
             self._use_instrument(Path(choice) if choice else None)
         self._follow_settings()
 
+    def _describe_instrument(self) -> None:
+        model, own = self._state.model, self._state.settings.instrument
+        pixels = sorted({mode.pixel_um for mode in model.modes}, reverse=True) if model else []
+        start = None if own is None or own.example else own  # an example's times must not pass for real ones
+        self.profile_form = InstrumentForm(self, start, pixels, self._check_instrument, self._use_instrument)
+        self.profile_form.open()
+
+    def _check_instrument(self, instrument: Instrument) -> None:
+        if self._state.model:
+            from ...planning.offers import check_instrument
+
+            check_instrument(self._state.model, instrument)
+
     def _use_instrument(self, path: Path | None) -> None:
         try:
             instrument = read_instrument(path) if path else None
-            if instrument and self._state.model:
-                instrument.match(self._state.model.modes)
+            if instrument:
+                self._check_instrument(instrument)
         except FinegrainError as error:
             self._controller.report(error)
             return
@@ -154,7 +183,7 @@ class PlanPanel(QWidget):
             self._controller.ask_for_next_round(case.plan_is_frozen)
 
     def _say_which_round(self, review: "Review") -> None:
-        handed_out = [each.number for each in review.case.rounds if len(each.regions)]
+        handed_out = [each.last_number for each in review.case.rounds if len(each.regions)]
         self._next.setVisible(bool(handed_out))
         self._next.setText("Plan the next round" if review.case.plan_is_frozen else "Back to the saved plan")
         if not handed_out:
@@ -179,19 +208,21 @@ class PlanPanel(QWidget):
         from ...planning.needs import plan_legend
 
         review, uniform = snapshot.review, snapshot.review.case.settings.uniform
-        legend = plan_legend(
-            review.case.analysis.model, review.case.analysis.survey.start, review.plan.regions
-        )
+        legend = plan_legend(review.case.analysis, review.plan)
         timed = review.planner.cost_model.timed
+        first, last = review.round.number, review.round.last_number
         rows = [
             [
-                f"{entry.need.replace('more bands and finer pixels', 'both')}: {entry.label}",
+                f"{first + entry.later}. {entry.label}" if last > first else entry.label,
                 f"{entry.minutes:.1f}" if timed else f"{entry.cost:.2f}",
             ]
             for entry in legend
         ]
         self.modes.fill(
-            [f"Plan, round {review.round.number}", "Minutes" if timed else "Cost"],
+            [
+                f"Plan, rounds {first} to {last}" if last > first else f"Plan, round {first}",
+                "Minutes" if timed else "Cost",
+            ],
             rows,
             [entry.colour for entry in legend],
         )
@@ -229,6 +260,7 @@ class PlanPanel(QWidget):
             )
         values: list[tuple[Any, object]] = [
             (self.policy, settings.policy),
+            (self.rounds, settings.rounds),
             (self.tile, settings.tile_um or 0),
         ]
         values += [

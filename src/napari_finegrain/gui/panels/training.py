@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,7 +15,7 @@ from qtpy.QtCore import QTimer, QUrl
 from qtpy.QtGui import QDesktopServices
 from qtpy.QtWidgets import QWidget
 
-from ...core.bands import parse_bands
+from ...core.bands import band_names, parse_bands
 from ...core.errors import FinegrainError
 from ...core.progress import Progress
 from ...session import jobs, memory
@@ -37,10 +38,12 @@ from ..widgets import (
     scan_patterns,
 )
 from .band_picker import BandPicker
+from .designing import DesignTable
 from .training_table import TrainingTable
 
 if TYPE_CHECKING:
     from ...model.trained import Model
+    from ...report.protocols import Protocol
 
 _SMOOTHING = 20  # steps
 
@@ -57,10 +60,11 @@ class TrainPanel(QWidget):
             tooltip="Empty for all of the full scan's. Name them when the files hold whole spectra.",
         )
         self.li_bands = LineEdit(
-            label="LI bands", tooltip="The survey's bands. Empty to take them from the table's li files."
+            label="LI bands",
+            tooltip="The survey's bands, or best:5 to choose five. Empty takes those of the li files.",
         )
         self.li_pixel = FloatSpinBox(
-            label="LI pixel (µm)", min=0, max=1000, step=0.1, tooltip="The survey's pixel size"
+            label="LI pixel (µm)", min=0, max=1000, step=0.01, tooltip="The survey's pixel size"
         )
         self.steps = SpinBox(
             label="Steps (0: default)",
@@ -85,6 +89,7 @@ class TrainPanel(QWidget):
             lambda: self._model_file().with_name(f"{self._model_file().stem}-training"),
         )
         self.picker = BandPicker(self.hi_bands, self.li_bands)
+        self.designs = DesignTable(self._take_survey)
         self.curve = Plot(90, left_axis=True)
         self.state = Text()
         self._line = self.curve.plot(pen=pg.mkPen(ACCENT, width=2))
@@ -105,7 +110,17 @@ class TrainPanel(QWidget):
             heading("Training"),
             self._form.native,
             self.picker,
-            row(button("Pick bands on a plot", guarded(self._plot_spectra), name="pick_bands"), self._start),
+            self.designs,
+            row(
+                button("Pick bands on a plot", guarded(self._plot_spectra), name="pick_bands"),
+                button(
+                    "Compare surveys",
+                    guarded(self._design),
+                    "What each choice of bands and pixel size costs, and reaches on held-out patients",
+                    "design",
+                ),
+            ),
+            self._start,
             ProgressRow(self.tasks, self.tasks.cancel, "cancel_training"),
             self.state,
             self.curve,
@@ -142,14 +157,7 @@ class TrainPanel(QWidget):
 
     def train(self) -> None:
         table, output = self.cores.ready(), self._model_file()
-        options = TrainOptions(
-            steps=self.steps.value or None,
-            device=self._state.device,
-            hi_bands=parse_bands(self.hi_bands.value) or None,
-            li_bands=parse_bands(self.li_bands.value) or None,
-            li_pixel_um=self.li_pixel.value or None,
-            simulated=self.cores.simulated,
-        )
+        options = self._options()
         losses = self._losses = []
         notes: list[str] = []
 
@@ -203,6 +211,34 @@ class TrainPanel(QWidget):
             save_model(recalibrate(model(), stacks, device=device, progress=progress), output)
 
         self.tasks.run("recalibrate", work, lambda _: self._use(output))
+
+    def _options(self) -> TrainOptions:
+        return TrainOptions(
+            steps=self.steps.value or None,
+            device=self._state.device,
+            hi_bands=parse_bands(self.hi_bands.value) or None,
+            li_bands=parse_bands(self.li_bands.value) or None,
+            li_pixel_um=self.li_pixel.value or None,
+            simulate_li=self.designs.design is not None,
+            simulated=self.cores.simulated,
+        )
+
+    def _design(self) -> None:
+        table = self.cores.ready()
+        options = replace(self._options(), li_bands=None, instrument=self._state.settings.instrument)
+
+        def work(progress: Progress) -> Any:
+            from ...training.design import design
+
+            return design(table.path, options=options, progress=progress)
+
+        self.tasks.run("design", work, self.designs.show_design)
+
+    def _take_survey(self, survey: "Protocol") -> None:
+        assert self.designs.design is not None
+        hi_bands = self.designs.design.hi_bands_for(survey)
+        self.hi_bands.value, self.li_bands.value = band_names(hi_bands), band_names(survey.bands)
+        self.li_pixel.value = survey.pixel_um
 
     def _model_file(self) -> Path:
         path = Path(str(self.output.value))
@@ -266,7 +302,7 @@ class TrainPanel(QWidget):
             width = min(_SMOOTHING, len(own))
             self._line.setData(np.convolve(own, np.ones(width) / width, "valid"))
             left = (time.monotonic() - self._started) * (1 - self._share) / max(self._share, 0.01) / 60
-            self.state.setText(f"Loss of the {mode} network, by step. About {max(1, round(left))} min left.")
+            self.state.setText(f"Loss by step ({mode}). About {max(1, round(left))} min left.")
 
     def _show_card(self) -> None:
         if (model := self._state.model) is None:
