@@ -91,7 +91,7 @@ def test_nan_pixels_are_no_data_and_harmless_to_their_neighbours(model, core, an
     holes = np.random.default_rng(0).random((64, 64)) < 0.02
     review = fg.plan(
         fg.analyze(model, altered(core.li, lambda x: np.where(holes, np.nan, x))),
-        fg.Settings(budget="100%"),
+        fg.Settings(budget="100%", tile_um=33),
         hi=core.hi,
     )
     own = review.case.analysis

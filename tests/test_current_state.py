@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import cut, summary
+from support import scanned, summary
 
 import napari_finegrain as fg
 from napari_finegrain.core.arrays import block_mean
 from napari_finegrain.core.windows import Window
-from napari_finegrain.report.plan_files import plan_columns
+from napari_finegrain.planning.needs import scan_label
 from napari_finegrain.review.explain import explain
 from napari_finegrain.review.rescan_status import RescanOutcome, outcome_map, statuses
 from napari_finegrain.review.reviewer import Reviewer
@@ -21,18 +21,13 @@ from napari_finegrain.uncertainty.thresholds import Category
 
 @pytest.fixture(scope="module")
 def before(analysis):
-    return fg.plan(analysis, fg.Settings(budget="1%"))
+    return fg.plan(analysis, fg.Settings(budget="1%", tile_um=33))
 
 
 @pytest.fixture(scope="module")
 def after(before, core, tmp_path_factory):
     fg.save_review(before, folder := tmp_path_factory.mktemp("current") / "review")
-    analysis = before.case.analysis
-    columns = plan_columns(before.round, analysis.survey)
-    scans = [
-        cut(core.hi, dict(zip(columns, row, strict=True))) for row in zip(*columns.values(), strict=True)
-    ]
-    return Reviewer().review(with_rescans(open_review(folder), scans))
+    return Reviewer().review(with_rescans(open_review(folder), scanned(before, core.hi)))
 
 
 def test_with_nothing_fused_it_is_the_survey(before, analysis):
@@ -41,7 +36,7 @@ def test_with_nothing_fused_it_is_the_survey(before, analysis):
 
 
 def test_only_rescanned_pixels_change_and_the_surveys_maps_stay(before, after, analysis):
-    rescanned = after.acquired > 0
+    rescanned = after.current.rescans.modes > 0
     np.testing.assert_array_equal(after.sorting.categories, before.sorting.categories)
     np.testing.assert_array_equal(after.current.categories[~rescanned], before.sorting.categories[~rescanned])
     assert after.current.fractions["UAR"] < 0.5 * before.sorting.fractions["UAR"]
@@ -51,25 +46,27 @@ def test_only_rescanned_pixels_change_and_the_surveys_maps_stay(before, after, a
     assert np.mean((likeliest == shares.argmax(axis=0))[rescanned]) > 0.9
 
 
-def test_explain_gives_the_rescans_answer_and_never_advises_the_same_scan(before, after, model):
+def test_explain_gives_the_rescans_answer_and_never_advises_the_same_scan(before, after):
     resolved = (before.sorting.categories == Category.UAR) & (after.current.categories == Category.C)
     row, col = np.argwhere(resolved)[0]
     assert explain(before, row, col).category == Category.UAR
     assert "needs no further scan" in explain(after, row, col).sentence
     after = Reviewer().plan(replace(after.case, settings=after.case.settings.changed(tau_au=0.1)))
-    still_open = np.argwhere((after.acquired > 0) & (after.current.categories == Category.UAR))
+    still_open = np.argwhere((after.current.rescans.modes > 0) & (after.current.categories == Category.UAR))
     assert len(still_open)
     for row, col in still_open:
         advice = explain(after, row, col).sentence.partition("A richer scan")[2]
         assert "forecast" in advice
-        assert f"({model.modes[after.acquired[row, col]].label}, in the plan" not in advice
+        assert f"({scan_label(after.case.analysis, after.current.mode_at(row, col))}," not in advice
 
 
 def test_the_review_list_and_the_outcomes_follow(after, analysis):
     for finding in findings(after):
         assert (after.current.categories[finding.mask(analysis.shape)] == finding.category).all()
     settled = np.isin(outcome_map(after, statuses(after)), (RescanOutcome.CONFIRMED, RescanOutcome.CHANGED))
-    np.testing.assert_array_equal(settled, (after.acquired > 0) & (after.current.categories == Category.C))
+    np.testing.assert_array_equal(
+        settled, (after.current.rescans.modes > 0) & (after.current.categories == Category.C)
+    )
 
 
 def test_the_next_plan_goes_only_where_doubt_is_left(after):

@@ -15,6 +15,7 @@ from support import ROOT, SAMPLE, cut, finegrain, table, written
 
 import napari_finegrain as fg
 from napari_finegrain.io.cores_table import write_cores
+from napari_finegrain.planning.offers import check_instrument
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -45,7 +46,8 @@ def test_commands_and_examples_run(page, cohort, core, core_files, tmp_path, mon
         exec(example, {})
     for profile in blocks(page, "toml"):
         Path("own.toml").write_text(profile, "utf-8")
-        assert fg.read_instrument("own.toml").match(fg.load_model(SAMPLE).modes)
+        assert fg.read_instrument("own.toml").modes
+        check_instrument(fg.load_model(SAMPLE), fg.read_instrument("own.toml"))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

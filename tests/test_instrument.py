@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
-from support import SAMPLE, altered, contents, cut, finegrain, saved_map, summary, table, written
+from support import SAMPLE, altered, contents, cut, finegrain, overlaps, saved_map, summary, table, written
 
 import napari_finegrain as fg
 from napari_finegrain.core.metrics import confusion, macro_f1
@@ -68,7 +68,7 @@ def test_minutes_are_the_profiles_own_sum_and_within_the_budget(slide, name, min
         used[mode["name"]] = number(mode["setup_time"])
     assert review.plan.minutes == pytest.approx(total + sum(used.values()))
     assert review.plan.minutes <= minutes + 1e-9
-    assert review.plan.regions.raster(slide.shape, np.ones(len(plan["cost"]))).max(initial=0) <= 1
+    assert not overlaps(review.plan.regions.boxes)
     assert plan["cost"] or minutes < 6
 
 
@@ -93,7 +93,7 @@ def test_slow_moves_make_fewer_regions(slide):
     [
         ("frame_time", "frametime", "frametime"),
         ('"2 s"', "2", "move_time"),
-        ('"5.5 µm"', '"3 µm"', "'standard'"),
+        ('"5.5 µm"', '"0.5 µm"', "'standard'"),
         ('"704 µm"', '"704"', "frame"),
     ],
 )
@@ -137,7 +137,7 @@ def test_two_deliveries_after_moving_the_folder_and_the_sliders_give_what_hi_giv
     assert summary(folder)["rescans"]["rounds"][0]["match"] > 0.95
 
 
-def test_the_next_round_does_not_pay_again(model, core, core_files, tmp_path):
+def test_the_next_round_does_not_pay_again(core, core_files, tmp_path):
     finegrain(
         "fuse",
         tmp_path / "r",
@@ -148,13 +148,10 @@ def test_the_next_round_does_not_pay_again(model, core, core_files, tmp_path):
     )
     case = open_review(tmp_path / "r")
     review = Reviewer().plan(case.with_settings(case.settings.changed(budget="20%")))
-    again = (review.plan.modes > 0) & (review.acquired > 0)
     assert review.round.number == 2
-    assert again.any()
-    assert not any(
-        model.modes[old].covers(model.modes[new])
-        for old, new in zip(review.acquired[again], review.plan.modes[again], strict=True)
-    )
+    assert ((review.plan.modes > 0) & (review.current.rescans.modes > 0)).any()
+    for key, mode in review.plan.scans.items():
+        assert review.current.holds(mode)[review.plan.modes == key].mean() < 0.1
 
 
 def test_a_drift_of_three_pixels_is_found_and_costs_less_than_a_point(core, core_files, tmp_path):
@@ -184,7 +181,7 @@ def test_another_cores_files_are_refused_and_nothing_changes(core, core_files, t
 
 
 def test_a_file_too_small_to_check_is_used_but_unverified(core, core_files, tmp_path):
-    region = min(planned(tmp_path / "r", core_files), key=lambda row: float(row["cost"]))
+    region = min(planned(tmp_path / "r", core_files, "--tile-um", "33"), key=lambda row: float(row["cost"]))
     finegrain("fuse", tmp_path / "r", *deliver(tmp_path / "files", [cut(core.hi, region)]))
     assert table(tmp_path / "r" / "rescans.csv")[0]["status"] == "unverified"
 
@@ -195,7 +192,7 @@ def test_a_file_too_small_to_check_is_used_but_unverified(core, core_files, tmp_
         (lambda x: ndimage.gaussian_filter(x, (0, 3, 3)), "out of focus"),
         (lambda x: x * (np.arange(10) != 5)[:, None, None], "band 1338 is flat"),
         (lambda x: 1000 * x, "check the units"),
-        (lambda x: x[[4, 1, 5, 3, 0, 2, 7, 6, 8, 9]], "(EU)"),
+        (lambda x: x[[4, 1, 5, 3, 0, 2, 7, 6, 8, 9]], "check their order"),
     ],
 )
 def test_a_bad_rescan_keeps_the_surveys_classes_until_it_is_repeated(

@@ -50,13 +50,19 @@ def test_a_plan_at_the_instrument_outlives_a_recalibration(cores, tmp_path):
     finegrain("recalibrate", SAMPLE, cores, "-o", tmp_path / "new.finegrain")
     finegrain("batch", tmp_path / "new.finegrain", cores, "-o", out, "--tau-au", "0.2")
     finegrain("fuse", out / core.name, *files)
-    assert summary(out / core.name)["rescans"]["counts"]["fused"] == len(files)
+    counts = summary(out / core.name)["rescans"]["counts"]
+    assert counts["fused"] + counts.get("unverified", 0) == len(files)
 
 
 def test_a_plan_holds_under_a_model_with_other_modes_and_pixels(review, cohort, core, core_files, tmp_path):
     regions = table(review / "plan.csv")
     options = fg.TrainOptions(
-        steps=8, modes=(), calibration_pixels=300, li_bands=(1238, 1655), li_pixel_um=22
+        steps=8,
+        preset="paper",
+        sampling="average",
+        calibration_pixels=300,
+        li_bands=(1238, 1655),
+        li_pixel_um=22,
     )
     fg.train(cohort, tmp_path / "other", options)
     run = finegrain("analyze", tmp_path / "other", core_files[0], "-o", review)

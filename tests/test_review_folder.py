@@ -95,7 +95,7 @@ def test_every_format_version_opens_whole_and_unchanged_and_saves_again(version,
         np.testing.assert_allclose(case.analysis.eu, saved_map(folder, "eu"), rtol=0.01)
         assert contents(folder) == before
         fg.save_review(review, folder)
-        assert table(folder / "plan.csv") == plan
+        assert [{name: row[name] for name in plan[0]} for row in table(folder / "plan.csv")] == plan
         before = contents(folder)
 
 
@@ -148,7 +148,7 @@ def analyze_in_a_process(core_files, folder, prelude):
     program = (
         f"import napari_finegrain.store.saving\n{prelude}\nfrom napari_finegrain.cli import main; main()"
     )
-    arguments = ["analyze", SAMPLE, core_files[0], "-o", folder, "--tau-au", "0.2"]
+    arguments = ["analyze", SAMPLE, core_files[0], "-o", folder, "--tau-au", "0.2", "--budget", "0.7%"]
     return subprocess.run([sys.executable, "-c", program, *arguments], capture_output=True, text=True)
 
 

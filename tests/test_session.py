@@ -94,7 +94,7 @@ def test_a_setting_that_fails_or_is_cancelled_goes_back_and_marks_stay(start, co
 
 
 @pytest.mark.parametrize(
-    "changes", [{"tau_au": 0.65}, {"tau_eu": 6}, {"budget": "0.1%"}, {"ue_rule": "drue", "tau_drue": 0.05}]
+    "changes", [{"tau_au": 0.85}, {"tau_eu": 4}, {"budget": "0.1%"}, {"ue_rule": "drue", "tau_drue": 0.05}]
 )
 def test_the_preview_is_far_nearer_to_the_result_than_what_it_replaces(start, core_files, changes):
     own = start(core_files[0], SAMPLE, core_files[1])

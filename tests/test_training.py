@@ -20,7 +20,7 @@ from napari_finegrain.networks.runtime import choose_runtime
 from napari_finegrain.report.card import card_facts
 from napari_finegrain.scan.preprocess import fit_preprocessing
 from napari_finegrain.simulation.core import BANDS, CLASSES, LI_BANDS
-from napari_finegrain.training import fields, segmenters
+from napari_finegrain.training import context, fields, mixed
 
 QUICK = fg.TrainOptions(steps=8, modes=(), calibration_pixels=300)
 
@@ -109,7 +109,10 @@ def test_what_is_held_out_and_what_the_card_says_of_it(cores, core, change, note
 
 def test_li_and_the_users_own_modes_are_simulated_from_hi(cores, tmp_path):
     rewritten(cores, lambda _, core: replace(core, li=None))
-    assert "--li-bands" in finegrain("train", cores, "-o", tmp_path / "m", status=2).err
+    assert (
+        "--li-pixel-um"
+        in finegrain("train", cores, "-o", tmp_path / "m", "--li-bands", "1238,1655", status=2).err
+    )
     options = (
         "--hi-bands",
         "1030,1081,1238,1338,1655",
@@ -163,7 +166,7 @@ def test_an_instrument_gives_the_modes(cores):
         rewritten(cores, lambda _, core: replace(core, li=None)),
         options=replace(QUICK, modes=None, instrument=ftir),
     )
-    assert list(ftir.match(model.modes)) == [0, 1, 2]
+    assert list(ftir.match(model.modes, model.hi)) == [0, 1, 2]
     assert len(model.modes) == 3
 
 
@@ -251,15 +254,15 @@ def test_a_cohort_that_outgrows_memory_is_read_in_turns_and_never_copied(cohort,
         return np.mean((fused.classes == core.labels)[core.labels > 0])
 
     in_memory, largest = accuracy(), []
-    prepare = segmenters.examples_of
+    prepare = mixed._batches
 
-    def counting(context, group, mode, progress):
-        largest.append(len(group) if mode else 0)
-        return prepare(context, group, mode, progress)
+    def counting(shared, inputs, group, *others):
+        largest.append(len(group))
+        return prepare(shared, inputs, group, *others)
 
-    for module in (fields, segmenters):
+    for module in (fields, context, mixed):
         monkeypatch.setattr(module, "HELD_BYTES", 4_000_000)  # about one of these cores
-    monkeypatch.setattr(segmenters, "examples_of", counting)
+    monkeypatch.setattr(mixed, "_batches", counting)
     monkeypatch.setattr(tempfile, "TemporaryFile", None)
     assert accuracy() > in_memory - 0.15 > 0.3
     assert max(largest) == 1
