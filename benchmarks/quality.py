@@ -1,4 +1,6 @@
-"""Quality against cost: every figure in docs/results.md about segmentation, policies and the forecast."""
+"""Quality against cost: the figures in docs/results.md about segmentation, policies and the forecast."""
+
+from collections.abc import Sequence
 
 import numpy as np
 from cohorts import CAVEATS, Cohorts
@@ -7,103 +9,81 @@ import napari_finegrain as fg
 from napari_finegrain.evaluation.figures import forecast_error
 from napari_finegrain.evaluation.policies import Experiment, ScanResult
 from napari_finegrain.evaluation.scoring import pooled
-from napari_finegrain.planning.sharing import demand_of, shared_budgets
 
-COSTS = (1.5, 2.5, 5, 6, 11, 12.5)
-COHORTS = ("default", "sparse-sampling", "sparse-labels", "simulated")
+COSTS = (1.5, 2.5, 4, 5, 6, 11, 13.5)
+BUDGETS = np.linspace(0.2, 5, 25)  # percent
+COHORTS = ("default", "sparse-sampling", "sparse-labels")
 
 
 def figure(outcome: ScanResult, name: str = "f1") -> float:
     return pooled(outcome.scores).figures()[name]
 
 
-def random_tiles(experiment: Experiment, cost: float, mode: int | None = None) -> ScanResult:
-    """The tiles that `gain` picks at this cost, in its modes or in one, scattered at random over all the
-    cores."""
-    reviews = experiment.reviews
-    if mode is not None:
-        only = fg.Settings(policy="random", modes=[experiment.model.modes[mode].name])
-        reviews = [fg.plan(subject.analysis, only) for subject in experiment.labelled_cores]
-    planners = [review.planner for review in reviews]
-    budgets = shared_budgets(
-        [demand_of(planner) for planner in planners], fg.Settings(budget=experiment.budget(cost))
+def best_uniform(uniform: Sequence[ScanResult], cost: float) -> float:
+    return max(figure(each) for each in uniform if each.cost <= cost + 1e-9)
+
+
+def papers_policies(experiment: Experiment) -> None:
+    model = experiment.model
+    survey, pixel = experiment.uniform(model.li), model.li.pixel_um
+    print(
+        f"\n| 20% budget, {pixel:g} µm tiles | Cost | F1 | ECE | P(a,c) | F1, Oh's protocol |\n|" + "---|" * 6
     )
-    grids = [planner.cost_model.scan_options[0].grid for planner in planners]
-    plans = (
-        planner.plan(planner.cost_model.allowance(b)).modes
-        for planner, b in zip(planners, budgets, strict=True)
-    )
-    tiles = [grid.max(plan) for grid, plan in zip(grids, plans, strict=True)]
-    shuffled = np.random.default_rng(0).permutation(np.concatenate([each.ravel() for each in tiles]))
-    parts = np.split(shuffled, np.cumsum([each.size for each in tiles])[:-1])
-    return experiment.outcome(
-        [grid.spread(own.reshape(grid.shape)) for grid, own in zip(grids, parts, strict=True)]
-    )
+    rows = {"LI": survey, "HI": experiment.uniform(model.hi)}
+    for name in ("random", "max-au", "uar"):
+        rows[name] = experiment.policy([51], policy=name, tile_um=pixel)[0]
+    rows["gain, HI only"] = experiment.policy([51], modes=["HI"], tile_um=pixel)[0]
+    for name, own in rows.items():
+        cells = [own.cost, *(figure(own, each) for each in ("f1", "ece", "pac"))]
+        cells.append(pooled(own.full_context).figures()["f1"])
+        print(f"| {name} | " + " | ".join(f"{cell:.1f}" for cell in cells) + " |")
 
 
 def report(cohorts: Cohorts, cohort: str) -> None:
     experiment = Experiment(cohorts.subjects(cohort), fg.Settings())
     model, counts = experiment.model, [review.sorting.counts for review in experiment.reviews]
-    shares = {
-        c.name: sum(each[c] for each in counts) / sum(sum(each.values()) for each in counts)
-        for c in counts[0]
+    total = sum(sum(each.values()) for each in counts)
+    shares = (f"{c.name} {sum(each[c] for each in counts) / total:.1%}" for c in counts[0])
+    print(f"\n## {cohort}\n\n{', '.join(shares)}")
+    uniform = [experiment.uniform(mode) for mode in model.offers]
+    ladder = (f"{own.mode} {own.cost:.2f}, {figure(own):.1f}" for own in uniform[: len(model.modes)])
+    print(f"One mode everywhere (cost, F1): {'; '.join(ladder)}")
+    papers_policies(experiment)
+    tiles = 3 * model.li.pixel_um
+    plans = {
+        "default": experiment.policy(COSTS, share=False),
+        "default, two rounds": experiment.policy(COSTS, share=False, rounds=2),
+        "shared budget": experiment.policy(COSTS),
+        f"{tiles:g} µm tiles, shared": experiment.policy(COSTS, tile_um=tiles),
+        f"{tiles:g} µm tiles, shared, two rounds": experiment.policy(COSTS, tile_um=tiles, rounds=2),
     }
-    print(f"\n## {cohort}\n\n" + ", ".join(f"{name} {share:.1%}" for name, share in shares.items()))
-    uniform = [experiment.uniform(k) for k in range(len(model.modes))]
+    header = " | ".join(f"{cost:g}" for cost in COSTS)
+    print(f"\n| F1 at cost | {header} | Most regions | Worst forecast error |\n|" + "---|" * (len(COSTS) + 3))
+    for name, outcomes in plans.items():
+        scores = " | ".join(f"{figure(each):.1f}" for each in outcomes)
+        regions = max(max(each.regions) for each in outcomes)
+        error = max(forecast_error(each, uniform[0]) for each in outcomes)
+        print(f"| {name} | {scores} | {regions} | {error:.1f} |", flush=True)
     print(
-        "One mode everywhere (cost, F1): "
-        + "; ".join(f"{u.mode} {u.cost:.2f}, {figure(u):.1f}" for u in uniform)
+        "| best uniform scan | "
+        + " | ".join(f"{best_uniform(uniform, cost):.1f}" for cost in COSTS)
+        + " | 1 | |"
     )
-    survey, pixel = uniform[0], model.li.pixel_um
-    print(
-        f"\n| 20% budget, {pixel:g} µm tiles | Cost | F1 | P(a,c) | Its gain | ECE | F1, "
-        "Oh's protocol |\n|---|---|---|---|---|---|---|"
-    )
-    paper = {
-        name: experiment.policy([51], policy=name, tile_um=pixel)[0] for name in ("random", "max-au", "uar")
-    }
-    rows = {
-        "LI": survey,
-        "HI": uniform[-1],
-        **paper,
-        "gain, HI only": experiment.policy([51], modes=["HI"], tile_um=pixel)[0],
-    }
-    rows |= {
-        "max-au, default tiles": experiment.policy([51], policy="max-au")[0],
-        "gain, HI only, default tiles": experiment.policy([51], modes=["HI"])[0],
-    }
-    for name, own in rows.items():
-        pac, full = figure(own, "pac"), pooled(own.full_context).figures()["f1"]
+    costs = 1 + BUDGETS / 100 * experiment.hi_cost
+    for name, share in (("for each core", False), ("shared", True)):
+        outcomes = experiment.policy(costs, share=share)
+        leads = [figure(own) - best_uniform(uniform, cost) for own, cost in zip(outcomes, costs, strict=True)]
         print(
-            f"| {name} | {own.cost:.1f} | {figure(own):.1f} | {pac:.1f} | "
-            f"{pac - figure(survey, 'pac'):.1f} | {figure(own, 'ece'):.1f} | {full:.1f} |"
+            f"\nAt budgets of {BUDGETS[0]:g}% to {BUDGETS[-1]:g}%, {name}, the default leads the best of "
+            f"{len(uniform)} uniform scans by {min(leads):.2f} to {max(leads):.2f}."
         )
-    costs = sorted([*COSTS, paper["uar"].cost / 2]) if cohort == "simulated" else COSTS
-    gain = experiment.policy(costs)
-    all_bands = max(k for k, mode in enumerate(model.modes) if mode.scale == 1)
-    curves = {
-        "gain": [figure(each) for each in gain],
-        "random tiles in gain's modes": [figure(random_tiles(experiment, cost)) for cost in costs],
-        "random tiles, all bands at LI's pixel": [
-            figure(random_tiles(experiment, cost, all_bands)) for cost in costs
-        ],
-        "gain, --tau-au 0": [figure(each) for each in experiment.policy(costs, tau_au=0)],
-        "recommended": [figure(each) for each in experiment.recommended(gain)],
-        "best uniform scan that fits": [
-            max(figure(u) for u in uniform if u.cost <= cost + 1e-9) for cost in costs
-        ],
-        "forecast's error, in points": [forecast_error(each, survey) for each in gain],
-    }
-    print(
-        "\n| F1 at cost | " + " | ".join(f"{cost:.3g}" for cost in costs) + " |\n|---|" + "---|" * len(costs)
-    )
-    for name, values in curves.items():
-        print(f"| {name} | " + " | ".join(f"{value:.1f}" for value in values) + " |", flush=True)
 
 
 def main() -> None:
     def more(parser):
-        parser.add_argument("cohorts", nargs="*", default=COHORTS, help=f"any of {', '.join(COHORTS)}")
+        parser.add_argument(
+            "cohorts", nargs="*", default=COHORTS, help=f"any of {', '.join(COHORTS)}, simulated"
+        )
         parser.add_argument("--no-plot", action="store_true")
 
     cohorts = Cohorts(__doc__, more)
