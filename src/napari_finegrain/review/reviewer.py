@@ -210,7 +210,7 @@ class Reviewer:
             )
         if hi is None or planned is None:
             return None
-        key = analysis, hi, planned.tag, planned.boxes_um.tobytes(), planned.scans
+        key = analysis, hi, planned.regions.modes.tobytes(), planned.boxes_um.tobytes(), planned.scans
         return self._cached(
             f"fused {_turn(case)}",
             key,
