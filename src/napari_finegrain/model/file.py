@@ -166,7 +166,8 @@ def _assembled(card: ModelCard, tensors: dict[str, Array]) -> Model:
 
     def loaded(network: Network, prefix: str) -> Network:
         fold_batch_norm(network)
-        network.load_state_dict({name: torch.tensor(array) for name, array in part(prefix).items()})
+        stored = part(prefix)  # format 1 has some tensors that nothing reads now
+        network.load_state_dict({name: torch.tensor(stored[name]) for name in network.state_dict()})
         return network
 
     li = card.modes[0]

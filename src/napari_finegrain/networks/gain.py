@@ -14,17 +14,12 @@ class GainRegressor(nn.Module):
 
     centre: Tensor
     spread: Tensor
-    context_bonus: Tensor
-    typical: Tensor
 
     def __init__(self, modes: int, classes: int) -> None:
         super().__init__()
         self.modes, self.classes = modes, classes
         self.register_buffer("centre", torch.zeros(FEATURES))
         self.register_buffer("spread", torch.ones(FEATURES))
-        # (mode, class): the accuracy that a scan of everything adds to one of scattered tiles
-        self.register_buffer("context_bonus", torch.zeros(modes, classes))
-        self.register_buffer("typical", torch.zeros(modes, classes))  # each mode's gain on the average pixel
         self.from_features = nn.Parameter(0.03 * torch.randn(_HIDDEN, FEATURES))
         self.from_answer = nn.Parameter(0.3 * torch.randn(_HIDDEN, 2 * classes + 1))
         self.hidden_bias = nn.Parameter(torch.zeros(_HIDDEN, 1))

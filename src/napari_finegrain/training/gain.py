@@ -82,10 +82,6 @@ def fit_gain(
             forecast, measured = (each[start + 1 :] - each[start] for each in (right, real))
             errors += ((forecast - measured) / forecast.abs().clamp(min=LEAST_SCALE)).tolist()
     regressor = fitted(torch.from_numpy(np.flatnonzero(usable)), steps, part(progress, 0.5, 1))
-    bonus = (np.stack([trial.hits for trial in trials]) - hits_in_tiles).sum(axis=2) / labelled.sum()
-    regressor.context_bonus = torch.tensor(bonus, dtype=torch.float32)
-    typical = hits.sum(dim=0).T / truth.sum()
-    regressor.typical = (typical - typical[start]).contiguous()
     return regressor, typical_error(errors)
 
 
