@@ -93,11 +93,14 @@ class Cluster:
             report()
             for position in [position for position, future in waiting.items() if future.done()]:
                 try:
-                    result = waiting.pop(position).result(timeout=PATIENCE_SECONDS)
+                    result = waiting[position].result(timeout=PATIENCE_SECONDS)
+                except TimeoutError:  # its worker died before handing it over, so it waits for another
+                    continue
                 except KilledWorker:
                     result = FinegrainError(
                         "Every worker that tried this core died. It may need more memory."
                     )
+                del waiting[position]
                 finish(position, result)
             if self._client.status != "running":
                 raise self._lost("no longer answers")
