@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 from ..core.arrays import Array, has_data
 from ..core.bands import Band
@@ -12,6 +13,7 @@ from ..core.bands import Band
 _LEAST_PIXELS, _JUDGED_PIXELS = 9, 200
 _EXAMPLES, _PROBES = 128, 32
 _MARGIN = 1.3
+_REORDERED = 1.8  # times smaller errors, for another order to be believed
 _SHRINKAGE = 0.01
 
 Table = tuple[tuple[float, ...], ...]
@@ -40,17 +42,23 @@ class BandFit:
         if not own or np.count_nonzero(known) < _LEAST_PIXELS:
             return None
         expected = np.array(self.weights)[own] @ _terms(survey[:, known], self.rooted)
-        errors = (_scaled(values[rows][:, known], self.rooted) - expected).T
+        step = -(-expected.shape[1] // _JUDGED_PIXELS)
+        measured, expected = _scaled(values[rows][:, known], self.rooted).T[::step], expected.T[::step]
         precision = np.linalg.inv(np.array(self.covariance)[np.ix_(own, own)])
         examples, probes = (np.array(each)[:, own] for each in (self.examples, self.probes))
         gaps = _distances(probes[:, None] - examples, precision).min(axis=1)
-        errors, reach = errors[:: -(-len(errors) // _JUDGED_PIXELS)], max(1, gaps.max())
+        errors, reach = measured - expected, max(1, gaps.max())
 
         def usual_gap(errors: Array) -> float:
             return float(np.median(_distances(errors[:, None] - examples, precision).min(axis=1)))
 
         if usual_gap(errors) <= _MARGIN * reach:
-            return None
+            # Swapped bands can pass for another sound tissue, but then fit far better when swapped back.
+            order = linear_sum_assignment(expected.T @ measured, maximize=True)[1]
+            given, reordered = (
+                np.median(_distances(each - expected, precision)) for each in (measured, measured[:, order])
+            )
+            return Misfit.BANDS if given > max(_REORDERED * reordered, reach) else None
         offset = np.median(errors @ precision.sum(axis=1)) / precision.sum()
         return Misfit.BASELINE if usual_gap(errors - offset) <= reach else Misfit.BANDS
 
