@@ -45,7 +45,7 @@ def read(path: Path, hints: Hints) -> Stack:
             stack = Stack(pages_cube(path, [series.keyframe for series in alike]))
         else:
             numbered = {str(number): series for number, series in enumerate(alike, 1)}
-            stack = Stack(_series_cube(path, choose(path, numbered, hints.variable)))
+            stack = Stack(series_cube(path, choose(path, numbered, hints.variable)))
         if stack.shape[0] < imagej.get("images", 1):
             raise FinegrainError(f"{path} holds fewer bands than it claims. {SAVE_AGAIN}")
         labels = imagej.get("Labels", [])
@@ -57,7 +57,7 @@ def read(path: Path, hints: Hints) -> Stack:
         stack = replace(
             stack,
             bands=bands,
-            pixel_size_um=_resolution_um(tiff.pages.first, imagej),
+            pixel_size_um=resolution_um(tiff.pages.first, imagej),
             signal=signal_named(str(imagej.get("vunit", ""))),
             calibration=_imagej_calibration(path, imagej, count),
         )
@@ -152,13 +152,13 @@ def _read_ome(path: Path, xml: str, hints: Hints) -> Stack:
     with tifffile.TiffFile(path, omexml=ElementTree.tostring(root, "unicode")) as tiff:
         if len(tiff.series) != len(names) or (series := tiff.series[number]).kind != "ome":
             raise FinegrainError(f"{path} does not hold the images that it describes. {SAVE_AGAIN}")
-        cube = _series_cube(path, series)
+        cube = series_cube(path, series)
         for axis, what in (("T", "time points"), ("Z", "focal planes")):
             check_is_bands(path, what, series.sizes.get(tifffile.TIFF.AXES_NAMES[axis], 1), hints)
         return ome_xml.described(Stack(cube), root, number)
 
 
-def _series_cube(path: Path, series: Any) -> Sliceable:
+def series_cube(path: Path, series: Any) -> Sliceable:
     axes = "".join(axis.lower() if axis in "YX" else "b" for axis in series.axes)
     kept = [(axis, size) for axis, size in zip(axes, series.shape, strict=True) if axis != "b" or size > 1]
     if len(kept) == 2:
@@ -192,7 +192,7 @@ def _label_name(label: str) -> str:
     return re.sub(r"\.tiff?$", "", label.partition("\n")[0], flags=re.IGNORECASE)
 
 
-def _resolution_um(page: Any, imagej: dict[str, Any]) -> tuple[float, float] | None:
+def resolution_um(page: Any, imagej: dict[str, Any]) -> tuple[float, float] | None:
     imagej_unit = imagej.get("unit")
     unit = imagej_unit or RESOLUTION_UNITS.get(page.resolutionunit)
     units = imagej.get("yunit", unit), unit
