@@ -6,6 +6,7 @@ from .io.cores_table import read_cores as read_cores
 from .io.images import read_stack as read_stack
 from .io.instrument_file import read_instrument as read_instrument
 from .io.ome_writer import write_stack as write_stack
+from .io.stains import read_stain as read_stain
 from .model.file import load_model as load_model
 from .model.file import save_model as save_model
 from .networks.drue import drue_map as drue_map
@@ -15,6 +16,7 @@ from .review.starting import plan as plan
 from .scan.stack import Stack as Stack
 from .simulation.cohort import write_cohort as write_cohort
 from .simulation.core import simulate_core as simulate_core
+from .stain.aligning import align as align
 from .store.saving import save_review as save_review
 from .study.closed_loop import scan_in_rounds as scan_in_rounds
 from .training.design import design as design
