@@ -1,0 +1,164 @@
+"""How a scan's bands become a picture of tissue: a computed H&E, or a mix of coloured bands."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import ndimage
+
+from ..core.arrays import Array
+from ..core.bands import Band, band_name
+from ..scan.preprocess import amide_index, silent_bands
+
+Sample = Callable[[Band], Array]  # a band's values at some pixels, the same for every band
+
+MIX_COLOURS = ("#3D7BFF", "#FF3DD8", "#3DFF6E", "#FFC83D")
+# The optical density of each dye in red, green and blue.
+_HAEMATOXYLIN, _EOSIN = (1.35, 1.55, 0.62), (0.16, 1.3, 0.62)
+_GLASS = 247
+_PHOSPHATE, _COLLAGEN = 1080.0, 1238.0  # nucleic acid absorbs at both, and collagen most at the second
+_TROUGHS = {_PHOSPHATE: (990.0, 1140.0), _COLLAGEN: (1185.0, 1295.0)}  # either side of each peak
+_REACH = 12.0  # cm⁻¹
+
+
+def through_dyes(haematoxylin: Array, eosin: Array) -> Array:
+    """(row, col, 3) uint8: white light through both, by Beer and Lambert's law. 1 is a strong stain."""
+    channels = [
+        _GLASS * np.exp(-(first * haematoxylin + second * eosin).clip(0))
+        for first, second in zip(_HAEMATOXYLIN, _EOSIN, strict=True)
+    ]
+    return np.stack(channels, axis=-1).astype(np.uint8)
+
+
+@dataclass(frozen=True)
+class Channel:
+    band: Band
+    colour: str = ""
+    low: float = 0.0
+    high: float = 1.0
+    baseline: tuple[tuple[Band, float], ...] = ()  # bands that are taken off it, with their weights
+
+    @property
+    def bands(self) -> tuple[Band, ...]:
+        return self.band, *(band for band, _ in self.baseline)
+
+    def height(self, sample: Sample) -> Array:
+        return np.asarray(sample(self.band) - sum(weight * sample(band) for band, weight in self.baseline))
+
+    def scaled(self, sample: Sample) -> Array:
+        return np.asarray(np.nan_to_num((self.height(sample) - self.low) / (self.high - self.low)).clip(0))
+
+
+@dataclass(frozen=True)
+class BandMix:
+    channels: tuple[Channel, ...]
+
+    @property
+    def title(self) -> str:
+        return "Bands in false colour"
+
+    @property
+    def bands(self) -> tuple[Band, ...]:
+        return tuple(channel.band for channel in self.channels)
+
+    def picture(self, sample: Sample) -> Array:
+        light = sum(
+            own.scaled(sample).clip(0, 1)[..., None] * np.frombuffer(bytes.fromhex(own.colour[1:]), np.uint8)
+            for own in self.channels
+        )
+        return np.asarray(np.clip(light, 0, 255), np.uint8)
+
+
+@dataclass(frozen=True)
+class VirtualStain:
+    """Two bands as haematoxylin and eosin."""
+
+    nuclei: Channel
+    protein: Channel
+    # In infrared, stroma absorbs in the nuclei's band too: this share of what it does in the other's.
+    stroma: Channel | None = None
+    stroma_share: float = 0.0
+    strength: float = 1.0  # of haematoxylin
+
+    @property
+    def channels(self) -> tuple[Channel, ...]:
+        return replace(self.nuclei, colour="#3F3485"), replace(self.protein, colour="#DD6399")
+
+    @property
+    def title(self) -> str:
+        return f"Virtual H&E, computed from {band_name(self.nuclei.band)} and {band_name(self.protein.band)}"
+
+    @property
+    def bands(self) -> tuple[Band, ...]:
+        channels = filter(None, (self.nuclei, self.protein, self.stroma))
+        return tuple(dict.fromkeys(band for channel in channels for band in channel.bands))
+
+    def dyes(self, sample: Sample) -> tuple[Array, Array]:
+        nuclei, protein = self.nuclei.scaled(sample), self.protein.scaled(sample)
+        if self.stroma:
+            nuclei = (nuclei - self.stroma_share * self.stroma.scaled(sample)) * (2 * protein).clip(0, 1) ** 2
+        return self.strength * nuclei, 0.7 * protein
+
+    def picture(self, sample: Sample) -> Array:
+        smooth = (ndimage.gaussian_filter(dye, 0.6).clip(0, 1.5) for dye in self.dyes(sample))  # for noise
+        return through_dyes(*smooth)
+
+
+Look = BandMix | VirtualStain
+
+
+def display_range(values: Array) -> tuple[float, float]:
+    finite = values[np.isfinite(values)]
+    low, high = np.quantile(finite, [0.01, 0.995]).tolist() if finite.size else (0.0, 1.0)
+    return low, high if high > low else low + 1
+
+
+def band_mix(bands: Sequence[Band], sample: Sample) -> BandMix:
+    pairs = zip(bands, MIX_COLOURS, strict=False)
+    return BandMix(tuple(Channel(band, colour, *display_range(sample(band))) for band, colour in pairs))
+
+
+def infrared_dyes(bands: Sequence[Band]) -> tuple[Band, Band] | None:
+    """The bands of nucleic acid and of protein, if both are there."""
+    amide, acid = amide_index(bands), _near(_PHOSPHATE, bands) or _near(_COLLAGEN, bands)
+    return None if amide is None or acid is None else (acid, bands[amide])
+
+
+def virtual_stain(nuclei: Band, protein: Band, bands: Sequence[Band], sample: Sample) -> VirtualStain:
+    """With limits that suit this scan, so its colours cannot be compared with another's."""
+    if amide_index([protein]) is None:
+        first, second = band_mix([nuclei, protein], sample).channels
+        return VirtualStain(first, second)
+    amide = _peak(protein, bands).height(sample)
+    low, high = display_range(amide)
+    bare = amide < min(low + 0.1 * (high - low), 0.3 * high)
+
+    def ranged(band: Band) -> Channel:
+        heights = (peak := _peak(band, bands)).height(sample)
+        zero = float(np.nan_to_num(np.median(heights[bare]))) if bare.any() else 0.0
+        return replace(peak, low=zero, high=max(display_range(heights)[1], zero + 1e-6))
+
+    collagen = _near(_COLLAGEN, bands)
+    stroma = ranged(protein if collagen is None or collagen == nuclei else collagen)
+    stain = VirtualStain(ranged(nuclei), ranged(protein), stroma)
+    tissue = (stain.protein.scaled(sample) > 0.25) & (stroma.scaled(sample) > 0)
+    if not tissue.any():
+        return stain
+    ratios = stain.nuclei.scaled(sample)[tissue] / stroma.scaled(sample)[tissue]
+    stain = replace(stain, stroma_share=float(np.quantile(ratios, 0.2)))
+    return replace(stain, strength=0.9 / max(float(np.quantile(stain.dyes(sample)[0][tissue], 0.99)), 0.05))
+
+
+def _near(wavenumber: float, bands: Sequence[Band]) -> float | None:
+    near = [band for band in bands if not isinstance(band, str) and abs(band - wavenumber) <= _REACH]
+    return min(near, key=lambda band: abs(band - wavenumber), default=None)
+
+
+def _peak(band: Band, bands: Sequence[Band]) -> Channel:
+    """Above the troughs on either side if they were measured, and else above a band that nothing absorbs."""
+    for centre, troughs in _TROUGHS.items():
+        left, right = (_near(trough, bands) for trough in troughs)
+        if left and right and (own := _near(centre, [band])):
+            share = (own - left) / (right - left)
+            return Channel(band, baseline=((left, 1 - share), (right, share)))
+    return Channel(band, baseline=tuple((silent, 1.0) for silent in silent_bands(bands)[:1]))
