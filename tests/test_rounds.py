@@ -71,15 +71,20 @@ def test_without_hi_fuse_plans_the_next_round_once_all_of_one_is_back(simulated,
     )
     first = table(folder / "plan.csv")
     files = delivered(tmp_path / "first", core.hi, first)
-    finegrain("fuse", folder, *files[1:])
-    assert table(folder / "plan.csv") == first
-    assert "also paid" in finegrain("fuse", folder, files[0]).out
+    assert "also paid" in finegrain("fuse", folder, *files).out
     second = table(folder / "plan.csv")
     assert {row["round"] for row in second} == {"2"}
     assert 4.5 < cost(first + second) <= 5 + 1e-9
     finegrain("fuse", folder, *delivered(tmp_path / "second", core.hi, second))
     assert table(folder / "plan.csv") == second
     assert np.mean(saved_map(folder, "fused") == simulated.fused.classes) > 0.99
+
+
+def test_no_round_is_planned_while_part_of_one_is_out(core, core_files, tmp_path):
+    finegrain("analyze", SAMPLE, core_files[0], "-o", tmp_path / "r", "--rounds", 2, "--tile-um", 176)
+    first = table(tmp_path / "r" / "plan.csv")
+    finegrain("fuse", tmp_path / "r", *delivered(tmp_path / "first", core.hi, first[1:]))
+    assert table(tmp_path / "r" / "plan.csv") == first
 
 
 def test_a_round_that_can_buy_nothing_leaves_its_part_to_the_next(analysis):

@@ -91,8 +91,6 @@ def test_each_planted_region_of_an_unseen_core_gets_its_category(model, seed):
         kind.name: np.mean(categories[core.planted_on_li(kind)] == own)
         for kind, own in zip(Planted, wanted, strict=True)
     }
-    # A known miss: core 9's fold is barely thicker than dense stroma, and only half of it is found.
-    assert shares.pop("FOLD") >= (0.4 if seed == 9 else 0.7)
     assert min(shares.values()) >= 0.7, shares
 
 

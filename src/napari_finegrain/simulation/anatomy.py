@@ -7,6 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from ..core.arrays import Array
+from .cells import CellType, Nuclei, place_nuclei
 
 
 class Tissue(IntEnum):
@@ -30,7 +31,22 @@ class Planted(IntEnum):
 class Anatomy:
     labels: Array  # 0 is bare slide
     planted: Array
-    grain: Array  # fibres in stroma and nuclei in epithelium, about -1 to 1
+    grain: Array  # collagen fibres in stroma and granules elsewhere, about -1 to 1
+    nuclei: Nuclei
+    cell_types: Array  # each pixel's position in `_CELLS`
+
+
+# Bare slide, the six tissues, and cautery, which smears every nucleus alike.
+_CELLS = [
+    CellType(0, 1, 1, 0),
+    CellType(1, 2.5, 1.25, 0.08),
+    CellType(0.9, 3.1, 1.35, 0.2),
+    CellType(0.13, 1.9, 1.8, 0.12),
+    CellType(0.05, 1.7, 4, 0.12),
+    CellType(0.24, 2.1, 3.5, 0.15),
+    CellType(0.02, 1.3, 1.1, 0.2),
+    CellType(0.6, 2.2, 5, 0.15),
+]
 
 
 def smooth_noise(size: int, width: float, rng: np.random.Generator) -> Array:
@@ -71,7 +87,7 @@ def draw_anatomy(size: int, plant: tuple[Planted, ...], rng: np.random.Generator
         Planted.NEEDS_PIXELS: (1.8, (Tissue.MALIGNANT, Tissue.LOOSE, Tissue.DENSE)),
         Planted.NEVER_RESOLVED: (5.0, (Tissue.BENIGN, Tissue.MALIGNANT, Tissue.DESMOPLASTIC)),
     }
-    first = rng.uniform(0, 2 * np.pi)
+    first, ragged = rng.uniform(0, 2 * np.pi), np.tanh(noise(14))
     for kind in plant:
         angle = first + 2 * np.pi * kind / len(Planted)
         dy = y - size * (0.5 + 0.28 * np.sin(angle))
@@ -80,7 +96,7 @@ def draw_anatomy(size: int, plant: tuple[Planted, ...], rng: np.random.Generator
         across = np.sin(angle) * dy + np.cos(angle) * dx
         if kind in mixtures:
             width, members = mixtures[kind]
-            where = np.hypot(dy, dx) < 0.115 * size
+            where = np.hypot(dy, dx) < 0.115 * size * (1 + 0.2 * ragged)
             labels[where] = np.array(members)[np.argmax([noise(width) for _ in members], axis=0)][where]
         elif kind == Planted.FOLD:
             where = np.hypot(along / 0.14, across / 0.035) < size
@@ -90,7 +106,14 @@ def draw_anatomy(size: int, plant: tuple[Planted, ...], rng: np.random.Generator
     outside = np.hypot(y - size / 2, x - size / 2) > 0.48 * size
     labels[outside], planted[outside] = 0, 0
 
-    fibres = np.sin(0.55 * (y * np.cos(first) + x * np.sin(first)) + 14 * noise(60) + noise(6))
-    nuclei = np.tanh(noise(2.2))
-    grain = np.where(np.isin(labels, (Tissue.BENIGN, Tissue.MALIGNANT, Tissue.OTHER)), nuclei, fibres)
-    return Anatomy(labels, planted, np.where(planted == Planted.NEVER_RESOLVED, nuclei, grain))
+    # Fibres are the contours of a field that rises towards the epithelium, so they run around it.
+    cauterised = planted == Planted.NEVER_RESOLVED
+    cellular = np.isin(labels, (Tissue.BENIGN, Tissue.MALIGNANT, Tissue.OTHER)) | cauterised
+    field = y * np.cos(first) + x * np.sin(first) + 12 * noise(60)
+    field += 60 * ndimage.gaussian_filter(cellular.astype(np.float32), 14)
+    bundles = np.sin(0.5 * field + 1.5 * noise(7)) + np.sin(1.1 * field + 2.5 * noise(5))
+    grain = np.where(cellular, 0.5 * np.tanh(noise(1.5)), np.tanh(0.8 * bundles))
+    down, across = np.gradient(field)
+    cell_types = np.where(cauterised, len(_CELLS) - 1, labels)
+    flow = np.where(cauterised, first, np.arctan2(across, -down))
+    return Anatomy(labels, planted, grain, place_nuclei(cell_types, _CELLS, flow, rng), cell_types)

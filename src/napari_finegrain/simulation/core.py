@@ -8,7 +8,7 @@ from scipy import ndimage
 from ..core.arrays import Array, block_mean, enlarge
 from ..core.classes import TissueClass
 from ..scan.stack import Stack
-from .anatomy import Planted, Tissue, draw_anatomy, smooth_noise
+from .anatomy import Anatomy, Planted, Tissue, draw_anatomy, smooth_noise
 
 BANDS = (1030.0, 1080.0, 1170.0, 1238.0, 1280.0, 1338.0, 1400.0, 1452.0, 1545.0, 1655.0)
 LI_BANDS = (1080.0, 1238.0, 1545.0, 1655.0)
@@ -53,6 +53,7 @@ _FIBRE = (
     0.72,
 )  # a protein, such as wool, with little else
 _GRAIN = np.array([0.10, 0.20, 0.08, 0.18, 0.14, 0.14, 0.08, 0.08, 0.08, 0.08], np.float32)
+_NUCLEUS = np.array([0.01, 0.15, 0.01, 0.05, 0, 0, 0, 0, 0.01, 0.02], np.float32)  # over its surroundings
 _IN_LI = [BANDS.index(band) for band in LI_BANDS]
 _HI_NOISE, _LI_NOISE = 0.02, 0.003  # a real FTIR scan of 25 µm pixels has 0.001
 # Standard deviations, after two real FTIR scans (docs/method.md). Their drift is over a whole section.
@@ -64,7 +65,12 @@ class SimulatedCore:
     li: Stack
     hi: Stack
     labels: Array  # HI grid; 0 on bare slide, folds and fibres
-    planted: Array  # HI grid, values of `Planted`
+    anatomy: Anatomy
+
+    @property
+    def planted(self) -> Array:
+        """HI grid, values of `Planted`."""
+        return self.anatomy.planted
 
     def planted_on_li(self, kind: Planted) -> Array:
         """The LI pixels that lie almost wholly in a planted region."""
@@ -102,6 +108,7 @@ def simulate_core(seed: int, side: int = 64, plant: tuple[Planted, ...] = FAMILI
         cube[band, planted == Planted.NEEDS_BANDS] = value
     cube[:, planted == Planted.NEVER_RESOLVED] = np.array(_CAUTERISED)[:, None]
     cube *= 1 + _GRAIN[:, None, None] * anatomy.grain
+    cube += _NUCLEUS[:, None, None] * _against_its_type(anatomy.nuclei.drawn(size), anatomy.cell_types)
     fold = planted == Planted.FOLD
     below = np.roll(cube, size // 12, axis=1)
     cube[:, fold] += np.where(below.any(axis=0), below, spectra[Tissue.DENSE][:, None, None])[:, fold]
@@ -120,8 +127,14 @@ def simulate_core(seed: int, side: int = 64, plant: tuple[Planted, ...] = FAMILI
         Stack(li, LI_BANDS, (LI_UM, LI_UM), "absorbance", name=name),
         Stack(cube, BANDS, (HI_UM, HI_UM), "absorbance", name=f"{name}, HI"),
         np.where(planted >= Planted.FOLD, 0, labels).astype(np.uint8),
-        planted,
+        anatomy,
     )
+
+
+def _against_its_type(nuclei: Array, cell_types: Array) -> Array:
+    """Less the mean of each type of tissue, whose spectrum already holds its nuclei."""
+    means = np.bincount(cell_types.ravel(), nuclei.ravel()) / np.bincount(cell_types.ravel()).clip(1)
+    return np.asarray((nuclei - means[cell_types]) * (cell_types > 0), np.float32)
 
 
 def _bare_slide(side: int, rng: np.random.Generator) -> Array:
