@@ -217,7 +217,7 @@ def test_napari_ellipses_and_lines():
 )
 def test_exported_geojson_is_valid_and_exact(tmp_path_factory, labels):
     path = tmp_path_factory.mktemp("export") / "a.geojson"
-    write_label_geojson(path, labels, CLASSES, scale=(2, 3))
+    write_label_geojson(path, labels, CLASSES, to_image=np.diag([3, 2, 1]))
     back = read_labels(path, (labels.shape[0] * 2, labels.shape[1] * 3), CLASSES)
     np.testing.assert_array_equal(back, labels.repeat(2, 0).repeat(3, 1))
     for item in json.loads(path.read_text())["features"]:

@@ -4,10 +4,9 @@ from dataclasses import dataclass, replace
 
 from ..analysis.maps import Analysis, run_analysis
 from ..core.arrays import Array
-from ..core.classes import TissueClass
-from ..core.errors import FinegrainError
 from ..core.progress import Progress, silent
 from ..core.windows import Window
+from ..io.classes_table import as_in_table
 from ..io.cores_table import CoresTable
 from ..model.trained import Model
 from ..networks.runtime import Runtime
@@ -35,7 +34,7 @@ def load_labelled_cores(
     progress: Progress = silent,
 ) -> tuple[list[LabelledCore], list[str]]:
     """Also returns the cores that were left out because their fingerprint is among those `seen`."""
-    labelled_cores, left_out, classes = [], [], _as_in_table(model, table)
+    labelled_cores, left_out, classes = [], [], as_in_table(model.classes, table.classes)
     for done, row in enumerate(table.cores):
         progress(done / len(table.cores), "Analysing the cores")
         core = open_core(row, replace(details, li_bands=model.li.bands))
@@ -65,18 +64,3 @@ def load_labelled_cores(
 
 def analysed(model: Model, li: Stack, runtime: Runtime) -> Analysis:
     return run_analysis(model, load_survey(li, model.modes, model.card.sampling), runtime)
-
-
-def _as_in_table(model: Model, table: CoresTable) -> tuple[TissueClass, ...]:
-    """The model's classes, with the values that this table's labels use for them."""
-    if table.classes is None:
-        return model.classes
-    values = {entry.name.casefold(): entry.value for entry in table.classes}
-    names = [entry.name.casefold() for entry in model.classes]
-    if unknown := [entry.name for entry in table.classes if entry.name.casefold() not in names]:
-        known = ", ".join(entry.name for entry in model.classes)
-        raise FinegrainError(f"classes.csv has {unknown[0]!r}, which the model lacks. It has {known}.")
-    spare = max(values.values()) + 1
-    return tuple(
-        replace(c, value=values.get(c.name.casefold(), spare + k)) for k, c in enumerate(model.classes)
-    )

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ..core.classes import TissueClass, default_colour
+from ..core.errors import FinegrainError
 from .files import find_beside
 from .limits import MAX_CLASS_VALUE, MAX_CLASSES, check_count
 from .sheets import read_sheet, report_problems, write_table
@@ -76,3 +78,16 @@ def _hex_colour(text: str) -> str | None:
     except ValueError:
         return None
     return f"#{red:02x}{green:02x}{blue:02x}" if max(red, green, blue) < 256 else None
+
+
+def as_in_table(own: Sequence[TissueClass], listed: Sequence[TissueClass] | None) -> tuple[TissueClass, ...]:
+    """A model's classes, with the values that a table's labels use for them."""
+    if listed is None:
+        return tuple(own)
+    values = {entry.name.casefold(): entry.value for entry in listed}
+    names = [entry.name.casefold() for entry in own]
+    if unknown := [entry.name for entry in listed if entry.name.casefold() not in names]:
+        known = ", ".join(entry.name for entry in own)
+        raise FinegrainError(f"classes.csv has {unknown[0]!r}, which the model lacks. It has {known}.")
+    spare = max(values.values()) + 1
+    return tuple(replace(c, value=values.get(c.name.casefold(), spare + k)) for k, c in enumerate(own))

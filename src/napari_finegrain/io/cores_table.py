@@ -5,7 +5,7 @@ import os
 import re
 import tempfile
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PureWindowsPath
 
 from ..core.classes import TissueClass
@@ -13,11 +13,13 @@ from ..core.errors import FinegrainError
 from .classes_table import find_classes, read_classes, write_classes
 from .files import reading, relative_path
 from .sheets import read_sheet, report_problems, write_table
+from .stain_names import is_stain_name
 
 __all__ = ["Core", "CoresTable", "read_cores", "write_cores", "write_table"]
 
 FILE_COLUMNS = ("li", "hi", "labels")
-COLUMNS = ("core", "patient", "slide", *FILE_COLUMNS, "labels_scale")
+_STAIN_COLUMNS = ("stain", "stain_pixel_um", "alignment", "labels_on")
+COLUMNS = ("core", "patient", "slide", *FILE_COLUMNS, "labels_scale", *_STAIN_COLUMNS)
 
 # "scan_5um" holds files. "scanner" and "scan date" are notes.
 _SCAN_COLUMN = re.compile(r"scan(?!ner|ned|ning|_?(date|time|id|operator|notes?|by)$)")
@@ -35,6 +37,10 @@ class Core:
     labels_scale: float | None = None  # stack pixels per annotation pixel
     scans: tuple[Path, ...] = ()  # real scans of the modes between LI and HI
     row: int = 0  # as a spreadsheet numbers it
+    stain: Path | None = None
+    stain_pixel_um: float | None = None
+    alignment: Path | None = None  # of the stain, as `finegrain align` or a review wrote it
+    labels_on: str = ""  # "scan" or "stain": in whose pixels the labels were drawn
 
 
 @dataclass(frozen=True)
@@ -106,7 +112,9 @@ def write_cores(path: str | Path, cores: Sequence[Core], classes: Sequence[Tissu
     for core in cores:
         files = [_relative(file, folder) for file in (core.li, core.hi, core.labels)]
         scans = [_relative(file, folder) for file in core.scans] + [""] * (scan_count - len(core.scans))
-        rows.append([core.name, core.patient, core.slide, *files, core.labels_scale or "", *scans])
+        stain, alignment = (_relative(file, folder) for file in (core.stain, core.alignment))
+        staining = [stain, core.stain_pixel_um or "", alignment, core.labels_on]
+        rows.append([core.name, core.patient, core.slide, *files, core.labels_scale or "", *staining, *scans])
     used = [i for i, name in enumerate(header) if name in ("core", "patient") or any(row[i] for row in rows)]
     if path.suffix.lower() in (".xlsx", ".xlsm") or path.name.lower() == "classes.csv":
         raise FinegrainError(f"{path} cannot be the name of a cores table. Use a name such as cores.csv.")
@@ -127,8 +135,17 @@ def _core(folder: Path, row: int, cells: dict[str, str], scan_columns: Sequence[
     li, hi, labels = (_located(folder, cells[name]) if cells.get(name) else None for name in FILE_COLUMNS)
     scans = tuple(_located(folder, cells[name]) for name in scan_columns if cells[name])
     scale = _scale(cells.get("labels_scale", ""))
-    return Core(
+    core = Core(
         cells["core"], cells.get("patient", ""), cells.get("slide", ""), li, hi, labels, scale, scans, row
+    )
+    core = replace(core, labels_on=cells.get("labels_on", "").lower())
+    if not is_stain_name(cells.get("stain", "").strip('"')):  # it may be a note, such as H&E
+        return core
+    return replace(
+        core,
+        stain=_located(folder, cells["stain"]),
+        stain_pixel_um=_scale(cells.get("stain_pixel_um", "")),
+        alignment=_located(folder, cells["alignment"]) if cells.get("alignment") else None,
     )
 
 
@@ -143,8 +160,13 @@ def _row_problems(
             yield f"{column} is the spreadsheet error {text}; mend its formula"
         elif text and check_files and column in FILE_COLUMNS and not _exists(getattr(core, column)):
             yield f"the {column} file {text} does not exist; paths start from the table's folder"
-    if cells.get("labels_scale") and core.labels_scale is None:
-        yield f"labels_scale {cells['labels_scale']!r} is no plain positive number; write it like 0.25 or 4"
+    for column in ("labels_scale", "stain_pixel_um") if core.stain else ("labels_scale",):
+        if cells.get(column) and getattr(core, column) is None:
+            yield f"{column} {cells[column]!r} is no plain positive number; write it like 0.25 or 4"
+    if core.labels_on not in ("", "scan", "stain"):
+        yield f"labels_on is {cells['labels_on']!r}; write scan or stain"
+    elif core.labels_on == "stain" and core.stain is None:
+        yield "the labels are on the stain, but the stain column names no image file; fill it in"
 
 
 def _scale(text: str) -> float | None:

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -17,13 +17,16 @@ from ..core.errors import FinegrainError
 from ..core.modes import Mode, Sampling, same_size, scale_of
 from ..core.progress import Progress
 from ..core.windows import Window
-from ..io.annotations import annotation_class_names, is_drawn, read_labels
+from ..io.annotations import annotation_class_names, read_labels
 from ..io.cores_table import Core, CoresTable
 from ..io.images import read_stack
 from ..io.images.reopened import reopened
+from ..io.stains import read_stain
 from ..scan.regrid import Pair, band_indices, described
 from ..scan.stack import Stack
 from ..scan.survey import Grid, aligned, grid_of, matching, on_grid
+from ..stain.alignment import Alignment
+from ..stain.placing import Frame, alignment_of, labels_on_grid, on_li_grid
 from .fields import Field, ScanCache
 from .recipe import TrainOptions
 
@@ -39,6 +42,11 @@ class OpenCore:
     li: Stack  # the HI stack, when LI is simulated from it
     hi: Stack
     scans: tuple[Stack, ...]
+
+    @cached_property
+    def alignment(self) -> Alignment:
+        assert self.row.stain is not None
+        return alignment_of(self.row, read_stain(self.row.stain, self.row.stain_pixel_um), self.hi)
 
 
 def open_core(core: Core, options: TrainOptions) -> OpenCore:
@@ -149,32 +157,25 @@ class CoreReader:
 
     def labels(self) -> Array:
         """On the HI grid, as 1 for the first class, and so on."""
-        row, core = self.core.row, self.core
-        assert row.labels is not None
-        hi_shape = core.hi.shape[1:]
-        needs_shape = is_drawn(row.labels) or row.labels_scale is not None
-        values = read_labels(
-            row.labels, hi_shape if needs_shape else None, self._classes, scale=row.labels_scale
+        core, (down, across) = self.core, self.hi.step
+        frames = (
+            Frame(
+                core.hi.name, core.hi.shape[1:], (down * self._scale, across * self._scale), self.hi.offset
+            ),
+            Frame.of(core.li.name, core.li.shape[1:], described(core.li)[1], self.grid),
         )
-        if values.shape == hi_shape:
-            step, offset = self.hi.step, self.hi.offset
-        elif values.shape == core.li.shape[1:]:
-            step = on_grid(core.li, described(core.li)[0][:1], self.grid, self._scale, "average").step
-            offset = (0, 0)
-        else:
-            raise FinegrainError(
-                f"{row.labels.name} is {values.shape[1]} x {values.shape[0]} pixels, and {core.hi.name} is "
-                f"{hi_shape[1]} x {hi_shape[0]}. "
-                "Give its scale in a labels_scale column, or draw it on that stack."
-            )
+        values = labels_on_grid(
+            core.row,
+            self._classes,
+            frames,
+            self.grid,
+            self._scale,
+            lambda: on_li_grid(core.alignment, frames, self.grid),
+        )
         known = np.array([0, *(entry.value for entry in self._classes)])
         positions = np.zeros(known.max() + 1, np.uint8)
         positions[known] = np.arange(len(known))
-        rows, cols = (
-            (start + (np.arange(size * self._scale) + 0.5) * each).astype(int).clip(0, limit - 1)
-            for size, start, each, limit in zip(self.grid.shape, offset, step, values.shape, strict=True)
-        )
-        return np.asarray(positions[values[rows][:, cols]])
+        return np.asarray(positions[values])
 
 
 def field_windows(grid: Grid) -> Iterator[Window]:

@@ -5,17 +5,18 @@ from pathlib import Path
 
 import numpy as np
 
+from ...core.affine import mapped
 from ...core.arrays import Array
 from ...core.errors import FinegrainError
 from ..files import check_present, reading
 from ..limits import check_loadable
 from . import napari_shapes, qupath
-from .drawing import draw
+from .drawing import Region, draw
 from .legend import Classes, in_order
 from .napari_shapes import rasterise_shapes
 from .rasters import raster_class_names, read_raster
 
-__all__ = ["annotation_class_names", "is_drawn", "rasterise_shapes", "read_labels"]
+__all__ = ["annotation_class_names", "is_drawn", "rasterise_shapes", "read_labels", "read_outlines"]
 
 _DRAWINGS = {
     **dict.fromkeys((".geojson", ".json", ".gz", ".zip"), qupath.read_regions),
@@ -66,6 +67,17 @@ def read_labels(
             raise FinegrainError(f"{path} holds outlines, not pixels. Give the shape of the image.")
         rows, cols = map(int, shape)
         return draw(path, _DRAWINGS[path.suffix.lower()](path, classes), (rows, cols), classes, scale or 1.0)
+
+
+def read_outlines(path: Path, shape: tuple[int, int], classes: Classes, to_grid: Array) -> Array:
+    """Outlines that were drawn on a larger image, whose (x, y) the affine takes to this grid's."""
+    with reading(path):
+        check_present(path)
+        regions = [
+            Region(region.name, [mapped(to_grid, ring) for ring in region.rings])
+            for region in _DRAWINGS[path.suffix.lower()](path, classes)
+        ]
+        return draw(path, regions, shape, classes, 1.0, may_lie_outside=True)
 
 
 def is_drawn(path: str | Path) -> bool:

@@ -39,7 +39,13 @@ class _Edges:
 
 
 def draw(
-    source: Path, regions: Sequence[Region], shape: tuple[int, int], classes: Classes | None, scale: float
+    source: Path,
+    regions: Sequence[Region],
+    shape: tuple[int, int],
+    classes: Classes | None,
+    scale: float,
+    *,
+    may_lie_outside: bool = False,
 ) -> Array:
     """Smaller regions are drawn over larger ones, so one drawn inside another is kept."""
     values = values_for(source, (region.name for region in regions if region.name), classes) | {ERASED: 0}
@@ -55,7 +61,8 @@ def draw(
     ranked_values = np.array([values[regions[i].name] for i in order], dtype)
     rank = np.argsort(order)
     painted = _fill(source, labels, edges, rank, ranked_values)[rank]
-    _check_overlap(source, edges, painted, shape)
+    if not may_lie_outside:
+        _check_overlap(source, edges, painted, shape)
     return labels
 
 
