@@ -24,6 +24,7 @@ app = typer.Typer(
 app.command("open")(stacks.open_in_napari)
 for command in (
     stacks.info,
+    stacks.align,
     models.design,
     models.train,
     reviews.analyze,

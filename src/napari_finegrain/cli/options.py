@@ -29,6 +29,8 @@ Signal = Annotated[
 Variable = Annotated[str | None, Option(help="The array or measurement to read, in a file with several.")]
 HiPixelUm = Annotated[float | None, Option(help="As --pixel-um, for the HI file.")]
 HiBands = Annotated[str | None, Option(help="As --bands, for the HI file.")]
+StainFile = Annotated[Path | None, Option(help="An H&E or IHC image of the same section or the next.")]
+StainPixelUm = Annotated[float | None, Option(help="The stain's pixel size in µm, if its file lacks it.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or mps.")]
 Precision = Annotated[str, Option(help="auto (bfloat16 where the hardware has it) or float32.")]
 

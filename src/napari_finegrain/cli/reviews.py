@@ -28,6 +28,9 @@ def analyze(
     hi: Annotated[
         Path | None, Option(help="A whole HI stack: the planned re-scans are simulated from it and fused.")
     ] = None,
+    stain: o.StainFile = None,
+    stain_pixel_um: o.StainPixelUm = None,
+    patient: Annotated[str, Option(help="For the report.")] = "",
     budget: o.BudgetText = None,
     rounds: o.Rounds = None,
     policy: o.PolicyName = None,
@@ -60,13 +63,18 @@ def analyze(
     settings = o.settings_from({**locals(), "landmarks": _landmarks(landmark)})
     if stack.suffix == ".finegrain":
         raise FinegrainError(f"{stack.name} is a model. Give the model first, then the survey.")
+    from ..io.cores_table import Core
     from ..io.full_scan import read_hi
     from ..io.images import read_stack
+    from ..io.stains import read_stain
 
+    if stain:
+        read_stain(stain, stain_pixel_um)  # refused now, and not after the analysis
     survey = read_stack(stack, **o.file_details(pixel_um, bands, signal, variable))
     whole = read_hi(hi, o.file_details(hi_pixel_um, hi_bands, signal)) if hi else None
     from ..analysis.maps import analyze as run_analysis
     from ..model.file import load_model
+    from ..review.attaching import with_stain
     from ..review.reviewer import Reviewer, check_settings
     from ..review.starting import new_case, with_hi
     from ..store.saving import check_destination, save
@@ -78,13 +86,15 @@ def analyze(
         analysis = run_analysis(
             trained, survey, device=device, precision=precision, progress=part(progress, 0, 0.5)
         )
-        case = with_hi(replace(new_case(analysis), settings=settings), whole)
+        case = with_hi(replace(new_case(analysis), settings=settings, patient=patient), whole)
+        if stain:
+            case = with_stain(case, Core(case.name, stain=stain, stain_pixel_um=stain_pixel_um))
         reviewer = Reviewer()
         review = reviewer.review(case, part(progress, 0.5, 0.8))
         saved = save(
             review, output, reviewer, new_analysis=True, geojson=geojson, progress=part(progress, 0.8, 1)
         )
-    _tell(output, saved.notes)
+    _tell(output, [*saved.notes, *([f"The stain: {case.stain.alignment.sentence}"] if case.stain else [])])
 
 
 def batch(

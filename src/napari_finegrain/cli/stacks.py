@@ -1,4 +1,4 @@
-"""`finegrain open` and `finegrain info`."""
+"""`finegrain open`, `info` and `align`."""
 
 import json
 from pathlib import Path
@@ -13,17 +13,18 @@ def open_in_napari(
     path: Annotated[Path | None, Argument(help="A stack, a review folder or a batch.")] = None,
     model: Annotated[Path | None, Option(help="A .finegrain model.  [default: the last one used]")] = None,
     hi: Annotated[Path | None, Option(help="A whole HI stack, to simulate the re-scans from.")] = None,
+    stain: o.StainFile = None,
     sample: Annotated[bool, Option("--sample", help="Open the simulated sample.")] = False,
 ) -> None:
     """Open napari with the dock."""
     from ..core.errors import FinegrainError
 
-    for given in (path, model, hi):
+    for given in (path, model, hi, stain):
         if given is not None and not given.exists():
             raise FinegrainError(f"{given} does not exist. Check the path.")
     from ..gui.launch import launch
 
-    launch(path, model, hi, sample)
+    launch(path, model, hi, stain, sample)
 
 
 def info(
@@ -51,3 +52,28 @@ def info(
             }
         )
     )
+
+
+def align(
+    stain: Annotated[Path, Argument(help="An H&E or IHC image: SVS, NDPI, OME-TIFF or a plain picture.")],
+    scan: Annotated[Path, Argument(help="A scan of the same section or the next.")],
+    output: Annotated[Path, Option("--output", "-o", help="The JSON file to write.")],
+    stain_pixel_um: o.StainPixelUm = None,
+    pixel_um: o.PixelUm = None,
+    bands: o.Bands = None,
+    signal: o.Signal = None,
+    variable: o.Variable = None,
+) -> None:
+    """Find a scan in a stain, and write the affine from the stain's pixels to the scan's."""
+    from ..io.atomic import check_writable, refuse_to_replace
+    from ..io.stains import read_stain
+    from ..stain import aligning
+    from ..stain.alignment import write_alignment
+
+    refuse_to_replace([output], [stain, scan])
+    check_writable(output)
+    stack = aligning.read_scan(scan, **o.file_details(pixel_um, bands, signal, variable))
+    with o.progress_bar() as progress:
+        alignment = aligning.align(read_stain(stain, stain_pixel_um), stack, progress=progress)
+    write_alignment(output, alignment)
+    echo(f"{alignment.sentence}\nThe alignment is in {output}")

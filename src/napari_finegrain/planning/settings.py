@@ -107,8 +107,13 @@ class Settings(BaseModel):
     @property
     def is_steered(self) -> bool:
         """Whether the user has said how the plan is to be made. If not, it is the best one known."""
-        own = (self.tau_eu, self.tau_au, self.tau_drue, self.tile_um)
-        return self.policy != "gain" or any(value is not None for value in own)
+        names = {"tau_eu", "tau_au", "tau_drue", "tile_um"} - self.idle_thresholds
+        return self.policy != "gain" or any(getattr(self, name) is not None for name in names)
+
+    @property
+    def idle_thresholds(self) -> set[str]:
+        """Those that the rule for unfamiliar tissue does not use."""
+        return {"eu": {"tau_drue"}, "drue": {"tau_eu"}, "either": set[str]()}[self.ue_rule]
 
     def changes_in(self, other: "Settings") -> dict[str, Any]:
         return {name: value for name, value in other if value != getattr(self, name)}

@@ -11,6 +11,7 @@ from ..rescan.fuse import Fused
 from ..rescan.patches import Delivered
 from ..rescan.rounds import Round, with_regions
 from ..scan.stack import Stack
+from .attachments import Annotation, PlacedStain
 from .edits import Edits
 from .merging import without_overruled
 
@@ -26,6 +27,7 @@ class LastSaved:
     settings: Settings | None = None
     rescans: frozenset[str] = frozenset()
     model: str = ""  # its digest
+    stain: str = ""  # as `Case.stain_version` gives it
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +46,12 @@ class Case:
     # The saved map of a folder whose HI file has gone, with the plan for which it holds.
     saved_fused: tuple[Regions, Fused] | None = None
     simulated: Round | None = None  # while rounds are being simulated: those so far
+    stain: PlacedStain | None = None
+    annotation: Annotation | None = None
+
+    @property
+    def stain_version(self) -> str:
+        return self.stain.version if self.stain else ""
 
     @property
     def rounds_done(self) -> list[Regions]:
@@ -68,13 +76,14 @@ class Case:
 
     @property
     def has_unsaved_work(self) -> bool:
-        """Settings do not count, except landmarks, which were measured."""
+        """Of the settings only landmarks count, and of stains only one that was fitted by hand."""
         saved = self.last_saved
         landmarks = saved.settings.landmarks if saved.settings else ()
         return (
             self.edits.digest != saved.edits.digest
             or self.delivered.digests != saved.rescans
             or self.settings.landmarks != landmarks
+            or bool(self.stain and self.stain.alignment.is_by_hand and self.stain_version != saved.stain)
         )
 
     def for_next_round(self) -> "Case":
@@ -85,7 +94,7 @@ class Case:
 
         Once re-scans of the last round have come back, the thresholds only sort the doubt that is left.
         """
-        steering = set(self.settings.changes_in(settings)) - {"landmarks"}
+        steering = set(self.settings.changes_in(settings)) - {"landmarks", *settings.idle_thresholds}
         rounds = with_regions(self.rounds)
         if rounds and any(patch.round == rounds[-1].number for patch in self.delivered.patches):
             steering -= _THRESHOLDS

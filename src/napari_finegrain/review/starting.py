@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from ..analysis.maps import Analysis, run_analysis
 from ..core.arrays import Array
@@ -9,6 +10,7 @@ from ..core.classes import TissueClass
 from ..core.errors import FinegrainError
 from ..core.modes import same_size
 from ..core.progress import Progress, silent
+from ..io.cores_table import Core
 from ..io.images.stated import oriented
 from ..planning.settings import Settings
 from ..rescan.receive import receive, receive_again
@@ -16,6 +18,8 @@ from ..rescan.registration import is_other_tissue
 from ..rescan.rounds import with_regions
 from ..scan.stack import Stack
 from ..scan.survey import Grid, aligned
+from .attaching import with_annotation_read, with_stain
+from .attachments import PlacedStain
 from .case import Case, LastSaved
 from .edits import Edits
 from .merging import with_class_values
@@ -27,6 +31,7 @@ def plan(
     settings: Settings | None = None,
     *,
     hi: Stack | None = None,
+    stain: str | Path | None = None,
     progress: Progress = silent,
 ) -> Review:
     """Sort a survey's doubt into categories, and plan its re-scans.
@@ -38,6 +43,8 @@ def plan(
     settings : Settings, optional
     hi : Stack, optional
         A whole HI scan of the same tissue, from which the plan's re-scans are simulated and fused.
+    stain : path, optional
+        A stained section. It is aligned, and the saved review then has its results in the stain's pixels too.
     progress : callable
         Called with the share done, from 0 to 1, and the stage's name.
 
@@ -58,7 +65,10 @@ def plan(
     (True, (640, 640))
     """
     case = replace(new_case(analysis), settings=settings or Settings())
-    return Reviewer().review(with_hi(case, hi), progress)
+    case = with_hi(case, hi)
+    if stain is not None:
+        case = with_stain(case, Core(case.name, stain=Path(stain)))
+    return Reviewer().review(case, progress)
 
 
 def new_case(analysis: Analysis, name: str | None = None) -> Case:
@@ -81,7 +91,7 @@ def with_hi(case: Case, hi: Stack | None) -> Case:
                 f"{hi.name} does not show the same tissue as {survey.stack.name}. "
                 "Choose that core's full scan."
             )
-    return replace(case, hi=hi)
+    return with_annotation_read(replace(case, hi=hi))
 
 
 def with_tissue(case: Case, tissue: Array | None, progress: Progress = silent) -> Case:
@@ -126,9 +136,18 @@ def carried_over(case: Case, analysis: Analysis, progress: Progress = silent) ->
     if edits.tissue is not None:
         analysis = run_analysis(analysis.model, analysis.survey, analysis.runtime, tissue=edits.tissue)
     delivered = receive_again(analysis, case.rounds, case.delivered.patches, progress)
-    return replace(
+    case = replace(
         case, analysis=analysis, edits=edits, delivered=delivered, last_saved=saved, saved_fused=None
     )
+    return with_stain_of(case, case.stain)
+
+
+def with_stain_of(case: Case, stain: PlacedStain | None) -> Case:
+    """One that was placed on this survey under any model."""
+    grid = case.analysis.survey.grid
+    if stain is not None:
+        stain = replace(stain, alignment=stain.alignment.on(grid.shape, grid.pixel_um))
+    return with_annotation_read(replace(case, stain=stain))
 
 
 def edits_under(analysis: Analysis, edits: Edits, classes: Sequence[TissueClass], grid: Grid) -> Edits:

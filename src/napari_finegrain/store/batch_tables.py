@@ -78,6 +78,7 @@ def _figures(folder: Path, entry: Entry) -> dict[str, Any]:
         status = "reviewed"
     elif not entry.reached:
         status = "interrupted"
+    agreement = summary.get("agreement") or {}  # format 1 has none
     return {
         "status": status,
         "note": note,
@@ -93,6 +94,12 @@ def _figures(folder: Path, entry: Entry) -> dict[str, Any]:
             for name in summary["areas_mm2"]["survey"]
         },
         **{f"{name}_mm2": area for name, area in summary["other_areas_mm2"].items()},
+        **{
+            f"{kind}_agreement": agreement[kind]
+            for kind in ("survey", "fused")
+            if agreement.get(kind) is not None
+        },
+        "percent_of_hi": summary["percent_of_hi"],
         "fused_from": summary["fused_from"] or "",
         "simulated_model": summary["model"]["simulated"],
         "model_caveats": " ".join(summary["model"].get("caveats", ())),  # format 1 kept none

@@ -16,8 +16,9 @@ from ..rescan.rounds import Round, with_regions
 from ..review.case import Case, LastSaved
 from ..review.edits import Edits
 from ..review.merging import merged
-from ..review.starting import carried_over, edits_under, with_tissue
+from ..review.starting import carried_over, edits_under, with_stain_of, with_tissue
 from ..scan.survey import Grid, is_same_scan
+from .attachment_files import with_image
 from .opening import model_and_survey
 from .work import SavedWork
 
@@ -40,13 +41,26 @@ def joined(case: Case, work: SavedWork, progress: Progress = silent) -> Case:
         case = with_tissue(case, edits.tissue, progress)
     rounds = _all_rounds(case.rounds, work.rounds)
     return replace(
-        case,
+        _with_attachments(case, work),
         settings=_settings(case, base, work),
         edits=edits,
         rounds=rounds,
         delivered=_all_rescans(case, rounds, work, progress),
         last_saved=work.as_last_saved(theirs),
     )
+
+
+def _with_attachments(case: Case, work: SavedWork) -> Case:
+    """The folder's stain, unless this window changed its own. A fit by hand outlasts an automatic one."""
+    mine, theirs = case.stain, work.stain
+    untouched = case.stain_version == case.last_saved.stain
+    is_new_there = theirs is not None and theirs.version not in (case.stain_version, case.last_saved.stain)
+    outranked = theirs and theirs.alignment.is_by_hand and not (mine and mine.alignment.is_by_hand)
+    takes_stain = is_new_there and (untouched or outranked)
+    if not takes_stain and (case.annotation or not work.annotation):
+        return case
+    case = replace(case, annotation=case.annotation or work.annotation)
+    return with_stain_of(case, with_image(theirs) if takes_stain else mine)
 
 
 def _under_the_newer_model(case: Case, work: SavedWork, progress: Progress) -> Case:

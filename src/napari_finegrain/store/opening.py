@@ -16,8 +16,9 @@ from ..model.trained import Model
 from ..networks.runtime import choose_runtime
 from ..rescan.fuse import Fused
 from ..review.case import Case
-from ..review.starting import with_hi
+from ..review.starting import with_hi, with_stain_of
 from ..scan.survey import Survey, load_survey
+from .attachment_files import with_image
 from .folder import model_in, reading_review
 from .names import SUMMARY
 from .work import SavedWork, read_work
@@ -43,6 +44,7 @@ def open_review(
         last_saved=work.as_last_saved(work.edits),
     )
     case = _with_saved_hi(case, folder, given["hi"])
+    case = with_stain_of(replace(case, annotation=work.annotation), with_image(work.stain, progress))
     if case.hi is None and case.rounds and summary.get("fused_from") == "simulated re-scans":
         nowhere = np.zeros(survey.grid.shape, bool)
         fused = Fused(read_map(folder / "fused.ome.tif"), None, nowhere, ~nowhere)

@@ -32,6 +32,7 @@ def write_copy(case: Case, copy: Path, origin: Path | None) -> None:
             "settings": saved.settings and saved.settings.model_dump(mode="json"),
             "rescans": sorted(saved.rescans),
             "model": saved.model,
+            "stain": saved.stain,
         }
         write_json(draft / SUMMARY, summary | {"edited": True})
         if origin is not None:
@@ -45,7 +46,12 @@ def open_copy(copy: Path, model: Model | None, progress: Progress, device: str =
             settings = unsaved["settings"] and Settings.model_validate(unsaved["settings"])
             marks = read_edits(copy, unsaved["marks"], _BASE)
             saved = LastSaved(
-                unsaved["version"], marks, settings, frozenset(unsaved["rescans"]), unsaved["model"]
+                unsaved["version"],
+                marks,
+                settings,
+                frozenset(unsaved["rescans"]),
+                unsaved["model"],
+                unsaved.get("stain", ""),
             )
             case = replace(case, wants_next_round=unsaved["wants_next_round"], last_saved=saved)
     return case

@@ -63,7 +63,8 @@ def save(
     """
     case = review.case
     refuse_to_replace(
-        [folder, *(folder / name for name in _OURS)], [case.source, case.hi.path if case.hi else None]
+        [folder, *(folder / name for name in _OURS)],
+        [case.source, *(each.path for each in (case.hi, case.stain) if each)],
     )
     check_writable(folder, folder=True)
     obsolete = list(_OURS)
@@ -84,7 +85,9 @@ def save(
         if history[-1:] != (case.edits.digest,):
             history += (case.edits.digest,)
         digest = model_digest(case.analysis.model)
-        last_saved = LastSaved(history[-1], case.edits, case.settings, case.delivered.digests, digest)
+        last_saved = LastSaved(
+            history[-1], case.edits, case.settings, case.delivered.digests, digest, case.stain_version
+        )
         case = replace(case, last_saved=last_saved)
         review = _reviewed(case, review, reviewer, part(progress, 0.1, 0.4))
 
@@ -171,6 +174,7 @@ def _what_was_joined(before: Case, after: Case, found: work.SavedWork) -> list[s
         "marks": after.edits.digest != before.edits.digest,
         "re-scans": after.delivered.digests != before.delivered.digests,
         "landmarks": after.settings.landmarks != before.settings.landmarks,
+        "a stain's alignment": after.stain_version != before.stain_version,
         "another model": after.analysis.model is not before.analysis.model,
     }
     notes = []

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from ..core.classes import TissueClass
-from ..io.files import relative_path
 from ..io.images import read_stack
 from ..io.ome_writer import write_stack
 from ..model.file import model_bytes, model_digest
@@ -14,14 +13,16 @@ from ..planning.settings import Settings
 from ..report.summary import describe_case
 from ..rescan.patches import Delivered
 from ..rescan.rounds import Round
+from ..review.attachments import Annotation, PlacedStain
 from ..review.case import Case, LastSaved
 from ..review.edits import Edits
 from ..scan.stack import Stack
 from . import mark_files, rescan_files
+from .attachment_files import ALIGNMENT, places_of, read_attachments, write_attachments
 from .folder import FORMAT_VERSION, read_summary, reading_review
 from .names import MODEL, SUMMARY, SURVEY, shared_model_name
 
-FILES = (SUMMARY, *mark_files.FILES, *rescan_files.FILES)
+FILES = (SUMMARY, ALIGNMENT, *mark_files.FILES, *rescan_files.FILES)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,11 +36,14 @@ class SavedWork:
     history: tuple[str, ...]  # each version that the marks have had in this folder, ending in today's
     rounds: tuple[Round, ...]
     delivered: Delivered
+    stain: PlacedStain | None
+    annotation: Annotation | None
 
     def as_last_saved(self, edits: Edits) -> LastSaved:
         """`edits` are its own, under the model of the case that is to hold this."""
         digest = self.summary["model"]["digest"]
-        return LastSaved(self.history[-1], edits, self.settings, self.delivered.digests, digest)
+        stain = self.stain.version if self.stain else ""
+        return LastSaved(self.history[-1], edits, self.settings, self.delivered.digests, digest, stain)
 
 
 def read_work(folder: Path, model: Model | None = None, known: Delivered | None = None) -> SavedWork:
@@ -57,6 +61,7 @@ def read_work(folder: Path, model: Model | None = None, known: Delivered | None 
             tuple(summary["pathologist"]["history"]) or (edits.digest,),
             rescan_files.read_rounds(folder, summary, model),
             rescan_files.read_delivered(folder, summary, model, known or Delivered()),
+            *read_attachments(folder, summary),
         )
 
 
@@ -66,6 +71,7 @@ def write_work(draft: Path, folder: Path, case: Case, history: tuple[str, ...]) 
     summary = {"format_version": FORMAT_VERSION, **describe_case(case)}
     summary["pathologist"] = mark_files.write_edits(draft, case.edits, survey.grid) | {"history": history}
     summary["input"]["hi"] = _hi_reference(case, folder)
+    summary |= write_attachments(draft, folder, case)
     rescan_files.write_rounds(draft, case.rounds)
     rescan_files.write_delivered(draft, folder, case.delivered)
 
@@ -88,9 +94,8 @@ def holds_model(folder: Path, model: Model) -> bool:
 
 
 def _hi_reference(case: Case, folder: Path) -> dict[str, Any] | None:
-    """The HI stack is not copied, so it is looked for where it was and, failing that, beside the folder."""
+    """The HI stack is not copied."""
     if case.hi is None or case.hi.path is None:
         return None
-    path = case.hi.path.absolute()
     details = {"pixel_um": case.hi.pixel_size_um, "bands": case.hi.bands, "signal": case.hi.signal}
-    return {"paths": [str(path), relative_path(path, folder)], "details": details}
+    return {"paths": places_of(case.hi.path, folder), "details": details}

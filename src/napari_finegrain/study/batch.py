@@ -12,7 +12,7 @@ from ..core.errors import FinegrainError
 from ..core.progress import Progress, part, silent
 from ..io.atomic import check_writable, refuse_to_replace, writing
 from ..io.atomic_folder import atomic_folder
-from ..io.cores_table import CoresTable
+from ..io.cores_table import Core, CoresTable
 from ..io.files import safe_name
 from ..model.file import model_bytes, model_digest
 from ..model.trained import Model
@@ -69,7 +69,7 @@ def batch(
     )
     jobs = [
         Job(
-            replace(core, li=core.li and core.li.absolute(), hi=core.hi and core.hi.absolute()),
+            _with_whole_paths(core),
             output / folder_name(core.name),
             recipe.model,
             settings,
@@ -78,6 +78,7 @@ def batch(
             device,
             precision,
             geojson,
+            table.classes,
         )
         for core in table.cores
     ]
@@ -101,6 +102,13 @@ def batch(
             _check_not_moved(output)
             write_tables(output, [_entry(job, results.get(k)) for k, job in enumerate(jobs)], recipe)
     return BatchResult({job.core.name: results[k] for k, job in enumerate(jobs)}, uniform)
+
+
+def _with_whole_paths(core: Core) -> Core:
+    paths: dict[str, Any] = {
+        name: own.absolute() for name, own in vars(core).items() if isinstance(own, Path)
+    }
+    return replace(core, **paths)
 
 
 def _with_shares(

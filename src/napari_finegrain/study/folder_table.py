@@ -7,7 +7,7 @@ from ..core.errors import FinegrainError
 from ..io.cores_table import Core, CoresTable, read_cores
 from ..io.images import find_stacks
 
-_ROLE = re.compile(r"(.+?)[ _.-](li|hi|labels?)", re.IGNORECASE)
+_ROLE = re.compile(r"(.+?)[ _.-](li|hi|he|stain|labels?)", re.IGNORECASE)
 
 
 def cores_in(path: Path) -> CoresTable:
@@ -23,7 +23,11 @@ def cores_in(path: Path) -> CoresTable:
         name, role = found.groups() if (found := _ROLE.fullmatch(stem)) else (stem, "li")
         name = scan.name if role.lower() in files.get(name, {}) else name  # the same core in two formats
         files.setdefault(name, {})[role.lower()] = scan
-    cores = tuple(Core(name, li=own["li"], hi=own.get("hi")) for name, own in files.items() if "li" in own)
+    cores = tuple(
+        Core(name, li=own["li"], hi=own.get("hi"), stain=own.get("he") or own.get("stain"))
+        for name, own in files.items()
+        if "li" in own
+    )
     if not cores:
         raise FinegrainError(
             f"There are no surveys in {path}. Choose a folder of scans, a cores table or a batch."

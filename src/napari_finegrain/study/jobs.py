@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..analysis.maps import analyze
+from ..core.classes import TissueClass
 from ..core.errors import FinegrainError
 from ..core.progress import Progress
 from ..io.cores_table import Core
@@ -16,6 +17,7 @@ from ..io.images import read_stack
 from ..model.file import load_model
 from ..planning.settings import Settings
 from ..planning.sharing import Demand
+from ..review.attaching import with_row
 from ..review.case import Case
 from ..review.reviewer import Reviewer, demand_after
 from ..review.starting import new_case, with_hi
@@ -40,6 +42,7 @@ class Job:
     device: str
     precision: str
     geojson: bool
+    classes: tuple[TissueClass, ...] | None  # the table's
 
 
 class CoreResult(NamedTuple):
@@ -64,14 +67,15 @@ def review_core(job: Job, progress: Progress) -> CoreResult:
     if summary and summary["job"] == key:
         return CoreResult("unchanged")
     reviewer = Reviewer()
-    review = reviewer.review(_case(job, progress), progress)
+    case, notes = with_row(_case(job, progress), job.core, job.classes, progress)
+    review = reviewer.review(case, progress)
     try:
         saved = save(
             review, job.folder, reviewer, new_analysis=True, geojson=job.geojson, job=key, progress=progress
         )
     except WorkedOnError:  # while this core was being analysed
         return CoreResult("edited")
-    return CoreResult("analysed", saved.notes)
+    return CoreResult("analysed", (*notes, *saved.notes))
 
 
 def _case(job: Job, progress: Progress, drue: bool = True) -> Case:
@@ -98,4 +102,8 @@ def _job_key(job: Job) -> str:
         core.hi and read_hi(core.hi, job.hi_details),
     ):
         digest.update(content_digest(stack, model.li.bands + model.hi.bands).encode() if stack else b"none")
+    # A stain may be gigabytes, so these are known by their size and time.
+    attached = [path for path in (core.stain, core.alignment, core.labels) if path and path.exists()]
+    stamps = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in attached]
+    digest.update(f"{stamps}{core.labels_on}{core.labels_scale}{core.stain_pixel_um}{job.classes}".encode())
     return digest.hexdigest()[:16]
