@@ -134,7 +134,7 @@ def test_a_batch_keeps_flagged_tissue_apart_and_ends_by_naming_the_core(sound, t
         assert float(row["flagged_mm2"]) == pytest.approx(expected)
         assert classes + expected == pytest.approx(float(row["tissue_mm2"]))
     assert summary(tmp_path / "out/half")["alarm"]["findings"][0]["box_um"][1] > 64 * 11
-    assert "flagged tissue (red)" in (tmp_path / "out/half/report.html").read_text("utf-8")
+    assert "</span>Flagged by the alarm</span>" in (tmp_path / "out/half/report.html").read_text("utf-8")
 
 
 @given(st.integers(0, 10**6), st.integers(20, 230), st.integers(20, 230))

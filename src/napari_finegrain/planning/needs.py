@@ -11,9 +11,9 @@ from ..core.modes import Mode, richness
 from .planner import Plan
 
 _SHADES = {  # from light to dark
-    "more bands": ("#8FD3F7", "#0072B2", "#221666"),
-    "finer pixels": ("#F0E442", "#B8A820", "#665500"),
-    "more bands and finer pixels": ("#ACE5CE", "#44AA99", "#117733", "#00441B"),
+    "more bands": ("#E0B080", "#A86428", "#6B3A10"),
+    "finer pixels": ("#B8C4D0", "#7488A0", "#44566B"),
+    "more bands and finer pixels": ("#C6F000", "#7CC400", "#2E9400", "#0A5C14"),
     "nothing": ("#999999",),
 }
 _MOST_NAMED_BANDS = 5

@@ -7,15 +7,23 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from ..alarm.verdict import ALARM_LEGEND
+from ..core import sources
 from ..model.trained import RESEARCH_ONLY
-from ..planning.needs import mode_colours, plan_legend
-from ..review.edits import ALWAYS, NEVER
+from ..planning.needs import plan_legend
 from ..review.reviewer import Review
 from ..uncertainty.thresholds import Category
+from . import maps
 from .card import card_facts, card_table
-from .pictures import coloured, data_url, false_colour
-from .sentences import alarm_sentence, plan_sentences, rescan_sentences
+from .pictures import data_url
+from .sentences import (
+    alarm_sentence,
+    conclusion_sentences,
+    diagnosis_source,
+    plan_sentences,
+    rescan_sentences,
+)
+from .textures import LabelMap
+from .views import Pictures, scale_bar
 
 MOST_SHEET_ROWS = 500
 
@@ -30,42 +38,25 @@ def write_page(path: Path, template: str, **content: Any) -> None:
     path.write_text(_environment().get_template(template).render(notice=RESEARCH_ONLY, **content), "utf-8")
 
 
-def write_report(path: Path, review: Review, summary: dict[str, Any]) -> None:
-    analysis, edits, model = review.case.analysis, review.case.edits, review.case.analysis.model
-    classes = {entry.value: entry.colour for entry in model.classes}
-    doubt = {category.value: category.colour for category in Category}
-    colours = {key + 1: colour for key, colour in mode_colours(analysis, review.plan.scans).items()}
-    maps = {
-        "Tissue, in false colour": false_colour(analysis.survey.stack),
-        "Diagnosis from the survey": coloured(analysis.classes, classes),
-        "Doubt in the survey": coloured(review.sorting.categories, doubt),
-        "Re-scan plan": coloured(
-            np.where(review.plan.modes, review.plan.modes + 1, analysis.tissue), colours | {1: "#e8e8e8"}
-        ),
-    }
-    if analysis.verdict.where.any():
-        where = np.where(analysis.verdict.where, analysis.verdict.where + 1, analysis.tissue)
-        colours_of = {1: "#e8e8e8"} | {value + 1: colour for value, (_, colour) in ALARM_LEGEND.items()}
-        maps["The alarm: flagged tissue (red), and missing data (yellow)"] = coloured(where, colours_of)
-    if review.fused:
-        maps[f"Diagnosis fused with {summary['fused_from']}"] = coloured(review.fused.classes, classes)
-    if after := summary["current"]["after"]:
-        maps[f"Doubt after {after}"] = coloured(review.current.categories, doubt)
-    if edits.classes is not None:
-        maps["Classes set by the pathologist"] = coloured(edits.classes, classes)
-    if edits.excluded is not None:
-        maps["Excluded by the pathologist"] = coloured(np.minimum(edits.excluded, 1), {1: "#444444"})
-    if edits.rescan is not None:
-        title = "Painted by the pathologist: always (pink) and never (black) re-scan"
-        maps[title] = coloured(edits.rescan, {ALWAYS: "#EE3377", NEVER: "#000000"})
+def write_report(path: Path, review: Review, summary: dict[str, Any], pictures: Pictures) -> None:
+    analysis, model = review.case.analysis, review.case.analysis.model
+    width_um = analysis.shape[1] * analysis.survey.grid.pixel_um[1]
+    length, words = scale_bar(width_um)
+    figures = [
+        (title, data_url(pictures.under(*own), "jpeg"), [key for each in own for key in each.legend.values()])
+        for title, own in _figures(review, summary).items()
+    ]
     write_page(
         path,
         "review.html",
         summary=summary,
-        edits=edits,
+        edits=review.case.edits,
         settings=review.case.settings,
-        maps={title: data_url(picture) for title, picture in maps.items()},
-        width_mm=analysis.shape[1] * analysis.survey.grid.pixel_um[1] / 1000,
+        conclusion=conclusion_sentences(summary),
+        figures=figures,
+        tissue=pictures.title,
+        bar={"percent": 100 * length / width_um, "words": words},
+        alignment=review.case.stain and review.case.stain.alignment.sentence,
         categories=list(Category),
         plan=plan_legend(analysis, review.plan),
         alarm=alarm_sentence(summary),
@@ -75,7 +66,37 @@ def write_report(path: Path, review: Review, summary: dict[str, Any]) -> None:
     )
 
 
-def write_sheet(path: Path, review: Review, columns: dict[str, list[Any]]) -> None:
+def _figures(review: Review, summary: dict[str, Any]) -> dict[str, list[LabelMap]]:
+    """The final map first."""
+    analysis, edits, annotation = review.case.analysis, review.case.edits, review.case.annotation
+    marks = (
+        [] if edits.excluded is None else [LabelMap(sources.of(edits.excluded), maps.exclusion_legend(edits))]
+    )
+    if analysis.verdict.where.any():
+        marks.append(LabelMap(sources.of(analysis.verdict.where), maps.ALARM))
+    after = summary["current"]["after"]
+    figures = {
+        f"Diagnosis {diagnosis_source(summary)}": [maps.final_map(review), *marks],
+        "The tissue alone": [],
+        f"Doubt after {after}" if after else "Doubt in the survey": [maps.doubt_map(review)],
+        "Re-scan plan": [maps.plan_map(review)],
+    }
+    if review.fused or edits.classes is not None:
+        figures["The model's diagnosis from the survey alone"] = [maps.survey_map(analysis)]
+    if edits.classes is not None:
+        figures["Classes set by the pathologist"] = [
+            LabelMap(sources.of(edits.classes), maps.class_legend(analysis))
+        ]
+    if edits.rescan is not None:
+        figures["Painted by the pathologist"] = [LabelMap(sources.of(edits.rescan), maps.PAINTING)]
+    if annotation and annotation.labels is not None:
+        drawn = LabelMap(sources.of(annotation.labels), maps.class_legend(analysis), analysis.model.hi.scale)
+        errors = maps.where_they_differ(drawn, maps.model_map(review), analysis.shape)
+        figures["The annotation, where the model differs from it"] = [errors]
+    return figures
+
+
+def write_sheet(path: Path, review: Review, columns: dict[str, list[Any]], pictures: Pictures) -> None:
     analysis, instrument = review.case.analysis, review.case.settings.instrument
     rows = [
         dict(zip(columns, row, strict=True))
@@ -87,7 +108,7 @@ def write_sheet(path: Path, review: Review, columns: dict[str, list[Any]]) -> No
         "sheet.html",
         review=review,
         rows=rows,
-        picture=data_url(false_colour(analysis.survey.stack, 1600)),
+        picture=data_url(pictures.tissue, "jpeg"),
         width=width,
         height=height,
         instrument=instrument,

@@ -113,3 +113,47 @@ def outcome_sentences(summary: Summary) -> list[str]:
     sentences += rescan_sentences(summary)
     begun = [own["round"] for own in summary["rescans"]["rounds"]] if summary["rescans"] else []
     return sentences + ([] if summary["round"] in begun else plan_sentences(summary))
+
+
+def diagnosis_source(summary: Summary) -> str:
+    source = f"fused with {summary['fused_from']}" if summary["fused_from"] else "from the survey"
+    areas = summary["other_areas_mm2"]
+    return source + (", as the pathologist has marked it" if areas["relabelled"] or areas["excluded"] else "")
+
+
+def class_shares(summary: Summary) -> dict[str, float | None]:
+    """Of the reviewed map. None for a class that the model may be unable to find."""
+    areas = summary["areas_mm2"]["reviewed"]
+    total = sum(area or 0 for area in areas.values())
+    return {name: area / total if area is not None and total else None for name, area in areas.items()}
+
+
+def agreement_sentence(summary: Summary) -> str:
+    if not (found := summary["agreement"]):
+        return ""
+    survey = f"{found['survey']:.0%} from the survey"
+    shares = (
+        survey
+        if found["fused"] is None
+        else f"{survey}, and {found['fused']:.0%} after {summary['fused_from']}"
+    )
+    return f"Agreement with the annotation's {found['annotated_mm2']:.2g} mm²: {shares}."
+
+
+def conclusion_sentences(summary: Summary) -> list[str]:
+    shares = {name: share for name, share in class_shares(summary).items() if share}
+    if not shares:
+        return ["No tissue has been given a class."]
+    total = sum(area or 0 for area in summary["areas_mm2"]["reviewed"].values())
+    ranked = sorted(shares, key=lambda name: -shares[name])
+    listed = [f"{name} {shares[name]:.0%}" if shares[name] >= 0.01 else f"{name} under 1%" for name in ranked]
+    doubt = summary["current"]["fractions"]
+    sentences = [
+        f"The diagnosis {diagnosis_source(summary)} covers {total:.2g} mm²: {', '.join(listed)}.",
+        f"The model is certain of {doubt['C']:.0%} of the tissue.",
+        f"Another scan should help with {doubt['UAR']:.0%}.",
+        f"A pathologist should see the {doubt['UAI']:.0%} that stays in doubt, "
+        f"and the {doubt['UE']:.0%} that is unfamiliar.",
+        agreement_sentence(summary),
+    ]
+    return list(filter(None, sentences))

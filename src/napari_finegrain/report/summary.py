@@ -11,6 +11,7 @@ from ..model.caveats import model_caveats
 from ..model.file import model_digest
 from ..model.trained import RESEARCH_ONLY
 from ..review.areas import class_areas, other_areas
+from ..review.attaching import agreement, attachment_notes
 from ..review.case import Case
 from ..review.merging import both_sides
 from ..review.rescan_status import statuses
@@ -60,7 +61,8 @@ def summarise_review(review: Review) -> dict[str, Any]:
         "forecast": _forecast(review),
         "fused_from": _fused_from(review),
         "rescans": _rescans(review),
-        "notes": [*review.notes, *dispute_notes(case)],
+        "agreement": agreement(review),
+        "notes": [*review.notes, *dispute_notes(case), *attachment_notes(case)],
     }
 
 

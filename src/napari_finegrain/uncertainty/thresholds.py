@@ -30,9 +30,9 @@ class Category(IntEnum):
 
 _LEGEND = {
     Category.C: ("Certain", "#BBBBBB"),
-    Category.UAR: ("Re-scan will help", "#0072B2"),
-    Category.UAI: ("Re-scan will not help", "#E69F00"),
-    Category.UE: ("Unfamiliar tissue", "#AA3377"),
+    Category.UAR: ("Re-scan will help", "#00BCD4"),
+    Category.UAI: ("Re-scan will not help", "#FFB000"),
+    Category.UE: ("Unfamiliar tissue", "#8A2BE2"),
 }
 
 

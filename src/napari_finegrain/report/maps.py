@@ -1,0 +1,122 @@
+"""A review's maps with their legends, the same in the dock, the report and the outlines for QuPath."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..alarm.verdict import ALARM_LEGEND
+from ..core import sources
+from ..core.arrays import Array, winner
+from ..core.modes import Mode, richness
+from ..core.windows import Window
+from ..review.edits import ALWAYS, NEVER, Edits
+from ..uncertainty.thresholds import Category
+from .textures import Key, LabelMap, Legend, Texture
+
+if TYPE_CHECKING:
+    from ..analysis.maps import Analysis
+    from ..review.reviewer import Review
+
+_DOUBT_TEXTURES: dict[Category, Texture] = {
+    Category.C: "none",
+    Category.UAR: "stripes",
+    Category.UAI: "dots",
+    Category.UE: "grid",
+}
+DOUBT = {each.value: Key(each.meaning, each.colour, texture) for each, texture in _DOUBT_TEXTURES.items()}
+ALARM = {value: Key(name, colour, "stripes") for value, (name, colour) in ALARM_LEGEND.items()}
+PAINTING = {ALWAYS: Key("Always re-scan", "#EE3377"), NEVER: Key("Never re-scan", "#000000")}
+
+
+def class_legend(analysis: "Analysis") -> Legend:
+    return {entry.value: Key(entry.name, entry.colour) for entry in analysis.model.classes}
+
+
+def exclusion_legend(edits: Edits) -> Legend:
+    return {k: Key(f"Excluded: {why}", "#333333") for k, why in enumerate(edits.reasons, 1)}
+
+
+def plan_legend_of(review: "Review", offered: Mapping[int, Mode] | None = None) -> Legend:
+    """`offered` adds the modes that a preview may show."""
+    from ..planning.needs import mode_colours, scan_label
+
+    analysis, modes = review.case.analysis, {**(offered or {}), **review.plan.scans}
+    colours = mode_colours(analysis, modes) | mode_colours(analysis, review.plan.scans)
+    return {
+        key: Key(scan_label(analysis, mode), colours[key], "frame")
+        for key, mode in sorted(modes.items(), key=lambda pair: richness(pair[1]))
+    }
+
+
+def survey_map(analysis: "Analysis") -> LabelMap:
+    return LabelMap(sources.of(analysis.classes), class_legend(analysis))
+
+
+def model_map(review: "Review") -> LabelMap:
+    """The fused map, or else the survey's."""
+    analysis = review.case.analysis
+    if review.fused is None:
+        return survey_map(analysis)
+    return LabelMap(sources.of(review.fused.classes), class_legend(analysis), analysis.model.hi.scale)
+
+
+def final_map(review: "Review", own: LabelMap | None = None) -> LabelMap:
+    """With the pathologist's classes, and without what is excluded or flagged: what the areas count."""
+    own, analysis, edits = own or model_map(review), review.case.analysis, review.case.edits
+    if not edits.any and not review.set_aside.any():
+        return own
+    marks = 0 if edits.classes is None else edits.classes * analysis.tissue
+    kept = ~edits.left_out(analysis.shape)
+    unmarked = kept & (marks == 0) & ~review.set_aside
+    shown, marked = (
+        sources.coarse(sources.of(each), analysis.shape, own.scale)
+        for each in (unmarked, (marks * kept).astype(analysis.classes.dtype))
+    )
+    return LabelMap(lambda r, c: np.where(shown(r, c), own.source(r, c), marked(r, c)), own.legend, own.scale)
+
+
+def doubt_map(review: "Review") -> LabelMap:
+    return LabelMap(sources.of(review.current.categories), DOUBT)
+
+
+def plan_map(review: "Review") -> LabelMap:
+    return LabelMap(sources.of(review.plan.modes), plan_legend_of(review))
+
+
+def smooth_survey_map(analysis: "Analysis", fused: LabelMap, rescanned: Array) -> LabelMap:
+    """The survey's answer drawn as fusion draws it, so that the two differ only where a re-scan spoke."""
+    from ..analysis.maps import to_float32
+    from ..networks.inference import sharpened
+
+    shape, scale, own = analysis.shape, fused.scale, analysis.survey.scale
+    where = sources.coarse(sources.of(rescanned & analysis.tissue), shape, scale)
+    blocks = survey_map(analysis).on(shape, scale)
+
+    def smooth(rows: slice, cols: slice) -> Array:
+        down, across = sources.centres(rows, shape[0], scale), sources.centres(cols, shape[1], scale)
+        window = Window(int(down[0]), int(across[0]), int(down[-1]), int(across[-1])).grown(3, shape)
+        chances = to_float32(analysis.probabilities[:, *window.slices(own)])
+        chances = sharpened(chances) if analysis.model.card.mixed else chances
+        fine = sources.interpolated(chances, (down - window.top) * own, (across - window.left) * own)
+        return np.asarray(analysis.model.class_values[winner(fine)])
+
+    def source(rows: slice, cols: slice) -> Array:
+        if not (inside := where(rows, cols)).any():
+            return fused.source(rows, cols)
+        survey = blocks if (rows.step or 1) >= scale else smooth
+        return np.where(inside, survey(rows, cols), fused.source(rows, cols))
+
+    return LabelMap(source, fused.legend, scale)
+
+
+def where_they_differ(shown: LabelMap, other: LabelMap, shape: tuple[int, int]) -> LabelMap:
+    """The first map's classes, only where the second has another."""
+    scale = max(shown.scale, other.scale)
+    first, second = shown.on(shape, scale), other.on(shape, scale)
+
+    def source(rows: slice, cols: slice) -> Array:
+        own, theirs = first(rows, cols), second(rows, cols)
+        return np.asarray(own * ((own != theirs) & (theirs > 0)))
+
+    return LabelMap(source, shown.legend, scale)

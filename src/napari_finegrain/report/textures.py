@@ -1,0 +1,82 @@
+"""How maps are told apart without colour: classes are outlined, doubt is hatched, and the plan is framed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from ..core import sources
+from ..core.arrays import Array
+from ..core.sources import Source
+
+Texture = Literal["outline", "frame", "stripes", "dots", "grid", "none"]
+
+_PERIOD = 10  # pixels
+_WIDTHS = {"outline": 2, "frame": 4}
+_LEAST_SIDE = 600  # pixels, on which lines are drawn
+_LEAST_SCALE = 4
+
+
+class Key(NamedTuple):
+    name: str
+    colour: str
+    texture: Texture = "outline"
+
+
+Legend = Mapping[int, Key]
+
+
+@dataclass(frozen=True, eq=False)
+class LabelMap:
+    source: Source
+    legend: Legend
+    scale: int = 1  # of its pixels along an LI pixel
+
+    def on(self, shape: tuple[int, int], scale: int) -> Source:
+        """On a finer grid. `shape` is the LI grid's."""
+        if scale == self.scale:
+            return self.source
+        own = shape[0] * self.scale, shape[1] * self.scale
+        return sources.coarse(self.source, own, scale // self.scale)
+
+
+def line_scale(shape: tuple[int, int], hi_scale: int) -> int:
+    """A multiple of HI's, fine enough for thin lines around LI pixels."""
+    wanted = max(_LEAST_SCALE, _LEAST_SIDE // max(shape))
+    return hi_scale * max(1, round(wanted / hi_scale))
+
+
+def textured(values: Array, legend: Legend, top: int = 0, left: int = 0) -> Array:
+    drawn = _edges(values, 1)
+    for texture in {key.texture for key in legend.values()}:
+        where = np.isin(
+            values, [value for value, key in legend.items() if key.texture == texture], kind="sort"
+        )
+        if texture == "none":
+            drawn &= ~where
+        elif texture in _WIDTHS:
+            drawn |= where & _edges(values, _WIDTHS[texture])
+        else:
+            drawn |= where & pattern(texture, values.shape, top, left)
+    return np.asarray(values * drawn)
+
+
+def pattern(texture: Texture, shape: tuple[int, ...], top: int = 0, left: int = 0) -> Array:
+    row, col = np.ogrid[top : top + _PERIOD, left : left + _PERIOD]
+    tiles = {
+        "stripes": (row + col) % _PERIOD < 3,
+        "dots": (row % _PERIOD < 4) & (col % _PERIOD < 4),
+        "grid": (row % _PERIOD < 2) | (col % _PERIOD < 2),
+    }
+    tile = tiles.get(texture, np.zeros((_PERIOD, _PERIOD), bool))
+    return np.tile(tile, [size // _PERIOD + 1 for size in shape])[: shape[0], : shape[1]]
+
+
+def _edges(values: Array, reach: int) -> Array:
+    edges = np.zeros(values.shape, bool)
+    for own, turned in ((edges, values), (edges.T, values.T)):
+        differs = turned[reach:] != turned[:-reach]
+        own[reach:] |= differs
+        own[:-reach] |= differs
+    return edges

@@ -1,0 +1,55 @@
+"""A case's maps over its tissue, as pictures for a page."""
+
+import math
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..review.case import Case
+from .textures import LabelMap, Legend, line_scale, textured
+from .tissue import Tissue, stain_picture
+
+_MOST_SIDE = 1000
+_FILL = 0.2
+
+
+class Pictures:
+    def __init__(self, case: Case) -> None:
+        self._shape = shape = case.analysis.shape
+        self._scale = line_scale(shape, case.analysis.model.hi.scale)
+        step = math.ceil(max(shape) * self._scale / _MOST_SIDE)
+        rows, cols = (slice(min(step, size * self._scale) // 2, size * self._scale, step) for size in shape)
+        self._spans = rows, cols
+        if case.stain and case.stain.can_lie_under_maps:
+            size = len(range(rows.stop)[rows]), len(range(cols.stop)[cols])
+            self.title = f"the stain {case.stain.path.name}"
+            self.tissue = stain_picture(case.stain, size, step / self._scale)
+        else:
+            tissue = Tissue(case)
+            self.title = tissue.default_look.title
+            self.tissue = tissue.source(tissue.default_look, self._scale)(rows, cols)
+
+    def under(self, *maps: LabelMap) -> Array:
+        """(row, col, 3) uint8."""
+        picture = self.tissue.copy()
+        for own in maps:
+            values, (colours, is_filled) = own.on(self._shape, self._scale)(*self._spans), _table(own.legend)
+            filled, lines = is_filled[values], textured(values, own.legend) > 0
+            picture[filled] = (1 - _FILL) * picture[filled] + _FILL * colours[values[filled]]
+            picture[lines] = colours[values[lines]]
+        return picture
+
+
+def _table(legend: Legend) -> tuple[Array, Array]:
+    size = max([0, *legend]) + 1
+    colours, is_filled = np.zeros((size, 3), np.uint8), np.zeros(size, bool)
+    for value, key in legend.items():
+        colours[value], is_filled[value] = list(bytes.fromhex(key.colour[1:7])), key.texture != "none"
+    return colours, is_filled
+
+
+def scale_bar(width_um: float) -> tuple[float, str]:
+    """A round length of at most a quarter of this width, and its words."""
+    power = 10 ** math.floor(math.log10(width_um / 4))
+    length = max(each * power for each in (1, 2, 5) if each * power <= width_um / 4)
+    return length, f"{length / 1000:g} mm" if length >= 1000 else f"{length:g} µm"
