@@ -100,13 +100,13 @@ def test_the_preview_is_far_nearer_to_the_result_than_what_it_replaces(start, co
     own = start(core_files[0], SAMPLE, core_files[1])
     before = own.state.snapshot
     own.change(**changes)
-    modes = preview.plan(before, own.state.case)
+    live = preview.live_maps(before, own.state.case)
     own.tasks.wait()
     exact = own.state.snapshot.review
-    assert np.mean(modes(*EVERYTHING) != exact.plan.modes) < 0.6 * np.mean(
+    assert np.mean(live.plan.source(*EVERYTHING) != exact.plan.modes) < 0.6 * np.mean(
         before.review.plan.modes != exact.plan.modes
     )
-    categories = preview.survey_categories(before, own.state.case)(*EVERYTHING)
+    categories = live.survey_doubt.source(*EVERYTHING)
     np.testing.assert_array_equal(np.isin(categories, (2, 3)), np.isin(exact.sorting.categories, (2, 3)))
 
 
@@ -116,7 +116,8 @@ def test_the_preview_of_a_uniform_scan_is_that_scan(start, core_files):
     own.tasks.wait()
     before = own.state.snapshot
     own.change(tau_au=0.9)
-    np.testing.assert_array_equal(preview.plan(before, own.state.case)(*EVERYTHING), before.review.plan.modes)
+    live = preview.live_maps(before, own.state.case)
+    np.testing.assert_array_equal(live.plan.source(*EVERYTHING), before.review.plan.modes)
 
 
 def test_marks_made_during_a_save_are_not_lost_and_not_yet_saved(start, review):

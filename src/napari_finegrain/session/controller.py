@@ -1,7 +1,7 @@
 """What the user can do in the dock. Each method returns at once, and the state follows."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -25,13 +25,14 @@ if TYPE_CHECKING:
     from ..model.trained import Model
     from ..review.case import Case
     from ..review.reviewer import Reviewer
+    from ..stain.alignment import Landmark
     from ..store.saving import Saved
     from .snapshot import ReviewSnapshot
 
 REST_SECONDS = 0.15
 _OPENING = ("model", "stack", "analyse", "hi")
 _DRAWING = ("plan", "fuse")  # which any change makes out of date
-_WORK = ("tissue", "rescans", "save")  # the user's own, which closing the window does not drop
+_WORK = ("tissue", "rescans", "stain", "save")  # the user's own, which closing the window does not drop
 
 
 class Controller:
@@ -127,6 +128,7 @@ class Controller:
         except FinegrainError as error:
             self.report(error)
             return
+        self._clear_passing_message()
         self.settings_chosen.emit(self.state.settings.changes_in(settings))
         if self.state.case is None:
             self.state.settings = settings
@@ -135,8 +137,7 @@ class Controller:
 
     def edit(self, edits: Edits) -> None:
         if self.state.case:
-            if self.state.message.error is None:
-                self.say("")  # such as that all is saved
+            self._clear_passing_message()
             self._set_case(self.state.case.with_edits(edits), delay=REST_SECONDS)
 
     def settle_dispute(self, *, use_later: bool) -> None:
@@ -163,6 +164,17 @@ class Controller:
     def add_rescans(self, paths: list[Path], details: Mapping[str, Any] | None = None) -> None:
         self.retry = lambda more: self.add_rescans(paths, {**(details or {}), **more})
         self._alter("rescans", partial(jobs.with_rescans, paths, details or {}))
+
+    def open_stain(self, path: Path | None, pixel_um: float | None = None) -> None:
+        """It is aligned to the open survey."""
+        self._alter("stain", partial(jobs.with_stain_file, path, pixel_um))
+
+    def fit_stain(self, landmarks: "Sequence[Landmark] | None") -> None:
+        """Through these landmarks or, with None, accepted as it lies."""
+        self._alter("stain", partial(jobs.with_stain_fitted, landmarks))
+
+    def open_labels(self, path: Path, drawn_on: str) -> None:
+        self._alter("stain", partial(jobs.with_labels_file, path, drawn_on))
 
     def save(self, folder: Path, *, geojson: bool = False) -> None:
         def prepare() -> Work | None:
@@ -204,6 +216,11 @@ class Controller:
             self._keeper.switch(self.state.case, self.state.folder, None)
         except FinegrainError as error:  # and there is no window left to say so in
             warnings.warn(f"The unsaved work could not be kept. {error}", stacklevel=1)
+
+    def _clear_passing_message(self) -> None:
+        """Such as that all is saved, or a complaint about what the user has now done properly."""
+        if self.state.message.text and not self.state.message.is_lasting:
+            self.say("")
 
     def _use_painted_mask(self) -> None:
         if self._painted_mask is not None:
@@ -259,7 +276,7 @@ class Controller:
             return
         if model is None:
             error = FinegrainError(f"{stack.name} is ready. Now choose a model, or train one.")
-            state.message = Message(str(error), error, needs_a_model=True)
+            state.message = Message(str(error), error, needs_a_model=True, is_lasting=True)
             return
         self._tried = model, stack
         start, settings = state.case, state.settings
@@ -286,9 +303,7 @@ class Controller:
         state, notes = self.state, list(opened.notes)
         if not opened.carried_over:
             if state.case and state.case.has_unsaved_work:
-                notes.append(
-                    f"Your unsaved work on {state.case.name} is kept. See 'Unsaved work' in Inspect."
-                )
+                notes.append(f"Your unsaved work on {state.case.name} is kept. See 'Unsaved work'.")
             self._keeper.switch(state.case, state.folder, opened.copy)
             state.folder = opened.folder
         self._reviewer, self._painted_mask = opened.reviewer, None
@@ -301,8 +316,10 @@ class Controller:
 
     def _alter(self, kind: str, change: Callable[["Case", Progress], "Case"]) -> None:
         def prepare() -> Work | None:
-            case = self.state.case
-            return None if case is None else lambda progress: (change(case, progress), case)
+            if (case := self.state.case) is None:
+                self.report(FinegrainError("Open a survey and a model first."))
+                return None
+            return lambda progress: (change(case, progress), case)
 
         self.say("")
         self.tasks.add(Task(kind, prepare, lambda result: self._take(*result)))
@@ -388,7 +405,7 @@ class Controller:
             self._analyse_if_needed()
             if state.case and kind == "analyse":  # which had stopped its drawing
                 self._set_case(state.case)
-        state.message = Message(str(error), error, needs_a_model=kind == "analyse")
+        state.message = Message(str(error), error, kind == "analyse", is_lasting=kind not in _DRAWING)
 
     def _follow_tasks(self) -> None:
         self.state.busy = self.tasks.busy

@@ -1,6 +1,6 @@
 """What the controller's tasks do. Each imports on the task's own thread, since torch takes seconds."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from ..model.trained import Model
     from ..review.case import Case
     from ..review.reviewer import Reviewer
+    from ..stain.alignment import Landmark
     from ..store.saving import Saved
     from .snapshot import ReviewSnapshot
 
@@ -74,6 +75,8 @@ def analyse(
     progress: Progress,
 ) -> Opened:
     from ..analysis.maps import analyze
+    from ..io.cores_table import Core
+    from ..review.attaching import with_row
     from ..review.starting import carried_over, new_case, with_hi
 
     case = new_case(analyze(model, stack, device=device, progress=part(progress, 0, 0.6), on_start=watch))
@@ -87,6 +90,9 @@ def analyse(
     if carried is None:
         settings = settings.changed(landmarks=(), uniform=None, accept_flagged=False)
     case = with_hi(replace(carried or case, settings=settings), hi)
+    if stack.path == sample.LI and not carried:
+        row = Core(case.name, labels=sample.LABELS, stain=sample.STAIN, alignment=sample.ALIGNMENT)
+        case = replace(with_row(case, row, None)[0], name="Simulated sample")
     return replace(_planned(case, part(progress, 0.7, 1)), notes=tuple(notes), carried_over=bool(carried))
 
 
@@ -101,7 +107,7 @@ def open_folder(folder: Path, model: "Model | None", device: str, progress: Prog
     case, notes = None, []
     if copy:
         case = open_copy(copy, model, opening, device)
-        notes = ["This includes your unsaved work. Save it in Inspect, step 4."]
+        notes = ["This includes your unsaved work. Press Save to keep it in its review."]
         try:
             case = with_saved_work(case, origin, opening) if origin else case
         except FinegrainError as error:
@@ -134,6 +140,42 @@ def with_rescans(paths: list[Path], details: Mapping[str, Any], case: "Case", pr
     from ..review import starting
 
     return starting.with_rescans(case, read_rescans(paths, details), progress)
+
+
+def with_stain_file(path: Path | None, pixel_um: float | None, case: "Case", progress: Progress) -> "Case":
+    from ..io.cores_table import Core
+    from ..review.attaching import with_stain
+    from ..review.starting import with_stain_of
+    from ..store.attachment_files import with_image
+
+    if path is None:
+        return with_stain_of(case, None)
+    lost = case.stain if case.stain and case.stain.image is None else None
+    found = with_image(replace(lost, path=path), progress) if lost and lost.path.name == path.name else None
+    if found and found.image:  # the same file in a new place keeps its alignment
+        return with_stain_of(case, found)
+    return with_stain(case, Core(case.name, stain=path, stain_pixel_um=pixel_um), progress)
+
+
+def with_stain_fitted(landmarks: "Sequence[Landmark] | None", case: "Case", _: Progress) -> "Case":
+    from ..review.attaching import with_alignment
+
+    if case.stain is None:
+        raise FinegrainError("Open a stain first.")
+    own = case.stain.alignment
+    return with_alignment(case, replace(own, accepted=True) if landmarks is None else own.through(landmarks))
+
+
+def with_labels_file(path: Path, drawn_on: str, case: "Case", _: Progress) -> "Case":
+    from ..io.cores_table import Core
+    from ..review.attaching import with_annotation_read
+    from ..review.attachments import Annotation
+
+    row = Core(case.name, labels=path, stain=case.stain.path if case.stain else None, labels_on=drawn_on)
+    case = with_annotation_read(replace(case, annotation=Annotation(row, None)))
+    if case.annotation and case.annotation.problem:
+        raise FinegrainError(case.annotation.problem)
+    return case
 
 
 def save(case: "Case", reviewer: "Reviewer", folder: Path, geojson: bool, progress: Progress) -> "Saved":

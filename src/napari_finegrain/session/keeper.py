@@ -46,6 +46,7 @@ def _work_of(case: "Case") -> tuple[object, ...]:
         case.edits,
         case.delivered,
         case.settings.landmarks,
+        case.stain,
         case.last_saved,
         case.wants_next_round,
     )

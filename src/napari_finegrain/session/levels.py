@@ -9,8 +9,6 @@ from numpy.typing import DTypeLike
 from ..core.arrays import Array
 from ..scan.stack import Stack
 
-Source = Callable[[slice, slice], Array]  # from rows and columns, with steps, to their values
-
 _PLAIN_PIXELS = 1100**2
 _PLAIN_VALUES = 2**23
 _SMALLEST_SIDE = 512
@@ -63,24 +61,3 @@ def layer_data(
 
 def stack_data(stack: Stack) -> Array | list[Level]:
     return layer_data(lambda *spans: stack.data[spans], stack.shape, stack.data.dtype, axis=1)
-
-
-def of(array: Any) -> Source:
-    return lambda rows, cols: array[..., rows, cols]
-
-
-def coarse(source: Source, size: tuple[int, int], factor: int) -> Source:
-    """A source on the LI grid of `size`, seen on one `factor` times as fine."""
-
-    def fine(rows: slice, cols: slice) -> Array:
-        wanted = [
-            np.arange(*span.indices(n * factor)) // factor for span, n in zip((rows, cols), size, strict=True)
-        ]
-        if not all(map(len, wanted)):
-            return np.zeros([len(each) for each in wanted], np.uint8)
-        steps = (max(1, (span.step or 1) // factor) for span in (rows, cols))
-        down, across = (slice(own[0], own[-1] + 1, step) for own, step in zip(wanted, steps, strict=True))
-        values = source(down, across).take((wanted[1] - across.start) // across.step, axis=1)
-        return np.asarray(values.take((wanted[0] - down.start) // down.step, axis=0))
-
-    return fine

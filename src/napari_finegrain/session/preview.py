@@ -4,15 +4,18 @@ They use the exact result's own rules for the categories and for which tiles may
 is refitting the blind rule, ranking every tile, and running the re-scan networks. They are never saved.
 """
 
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..core import sources
 from ..core.arrays import Array
+from ..core.sources import Source
 from ..planning.settings import thresholds_for
-from . import levels
-from .levels import Source
+from ..report import maps
+from ..report.textures import LabelMap
 
 if TYPE_CHECKING:
     from ..review.case import Case
@@ -21,14 +24,14 @@ if TYPE_CHECKING:
 _FOLLOWED = {"tau_eu", "tau_au", "tau_drue", "ue_rule", "budget", "rounds", "round_budgets"}
 
 
-def survey_categories(snapshot: "ReviewSnapshot", case: "Case") -> Source:
+def _survey_categories(snapshot: "ReviewSnapshot", case: "Case") -> Source:
     from ..analysis.current import CurrentState
 
     survey = CurrentState(snapshot.ranges.analysis, snapshot.review.sorting)
     return partial(survey.categorised, thresholds_for(survey.analysis, case.settings))
 
 
-def current_categories(snapshot: "ReviewSnapshot", case: "Case") -> Source:
+def _current_categories(snapshot: "ReviewSnapshot", case: "Case") -> Source:
     """After the re-scans that were last fused."""
     from ..analysis.current import CurrentState
 
@@ -37,7 +40,7 @@ def current_categories(snapshot: "ReviewSnapshot", case: "Case") -> Source:
     return partial(current.categorised, thresholds_for(current.analysis, case.settings))
 
 
-def plan(snapshot: "ReviewSnapshot", case: "Case") -> Source | None:
+def _plan(snapshot: "ReviewSnapshot", case: "Case") -> Source | None:
     """Of the next round. None where the plan stays as it is, or only the exact one can tell."""
     review, settings = snapshot.review, case.settings
     changes = review.case.settings.changes_in(settings)
@@ -46,11 +49,11 @@ def plan(snapshot: "ReviewSnapshot", case: "Case") -> Source | None:
     return snapshot.plan_preview.source(settings, case.next_allowance(review.planner.cost_model))
 
 
-def fused(snapshot: "ReviewSnapshot", modes: Source) -> Source:
+def _fused(snapshot: "ReviewSnapshot", modes: Source) -> Source:
     """From whole scans in the model's modes. A large stack has none, and shows the last exact map."""
     analysis, scans, last = snapshot.ranges.analysis, snapshot.whole_scans, snapshot.last_fused
-    fine_modes = levels.coarse(modes, analysis.shape, analysis.model.hi.scale)
-    survey = levels.coarse(levels.of(analysis.classes), analysis.shape, analysis.model.hi.scale)
+    fine_modes = sources.coarse(modes, analysis.shape, analysis.model.hi.scale)
+    survey = sources.coarse(sources.of(analysis.classes), analysis.shape, analysis.model.hi.scale)
     nearest = np.zeros(256, np.uint8)
     for key, mode in snapshot.modes.items():
         nearest[key] = analysis.model.nearest_mode(mode)
@@ -68,3 +71,51 @@ def fused(snapshot: "ReviewSnapshot", modes: Source) -> Source:
         return np.asarray(result)
 
     return source
+
+
+@dataclass(frozen=True, eq=False)
+class LiveMaps:
+    """The maps that controls change: exact once the snapshot has caught up with the case."""
+
+    survey_doubt: LabelMap
+    current_doubt: LabelMap | None  # after re-scans
+    plan: LabelMap
+    fused: LabelMap | None
+    survey: LabelMap
+    is_exact: bool
+
+    @property
+    def doubt(self) -> LabelMap:
+        return self.current_doubt or self.survey_doubt
+
+    @property
+    def diagnosis(self) -> LabelMap:
+        return self.fused or self.survey
+
+
+def live_maps(snapshot: "ReviewSnapshot", case: "Case") -> LiveMaps:
+    review, analysis = snapshot.review, snapshot.ranges.analysis
+    is_moving = case.analysis is analysis and case.settings != review.case.settings
+    is_simulated = review.case.hi is not None and not review.case.delivered.patches
+    doubt, current = sources.of(review.sorting.categories), None
+    modes, fused = sources.of(review.plan.modes), maps.model_map(review) if review.fused else None
+    if not is_moving:
+        case = review.case
+    if is_moving or not snapshot.exact:
+        doubt = _survey_categories(snapshot, case) if is_moving else doubt
+        drafted = _plan(snapshot, case) if is_moving else None
+        modes = drafted or modes
+        if is_simulated or review.current.rescans:
+            current = _current_categories(snapshot, case)
+        if is_simulated and (drafted or fused is None):
+            fused = LabelMap(_fused(snapshot, modes), maps.class_legend(analysis), analysis.model.hi.scale)
+    elif review.current.rescans:
+        current = sources.of(review.current.categories)
+    return LiveMaps(
+        LabelMap(doubt, maps.DOUBT),
+        LabelMap(current, maps.DOUBT) if current else None,
+        LabelMap(modes, maps.plan_legend_of(review, snapshot.modes)),
+        fused,
+        maps.survey_map(analysis),
+        snapshot.exact and not is_moving,
+    )

@@ -10,10 +10,10 @@ from ..analysis.maps import Analysis
 from ..core.arrays import Array
 from ..core.modes import Mode
 from ..core.progress import Progress, part
-from ..core.scratch import release
 from ..planning.preview import RegionPreview, TilePreview, preview_of
-from ..report.pictures import composite_bands, display_range, thinned
+from ..report.pictures import thinned
 from ..report.summary import summarise_review
+from ..report.tissue import Tissue
 from ..rescan.fuse import Fused, fuse
 from ..rescan.sources import SimulatedRescans
 from ..review.rescan_status import Status, outcome_map, statuses
@@ -39,7 +39,6 @@ class DisplayRanges:
 
     analysis: Analysis
     histograms: dict[str, Histogram]
-    colour_ranges: list[tuple[int, float, float]]  # for red, green and blue: a band and its limits
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +49,7 @@ class ReviewSnapshot:
     plan_preview: RegionPreview | TilePreview | None
     statuses: list[Status]
     outcomes: Array | None
+    tissue: Tissue
     # For previews of simulated re-scans: the last exact fused map, and for a small stack each mode's classes.
     last_fused: Fused | None = None
     whole_scans: Array | None = None
@@ -73,10 +73,7 @@ def display_ranges(analysis: Analysis) -> DisplayRanges:
         "tau_au": _histogram(analysis.au, familiar.au[start], card.modes[start].survey_tau_au, top=1),
         "tau_drue": _histogram(analysis.drue, familiar.drue, card.tau_drue),
     }
-    data = analysis.survey.stack.data
-    ranges = [(k, *display_range(thinned(data[k], 400))) for k in composite_bands(data.shape[0])]
-    release(data)
-    return DisplayRanges(analysis, histograms, ranges)
+    return DisplayRanges(analysis, histograms)
 
 
 def _histogram(scores: Array, familiar: Array, calibrated: float, top: float | None = None) -> Histogram:
@@ -104,7 +101,10 @@ def snapshot_of(review: Review, before: ReviewSnapshot | None) -> ReviewSnapshot
     rows = statuses(review) if case.delivered.patches else []
     outcomes = outcome_map(review, rows) if rows or review.fused else None
     ranges = before.ranges if before else display_ranges(case.analysis)
-    snapshot = ReviewSnapshot(review, summarise_review(review), ranges, preview, rows, outcomes, review.fused)
+    tissue = before.tissue if before and before.tissue.is_of(case) else Tissue(case)
+    snapshot = ReviewSnapshot(
+        review, summarise_review(review), ranges, preview, rows, outcomes, tissue, review.fused
+    )
     if before and before.review.case.hi is case.hi:
         return replace(snapshot, last_fused=review.fused or before.last_fused, whole_scans=before.whole_scans)
     return snapshot

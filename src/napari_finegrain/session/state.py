@@ -26,6 +26,7 @@ class Message:
     text: str = ""
     error: FinegrainError | None = None
     needs_a_model: bool = False  # another one, which the user may have to train
+    is_lasting: bool = False  # it stays until the same thing is tried again, or it is dismissed
 
 
 @dataclass(eq=False)

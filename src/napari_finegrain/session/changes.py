@@ -1,0 +1,113 @@
+"""What moving a control has changed: where, how much, and at what cost."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..planning.settings import Settings, thresholds_for
+from ..report.textures import Key, LabelMap
+from .preview import LiveMaps
+
+if TYPE_CHECKING:
+    from .snapshot import ReviewSnapshot
+
+_PLAN, _DOUBT, _DIAGNOSIS = 1, 2, 3
+CHANGED = {
+    _PLAN: Key("Plan changed", "#FFFFFF58"),
+    _DOUBT: Key("Doubt changed", "#FFFF00D0"),
+    _DIAGNOSIS: Key("Diagnosis changed", "#FF2000"),
+}
+_THRESHOLDS = {"tau_eu": "τ_EU", "tau_au": "τ_AU", "tau_drue": "τ_DRUE"}
+_COUNTED_SIDE = 400  # LI pixels; a slide's shares are of a sample
+
+
+@dataclass(frozen=True, eq=False)
+class Change:
+    """Of one control, since `before`."""
+
+    control: str
+    before: "ReviewSnapshot"
+    before_maps: LiveMaps
+
+    def lit(self, now: LiveMaps, settings: Settings) -> LabelMap:
+        if self.control in settings.idle_thresholds:
+            scores, limit = self._scores, self._value(settings)
+            legend = {_DOUBT: CHANGED[_DOUBT]._replace(name=f"Above {_THRESHOLDS[self.control]}")}
+            return LabelMap(lambda r, c: (scores[r, c] >= limit) * np.uint8(_DOUBT), legend)
+        scale = max(self.before_maps.diagnosis.scale, now.diagnosis.scale)
+
+        def source(rows: slice, cols: slice) -> Array:
+            plan, doubt, diagnosis = self._differences(now, scale, rows, cols)
+            return np.asarray(np.select([diagnosis, doubt, plan], [_DIAGNOSIS, _DOUBT, _PLAN]), np.uint8)
+
+        return LabelMap(source, CHANGED, scale)
+
+    def sentence(self, now: LiveMaps, snapshot: "ReviewSnapshot", settings: Settings) -> str:
+        analysis = self.before.ranges.analysis
+        step = -(-max(analysis.shape) // _COUNTED_SIDE)
+        tissue = max(1, int(analysis.tissue[::step, ::step].sum()))
+        if self.control in settings.idle_thresholds:
+            share = int((self._scores[::step, ::step] >= self._value(settings)).sum()) / tissue
+            return (
+                f"{_percent(share)} of the tissue is above {_THRESHOLDS[self.control]}, and is lit. "
+                f"That has no other effect while unfamiliar tissue is judged by "
+                f"{settings.ue_rule.upper()} alone."
+            )
+        scale = max(self.before_maps.diagnosis.scale, now.diagnosis.scale)
+        middles = slice(scale // 2, None, step * scale)
+        plan, doubt, diagnosis = (
+            int(each.sum()) / tissue for each in self._differences(now, scale, middles, middles)
+        )
+        shares = {"the doubt": doubt, "the plan": plan, "the diagnosis": diagnosis}
+        changed = [f"{name} on {_percent(share)}" for name, share in shares.items() if share]
+        moved = self._words(settings)
+        if not now.is_exact:
+            return (
+                f"{moved} changes {', '.join(changed)} of the tissue (preview)." if changed else f"{moved}…"
+            )
+        before, after = _cost(self.before.summary), _cost(snapshot.summary)
+        if not changed:
+            return f"{moved} has no effect on this core. The plan costs {after}."
+        cost = (
+            f"still costs {after}" if after == before else f"costs {after}, and was {before.split(' of')[0]}"
+        )
+        return f"{moved} changes {', '.join(changed)} of the tissue. The plan {cost}."
+
+    @property
+    def _scores(self) -> Array:
+        return np.asarray(getattr(self.before.ranges.analysis, self.control.removeprefix("tau_")))
+
+    def _value(self, settings: Settings) -> float:
+        thresholds = thresholds_for(self.before.ranges.analysis, settings)
+        return float(getattr(thresholds, self.control.removeprefix("tau_")))
+
+    def _words(self, settings: Settings) -> str:
+        start = self.before.review.case.settings
+        if self.control in _THRESHOLDS:
+            return f"{_THRESHOLDS[self.control]} {self._value(start):.3g} → {self._value(settings):.3g}"
+        return f"Budget {start.budget} → {settings.budget}" if self.control == "budget" else "That setting"
+
+    def _differences(self, now: LiveMaps, scale: int, rows: slice, cols: slice) -> tuple[Array, Array, Array]:
+        shape, old = self.before.ranges.analysis.shape, self.before_maps
+        tissue = old.survey.on(shape, scale)(rows, cols) > 0
+        plan, doubt, diagnosis = (
+            tissue & (first.on(shape, scale)(rows, cols) != second.on(shape, scale)(rows, cols))
+            for first, second in (
+                (old.plan, now.plan),
+                (old.doubt, now.doubt),
+                (old.diagnosis, now.diagnosis),
+            )
+        )
+        # A preview of the diagnosis is rough, and differs a little even where nothing will change.
+        return plan, doubt, diagnosis if now.is_exact and old.is_exact else diagnosis & plan
+
+
+def _percent(share: float) -> str:
+    return "under 1%" if 0 < share < 0.01 else f"{share:.0%}"
+
+
+def _cost(summary: dict[str, Any]) -> str:
+    minutes = summary["minutes"]
+    return f"{summary['percent_of_hi']:.2g}% of a full scan" if minutes is None else f"{minutes:.1f} minutes"
