@@ -1,14 +1,19 @@
 """The plugin's layers, known by their role. Any of them may be renamed or deleted by the user."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from napari.layers import Image, Labels
 from napari.utils.colormaps import DirectLabelColormap
 from psygnal import Signal
 
+from ..report.textures import LabelMap, Legend
+from ..session.levels import layer_data
 from .roles import LAYERS
+
+if TYPE_CHECKING:
+    from ..scan.survey import Grid
 
 Pair = tuple[float, float]
 
@@ -26,19 +31,15 @@ def placement(pixel_um: Pair, corner_um: Pair = (0, 0), bands: bool = False) -> 
     }
 
 
-def legend(entries: Mapping[int, tuple[str, str]]) -> dict[str, Any]:
-    """From each value's name and colour. The names appear in the status bar, which would take `<b>` as
-    markup."""
-    colours: dict[int | None, str] = {
-        None: "transparent",
-        0: "transparent",
-        **{value: colour for value, (_, colour) in entries.items()},
+def legend(entries: Legend) -> dict[str, Any]:
+    """The names appear in the status bar, which would take `<b>` as markup."""
+    colours: dict[int | None, str] = {None: "transparent", 0: "transparent"}
+    colours |= {
+        value: "transparent" if key.texture == "none" else key.colour for value, key in entries.items()
     }
-    names = {
-        "index": [0, *entries],
-        "name": ["", *(name.replace("<", "<\u200b") for name, _ in entries.values())],
-    }
-    return {"colormap": DirectLabelColormap(color_dict=colours), "features": names}
+    names = ["", *(key.name.replace("<", "<\u200b") for key in entries.values())]
+    features = {"index": [0, *entries], "name": names}
+    return {"colormap": DirectLabelColormap(color_dict=colours), "features": features}
 
 
 class Canvas:
@@ -48,6 +49,7 @@ class Canvas:
         self.viewer = viewer
         self._layers: dict[str, Any] = {}
         self._outdated: set[str] = set()
+        self._styles: dict[str, object] = {}  # what each map's options were made from
 
     def get(self, role: str) -> Any:
         layer = self._layers.get(role)
@@ -68,7 +70,11 @@ class Canvas:
         """Give the role's layer this data. If there is none, one is made, hidden, with these options."""
         layer, outdated = self.get(role), role in self._outdated
         self._outdated.discard(role)
-        if layer is not None and outdated and (layer.multiscale or isinstance(data, list)):
+        if (
+            layer is not None
+            and _shapes(data) != _shapes(layer.data)
+            and (layer.multiscale or isinstance(data, list))
+        ):
             self.remove(role)
         elif layer is not None:
             layer.data = data
@@ -103,6 +109,14 @@ class Canvas:
         self.added.emit(role, layer)
         return layer
 
+    def put_map(self, role: str, own: LabelMap, grid: "Grid", dtype: Any = None) -> Any:
+        if self._styles.get(role) != (style := (dict(own.legend), own.scale, grid)):
+            self._styles[role] = style
+            self.outdate(role)
+        shape = grid.shape[0] * own.scale, grid.shape[1] * own.scale
+        data = layer_data(own.source, shape, dtype or np.min_scalar_type(max(own.legend, default=1)))
+        return self.put(role, data, lambda: placement(grid.fine_pixel_um(own.scale)) | legend(own.legend))
+
     def remove(self, *roles: str) -> None:
         for role in roles:
             if (layer := self.get(role)) is not None:
@@ -122,3 +136,19 @@ class Canvas:
         self.viewer.scene.camera.zoom = float(
             np.min(np.divide(self.viewer.canvas.size, margin * (far - corner)))
         )
+
+
+def _shapes(data: Any) -> list[tuple[int, ...]]:
+    return [data.shape] if isinstance(data, np.ndarray) else [level.shape for level in data]
+
+
+def number_points(layer: Any, numbers: Any) -> None:
+    if len(numbers):
+        texts = {"array": [str(number) for number in numbers], "default": ""}
+        layer.text = {
+            "string": texts,
+            "size": 14,
+            "color": "#00A000",
+            "anchor": "upper_left",
+            "translation": [-layer.current_size / 2, layer.current_size / 2],
+        }

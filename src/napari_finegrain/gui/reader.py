@@ -15,8 +15,8 @@ LayerData = tuple[Any, dict[str, Any], str]
 
 
 def stack_layer(stack: Stack, role: str, corner_um: tuple[float, float] = (0, 0)) -> LayerData:
-    from ..report.pictures import display_range
     from ..session.levels import stack_data
+    from ..stain.looks import display_range
     from .canvas import ROLE, placement
 
     count, rows, cols = stack.shape

@@ -7,56 +7,72 @@ from dataclasses import dataclass
 class Role:
     name: str
     paintable: bool = False
-    overlay: bool = False  # never the selected layer, whose names show in the status bar
     temporary: bool = False  # shown by whatever made it, and not by a view
+    strength: float = 1.0  # its opacity as a multiple of the maps'
 
 
 # From the bottom of the list to the top.
 LAYERS = {
     "li": Role("Survey bands (LI)"),
     "hi": Role("Full scan (HI)"),
-    "tissue": Role("Tissue, false colour"),
+    "stain": Role("Stain"),
+    "tissue": Role("Tissue, computed from the scan"),
     "classes": Role("Diagnosis from the survey"),
     "fused": Role("Fused diagnosis"),
-    "beside": Role("Survey diagnosis, beside"),
-    "eu": Role("Unfamiliarity (EU)"),
-    "drue": Role("Oddness (DRUE)"),
-    "au": Role("Doubt (AU)"),
-    "au_veil": Role("AU means nothing here", overlay=True),
-    "uar": Role("Would a re-scan help? (UAR)"),
+    "eu": Role("Unfamiliarity (EU)", strength=3),
+    "drue": Role("Oddness (DRUE)", strength=3),
+    "au": Role("Doubt (AU)", strength=3),
+    "uar": Role("Would a re-scan help? (UAR)", strength=3),
     "categories": Role("Doubt in the survey"),
     "current": Role("Doubt after the re-scans"),
     "plan": Role("Re-scan plan"),
-    "outcomes": Role("What the re-scans brought"),
-    "mask": Role("Tissue mask", paintable=True),
-    "corrections": Role("Pathologist's classes", overlay=True),
-    "excluded": Role("Excluded by the pathologist", overlay=True),
-    "disputed": Role("Marked differently in two windows", overlay=True),
-    "alarm": Role("Where the alarm was raised", overlay=True),
-    "paint": Role("Always or never re-scan", paintable=True, overlay=True),
+    "mask": Role("Tissue mask", paintable=True, strength=1.5),
+    "corrections": Role("Pathologist's classes", strength=2),
+    "lines": Role("Outlines and textures", strength=4.5),
+    "excluded": Role("Excluded by the pathologist", strength=3),
+    "disputed": Role("Marked differently in two windows", strength=3),
+    "alarm": Role("Where the alarm was raised", strength=5),
+    "paint": Role("Always or never re-scan", paintable=True, strength=2.5),
+    "changed": Role("What the control changed", temporary=True),
     "finding": Role("Around the region under review", temporary=True),
+    "pointer": Role("Look here", temporary=True),
     "growing": Role("Analysing…", temporary=True),
 }
+BENEATH = ("li", "hi", "stain", "tissue")
 
-# Each view's layers, with their opacity.
-VIEWS: dict[str, dict[str, float]] = {
-    "Tissue": {"tissue": 1, "disputed": 0.7, "alarm": 1},
-    "Diagnosis": {"classes": 1, "fused": 1, "corrections": 1, "excluded": 0.8, "disputed": 0.7, "alarm": 1},
-    "Doubt": {"tissue": 1, "categories": 0.75, "current": 0.75, "excluded": 0.8, "disputed": 0.7, "alarm": 1},
-    "Plan": {"tissue": 1, "plan": 0.7, "paint": 0.6, "excluded": 0.8, "disputed": 0.7, "alarm": 1},
-    "Compare": {"beside": 1, "fused": 1, "alarm": 1},
-    "Doubt in the survey": {"tissue": 1, "categories": 0.75},
-    "Unfamiliarity (EU)": {"eu": 1},
-    "Doubt (AU)": {"au": 1, "au_veil": 1},
-    "Would a re-scan help? (UAR)": {"tissue": 0.3, "uar": 1},
-    "Oddness (DRUE)": {"drue": 1},
-    "What the re-scans brought": {"tissue": 0.35, "outcomes": 1},
-    "Tissue mask": {"tissue": 1, "mask": 0.4},
+
+@dataclass(frozen=True)
+class View:
+    fill: tuple[str, ...] = ()  # the first of these layers that exists; else its lines have their own fill
+    marks: tuple[str, ...] = ()
+    needs: str = ""  # "fused", "annotation" or "stain"
+
+
+_WARNINGS = ("excluded", "disputed", "alarm")
+VIEWS = {
+    "Tissue": View(marks=("disputed", "alarm")),
+    "Diagnosis": View(("fused", "classes"), ("corrections", *_WARNINGS)),
+    "Doubt": View(("current", "categories"), _WARNINGS),
+    "Plan": View(("plan",), ("paint", *_WARNINGS)),
+    "Compare": View(marks=("alarm",), needs="fused"),
+    "Differences": View(marks=("alarm",), needs="fused"),
+    "Annotation": View(needs="annotation"),
+    "Errors": View(needs="annotation"),
+    "Doubt in the survey": View(("categories",)),
+    "Unfamiliarity (EU)": View(("eu",)),
+    "Doubt (AU)": View(("au",)),
+    "Would a re-scan help? (UAR)": View(("uar",)),
+    "Oddness (DRUE)": View(("drue",)),
+    "What the re-scans brought": View(needs="fused"),
+    "Tissue mask": View(("mask",)),
+    "One band": View(),
+    "Stain's fit": View(needs="stain"),
+    "Stain beside the scan": View(needs="stain"),
 }
 MAIN_VIEWS = {
-    "Tissue": "The survey's bands in false colour",
+    "Tissue": "The tissue alone",
     "Diagnosis": "The classes, fused with the re-scans if there are any",
-    "Doubt": "Where the model is certain, unsure, or on unfamiliar ground, after any re-scans",
+    "Doubt": "Where the model is unsure, or on unfamiliar ground, after any re-scans",
     "Plan": "What to re-scan, and what each region needs",
-    "Compare": "The survey's diagnosis (left) beside the fused one (right)",
+    "Compare": "The survey's diagnosis left of a line that you drag, and the fused one right of it",
 }

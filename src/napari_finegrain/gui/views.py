@@ -1,13 +1,29 @@
-"""Views: which layers show, so that nobody manages a dozen by hand."""
+"""Views: which layers show and how strongly, so that nobody manages a dozen by hand."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
+from napari.components.overlays import TextOverlay
 from qtpy.QtCore import QObject, Signal  # type: ignore[attr-defined]
 
+from ..core.bands import band_name
+from ..report import maps
+from ..report.figures import Caption
+from ..report.textures import Key
 from ..session.state import DockState
+from ..stain.looks import BandMix
 from .canvas import ROLE, TRAINING
-from .layers import Layers
-from .roles import LAYERS, VIEWS
+from .display import Display
+from .drawings import Drawing, as_lines, drawing_of
+from .layers import DISPUTED, SCORE_COLOURS, Layers
+from .roles import BENEATH, LAYERS, VIEWS
+from .tissue_layers import TissueLayers, beside, corners_of
+
+if TYPE_CHECKING:
+    from ..session.snapshot import ReviewSnapshot
+
+_GLASS = "#F7F7F7"  # around a stain, as under a microscope
+_TITLES = {"top_left": "finegrain_title", "top_right": "finegrain_right_title"}
 
 
 class Views(QObject):
@@ -16,21 +32,52 @@ class Views(QObject):
     def __init__(self, layers: Layers, state: DockState) -> None:
         super().__init__()
         self.layers, self.canvas, self._state = layers, layers.canvas, state
-        self.current = "Diagnosis"
+        self.display = Display()
+        self.tissue = TissueLayers(self.canvas, self.display)
+        self.caption = Caption()
+        self._drawing = Drawing("")
         layers.updated.connect(self._after_update)
+        layers.previewed.connect(self._draw)
         self.canvas.added.connect(self._dress)
+        for name in ("look", "prefers_stain", "is_filled"):
+            self.display.events[name].connect(self._refresh, max_args=0)
+        for name in ("opacity", "is_bare"):
+            self.display.events[name].connect(self._dress_all, max_args=0)
+        self.display.events.swipe.connect(self._draw, max_args=0)
+        self.canvas.viewer.dims.events.current_step.connect(self._name_band)
+
+    @property
+    def current(self) -> str:
+        return self.display.view
+
+    @property
+    def is_on_stain(self) -> bool:
+        stain = self._state.snapshot.review.case.stain if self._state.snapshot else None
+        return bool(stain and stain.can_lie_under_maps and self.display.prefers_stain)
+
+    def can_show(self, name: str) -> bool:
+        if (snapshot := self._state.snapshot) is None or self.layers.live is None:
+            return False
+        case = snapshot.review.case
+        return {
+            "": True,
+            "fused": self.layers.live.fused is not None,
+            "annotation": case.annotation is not None and case.annotation.labels is not None,
+            "stain": case.stain is not None and case.stain.image is not None,
+        }[VIEWS[name].needs]
 
     def show(self, name: str) -> None:
-        refit, self.current = (name == "Compare") != (self.current == "Compare"), name
-        if self._state.snapshot is not None:
-            if any(map(self.canvas.was_deleted, VIEWS[name])):
-                self.layers.update()
-            if name == "Tissue mask" and self.canvas.needs("mask"):
-                self.layers.put_mask()
-            self._arrange(refit)
-            if self._state.busy:
-                self.layers.preview()
-        self.changed.emit()
+        if not self.can_show(name):
+            return
+        refit = "Stain beside the scan" in (name, self.current)
+        self.display.view = name
+        if any(map(self.canvas.was_deleted, (*VIEWS[name].fill, *VIEWS[name].marks, "li", "hi"))):
+            self.layers.update()
+        if name == "Tissue mask" and self.canvas.needs("mask"):
+            self.layers.put_mask()
+        self._arrange(refit)
+        if self._state.busy:
+            self.layers.preview()
 
     def look_at_pixels(self, box: Any, margin: float = 1.05) -> None:
         """Fit (top, left, bottom, right), in LI pixels, in the window."""
@@ -43,61 +90,158 @@ class Views(QObject):
             self.canvas.viewer.layers.selection.active = layer
         return layer
 
+    def close(self) -> None:
+        self.canvas.viewer.dims.events.current_step.disconnect(self._name_band)
+        self._title(Caption())
+        self.canvas.viewer.canvas.background_color_override = None
+
     def _arrange(self, refit: bool) -> None:
         assert self._state.snapshot is not None
-        if self.current == "Compare":
-            self.layers.put_beside()
-        else:
-            self.canvas.remove("beside")
         for layer in self.canvas.viewer.layers:
             if layer.metadata.get(ROLE) == TRAINING and layer.visible:
                 layer.visible, refit = False, True
+        self.canvas.remove(*self._idle_layers())
         for role in LAYERS:
-            if (layer := self.canvas.get(role)) is not None and not LAYERS[role].temporary:
-                self._dress_for_view(role, layer)
-            if layer is not None and LAYERS[role].paintable:
+            if (layer := self.canvas.get(role)) is not None and LAYERS[role].paintable:
                 layer.mode = "pan_zoom"
-        for role in reversed(VIEWS[self.current]):
-            if not LAYERS[role].overlay and self.select(role) is not None:
-                break
+        self._refresh()
+        self.select(self._fill() or ("lines" if self._drawing.map else self._beneath()[-1]))
         if refit:
-            height, width = self._state.snapshot.ranges.analysis.shape
-            self.look_at_pixels([0, -1.03 * width if self.current == "Compare" else 0, height, width])
+            self._fit(self._state.snapshot)
 
-    def _dress_for_view(self, role: str, layer: Any) -> None:
-        opacity, case = VIEWS[self.current].get(role), self._state.case
-        if role == "paint" and (case is None or case.edits.rescan is None):
-            opacity = None  # a slide's blank layer would slow every repaint
-        if (
-            role == "categories"
-            and "current" in VIEWS[self.current]
-            and self.canvas.get("current") is not None
-        ):
-            opacity = None
-        if opacity is not None and layer.opacity != opacity:
-            layer.opacity = opacity
-        if layer.visible != (opacity is not None):
-            layer.visible = opacity is not None
+    def _idle_layers(self) -> list[str]:
+        case = self._state.case
+        idle = [] if self.current == "Tissue mask" or self.layers.mask_is_painted else ["mask"]
+        return idle + (["paint"] if case is None or case.edits.rescan is None else [])
+
+    def _fit(self, snapshot: "ReviewSnapshot") -> None:
+        grid, stain = snapshot.ranges.analysis.survey.grid, snapshot.review.case.stain
+        corners = np.array([[0, 0], np.multiply(grid.shape, grid.pixel_um)])
+        if stain and self.current == "Stain beside the scan":
+            corners = np.vstack([corners, corners_of(stain.alignment.stain_shape, beside(stain))[:, ::-1]])
+        self.canvas.look_at([corners.min(axis=0), corners.max(axis=0)], 1.12)
+
+    def _refresh(self) -> None:
+        if (snapshot := self._state.snapshot) is not None and self.layers.live is not None:
+            self.tissue.put(snapshot)
+            self._draw()
+            self._dress_all()
+            is_dark = self._beneath() in (("li",), ("hi",)) or (
+                self._beneath() == ("tissue",) and isinstance(self.tissue.look(snapshot), BandMix)
+            )
+            self.canvas.viewer.canvas.background_color_override = None if is_dark else _GLASS
+
+    def _draw(self) -> None:
+        snapshot, live, display = self._state.snapshot, self.layers.live, self.display
+        if snapshot is None or live is None:
+            return
+        analysis = snapshot.ranges.analysis
+        self._drawing = drawing_of(self.current, snapshot, live, display.swipe)
+        if self._drawing.map:
+            with_fill = display.is_filled and not VIEWS[self.current].fill
+            divider = display.swipe if self.current == "Compare" else None
+            lines = as_lines(self._drawing.map, analysis, with_fill=with_fill, divider=divider)
+            self.canvas.put_map(
+                "lines", lines, analysis.survey.grid, np.uint16 if len(lines.legend) > 255 else np.uint8
+            )
+        self._name_band()
+
+    def _name_band(self) -> None:
+        if (snapshot := self._state.snapshot) is None or self.layers.live is None:
+            return
+        if (caption := self._caption(snapshot)) != self.caption:
+            self.caption = caption
+            self._title(caption)
+        self.changed.emit()
+
+    def _caption(self, snapshot: "ReviewSnapshot") -> Caption:
+        case, drawing, fill = snapshot.review.case, self._drawing, self._fill()
+        legend = dict(drawing.map.legend) if drawing.map else {}
+        if self.current == "Plan":
+            legend = dict(maps.plan_legend_of(snapshot.review))
+        marks = {
+            "paint": maps.PAINTING,
+            "excluded": maps.exclusion_legend(case.edits),
+            "disputed": DISPUTED,
+            "alarm": maps.ALARM,
+        }
+        keys = list(legend.values())
+        for role in VIEWS[self.current].marks:
+            keys += marks.get(role, {}).values() if self.canvas.get(role) is not None else ()
+        ramp = None
+        if fill in SCORE_COLOURS:
+            low, high = (f"{end:.3g}" for end in self.canvas.get(fill).contrast_limits)
+            ramp = (*(("Will not help", "Will help") if fill == "uar" else (low, high)), SCORE_COLOURS[fill])
+        look, names = self.tissue.look(snapshot), []
+        for role in self._beneath():
+            if role == "stain" and case.stain:
+                names.append(f"Stain: {case.stain.path.name}")
+            elif role == "tissue":
+                names.append(look.title)
+                keys += [
+                    Key(band_name(own.band), own.colour) for own in look.channels if self.current == "Tissue"
+                ]
+            else:
+                names.append(self._band_title(snapshot, role))
+        return Caption(drawing.title, drawing.right_title, "; ".join(names), keys, ramp)
+
+    def _band_title(self, snapshot: "ReviewSnapshot", role: str) -> str:
+        case, dims = snapshot.review.case, self.canvas.viewer.dims
+        bands = (case.hi.bands if role == "hi" and case.hi else case.analysis.survey.bands) or ()
+        step = dims.current_step[0] if dims.ndim == 3 else 0
+        name = f"band {band_name(bands[step])}" if step < len(bands) else "no such band"
+        return f"{LAYERS[role].name}: {name}"
+
+    def _title(self, caption: Caption) -> None:
+        overlays = self.canvas.viewer.canvas.overlays
+        texts = caption.title + (f"\n{caption.beneath}" if caption.beneath else ""), caption.right_title
+        for (position, name), text in zip(_TITLES.items(), texts, strict=True):
+            if name not in overlays:
+                overlays[name] = TextOverlay(position=position, font_size=8, box=True)
+            overlays[name].text, overlays[name].visible = text, bool(text)
+
+    def _fill(self) -> str | None:
+        return next((role for role in VIEWS[self.current].fill if self.canvas.get(role) is not None), None)
+
+    def _beneath(self) -> tuple[str, ...]:
+        if self.current == "One band":
+            return ("hi",) if self.canvas.get("hi") is not None else ("li",)
+        if VIEWS[self.current].needs == "stain":
+            return "stain", "tissue"
+        return ("stain",) if self.is_on_stain else ("tissue",)
+
+    def _dress_all(self) -> None:
+        for role in LAYERS:
+            if (layer := self.canvas.get(role)) is not None:
+                self._dress(role, layer)
 
     def _dress(self, role: str, layer: Any) -> None:
-        self._dress_for_view(role, layer)
-        if role == "au":
-            layer.events.visible.connect(
-                lambda: setattr(self.canvas.get("au_veil") or layer, "visible", layer.visible)
+        if LAYERS[role].temporary:
+            return
+        display, opacity = self.display, 1.0
+        if role in BENEATH:
+            is_shown = role in self._beneath()
+        else:
+            is_shown = role in (self._fill(), *VIEWS[self.current].marks) or (
+                role == "lines" and bool(self._drawing.map)
             )
+            is_plain_fill = role == self._fill() and role not in (*SCORE_COLOURS, "mask")
+            is_clear = display.is_bare or (is_plain_fill and not display.is_filled)
+            opacity = 0 if is_clear else min(1, display.opacity * LAYERS[role].strength)
+        if is_shown and layer.opacity != opacity:
+            layer.opacity = opacity
+        if layer.visible != is_shown:
+            layer.visible = is_shown
 
     def _after_update(self, is_new: bool) -> None:
-        if self.current == "Compare" and self.canvas.get("fused") is None:
-            self.current, is_new = "Diagnosis", True
-        if self.current == "Compare" and self.canvas.needs("beside"):
-            self.layers.put_beside()
-        if self.current == "Doubt" and (survey := self.canvas.get("categories")) is not None:
-            self._dress_for_view("categories", survey)  # which gives way once there are re-scans
-        if is_new:
-            viewer = self.canvas.viewer
-            viewer.canvas.overlays.scale_bar.visible = True
-            if viewer.dims.ndim == 3:
-                viewer.dims.set_current_step(0, 0)
-                viewer.dims.set_axis_label(0, "band")
-            self._arrange(refit=True)
-        self.changed.emit()
+        viewer = self.canvas.viewer
+        if not self.can_show(self.current) or (is_new and VIEWS[self.current].needs == "stain"):
+            self.display.view, is_new = "Diagnosis", True
+        if not is_new:
+            self._refresh()
+            return
+        viewer.canvas.overlays.scale_bar.visible = True
+        if viewer.dims.ndim == 3:
+            viewer.dims.set_current_step(0, 0)
+            viewer.dims.set_axis_label(0, "For the view One band")
+        self._arrange(refit=True)

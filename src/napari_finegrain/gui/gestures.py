@@ -1,0 +1,56 @@
+"""Holding a key for the bare tissue, and dragging Compare's line."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from qtpy.QtCore import QEvent, QObject, Qt
+from qtpy.QtGui import QKeySequence, QShortcut  # type: ignore[attr-defined]
+from qtpy.QtWidgets import QApplication, QWidget
+
+from ..session.state import DockState
+from .display import Display
+
+BARE_KEY = "H"
+_GRAB_PIXELS = 14
+
+
+class BareKey(QObject):
+    def __init__(self, owner: QWidget, display: Display) -> None:
+        super().__init__(owner)
+        self._display = display
+        shortcut = QShortcut(QKeySequence(BARE_KEY), owner)
+        shortcut.setContext(Qt.ShortcutContext.WindowShortcut)
+        shortcut.activated.connect(self._press)
+
+    def _press(self) -> None:
+        self._display.is_bare = True
+        if application := QApplication.instance():  # a shortcut hears no release
+            application.installEventFilter(self)
+
+    def eventFilter(self, watched: Any, event: Any) -> bool:
+        is_released = event.type() == QEvent.Type.KeyRelease and not event.isAutoRepeat()
+        if (is_released or event.type() == QEvent.Type.WindowDeactivate) and (
+            application := QApplication.instance()
+        ):
+            application.removeEventFilter(self)
+            self._display.is_bare = False
+        return False
+
+
+def swipe_dragger(display: Display, state: DockState) -> Any:
+    def drag(viewer: Any, event: Any) -> Iterator[None]:
+        if display.view != "Compare" or state.snapshot is None:
+            return
+        grid, camera = state.snapshot.ranges.analysis.survey.grid, viewer.scene.camera
+        width = grid.shape[1] * grid.pixel_um[1]
+        if abs(event.position[-1] - display.swipe * width) * camera.zoom > _GRAB_PIXELS:
+            return
+        camera.mouse_pan = False
+        yield
+        while event.type == "mouse_move":
+            display.swipe = float(np.clip(event.position[-1] / width, 0, 1))
+            yield
+        camera.mouse_pan = True
+
+    return drag
