@@ -27,4 +27,5 @@ def another_window(make_napari_viewer, qtbot):
 @pytest.fixture
 def sample(window):
     window.click("try_sample")
+    window.click("tour_skip")
     return window

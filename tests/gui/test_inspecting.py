@@ -12,6 +12,7 @@ from qtpy.QtWidgets import QLabel
 from scipy import ndimage
 from support import MAPS, ROOT, SAMPLE, altered, cut, finegrain, summary, table, written
 
+from napari_finegrain.core import sources
 from napari_finegrain.session import levels, memory
 
 ROLES = (*MAPS, "li", "hi", "plan", "fused")
@@ -31,7 +32,7 @@ def test_one_click_shows_every_map_of_the_sample_aligned_in_microns(sample):
         np.testing.assert_allclose(layer.translate[-2:] - layer.scale[-2:] / 2, 0, atol=1e-6)
         np.testing.assert_allclose(np.multiply(layer.data.shape[-2:], layer.scale[-2:]), 704)
         assert str(layer.units[-1]) == "micrometer"
-    assert "Simulated" in sample.dock.messages.caveat.text()
+    assert "Simulated" in sample.dock.warnings.caveat.text()
     assert not sample.widget("alarm").isVisible()
     assert sample.viewer.canvas.overlays.scale_bar.visible
     assert set(np.unique(sample.data("categories"))) == {
@@ -104,11 +105,11 @@ def test_controls_are_dragged_typed_and_reset(sample):
 
 
 def test_a_note_about_the_thresholds_does_not_move_them(sample):
-    doubt, tau = sample.dock.doubt, sample.widget("tau_au")
+    tau = sample.widget("tau_au")
     top = tau.y()
     tau.setValue(0.999)
     sample.settle()
-    assert "At these thresholds" in doubt.threshold_note.text()
+    assert "At these thresholds" in sample.dock.plan.advice.text()
     assert tau.y() == top
 
 
@@ -199,14 +200,12 @@ def test_the_alarm_shows_above_every_tab(window, core, tmp_path):
 
 
 def test_views_choose_the_layers_and_deleting_or_renaming_them_does_no_harm(sample):
-    def visible():
-        return {layer.metadata["finegrain"] for layer in sample.viewer.layers if layer.visible}
-
     sample.click("view_compare")
-    assert visible() == {"beside", "fused"}
+    assert sample.visible == {"stain", "lines"}
     sample.dock.views.show("Doubt (AU)")
-    assert visible() == {"au", "au_veil"}
-    np.testing.assert_array_equal(sample.data("au_veil"), sample.data("categories") == 4)
+    assert sample.visible == {"stain", "au", "lines"}
+    hatched = sample.data("lines").reshape(64, 10, 64, 10).any(axis=(1, 3))
+    np.testing.assert_array_equal(hatched, sample.data("categories") == 4)
     sample.layer("plan").name = "mine"
     sample.viewer.layers.remove(sample.layer("categories"))
     sample.widget("tau_au").setValue(0.6)
@@ -215,7 +214,7 @@ def test_views_choose_the_layers_and_deleting_or_renaming_them_does_no_harm(samp
     assert sample.layer("categories") is not None
     sample.viewer.layers.clear()
     sample.click("view_doubt")
-    assert visible() == {"tissue", "current"}
+    assert sample.visible == {"stain", "current", "lines"}
 
 
 def test_explain_reads_the_pixel_under_the_cursor(sample):
@@ -271,7 +270,7 @@ def test_a_slides_layers_are_lazy_and_still_exact(window, slide, tmp_path):
 @pytest.mark.parametrize("key", [np.s_[...], np.s_[3], np.s_[2:9, 1], np.s_[::2, 4:], np.s_[-1, -2]])
 def test_a_lazy_level_is_indexed_like_its_array(key):
     values = np.arange(37 * 41).reshape(37, 41)
-    fine = levels.coarse(levels.of(values), values.shape, 5)
+    fine = sources.coarse(sources.of(values), values.shape, 5)
     np.testing.assert_array_equal(
         levels.Level(fine, (185, 205), 0, 4, int)[key], values.repeat(5, 0).repeat(5, 1)[::4, ::4][key]
     )

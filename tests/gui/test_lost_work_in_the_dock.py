@@ -44,7 +44,7 @@ def test_opening_a_core_does_not_change_the_budget_of_its_batch(window, cohort, 
     window.dock.open_model(SAMPLE)
     window.dock.controller.change(instrument=fg.read_instrument("laser"), budget="12min")
     window.settle()
-    panel, results = window.dock.show_tab("Cores"), cores.with_name("finegrain-results")
+    panel, results = window.dock.show_tab("Study"), cores.with_name("finegrain-results")
     panel.share.value = True
     panel.open(cores)
     window.settle(panel.tasks)
@@ -97,7 +97,7 @@ def test_after_a_restart_the_batch_and_the_painting_are_there(window, another_wi
     cores = shutil.copytree(cohort.parent, tmp_path / "cores") / "cores.csv"
     window.dock.open_model(SAMPLE)
     window.settle()
-    batch = window.dock.show_tab("Cores")
+    batch = window.dock.show_tab("Study")
     batch.open(cores)
     window.settle(batch.tasks)
     training = window.dock.show_tab("Train")
@@ -105,11 +105,12 @@ def test_after_a_restart_the_batch_and_the_painting_are_there(window, another_wi
     training.cores.open(cores)
     training.cores.rows.selectRow(1)
     window.click("paint_labels")
+    window.settle(training.tasks)
     window.viewer.layers.selection.active.paint((140, 140), 6)
     window.dock.close()
 
     again = another_window()
-    batch = again.dock.show_tab("Cores")
+    batch = again.dock.show_tab("Study")
     again.settle(batch.tasks)
     assert batch.table.rowCount() == 4
     training = again.dock.show_tab("Train")

@@ -50,10 +50,12 @@ def test_the_whole_way_from_training_to_a_reopened_review(window, cohort, tmp_pa
     assert window.dock.controller.state.snapshot.summary["cost"] != cost
     paint(window, "paint_always", 14, 14)
     assert window.data("plan")[14, 14] > 0
-    assert window.widget("class_legend").item(0, 0).text() == "<b>x</b>"
+    assert window.dock.show_tab("Areas").classes.item(0, 0).text() == "<b>x</b>"
+    window.click("view_diagnosis")
+    assert window.widget("legend").keys[0].name == "<b>x</b>"
     assert not [
         w
-        for w in window.dock.findChildren(QLabel)
+        for w in window.dock.window().findChildren(QLabel)
         if "<b>x" in w.text() and w.textFormat() != Qt.TextFormat.PlainText
     ]
 
@@ -82,7 +84,7 @@ def test_unsaved_painting_is_kept(sample, core_files, how):
     if how == "another stack":
         sample.dock.open_stack(core_files[0])
         sample.settle()
-        assert not sample.data("paint").any()
+        assert sample.layer("paint") is None
         sample.dock.show_tab("Inspect")
         sample.widget("unsaved").menu().actions()[0].trigger()
         sample.settle()
@@ -107,12 +109,12 @@ def test_work_survives_a_model_that_does_not_fit_and_follows_one_that_does(sampl
         )
     sample.dock.open_model(tmp_path / "unfit")
     sample.settle()
-    assert "still those of" in sample.dock.messages.stale.text()
+    assert "still those of" in sample.dock.warnings.stale.text()
     assert sample.widget("tau_au").value() == 0.53
     sample.dock.open_model(tmp_path / "fit")
     sample.settle()
     assert sample.widget("tau_eu").value() == 8
-    assert not sample.dock.messages.stale.text()
+    assert not sample.dock.warnings.stale.text()
     np.testing.assert_array_equal(sample.data("paint"), marks)
 
 
@@ -185,7 +187,8 @@ def test_to_the_instrument_and_back(window, core, core_files, tmp_path):
     window.settle()
     assert window.layer("fused") is not None
     assert panel.regions.rowCount() == len(regions)
-    assert {1, 2} <= set(np.unique(window.data("outcomes")))
+    window.click("show_outcomes")
+    assert {1, 2} <= set(np.unique(window.data("lines")))
     window.click("next_round")
     window.dock.save(tmp_path / "r")
     assert summary(tmp_path / "r")["round"] == 2
@@ -199,7 +202,7 @@ def test_a_folder_of_cores_becomes_a_sortable_table(window, cohort, tmp_path):
         shutil.copy(path, folder)
     window.dock.open_model(SAMPLE)
     window.settle()
-    panel = window.dock.show_tab("Cores")
+    panel = window.dock.show_tab("Study")
     panel.open(folder)
     window.settle(panel.tasks)
     panel.table.sortByColumn(0, Qt.SortOrder.DescendingOrder)
@@ -231,6 +234,7 @@ def test_labels_are_painted_and_bands_picked_and_a_cancelled_run_changes_nothing
     panel.cores.open(cohort)
     panel.cores.rows.selectRow(1)
     window.click("paint_labels")
+    window.settle(panel.tasks)
     window.viewer.layers.selection.active.paint((140, 140), 6)
     assert fg.read_labels(panel.cores.ready().cores[1].labels)[140, 140] == 6
     assert cohort.read_bytes() == before

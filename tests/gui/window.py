@@ -13,19 +13,19 @@ class Window:
         viewer.window.resize(1366, 768)
 
     def widget(self, name):
-        found = self.dock.findChild(QWidget, name)
+        found = self.dock.findChild(QWidget, name) or self.dock.window().findChild(QWidget, name)
         assert found is not None, name
         return found
 
     def reveal(self, widget):
-        area = self.dock.tabs.currentWidget()
-        if isinstance(area, QScrollArea) and area.isAncestorOf(widget):
-            area.ensureWidgetVisible(widget)
+        for area in self.dock.window().findChildren(QScrollArea):
+            if area.isAncestorOf(widget):
+                area.ensureWidgetVisible(widget)
         return widget
 
     def click(self, name, wait=True):
         button = self.reveal(self.widget(name))
-        self.qtbot.waitUntil(lambda: button.isVisible() and button.isEnabled())
+        self.qtbot.waitUntil(lambda: button.isVisible() and button.isEnabled() and button.height() > 9)
         self.qtbot.mouseClick(button, Qt.MouseButton.LeftButton)
         if wait:
             self.settle()
@@ -69,6 +69,10 @@ class Window:
         layers = [layer for layer in self.viewer.layers if layer.metadata.get("finegrain") == role]
         assert len(layers) <= 1
         return layers[0] if layers else None
+
+    @property
+    def visible(self):
+        return {layer.metadata.get("finegrain") for layer in self.viewer.layers if layer.visible}
 
     def data(self, role):
         layer = self.layer(role)

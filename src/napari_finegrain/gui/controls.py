@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 from qtpy.QtCore import Signal  # type: ignore[attr-defined]
 from qtpy.QtWidgets import QDoubleSpinBox, QWidget
 
-from .widgets import Text, button, column, row, shrinkable, tooltip
+from .widgets import Line, Text, button, column, row, shrinkable, tooltip
 
 if TYPE_CHECKING:
     from ..planning.forecast import Forecast
-    from ..session.state.snapshot import Histogram
+    from ..session.snapshot import Histogram
 
 
 class _Control(QWidget):
@@ -24,6 +24,7 @@ class _Control(QWidget):
         self.setObjectName(name)
         self._value, self._most, self._per_unit = 0.0, most, 1.0
         self.plot: Any = None
+        self._words, self._title = title, Line(title)
         self.box = QDoubleSpinBox()
         self.box.setKeyboardTracking(False)
         self.box.setDecimals(3)
@@ -31,7 +32,7 @@ class _Control(QWidget):
         self.box.setStyleSheet("padding: 1px; min-width: 0px;")
         shrinkable(self.box, 62 if beside else 80)
         self.box.valueChanged.connect(lambda typed: self.setValue(typed / self._per_unit))
-        self._column = column(self, row(Text(title), self.box, *beside, stretch=0))
+        self._column = column(self, row(self._title, self.box, *beside, stretch=0))
         self._column.setSpacing(0)
         tooltip(self, tip)
 
@@ -63,6 +64,9 @@ class ThresholdControl(_Control):
         tip += " Blue is this stack, and grey is familiar tissue. Drag the line, or type a value."
         resetter = button("Reset", reset, "Back to the model's calibrated value", f"reset_{name}")
         super().__init__(name, title, tip, 1.0, resetter)
+
+    def mark_idle(self, is_idle: bool) -> None:
+        self._title.setText(f"{self._words.split()[-1].strip('()')}: not in use" if is_idle else self._words)
 
     def set_histogram(self, histogram: "Histogram") -> None:
         from .handles import HistogramPlot

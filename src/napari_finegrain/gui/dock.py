@@ -1,32 +1,42 @@
-"""The inspection dock: the panels around one controller."""
+"""The dock for one core: its panels around one controller, and the bar of views above the tissue."""
 
 import atexit
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from qtpy.QtCore import QEvent, QEventLoop, QTimer
-from qtpy.QtWidgets import QScrollArea, QSizePolicy, QTabWidget, QWidget
+from qtpy.QtWidgets import QDockWidget, QScrollArea, QSizePolicy, QTabWidget, QWidget
 
+from ..core.errors import FinegrainError
+from ..io.atomic import refuse_to_replace
+from ..io.stain_names import PICTURE_SUFFIXES, SLIDE_SUFFIXES
 from ..session.controller import Controller
 from ..session.state import DockState
 from ..session.tasks import TaskQueue
 from ..store.names import is_batch
 from .background import window_tasks
 from .canvas import Canvas
+from .gestures import swipe_dragger
+from .highlight import Highlight
 from .layers import Layers
 from .panels.doubt import DoubtPanel
 from .panels.exporting import ExportPanel
-from .panels.messages import Messages
+from .panels.messages import CoreWarnings, Messages
 from .panels.opening import OpeningPanel
 from .panels.planning import PlanPanel
+from .panels.unsaved_work import UnsavedButton
 from .panels.view_bar import ViewBar
 from .reader import SOURCE
+from .tour import Tour
 from .views import Views
-from .widgets import ProgressRow, Text, column, row, scrolling
+from .widgets import Line, Notices, ProgressRow, button, column, row, scrolling
 
-_WIDTH = 326
-_TABS = ("Inspect", "Explain", "Review", "Re-scan", "Cores", "Train")
+PLUGIN = "napari-finegrain"
+WIDTH = 326
+_TABS = ("Inspect", "Tissue", "Areas", "Explain", "Review", "Re-scan")
+_SIDE_DOCKS = {"Study": "Many cores at once", "Train": "Make a model from annotated cores"}
 
 
 class InspectionDock(QWidget):
@@ -40,45 +50,59 @@ class InspectionDock(QWidget):
         layers = Layers(Canvas(viewer), self.state)
         self.controller = controller = Controller(self.state, window_tasks(), layers.view_centre)
         self.views = Views(layers, self.state)
+        self.highlight = Highlight(self.views, controller)
         layers.painted.connect(controller.edit)
         layers.mask_painted.connect(controller.paint_mask)
         self._panels: dict[str, Any] = {}
         self._queues: list[TaskQueue] = []
-        self.opening = OpeningPanel(viewer, controller)
-        self.doubt = DoubtPanel(controller)
-        self.plan = PlanPanel(controller)
-        self.export = ExportPanel(controller)
+        self._stain: object = None
+        self.side_docks: list[QWidget] = []
+        self.view_bar = ViewBar(self.views, self.highlight, controller)
+        self._bar_holder: QDockWidget | None = None
+        self._lay_out()
+        self.setAcceptDrops(True)
+        controller.state.on("snapshot", self._follow)
+        self._follow()
+        viewer.layers.events.inserted.connect(self._layer_added)
+        self._swiper = swipe_dragger(self.views.display, self.state)
+        viewer.mouse_drag_callbacks.append(self._swiper)
+        self._shut_down = _closer(controller, self._queues, self._panels)
+        self.destroyed.connect(self._shut_down)
+        atexit.register(self._shut_down)
+
+    def _lay_out(self) -> None:
+        controller = self.controller
+        self.opening, self.doubt = OpeningPanel(self._viewer, controller), DoubtPanel(controller)
+        self.plan, self.export = PlanPanel(controller), ExportPanel(controller, self.save_figure)
         inspect = self._panels["Inspect"] = QWidget()
-        column(inspect, self.opening, self.doubt, self.plan, self.export, margin=4).addStretch()
+        column(inspect, self.opening, self.doubt, self.plan, margin=4).addStretch()
         self.tabs = QTabWidget()
         self.tabs.setUsesScrollButtons(False)
         self.tabs.setStyleSheet("QTabBar::tab { padding: 4px 3px; min-width: 0px; margin: 0px; }")
         for name in _TABS:
             self.tabs.addTab(scrolling(inspect if name == "Inspect" else QWidget()), name)
         self.tabs.currentChanged.connect(lambda index: self.panel(_TABS[index]))
-        self.messages = Messages(controller, lambda: self.show_tab("Train"))
-        self.view_bar = ViewBar(self.views, controller)
-        status = row(
-            self.view_bar.more, ProgressRow(controller.tasks, controller.cancel, "cancel"), stretch=1
+        self.messages, self.warnings = (
+            Messages(controller, lambda: self.show_tab("Train")),
+            CoreWarnings(controller),
         )
+        self.tour, unsaved = Tour(self.views, self.state, self._reveal), UnsavedButton(controller)
+        others = [
+            button(name, partial(self.show_tab, name), tip, f"open_{name.lower()}")
+            for name, tip in _SIDE_DOCKS.items()
+        ]
         column(
             self,
-            self.messages,
-            self.view_bar,
-            status,
             self.tabs,
-            Text("For research use only. Not a medical device."),
+            Notices(self.messages, self.warnings, unsaved, self.tour),
+            ProgressRow(controller.tasks, controller.cancel, "cancel"),
+            row(self.export, *others, stretch=0),
+            Line("For research use only. Not a medical device.", "font-size: 8pt;"),
             margin=2,
-        )
-        self.setMinimumWidth(_WIDTH)
+        ).setStretch(0, 1)
+        unsaved.refresh()
+        self.setMinimumWidth(WIDTH)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Expanding)
-        self.setAcceptDrops(True)
-        controller.state.on("snapshot", self._enable)
-        self._enable()
-        viewer.layers.events.inserted.connect(self._layer_added)
-        self._shut_down = _closer(controller, self._queues, self._panels)
-        self.destroyed.connect(self._shut_down)
-        atexit.register(self._shut_down)
 
     @property
     def busy(self) -> bool:
@@ -87,7 +111,7 @@ class InspectionDock(QWidget):
     def open_stack(self, path: str | Path) -> None:
         """A survey, a review folder or a batch."""
         if is_batch(Path(path)):
-            self.show_tab("Cores").open(Path(path))
+            self.show_tab("Study").open(Path(path))
         else:
             self.controller.open_stack(Path(path))
 
@@ -97,47 +121,106 @@ class InspectionDock(QWidget):
     def open_hi(self, path: str | Path) -> None:
         self.controller.open_hi(Path(path))
 
+    def open_stain(self, path: str | Path, pixel_um: float | None = None) -> None:
+        self.controller.open_stain(Path(path), pixel_um)
+
     def save(self, folder: str | Path) -> None:
         """Returns when the folder is written, or the dock shows why not. The window stays alive meanwhile."""
         self.controller.save(Path(folder))
         while self.controller.tasks.has("save"):
             QEventLoop().processEvents(QEventLoop.ProcessEventsFlag.WaitForMoreEvents)
 
+    def save_figure(self, path: str | Path) -> None:
+        """What is in view, as PNG or PDF, with a scale bar and legend."""
+        from .figures import save_view
+
+        if (snapshot := self.state.snapshot) is None:
+            raise FinegrainError("There is nothing to show yet. Open a survey first.")
+        stain = snapshot.review.case.stain
+        refuse_to_replace([Path(path)], [stain.path if stain else None])
+        self.highlight.put_out()
+        self.tour.end()
+        save_view(Path(path), self.views, snapshot)
+        self.controller.say(f"The figure is {path}")
+
     def show_tab(self, name: str) -> Any:
-        self.tabs.setCurrentIndex(_TABS.index(name))
+        """One of this dock's tabs, or the Study or Train dock."""
+        if name in _SIDE_DOCKS:
+            holder, _ = self._viewer.window.add_plugin_dock_widget(PLUGIN, name, tabify=True)
+        else:
+            holder = self.parentWidget()
+            self.tabs.setCurrentIndex(_TABS.index(name))
+        if holder is not None:
+            holder.show()
+            holder.raise_()
         return self.panel(name)
 
     def panel(self, name: str) -> Any:
         """Built when first wanted, so that napari starts quickly."""
         if name not in self._panels:
-            from .panels import cores, explaining, rescanning, reviewing, training
+            from .panels import areas, cores, explaining, rescanning, reviewing, training
 
             makers: dict[str, Callable[[], QWidget]] = {
+                "Tissue": self._tissue_panel,
+                "Areas": lambda: areas.AreasPanel(self.controller),
                 "Explain": lambda: explaining.ExplainPanel(self._viewer, self.controller),
                 "Review": lambda: reviewing.ReviewPanel(self.views, self.controller),
                 "Re-scan": lambda: rescanning.RescanPanel(self.views, self.controller),
-                "Cores": lambda: cores.CoresPanel(self.controller),
+                "Study": lambda: cores.CoresPanel(self.controller),
                 "Train": lambda: training.TrainPanel(self._viewer, self.controller),
             }
             panel = self._panels[name] = makers[name]()
             if hasattr(panel, "tasks"):
                 self._queues.append(panel.tasks)
-            area = self.tabs.widget(_TABS.index(name))
-            assert isinstance(area, QScrollArea)
-            area.setWidget(panel)
+            if name in _TABS:
+                area = self.tabs.widget(_TABS.index(name))
+                assert isinstance(area, QScrollArea)
+                area.setWidget(panel)
         return self._panels[name]
+
+    def _tissue_panel(self) -> QWidget:
+        from .panels.looks import LookPanel
+        from .panels.staining import StainPanel
+
+        panel = QWidget()
+        column(
+            panel, LookPanel(self.views, self.state), StainPanel(self.views, self.controller), margin=4
+        ).addStretch()
+        return panel
+
+    def _reveal(self, name: str) -> None:
+        self.show_tab("Inspect")
+        area, control = self.tabs.currentWidget(), self.findChild(QWidget, name)
+        assert isinstance(area, QScrollArea)
+        QTimer.singleShot(0, partial(area.ensureWidgetVisible, control, 0, 60))
 
     def event(self, event: Any) -> bool:
         # napari closes a dock by taking its widget's parent away.
-        if event.type() == QEvent.Type.Close or (
-            event.type() == QEvent.Type.ParentChange and self.parent() is None
-        ):
+        if event.type() == QEvent.Type.ParentChange and self.parent() is None:
+            self._shut_down()
+            self._leave_window()
+        elif event.type() == QEvent.Type.Close:
             self._shut_down()
         return super().event(event)
+
+    def _add_view_bar(self) -> None:
+        if self._bar_holder is None and self.parent() is not None:
+            holder = self._viewer.window.add_dock_widget(self.view_bar, name="Finegrain's views", area="top")
+            holder.setFeatures(QDockWidget.DockWidgetFeature.NoDockWidgetFeatures)
+            holder.setTitleBarWidget(QWidget())
+            self._bar_holder = holder
+
+    def _leave_window(self) -> None:
+        if self._swiper in self._viewer.mouse_drag_callbacks:
+            self._viewer.mouse_drag_callbacks.remove(self._swiper)
+            self.views.close()
+            for widget in filter(None, (self._bar_holder, *self.side_docks)):
+                self._viewer.window.remove_dock_widget(widget)
 
     def showEvent(self, event: Any) -> None:
         if (window := self.window()) is not None and window is not self:
             window.installEventFilter(self)
+            QTimer.singleShot(0, self._add_view_bar)  # once napari has finished adding this dock
 
     def eventFilter(self, watched: Any, event: Any) -> bool:
         if event.type() == QEvent.Type.Hide and not event.spontaneous() and not watched.isVisible():
@@ -153,12 +236,22 @@ class InspectionDock(QWidget):
         if _TABS[self.tabs.currentIndex()] == "Re-scan":
             self.controller.add_rescans(paths)
             return
-        for path in sorted(paths, key=lambda path: path.suffix != ".finegrain"):
-            self.open_model(path) if path.suffix == ".finegrain" else self.open_stack(path)
+        stains = [path for path in paths if path.suffix.lower() in (*SLIDE_SUFFIXES, *PICTURE_SUFFIXES)]
+        models = [path for path in paths if path.suffix == ".finegrain"]
+        scans = [path for path in paths if path not in (*stains, *models)]
+        for opener, own in ((self.open_model, models), (self.open_stack, scans), (self.open_stain, stains)):
+            for path in own:
+                opener(path)
 
-    def _enable(self) -> None:
-        for panel in (self.doubt, self.plan, self.export):
-            panel.setEnabled(self.state.snapshot is not None)
+    def _follow(self) -> None:
+        snapshot = self.state.snapshot
+        for panel in (self.doubt, self.plan):
+            panel.setEnabled(snapshot is not None)
+        stain = snapshot.review.case.stain if snapshot else None
+        if stain and stain.version != self._stain and stain.image and not stain.alignment.is_usable:
+            self.show_tab("Tissue")  # which says why, and what to do
+            self.views.show("Stain's fit")
+        self._stain = stain.version if stain else None
 
     def _layer_added(self, event: Any) -> None:
         """The sample, or a first file dropped on the canvas, is analysed without more ado."""

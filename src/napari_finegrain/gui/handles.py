@@ -12,7 +12,7 @@ from .widgets import ACCENT
 
 if TYPE_CHECKING:
     from ..planning.forecast import Forecast
-    from ..session.state.snapshot import Histogram
+    from ..session.snapshot import Histogram
 
 _HANDLE = "#E69F00"
 _LEAST_PERCENT = 0.01
@@ -20,7 +20,7 @@ _LEAST_PERCENT = 0.01
 
 class HistogramPlot(Plot):
     def __init__(self, moved: Callable[[float], None]) -> None:
-        super().__init__(50)
+        super().__init__(44)
         self._top = 1.0
         self._familiar, self._own = (
             self.plot([0, 1], [0], stepMode="center", fillLevel=0, brush=brush, pen=None)

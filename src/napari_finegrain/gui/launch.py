@@ -7,7 +7,7 @@ from pathlib import Path
 from ..core.errors import FinegrainError
 
 
-def launch(path: Path | None, model: Path | None, hi: Path | None, sample: bool) -> None:
+def launch(path: Path | None, model: Path | None, hi: Path | None, stain: Path | None, sample: bool) -> None:
     if sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
         raise FinegrainError(
             "There is no display to open napari on. Use finegrain analyze, or log in with one."
@@ -21,13 +21,16 @@ def launch(path: Path | None, model: Path | None, hi: Path | None, sample: bool)
             'napari needs a Qt binding. Install one with: pip install "napari[pyqt6]"'
         ) from None
     import napari
+    from qtpy.QtCore import QTimer
 
     viewer = napari.Viewer(title="Finegrain")
     _, dock = viewer.window.add_plugin_dock_widget("napari-finegrain")
     dock.window().showMaximized()  # napari's first window leaves the tissue a strip between the docks
     if sample:
         dock.controller.open_sample()
-    for given, opener in ((model, dock.open_model), (path, dock.open_stack), (hi, dock.open_hi)):
+    QTimer.singleShot(0, lambda: dock.view_bar.show_napari_panels(False))
+    openers = dock.open_model, dock.open_stack, dock.open_hi, dock.open_stain
+    for given, opener in zip((model, path, hi, stain), openers, strict=True):
         if given is not None:
             opener(given)
     napari.run()

@@ -1,7 +1,7 @@
 """Small building blocks of the panels. Users' text is always shown as plain text."""
 
 import html
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from qtpy.QtWidgets import (
     QHBoxLayout,
     QHeaderView,
     QLabel,
+    QMenu,
     QProgressBar,
     QPushButton,
     QScrollArea,
@@ -25,6 +26,7 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
+from ..io.stain_names import STAIN_SUFFIXES
 from ..session import memory
 from ..session.tasks import TaskQueue
 
@@ -50,6 +52,34 @@ class Text(QLabel):
         super().setText(text or "")
         if not text or self.parent() is not None:
             self.setVisible(bool(text))
+
+
+class Line(QLabel):
+    """Always one line high, so that nothing moves when its text changes."""
+
+    def __init__(self, text: str = "", style: str = "") -> None:
+        super().__init__()
+        self.setTextFormat(Qt.TextFormat.PlainText)
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.setStyleSheet(style)
+        self.setText(text)
+
+    def setText(self, text: str | None) -> None:
+        super().setText(" ".join((text or "").split()))
+        tooltip(self, self.text())
+
+
+def menu_button(
+    title: str, tip: str, actions: Mapping[str, Callable[[], object]], name: str = ""
+) -> QPushButton:
+    chooser = QPushButton(title)
+    chooser.setObjectName(name)
+    menu = QMenu(chooser)
+    for text, action in actions.items():
+        menu.addAction(text, action)
+    chooser.setMenu(menu)
+    tooltip(chooser, tip)
+    return chooser
 
 
 def heading(text: str) -> QLabel:
@@ -123,6 +153,26 @@ def scrolling(panel: QWidget) -> QScrollArea:
     area.setFrameShape(QScrollArea.Shape.NoFrame)
     area.setWidget(panel)
     return area
+
+
+class Notices(QScrollArea):
+    """At a dock's foot, as tall as what it holds, so that a message moves none of the controls above."""
+
+    def __init__(self, *widgets: QWidget) -> None:
+        super().__init__()
+        self._held = QWidget()
+        column(self._held, *widgets).setSpacing(2)
+        self.setWidgetResizable(True)
+        self.setFrameShape(QScrollArea.Shape.NoFrame)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.setWidget(self._held)
+
+    def event(self, event: Any) -> bool:
+        if event.type() in (QEvent.Type.LayoutRequest, QEvent.Type.Resize) and (dock := self.parentWidget()):
+            wanted = self._held.heightForWidth(self.contentsRect().width())
+            wanted = max(wanted, self._held.minimumSizeHint().height()) + 2 * self.frameWidth()
+            self.setFixedHeight(min(wanted, dock.height() // 2))
+        return super().event(event)
 
 
 def swatch(colour: str) -> QIcon:
@@ -243,6 +293,10 @@ def ask_path(
     if paths:
         memory.remember("folder", paths[0].parent)
     return paths
+
+
+def stain_patterns() -> str:
+    return f"Stains ({' '.join(f'*{suffix}' for suffix in STAIN_SUFFIXES)});;All files (*)"
 
 
 def scan_patterns() -> str:

@@ -32,7 +32,7 @@ class CoresPanel(QWidget):
         self._output: Path | None = None  # of the run that is under way
         self.hint = Text(
             "Choose a folder of scans, a cores table, or the results of a batch. "
-            "Cores are analysed with the model and settings of the Inspect tab."
+            "Cores are analysed with the model and settings of the Inspect dock."
         )
         self.pending, self.caveats = Text(style=NOTE), Text(style=NOTE)
         self.share = CheckBox(
@@ -190,6 +190,10 @@ class CoresPanel(QWidget):
         chosen = self.shown_column.value
         header = [c.name for c in Category] if chosen == _SHARES else ["mm²", "% of tissue"]
 
+        cost, unit = (
+            ("minutes", "Min") if any("minutes" in own for own in self._rows) else ("percent_of_hi", "Cost %")
+        )
+
         def cells(own: dict[str, Any]) -> list[object]:
             if own["status"] == "failed":
                 return [own["core"], "failed", *[""] * (len(header) + 1)]
@@ -198,20 +202,20 @@ class CoresPanel(QWidget):
                 return [
                     own["core"],
                     flag,
-                    round(own["cost"], 1),
+                    round(own.get(cost, 0), 1),
                     *(round(100 * own[f"current_{name}"]) for name in header),
                 ]
             if (area := own.get(chosen, "")) == "":
-                return [own["core"], flag, round(own["cost"], 1), "not known", ""]
+                return [own["core"], flag, round(own.get(cost, 0), 1), "not known", ""]
             return [
                 own["core"],
                 flag,
-                round(own["cost"], 1),
+                round(own.get(cost, 0), 1),
                 round(area, 4),
                 round(100 * area / (own["tissue_mm2"] or 1), 1),
             ]
 
-        self.table.fill(["Core", "Alarm", "Cost", *header], [cells(own) for own in self._rows])
+        self.table.fill(["Core", "Status", unit, *header], [cells(own) for own in self._rows])
         caveats = list(dict.fromkeys(own.get("model_caveats", "") for own in self._rows))
         if simulated := sum(own.get("fused_from") == "simulated re-scans" for own in self._rows):
             caveats.insert(0, f"The figures of {counted(simulated, 'core')} come from simulated re-scans.")

@@ -1,64 +1,73 @@
-"""Step 4: the review folder, with the plan and the report."""
+"""Saving the review, and what can then be taken from it."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from magicgui.widgets import CheckBox
 from qtpy.QtCore import QUrl
 from qtpy.QtGui import QDesktopServices
 from qtpy.QtWidgets import QWidget
 
+from ...core.errors import FinegrainError
+from ...io.files import safe_name
 from ...session import memory
 from ...session.controller import Controller
-from ..widgets import ask_path, button, column, heading, row
+from ..widgets import ACCENT, ask_path, button, column, menu_button, row
 
 
 class ExportPanel(QWidget):
-    def __init__(self, controller: Controller) -> None:
+    def __init__(self, controller: Controller, save_figure: Callable[[Path], None]) -> None:
         super().__init__()
-        self._state = controller.state
-        self._controller = controller
-        self.geojson = CheckBox(
-            text="With outlines for QuPath",
-            tooltip="The classes and categories as GeoJSON. The plan always is.",
-        )
+        self._state, self._controller, self._save_figure = controller.state, controller, save_figure
         tip = (
             "One folder with the maps, the plan for the operator, "
             "the report and your marks. It can be opened again, or sent to a colleague."
         )
-        self._pages = row(
-            button("Report", partial(self._open, "report.html")),
-            button("Operator's sheet", partial(self._open, "plan.html")),
-        )
-        self._pages.setEnabled(False)
-        self._saving = row(
-            button("Save and export", self._save, tip, "save"),
-            button("Save as…", self._save_as, tip, "save_as"),
-        )
-        column(self, heading("4  Export"), self._saving, self.geojson.native, self._pages)
-        controller.state.on("folder", self._follow)
+        save = button("Save", self._save, tip, "save")
+        save.setStyleSheet(f"QPushButton:enabled {{ background: {ACCENT}; color: white; }}")
+        actions: dict[str, Callable[[], object]] = {
+            "Save as…": self._save_as,
+            "Save with outlines for QuPath": partial(self._save, geojson=True),
+            "Save this view as a figure…": self._ask_figure,
+            "Open the report": partial(self._open, "report.html"),
+            "Open the operator's sheet": partial(self._open, "plan.html"),
+        }
+        self._more = menu_button("Export", "Figures, outlines, the report and the sheet", actions, "export")
+        column(self, row(save, self._more))
+        controller.state.on(("folder", "snapshot"), self._follow)
         controller.tasks.changed.connect(self._follow)
+        self._follow()
 
-    def _save(self) -> None:
+    def _save(self, *, geojson: bool = False) -> None:
         folder = self._state.folder
         if folder is None or not folder.exists():  # it may have been moved
-            self._save_as()
+            self._save_as(geojson=geojson)
         else:
-            self._controller.save(folder, geojson=self.geojson.value)
+            self._controller.save(folder, geojson=geojson)
 
-    def _save_as(self) -> None:
-        from ...io.files import safe_name
+    def _suggestion(self, ending: str) -> Path:
+        name = safe_name(self._state.case.name) if self._state.case else "core"
+        return (memory.recall("folder") or Path.home()) / f"{name}{ending}"
 
-        if case := self._state.case:
-            suggestion = (memory.recall("folder") or Path.home()) / f"{safe_name(case.name)} review"
-            for folder in ask_path(self, "Name the review folder", "new", suggestion=suggestion):
-                self._controller.save(folder, geojson=self.geojson.value)
+    def _save_as(self, *, geojson: bool = False) -> None:
+        for folder in ask_path(self, "Name the review folder", "new", suggestion=self._suggestion(" review")):
+            self._controller.save(folder, geojson=geojson)
+
+    def _ask_figure(self) -> None:
+        for path in ask_path(
+            self, "Name the figure", "new", "Figures (*.png *.pdf)", self._suggestion(".png")
+        ):
+            try:
+                self._save_figure(path if path.suffix else path.with_suffix(".png"))
+            except FinegrainError as error:
+                self._controller.report(error)
 
     def _open(self, name: str) -> None:
         if self._state.folder:
             QDesktopServices.openUrl(QUrl.fromLocalFile(str(self._state.folder.absolute() / name)))
+        else:
+            self._controller.say("Save the review first: that writes the report and the sheet.")
 
     def _follow(self) -> None:
         # Else the core that is being opened would be saved in the folder of the one on screen.
-        self._saving.setEnabled(not self._controller.is_opening)
-        self._pages.setEnabled(self._state.folder is not None)
+        self.setEnabled(self._state.snapshot is not None and not self._controller.is_opening)

@@ -1,4 +1,4 @@
-"""What must be seen whichever tab is open: the alarm, problems, and questions about a file."""
+"""What must be seen whichever tab is open: problems, questions about a file, and the alarm."""
 
 import re
 from collections.abc import Callable
@@ -22,19 +22,9 @@ if TYPE_CHECKING:
 class Messages(QWidget):
     def __init__(self, controller: Controller, open_training: Callable[[], None]) -> None:
         super().__init__()
-        self._state = controller.state
-        self._controller = controller
-        self.alarm = Text(style=ALARM)
+        self._state, self._controller = controller.state, controller
         self.message = Text(style=PROBLEM)
-        self.caveat = Text(style=NOTE)
-        self.alarm.setObjectName("alarm")
         self.message.setObjectName("message")
-        self.accept = CheckBox(
-            text="I have looked: use the flagged tissue", tooltip="For this core only. The report says so."
-        )
-        self.accept.native.setObjectName("accept_flagged")
-        self.accept.native.hide()
-        self.accept.changed.connect(lambda value: controller.change(accept_flagged=value))
         self.details = form(
             LineEdit(name="pixel_um", label="Pixel size (µm)"),
             LineEdit(
@@ -54,33 +44,11 @@ class Messages(QWidget):
         )
         self._answer = button("Open with these", self._retry, name="use_details")
         self._train = button("Train a model", open_training, name="offer_train")
-        self._train.clicked.connect(lambda: self._say(""))
-        self._dismiss = button("Dismiss", lambda: self._say(""))
+        self._train.clicked.connect(lambda: controller.say(""))
+        self._dismiss = button("Dismiss", lambda: controller.say(""))
         self._buttons = row(self._answer, self._train, self._dismiss)
-        self.stale, self.dispute = Text(style=NOTE), Text(style=PROBLEM)
-        self.dispute.setObjectName("dispute")
-        self._choices = row(
-            button(
-                "Keep the earlier", partial(controller.settle_dispute, use_later=False), name="keep_earlier"
-            ),
-            button("Use the later", partial(controller.settle_dispute, use_later=True), name="use_later"),
-        )
-        self._choices.hide()
-        column(
-            self,
-            self.alarm,
-            self.accept.native,
-            self.caveat,
-            self.stale,
-            self.dispute,
-            self._choices,
-            self.message,
-            self.details.native,
-            self._buttons,
-        )
+        column(self, self.message, self.details.native, self._buttons)
         controller.state.on("message", self._follow_message)
-        controller.state.on("snapshot", self._follow)
-        controller.state.on("busy", self._say_what_shows)
         self._say("")
 
     def _say(self, text: str, style: str = NOTE) -> None:
@@ -120,6 +88,32 @@ class Messages(QWidget):
             return
         if self._controller.retry:
             self._controller.retry(details)
+
+
+class CoreWarnings(QWidget):
+    def __init__(self, controller: Controller) -> None:
+        super().__init__()
+        self._state = controller.state
+        self.alarm, self.caveat = Text(style=ALARM), Text(style=NOTE)
+        self.alarm.setObjectName("alarm")
+        self.accept = CheckBox(
+            text="I have looked: use the flagged tissue", tooltip="For this core only. The report says so."
+        )
+        self.accept.native.setObjectName("accept_flagged")
+        self.accept.native.hide()
+        self.accept.changed.connect(lambda value: controller.change(accept_flagged=value))
+        self.stale, self.dispute = Text(style=NOTE), Text(style=PROBLEM)
+        self.dispute.setObjectName("dispute")
+        self._choices = row(
+            button(
+                "Keep the earlier", partial(controller.settle_dispute, use_later=False), name="keep_earlier"
+            ),
+            button("Use the later", partial(controller.settle_dispute, use_later=True), name="use_later"),
+        )
+        self._choices.hide()
+        column(self, self.alarm, self.accept.native, self.dispute, self._choices, self.stale, self.caveat)
+        controller.state.on("snapshot", self._follow)
+        controller.state.on("busy", self._say_what_shows)
 
     def _say_what_shows(self) -> None:
         case = self._state.case

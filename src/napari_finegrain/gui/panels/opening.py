@@ -1,23 +1,30 @@
 """Step 1: choose a survey, a model and, if there is one, the full scan."""
 
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from magicgui.widgets import CheckBox
 from napari.layers import Image
-from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QMenu, QMessageBox, QPushButton, QWidget
+from qtpy.QtWidgets import QWidget
 
 from ...core.errors import FinegrainError
 from ...scan.stack import Stack
-from ...session import unsaved
 from ...session.controller import Controller
 from ...session.state import INPUTS
 from ..reader import SOURCE
-from ..widgets import ACCENT, Text, ask_path, button, column, heading, row, scan_patterns, tooltip
+from ..widgets import (
+    ACCENT,
+    Line,
+    ask_path,
+    button,
+    column,
+    heading,
+    menu_button,
+    row,
+    scan_patterns,
+)
 
 
 class OpeningPanel(QWidget):
@@ -25,12 +32,7 @@ class OpeningPanel(QWidget):
         super().__init__()
         self._state = controller.state
         self._viewer, self._controller = viewer, controller
-        self._names = {name: Text("none") for name in ("stack", "model", "hi")}
-        self._unsaved = self._menu(
-            "", "Reviews that were closed with unsaved work. Saving one removes it from here.", {}
-        )
-        self._unsaved.setObjectName("unsaved")
-        self._unsaved.setStyleSheet("background: #E69F00; color: black;")
+        self._names = {name: Line("none") for name in ("stack", "model", "hi")}
         sample = button(
             "Try the sample",
             controller.open_sample,
@@ -38,7 +40,7 @@ class OpeningPanel(QWidget):
             "try_sample",
         )
         sample.setStyleSheet(f"background: {ACCENT}; color: white;")
-        survey = self._menu(
+        survey = menu_button(
             "Survey (LI)",
             "The fast scan. You can also drop it on this panel.",
             {
@@ -49,7 +51,7 @@ class OpeningPanel(QWidget):
                 "Use the selected layer": self.open_selected_layer,
             },
         )
-        hi = self._menu(
+        hi = menu_button(
             "Full scan (HI)",
             "Optional. If all the tissue has been scanned in full, the re-scans are simulated from that.",
             {
@@ -58,7 +60,7 @@ class OpeningPanel(QWidget):
                 "None": lambda: controller.open_hi(None),
             },
         )
-        model = button("Model…", self._choose_model, "A .finegrain file, made in the Train tab", "open_model")
+        model = button("Model…", self._choose_model, "A .finegrain file, made under Train", "open_model")
         rows = []
         for chooser, name in zip((survey, model, hi), self._names.values(), strict=True):
             chooser.setFixedWidth(112)
@@ -68,9 +70,8 @@ class OpeningPanel(QWidget):
         )
         self.cpu.native.setObjectName("cpu_only")
         self.cpu.changed.connect(lambda value: controller.choose_device("cpu" if value else "auto"))
-        column(self, row(heading("1  Open"), self.cpu.native, sample, stretch=0), self._unsaved, *rows)
+        column(self, row(heading("Open"), self.cpu.native, sample, stretch=0), *rows)
         controller.state.on(INPUTS, self._refresh)
-        controller.state.on("saves", self._refresh)
         self._refresh()
 
     def open_selected_layer(self) -> None:
@@ -82,15 +83,6 @@ class OpeningPanel(QWidget):
         else:
             self._controller.open_stack(stack_of_layer(layer))
 
-    def _menu(self, title: str, tip: str, actions: dict[str, Callable[[], None]]) -> QPushButton:
-        chooser = QPushButton(title)
-        menu = QMenu(chooser)
-        for text, action in actions.items():
-            menu.addAction(text, action)
-        chooser.setMenu(menu)
-        tooltip(chooser, tip)
-        return chooser
-
     def _ask(self, title: str, kind: str, then: Callable[[Path], None]) -> None:
         for path in ask_path(self, title, kind, scan_patterns()):
             then(path)
@@ -98,30 +90,6 @@ class OpeningPanel(QWidget):
     def _choose_model(self) -> None:
         for path in ask_path(self, "Choose a model", patterns="Models (*.finegrain);;All files (*)"):
             self._controller.open_model(path)
-
-    def _discard(self, folder: Path) -> None:
-        question = QMessageBox(
-            QMessageBox.Icon.Question, "Discard", f"Discard the unsaved work on {folder.name}?", parent=self
-        )
-        question.setTextFormat(Qt.TextFormat.PlainText)
-        question.setStandardButtons(QMessageBox.StandardButton.Discard | QMessageBox.StandardButton.Cancel)
-        if question.exec() == QMessageBox.StandardButton.Discard:
-            try:
-                unsaved.KeptCopy(folder).discard()
-            except FinegrainError as error:
-                self._controller.report(error)
-            self._refresh()
-
-    def _list_unsaved(self) -> None:
-        kept, menu = unsaved.kept(), self._unsaved.menu()
-        assert menu is not None
-        menu.clear()
-        for verb, action in (("Open", self._controller.open_stack), ("Discard", self._discard)):
-            for folder in kept:
-                menu.addAction(f"{verb} {folder.name.replace('&', '&&')}", partial(action, folder))
-            menu.addSeparator()
-        self._unsaved.setVisible(bool(kept))
-        self._unsaved.setText(f"Unsaved work ({len(kept)})")
 
     def _refresh(self) -> None:
         state, names = self._state, dict.fromkeys(self._names, "none")
@@ -134,7 +102,6 @@ class OpeningPanel(QWidget):
         names["hi"] = state.hi.name if state.hi else "none (optional)"
         for key, text in names.items():
             self._names[key].setText(text)
-        self._list_unsaved()
 
 
 def stack_of_layer(layer: Any) -> Path | Stack:

@@ -1,4 +1,4 @@
-"""Step 3: the budget, and the plan that it buys."""
+"""The budget, and the plan that it buys."""
 
 from functools import partial
 from pathlib import Path
@@ -88,8 +88,10 @@ class PlanPanel(QWidget):
         self._more.addWidget(self._weights.native)
         column(
             self,
-            heading("3  Plan"),
+            heading("Plan"),
             self.budget,
+            self._form.native,
+            self._more,  # all that follows changes in height, and so comes last
             self.modes,
             self.cost,
             self.forecast,
@@ -97,8 +99,6 @@ class PlanPanel(QWidget):
             self._next,
             self.advice,
             self._uniform,
-            self._form.native,
-            self._more,
         )
         self.budget.valueChanged.connect(self._set_budget)
         self.policy.changed.connect(lambda policy: controller.change(policy=policy, uniform=None))
@@ -214,14 +214,14 @@ class PlanPanel(QWidget):
         rows = [
             [
                 f"{first + entry.later}. {entry.label}" if last > first else entry.label,
-                f"{entry.minutes:.1f}" if timed else f"{entry.cost:.2f}",
+                f"{entry.minutes:.1f}" if timed else f"{review.planner.cost_model.percent(entry.cost):.2g}",
             ]
             for entry in legend
         ]
         self.modes.fill(
             [
                 f"Plan, rounds {first} to {last}" if last > first else f"Plan, round {first}",
-                "Minutes" if timed else "Cost",
+                "Minutes" if timed else "% of full",
             ],
             rows,
             [entry.colour for entry in legend],
@@ -229,7 +229,9 @@ class PlanPanel(QWidget):
         self._say_which_round(review)
         self.cost.setText(cost_sentence(snapshot.summary))
         self.forecast.setText(forecast_sentence(snapshot.summary))
-        self.advice.setText(" ".join([*review.plan_notes, review.forecast.advice or ""]).strip())
+        self.advice.setText(
+            " ".join(filter(None, [review.sorting.note, *review.plan_notes, review.forecast.advice]))
+        )
         self._uniform.setVisible(bool(uniform or review.forecast.advice))
         self._uniform.setText("Back to the targeted plan" if uniform else "Scan everything that way")
         self.budget.set_forecast(review.forecast, self._full_minutes())

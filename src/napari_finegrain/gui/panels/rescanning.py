@@ -11,6 +11,7 @@ from ...core.errors import FinegrainError
 from ...report.sentences import rescan_sentences
 from ...scan.stage import fit_landmarks
 from ...session.controller import Controller
+from ..canvas import number_points
 from ..views import Views
 from ..widgets import Table, Text, ask_path, button, column, heading, row, scan_patterns
 
@@ -97,6 +98,7 @@ class RescanPanel(QWidget):
                     units=("um", "um"),
                 )
             )
+            number_points(self._points, range(1, len(places) + 1))
             self._points.events.data.connect(self._points_changed)
         viewer.layers.selection.active = self._points
         self._points.mode = "add"
@@ -118,6 +120,7 @@ class RescanPanel(QWidget):
         self._typed = {
             place: old[k] if moved else self._typed.get(place, ["", ""]) for k, place in enumerate(places)
         }
+        number_points(self._points, range(1, len(places) + 1))
         self._fill_landmarks()
         self._refit()
 
@@ -125,7 +128,7 @@ class RescanPanel(QWidget):
         self.landmarks.blockSignals(True)
         self.landmarks.fill(
             ["Survey x, y", "Stage x (µm)", "Stage y (µm)"],
-            [[f"{x:.0f}, {y:.0f}", *typed] for (y, x), typed in self._typed.items()],
+            [[f"{k}: {x:.0f}, {y:.0f}", *typed] for k, ((y, x), typed) in enumerate(self._typed.items(), 1)],
         )
         for k in range(len(self._typed)):
             if item := self.landmarks.item(k, 0):

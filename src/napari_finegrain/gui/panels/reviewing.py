@@ -6,6 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from magicgui.widgets import ComboBox, FloatSpinBox, LineEdit
+from qtpy.QtCore import QTimer
 from qtpy.QtGui import QKeySequence, QShortcut  # type: ignore[attr-defined]
 from qtpy.QtWidgets import QWidget
 
@@ -128,8 +129,8 @@ class ReviewPanel(QWidget):
         self._follow()
 
     def hideEvent(self, event: Any) -> None:
-        if (layer := self._views.canvas.get("finding")) is not None:
-            layer.visible = False
+        if not event.spontaneous():
+            QTimer.singleShot(0, partial(self._views.canvas.remove, "finding"))
 
     def _classes(self, _: object = None) -> list[tuple[str, int]]:
         case = self._state.case
@@ -240,6 +241,8 @@ class ReviewPanel(QWidget):
 
     def _brush(self, view: str, role: str, value: int) -> None:
         self._views.show(view)
+        if role == "paint":
+            self._views.layers.put_paint()
         if (layer := self._views.select(role)) is not None:
             layer.visible = True
             layer.selected_label, layer.mode = value or 1, "paint" if value else "erase"

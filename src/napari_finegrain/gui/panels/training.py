@@ -251,7 +251,7 @@ class TrainPanel(QWidget):
         if model is None and path is not None:
             return lambda: jobs.load_model(path)
         if model is None:
-            raise FinegrainError("Choose a model in the Inspect tab, or train one, first.")
+            raise FinegrainError("Choose a model in the Inspect dock, or train one, first.")
         return lambda: model
 
     def _use(self, path: Path) -> None:

@@ -1,9 +1,11 @@
 """The cores to train on: from a table, added one by one, painted in napari, or corrected in a review."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from magicgui.widgets import LineEdit
@@ -16,12 +18,18 @@ from ...core.errors import FinegrainError
 from ...core.progress import Progress
 from ...io.atomic import atomic_file
 from ...io.cores_table import Core, CoresTable, read_cores, write_cores
+from ...io.files import find_beside
+from ...report.textures import Key
 from ...session import memory
 from ...session.controller import Controller
 from ...session.tasks import TaskQueue
 from ..canvas import ROLE, TRAINING, Canvas, legend, placement
 from ..reader import stack_layer
+from ..tissue_layers import stain_layer
 from ..widgets import Table, Text, ask_path, button, column, form, row, scan_patterns
+
+if TYPE_CHECKING:
+    from ...training.painting import Ground
 
 _SAVE_MS = 500
 _PAINTED = "_painted.ome.tif"
@@ -134,30 +142,33 @@ class TrainingTable(QWidget):
         return self.table
 
     def paint(self) -> None:
-        from ...io.annotations import read_labels
-        from ...io.images import read_stack
-        from ...scan.regrid import described
-
         core, classes = self._selected(), self._classes()
         if core.hi is None or len(classes) < 2:
             raise FinegrainError("Type two or more class names first, and select a core with a full scan.")
-        stack = read_stack(core.hi)
-        size = described(stack)[1]
-        drawn = (
-            read_labels(core.labels, stack.shape[1:], classes, scale=core.labels_scale)
-            if core.labels
-            else np.zeros(stack.shape[1:], np.uint8)
-        )
+
+        def work(progress: Progress) -> "Ground":
+            from ...training.painting import ground_of
+
+            return ground_of(core, classes, progress)
+
+        self._tasks.run("ground", work, partial(self._paint_on, core, classes))
+
+    def _paint_on(self, core: Core, classes: tuple[TissueClass, ...], ground: "Ground") -> None:
+        stack, drawn, stain = ground.stack, ground.labels, ground.stain
+        size = stack.pixel_size_um or (1, 1)
         for layer in self._viewer.layers:
             layer.visible = False
         data, options, _ = stack_layer(stack, role=TRAINING)
         self._viewer.add_image(data, **options)
+        if stain and stain.image and stain.can_lie_under_maps:
+            data, options = stain_layer(stain.image, stain.alignment.to_um)
+            self._viewer.add_image(data, name="Stain, for painting", metadata={ROLE: TRAINING}, **options)
         layer = self._viewer.add_labels(
             np.array(drawn),
             name="Training labels",
             metadata={ROLE: TRAINING},
             **placement(size),
-            **legend({c.value: (c.name, c.colour) for c in classes}),
+            **legend({c.value: Key(c.name, c.colour) for c in classes}),
         )
         layer.mode = "paint"
         Canvas(self._viewer).look_at([0, 0, *np.multiply(stack.shape[1:], size)])
@@ -183,9 +194,7 @@ class TrainingTable(QWidget):
         if isinstance(layer, Shapes):
             # In µm if napari knows the units, and else in the scan's own pixels.
             in_um = layer.units[-1].is_compatible_with("um")
-            world = [
-                np.asarray(each)[:, -2:] * layer.scale[-2:] + layer.translate[-2:] for each in layer.data
-            ]
+            world = [np.array([layer.data_to_world(point)[-2:] for point in each]) for each in layer.data]
             names = list(layer.features["class"]) if "class" in layer.features else [layer.name] * len(world)
             points = [each / size - 0.5 if in_um else each for each in world]
             layer = Labels(rasterise_shapes(points, layer.shape_type, names, shape, self._classes()))
@@ -241,10 +250,14 @@ class TrainingTable(QWidget):
     def _ask_core(self) -> None:
         for hi in ask_path(self, "The core's full scan (HI)", patterns=scan_patterns()):
             labels = ask_path(self, "Its annotation. Cancel, to paint one instead")
-            name = hi.stem.removesuffix(".ome")
-            core = Core(
-                name, str(self.patient.value).strip() or name, hi=hi, labels=labels[0] if labels else None
+            name, is_marked = re.subn(r"[ _.-]hi$", "", hi.stem.removesuffix(".ome"), flags=re.IGNORECASE)
+            li = (
+                find_beside(hi, f"{hi.name[: len(name) + 1]}li{hi.name[len(name) + 3 :]}")
+                if is_marked
+                else None
             )
+            patient = str(self.patient.value).strip() or name
+            core = Core(name, patient, li=li, hi=hi, labels=labels[0] if labels else None)
             self.guarded(lambda: self.add(core))()  # noqa: B023 (called at once)
 
     def _remove(self) -> None:
@@ -292,7 +305,12 @@ class TrainingTable(QWidget):
         self._painting = layer, path, size
         self.save_painting()
         self._write(
-            [replace(own, labels=path, labels_scale=None) if own is core else own for own in self.table.cores]
+            [
+                replace(own, labels=path, labels_scale=None, labels_on="scan" if own.stain else "")
+                if own == core
+                else own
+                for own in self.table.cores
+            ]
         )
         self.rows.selectRow(position)
 

@@ -1,52 +1,154 @@
-"""The views, on buttons and keys."""
+"""The bar above the tissue: which core, which view, its legend, and what the last move changed."""
 
 from functools import partial
+from typing import Any
 
 from qtpy.QtCore import Qt
 from qtpy.QtGui import QKeySequence, QShortcut  # type: ignore[attr-defined]
-from qtpy.QtWidgets import QComboBox, QWidget
+from qtpy.QtWidgets import QCheckBox, QComboBox, QDockWidget, QPushButton, QSizePolicy, QSlider, QWidget
 
 from ...session.controller import Controller
+from ..gestures import BARE_KEY, BareKey
+from ..highlight import Highlight
 from ..roles import MAIN_VIEWS, VIEWS
 from ..views import Views
-from ..widgets import ACCENT, button, column, row, shrinkable, tooltip
+from ..widgets import ACCENT, Line, button, column, row, shrinkable, tooltip
+from .legend import LegendBar
 
 _MORE = "More maps"
+_CHECKED = (
+    f"QPushButton {{ padding: 3px 5px; }} QPushButton:checked {{ background: {ACCENT}; color: white; }}"
+)
+_NAPARI_PANELS = ("layer controls", "layer list")
 
 
 class ViewBar(QWidget):
-    def __init__(self, views: Views, controller: Controller) -> None:
+    def __init__(self, views: Views, highlight: Highlight, controller: Controller) -> None:
         super().__init__()
-        self._state = controller.state
-        self._views, self._controller, self._buttons = views, controller, {}
-        for number, (name, tip) in enumerate(MAIN_VIEWS.items(), start=1):
-            own = self._buttons[name] = button(
-                name, partial(views.show, name), f"{tip} (Alt+{number})", f"view_{name.lower()}"
-            )
-            own.setCheckable(True)
-            own.setStyleSheet(
-                f"QPushButton {{ padding: 3px 0px; }} QPushButton:checked "
-                f"{{ background: {ACCENT}; color: white; }}"
-            )
-            shortcut = QShortcut(QKeySequence(f"Alt+{number}"), self)
-            shortcut.setContext(Qt.ShortcutContext.WindowShortcut)
-            shortcut.activated.connect(own.click)
-        self.more = QComboBox()
-        self.more.setObjectName("more_views")
-        self.more.addItems([_MORE, *(name for name in VIEWS if name not in MAIN_VIEWS)])
+        self._views, self._highlight, self._state, display = views, highlight, controller.state, views.display
+        self.name, self.line, self.legend = Line("No core is open", "font-weight: bold;"), Line(), LegendBar()
+        self._model: object = None
+        self.name.setObjectName("core_name")
+        self.line.setObjectName("change")
+        self._buttons = {name: self._view_button(number, name) for number, name in enumerate(MAIN_VIEWS, 1)}
+        self.more = _choice("more_views", 130, "The scores behind the categories, and other maps")
+        self.more.setMaxVisibleItems(len(VIEWS))
         self.more.textActivated.connect(lambda name: views.show(name) if name != _MORE else None)
-        shrinkable(self.more, 120)
-        tooltip(self.more, "The scores behind the categories, and other maps")
-        column(self, row(*self._buttons.values()))
+        self.beneath = _choice("beneath", 150, "What lies under the maps. The Tissue tab has more.")
+        self.beneath.activated.connect(lambda index: setattr(display, "prefers_stain", index == 1))
+        self.opacity = _slider("opacity", 80, display.opacity, "How strongly the maps cover the tissue")
+        self.opacity.valueChanged.connect(lambda value: setattr(display, "opacity", value / 100))
+        self.swipe = _slider("swipe", 160, display.swipe, "Or drag the line itself")
+        self.swipe.valueChanged.connect(lambda value: setattr(display, "swipe", value / 100))
+        self._differences = button(
+            "Differences", self._toggle_differences, "Only what the re-scans changed", "differences"
+        )
+        self._differences.setCheckable(True)
+        self._differences.setStyleSheet(_CHECKED.replace("3px", "1px"))
+        self._comparing = row(self.swipe, self._differences)
+        fill = QCheckBox("Fill")
+        fill.setObjectName("fill")
+        fill.setChecked(display.is_filled)
+        fill.toggled.connect(lambda value: setattr(display, "is_filled", value))
+        tooltip(fill, "Without it, only outlines and textures show")
+        bare = QPushButton(f"Hold {BARE_KEY}: no maps")
+        bare.setObjectName("bare")
+        bare.pressed.connect(lambda: setattr(display, "is_bare", True))
+        bare.released.connect(lambda: setattr(display, "is_bare", False))
+        BareKey(self, display)
+        self._controls = row(*self._buttons.values(), self.more, self.beneath, self.opacity, fill, bare)
+        panels = button(
+            "Layers", self._toggle_napari_panels, "Show or hide napari's own list of layers", "layers"
+        )
+        keys = row(self.legend, self._comparing, stretch=0)
+        self._comparing.setFixedHeight(self.legend.height())
+        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Fixed)
+        column(self, row(self.name, self._controls, panels, stretch=0), keys, self.line, margin=3).setSpacing(
+            1
+        )
         views.changed.connect(self._follow)
+        highlight.changed.connect(self._follow)
         self._follow()
 
+    def show_napari_panels(self, shown: bool) -> None:
+        for panel in self._napari_panels():
+            panel.setVisible(shown)
+
+    def _napari_panels(self) -> list[QDockWidget]:
+        window = self.window()
+        docks = window.findChildren(QDockWidget) if window else []
+        return [dock for dock in docks if dock.objectName() in _NAPARI_PANELS]
+
+    def _toggle_napari_panels(self) -> None:
+        self.show_napari_panels(not any(panel.isVisible() for panel in self._napari_panels()))
+
+    def _toggle_differences(self) -> None:
+        self._views.show("Compare" if self._views.current == "Differences" else "Differences")
+
+    def _view_button(self, number: int, name: str) -> QPushButton:
+        own = button(
+            name,
+            partial(self._views.show, name),
+            f"{MAIN_VIEWS[name]} (Alt+{number})",
+            f"view_{name.lower()}",
+        )
+        own.setCheckable(True)
+        own.setStyleSheet(_CHECKED)
+        shortcut = QShortcut(QKeySequence(f"Alt+{number}"), self)
+        shortcut.setContext(Qt.ShortcutContext.WindowShortcut)
+        shortcut.activated.connect(own.click)
+        return own
+
     def _follow(self) -> None:
-        snapshot = self._state.snapshot
+        snapshot, views = self._state.snapshot, self._views
+        self._controls.setEnabled(snapshot is not None)
+        self._comparing.setVisible(snapshot is not None and views.current in ("Compare", "Differences"))
+        if snapshot is None:
+            _offer(self.more, [_MORE], _MORE)
+            return
+        case = snapshot.review.case
+        self.name.setText(f"{case.name}, patient {case.patient}" if case.patient else case.name)
         for name, own in self._buttons.items():
-            own.setChecked(snapshot is not None and name == self._views.current)
-            own.setEnabled(
-                snapshot is not None and (name != "Compare" or self._views.canvas.get("fused") is not None)
-            )
-        self.more.setEnabled(snapshot is not None)
-        self.more.setCurrentText(_MORE if self._views.current in MAIN_VIEWS else self._views.current)
+            own.setChecked(name == views.current)
+            own.setEnabled(views.can_show(name))
+        self._differences.setChecked(views.current == "Differences")
+        self.swipe.setEnabled(views.current == "Compare")
+        self.swipe.blockSignals(True)
+        self.swipe.setValue(round(100 * views.display.swipe))
+        self.swipe.blockSignals(False)
+        others = [name for name in VIEWS if name not in MAIN_VIEWS and views.can_show(name)]
+        _offer(self.more, [_MORE, *others], views.current if views.current in others else _MORE)
+        beneath = [views.tissue.look(snapshot).title.split(",")[0]]
+        beneath += ["The stain"] if case.stain and case.stain.can_lie_under_maps else []
+        _offer(self.beneath, beneath, beneath[views.is_on_stain])
+        self.legend.show_keys([*views.caption.keys, *self._highlight.keys], views.caption.ramp)
+        if views.current == "Diagnosis" and case.analysis.model is not self._model:
+            self._model = case.analysis.model
+            self.legend.make_room()
+        self.line.setText(self._highlight.sentence)
+
+
+def _choice(name: str, width: int, tip: str) -> QComboBox:
+    box = QComboBox()
+    box.setObjectName(name)
+    shrinkable(box, width)
+    tooltip(box, tip)
+    return box
+
+
+def _offer(box: Any, choices: list[str], chosen: str) -> None:
+    if choices != [box.itemText(k) for k in range(box.count())]:
+        box.clear()
+        box.addItems(choices)
+        box.view().setMinimumWidth(box.view().sizeHintForColumn(0) + 24)
+    box.setCurrentText(chosen)
+
+
+def _slider(name: str, width: int, share: float, tip: str) -> QSlider:
+    slider = QSlider(Qt.Orientation.Horizontal)
+    slider.setObjectName(name)
+    slider.setRange(0, 100)
+    slider.setValue(round(100 * share))
+    slider.setFixedWidth(width)
+    tooltip(slider, tip)
+    return slider

@@ -1,0 +1,65 @@
+"""The core in numbers: each class's area, the doubt that is left, and the agreement with an annotation."""
+
+from typing import Any
+
+from qtpy.QtWidgets import QWidget
+
+from ...report.sentences import conclusion_sentences
+from ...session.controller import Controller
+from ...uncertainty.thresholds import Category
+from ..widgets import Table, Text, column
+
+
+def _area(mm2: float | None) -> str:
+    return "not known" if mm2 is None else f"{mm2:.4f}"
+
+
+class AreasPanel(QWidget):
+    def __init__(self, controller: Controller) -> None:
+        super().__init__()
+        self._state = controller.state
+        self.conclusion, self.notes, self.classes, self.categories = Text(), Text(), Table(), Table()
+        self.conclusion.setObjectName("conclusion")
+        self.classes.setObjectName("class_legend")
+        self.categories.setObjectName("category_legend")
+        column(self, self.classes, self.categories, self.conclusion, self.notes, margin=4).addStretch()
+        controller.state.on("snapshot", self._follow)
+        self._follow()
+
+    def _follow(self) -> None:
+        if (snapshot := self._state.snapshot) is None:
+            return
+        summary, classes = snapshot.summary, snapshot.summary["model"]["classes"]
+        areas = {"Survey": summary["areas_mm2"]["survey"]}
+        fused = "Fused" if summary["fused_from"] == "re-scans" else "Simulated"
+        areas |= {fused: summary["areas_mm2"]["fused"]} if summary["fused_from"] or not snapshot.exact else {}
+        areas |= {"Reviewed": summary["areas_mm2"]["reviewed"]} if snapshot.review.case.edits.any else {}
+        rows = [
+            [c["name"], *(_area(each[c["name"]]) if each else "…" for each in areas.values())]
+            for c in classes
+        ]
+        colours = [c["colour"] for c in classes]
+        if snapshot.review.set_aside.any():
+            from ...alarm.verdict import ALARM_LEGEND, FLAGGED
+
+            meaning, colour = ALARM_LEGEND[FLAGGED]
+            rows.append([meaning, *[_area(summary["other_areas_mm2"]["flagged"])] * len(areas)])
+            colours.append(colour)
+        self.classes.fill(["Diagnosis, mm²", *areas], rows, colours)
+        self._fill_categories(summary, fused, pending=not snapshot.exact)
+        self.conclusion.setText("\n\n".join(conclusion_sentences(summary)) if snapshot.exact else "")
+        self.notes.setText(" ".join(snapshot.review.survey_notes))
+
+    def _fill_categories(self, summary: dict[str, Any], fused: str, *, pending: bool) -> None:
+        now, header, rows = summary["current"], ["Doubt", "mm²", "Share"], []
+        for category in Category:
+            name, share = (
+                f"{category.meaning} ({category.name})",
+                f"{summary['fractions'][category.name]:.0%}",
+            )
+            if pending or now["after"]:
+                header = ["Doubt", "Survey", fused]
+                rows.append([name, share, "…" if pending else f"{now['fractions'][category.name]:.0%}"])
+            else:
+                rows.append([name, f"{summary['category_areas_mm2'][category.name]:.4f}", share])
+        self.categories.fill(header, rows, [category.colour for category in Category])

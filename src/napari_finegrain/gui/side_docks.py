@@ -1,0 +1,42 @@
+"""The docks for a study and for training. Their panels belong to the main dock, and outlive these."""
+
+from typing import Any
+
+from qtpy.QtCore import QEvent
+from qtpy.QtWidgets import QWidget
+
+from .dock import PLUGIN, WIDTH
+from .panels.messages import Messages
+from .widgets import Notices, column, scrolling
+
+
+class _SideDock(QWidget):
+    panel_name: str
+
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__()
+        viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
+        _, main = viewer.window.add_plugin_dock_widget(PLUGIN, "Inspect")
+        self.area = scrolling(main.panel(self.panel_name))
+        column(self, self.area, Notices(Messages(main.controller, lambda: main.show_tab("Train"))), margin=2)
+        self.setMinimumWidth(WIDTH)
+        main.side_docks.append(self)
+        self._main = main
+
+    def event(self, event: Any) -> bool:
+        if (
+            event.type() == QEvent.Type.ParentChange
+            and self.parent() is None
+            and self in self._main.side_docks
+        ):
+            self.area.takeWidget()  # so that a batch or a training goes on
+            self._main.side_docks.remove(self)
+        return super().event(event)
+
+
+class StudyDock(_SideDock):
+    panel_name = "Study"
+
+
+class TrainDock(_SideDock):
+    panel_name = "Train"

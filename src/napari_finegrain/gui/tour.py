@@ -1,0 +1,140 @@
+"""The sample's tour: five steps, each of which sets a view and points at what to look at."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from qtpy.QtWidgets import QWidget
+
+from .. import sample
+from ..core import sources
+from ..core.arrays import Array
+from ..report.textures import Key, LabelMap, line_scale
+from ..session.state import DockState
+from ..uncertainty.thresholds import Category
+from .gestures import BARE_KEY
+from .views import Views
+from .widgets import ACCENT, Line, Text, button, column, row
+
+if TYPE_CHECKING:
+    from ..review.reviewer import Review
+
+_MALIGNANT = 2
+_RING = 5.5  # LI pixels
+
+
+class Step(NamedTuple):
+    view: str
+    text: str
+    place: Callable[["Review"], Array]  # the ring goes in the widest part of this mask
+    control: str = ""
+    on_stain: bool = True
+
+
+STEPS = (
+    Step(
+        "Diagnosis",
+        "The outlines are the model's classes, over a simulated H&E of the section. "
+        f"Hold {BARE_KEY} to judge the ringed tumour without them.",
+        lambda review: review.case.analysis.classes == _MALIGNANT,
+    ),
+    Step(
+        "Tissue",
+        "No stain is needed: this picture is computed from the infrared scan. The ring is on a fold in the "
+        "section. The list above the image switches back to the stain.",
+        lambda review: review.case.analysis.eu > np.nanquantile(review.case.analysis.eu, 0.97),
+        on_stain=False,
+    ),
+    Step(
+        "Doubt in the survey",
+        "Stripes mark doubt that a better scan will settle, dots doubt that it will not "
+        "(ringed: cautery), and a grid unfamiliar tissue. Drag the τ_AU line, and watch what lights up.",
+        lambda review: review.sorting.categories == Category.UAI,
+        "tau_au",
+    ),
+    Step(
+        "Plan",
+        "The frames are what to re-scan, in a fiftieth of a full scan's time. They go where the survey "
+        "cannot tell, as in the ring. Drag the budget's point.",
+        lambda review: review.sorting.categories == Category.UAR,
+        "budget",
+    ),
+    Step(
+        "Compare",
+        "Left of the line is the survey alone, and right of it the result with simulated re-scans. Drag the "
+        "line across the ring. Then open your own survey, or press Train.",
+        lambda review: review.fused.changed if review.fused else review.plan.modes > 0,
+    ),
+)
+
+
+class Tour(QWidget):
+    def __init__(self, views: Views, state: DockState, reveal: Callable[[str], None]) -> None:
+        super().__init__()
+        self._views, self._state, self._reveal, self._step = views, state, reveal, 0
+        self.setObjectName("tour")
+        self.text, self._count = (
+            Text(style=f"border: 2px solid {ACCENT}; border-radius: 3px; padding: 3px;"),
+            Line(),
+        )
+        self._back = button("Back", lambda: self.go(self._step - 1), name="tour_back")
+        self._next = button("Next", lambda: self.go(self._step + 1), name="tour_next")
+        buttons = row(
+            self._count, button("Skip", self.end, name="tour_skip"), self._back, self._next, stretch=0
+        )
+        column(self, self.text, buttons)
+        self.hide()
+        views.layers.updated.connect(self._follow)
+        views.display.events.view.connect(self._dress, max_args=0)
+
+    def go(self, number: int) -> None:
+        snapshot = self._state.snapshot
+        if snapshot is None or number >= len(STEPS):
+            self.end()
+            return
+        self._step, step = number, STEPS[number]
+        self._count.setText(f"Step {number + 1} of {len(STEPS)}")
+        self.text.setText(step.text)
+        self._back.setEnabled(number > 0)
+        self._next.setText("Next" if number + 1 < len(STEPS) else "Finish")
+        self.show()
+        self._views.display.prefers_stain = step.on_stain
+        self._views.show(step.view)
+        self._ring(snapshot.review, step.place(snapshot.review))
+        if step.control:
+            self._reveal(step.control)
+
+    def end(self) -> None:
+        self.hide()
+        self._views.canvas.remove("pointer")
+
+    def _follow(self, is_new: bool) -> None:
+        assert self._state.snapshot is not None
+        if is_new and self._state.snapshot.review.case.analysis.survey.stack.path == sample.LI:
+            self.go(0)
+        elif is_new:
+            self.end()
+
+    def _ring(self, review: "Review", mask: Array) -> None:
+        from scipy import ndimage
+
+        analysis = review.case.analysis
+        depth = ndimage.gaussian_filter(mask.astype(np.float32), 2)
+        row_at, col_at = np.add(np.unravel_index(depth.argmax(), depth.shape), 0.5)
+        scale = line_scale(analysis.shape, analysis.model.hi.scale)
+
+        def source(rows: slice, cols: slice) -> Array:
+            down, across = (
+                sources.centres(span, size, scale)
+                for span, size in zip((rows, cols), analysis.shape, strict=True)
+            )
+            gap = np.abs(np.hypot(down[:, None] - row_at, across - col_at) - _RING)
+            return np.asarray((gap < 0.45) + (gap < 0.25).astype(np.uint8))
+
+        ring = LabelMap(source, {1: Key("", "#000000"), 2: Key("", "#FFFF00")}, scale)
+        self._views.canvas.put_map("pointer", ring, analysis.survey.grid)
+        self._dress()
+
+    def _dress(self) -> None:
+        if (layer := self._views.canvas.get("pointer")) is not None:
+            layer.visible = self._views.current == STEPS[self._step].view
