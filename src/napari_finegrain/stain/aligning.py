@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from ..core.affine import magnification, mapped, zoom
-from ..core.arrays import Array
+from ..core.arrays import Array, has_data
 from ..core.errors import FinegrainError
 from ..core.progress import Progress, part, silent
 from ..core.windows import Window
@@ -25,7 +26,7 @@ from .matching import SEARCH_SIDE, Pose, distinct, features, refined, search, sh
 _ROUNDS = ((64, 48, 2), (96, 12, 3), (160, 8, 3))
 _FINAL_SIDE = 320
 _MOST_BANDS = 10
-_MOST_SEARCHED = 1300  # pixels across the stain, at the search's resolution
+_MOST_SEARCHED = 3000  # pixels across the stain, at the search's resolution
 _COVERED = np.geomspace(0.17, 1.9, 22)  # the scan's size as a share of the stain's, if no scale is stated
 _LEAST_MARGIN = 1.6
 _CHANCE = 10.0  # the score that unrelated tissue reaches
@@ -109,28 +110,32 @@ def _scan_picture(scan: Stack) -> tuple[Array, Array]:
     values = values[~np.isnan(values).all(axis=(1, 2))]
     if not len(values):
         raise FinegrainError(f"{scan.name} has no data to align. Choose another scan.")
-    return _evened(values), zoom(step[1], step[0])
+    return _evened(values, 0.002), zoom(step[1], step[0])
 
 
-def _evened(values: Array) -> Array:
-    """At most three channels, in which faint structure counts nearly as much as strong."""
-    known = ~np.isnan(values).any(axis=0)
-    pixels = values[:, known]
-    even = np.full((min(3, len(values)), *known.shape), np.nan, np.float32)
-    if pixels.shape[1] < 2:
-        return even
-    few = pixels[:, :: max(1, pixels.shape[1] // 50_000)]
-    low, high = np.quantile(few, [0.002, 0.998], axis=1, keepdims=True)
-    scaled, few = ((each.clip(low, high) - low) / (high - low + 1e-12) for each in (pixels, few))
-    variances, directions = np.linalg.eigh(np.atleast_2d(np.cov(few)))
+def _evened(values: Array, trimmed: float) -> Array:
+    """At most three channels, in which faint structure counts nearly as much as strong. This share of each
+    band's highest and lowest values is taken for spikes."""
+    few = values.reshape(len(values), -1)[:, :: max(1, values[0].size // 200_000)]
+    if (few := few[:, has_data(few)]).shape[1] < 2:
+        return np.full((1, *values.shape[1:]), np.nan, np.float32)
+    low, high = np.quantile(few, [trimmed, 1 - trimmed], axis=1, keepdims=True).astype(np.float32)
+    spans = high - low + 1e-12
+    variances, directions = np.linalg.eigh(np.atleast_2d(np.cov(few.clip(low, high) / spans)))
     weights = (variances.clip(0) + 0.01 * variances[-1] + 1e-12) ** -0.25
-    even[:, known] = (directions * weights).T[-3:] @ scaled
-    return even
+    mixing = ((directions * weights).T[-3:] / spans.T).astype(np.float32)
+    return np.tensordot(mixing, values.clip(low[..., None], high[..., None]) - low[..., None], axes=1)
 
 
 def _stain_picture(stain: Stain, window: Window, shrinkage: float) -> tuple[Array, Array]:
     colours, to_stain = stain.region(window, shrinkage)
-    return _evened(np.moveaxis(colours, -1, 0).astype(np.float32)), to_stain
+    if colours.size > _READ_VALUES and (rest := shrinkage / magnification(to_stain)) > 1:
+        rows, cols = colours.shape[:2]
+        colours = np.asarray(
+            Image.fromarray(colours).resize((int(cols / rest), int(rows / rest)), Image.Resampling.BOX)
+        )
+        to_stain = to_stain @ zoom(cols / colours.shape[1], rows / colours.shape[0])
+    return _evened(np.moveaxis(colours, -1, 0).astype(np.float32), 0), to_stain
 
 
 def _searched(own: Array, stain: Stain, stated: float | None, progress: Progress) -> list[Pose]:
@@ -140,9 +145,10 @@ def _searched(own: Array, stain: Stain, stated: float | None, progress: Progress
     pixel = min(scales) * size_of(own) / SEARCH_SIDE  # in the search
     if stated and not SEARCH_SIDE / 4 < size / pixel < _MOST_SEARCHED:
         return _searched(own, stain, None, progress)
-    if stated and size / pixel > _MOST_SEARCHED / 3:
+    is_large = size / pixel > _MOST_SEARCHED / 5
+    if stated and is_large:
         scales = [stated]
-    picture, to_stain = _stain_picture(stain, Window.whole(stain.shape), pixel / 2)
+    picture, to_stain = _stain_picture(stain, Window.whole(stain.shape), pixel * (1 if is_large else 0.5))
     poses = search(own, picture, [each / magnification(to_stain) for each in scales], _ROUNDS[0][1], progress)
     return [Pose(0, to_stain @ pose.to_stain) for pose in poses]
 

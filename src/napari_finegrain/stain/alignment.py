@@ -60,7 +60,7 @@ class Alignment:
             on_stain, on_scan = np.hsplit(np.array(self.landmarks), 2)
             gaps = (mapped(self.to_scan, on_stain) - on_scan) * (self.scan_pixel_um or (1, 1))[::-1]
             miss = f"{np.linalg.norm(gaps, axis=1).max():.0f} {'µm' if self.scan_pixel_um else 'pixels'}"
-            how = f"{pose}, and misses {len(self.landmarks)} landmarks by at most {miss}."
+            how = f"{pose}, and meets its {len(self.landmarks)} landmarks to within {miss}."
         elif self.trusted:
             return f"Trusted. {pose}, and fits {self.margin or 1:.1f} times as well there as anywhere else."
         else:

@@ -52,21 +52,29 @@ class Channel:
 @dataclass(frozen=True)
 class BandMix:
     channels: tuple[Channel, ...]
+    brightness: float = 1.0  # less where the bands rise together, which would burn out
+
+    @property
+    def names(self) -> list[str]:
+        return [_with_unit(channel.band) for channel in self.channels]
 
     @property
     def title(self) -> str:
-        return "Bands in false colour"
+        return "False colour"
 
     @property
     def bands(self) -> tuple[Band, ...]:
         return tuple(channel.band for channel in self.channels)
 
     def picture(self, sample: Sample) -> Array:
+        return np.asarray(np.clip(self.brightness * self.light(sample), 0, 255), np.uint8)
+
+    def light(self, sample: Sample) -> Array:
         light = sum(
             own.scaled(sample).clip(0, 1)[..., None] * np.frombuffer(bytes.fromhex(own.colour[1:]), np.uint8)
             for own in self.channels
         )
-        return np.asarray(np.clip(light, 0, 255), np.uint8)
+        return np.asarray(light)
 
 
 @dataclass(frozen=True)
@@ -79,6 +87,10 @@ class VirtualStain:
     stroma: Channel | None = None
     stroma_share: float = 0.0
     strength: float = 1.0  # of haematoxylin
+
+    @property
+    def names(self) -> list[str]:
+        return [f"nuclei: {_with_unit(self.nuclei.band)}", f"protein: {_with_unit(self.protein.band)}"]
 
     @property
     def channels(self) -> tuple[Channel, ...]:
@@ -114,8 +126,16 @@ def display_range(values: Array) -> tuple[float, float]:
 
 
 def band_mix(bands: Sequence[Band], sample: Sample) -> BandMix:
-    pairs = zip(bands, MIX_COLOURS, strict=False)
-    return BandMix(tuple(Channel(band, colour, *display_range(sample(band))) for band, colour in pairs))
+    channels = []
+    for band, colour in zip(bands, MIX_COLOURS, strict=False):
+        values = np.nan_to_num(sample(band))
+        low, high = display_range(values)
+        # Bare slide lies far below all tissue in infrared, and would leave the tissue no contrast.
+        if not isinstance(band, str) and (tissue := values[values > low + 0.25 * (high - low)]).size:
+            low = (low + 3 * float(np.quantile(tissue, 0.02))) / 4
+        channels.append(Channel(band, colour, low, max(high, low + 1e-6)))
+    brightest = float(np.quantile(BandMix(tuple(channels)).light(sample).max(axis=-1), 0.97))
+    return BandMix(tuple(channels), 255 / max(255, brightest))
 
 
 def infrared_dyes(bands: Sequence[Band]) -> tuple[Band, Band] | None:
@@ -162,3 +182,7 @@ def _peak(band: Band, bands: Sequence[Band]) -> Channel:
             share = (own - left) / (right - left)
             return Channel(band, baseline=((left, 1 - share), (right, share)))
     return Channel(band, baseline=tuple((silent, 1.0) for silent in silent_bands(bands)[:1]))
+
+
+def _with_unit(band: Band) -> str:
+    return band if isinstance(band, str) else f"{band_name(band)} cm⁻¹"

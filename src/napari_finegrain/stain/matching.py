@@ -15,9 +15,11 @@ from skimage.transform import warp
 from ..core.affine import magnification, mapped, shift, zoom
 from ..core.arrays import Array, block_mean
 from ..core.progress import Progress, silent
+from ..core.windows import Window
 
 SEARCH_SIDE = 48  # pixels across the scan, in the search
 _ANGLES = 60
+_PIECE = 240  # pixels of the stain that are searched at once
 _REACH = 3  # pixels by which a block may move in one step
 
 
@@ -79,7 +81,7 @@ def search(
     for done, scale in enumerate(scales):
         progress(done / len(scales), "Looking for the scan in the stain")
         target = features(shrunk(stain, factor * scale))
-        for score, turn, x, y in _best_places(templates, target):
+        for score, turn, x, y in sorted(_best_places(templates, target), reverse=True)[: 8 * count]:
             place = shift(x - side // 2, y - side // 2) @ np.linalg.inv(turns[turn])
             poses.append(Pose(score, zoom(factor * scale) @ place @ zoom(1 / factor)))
     return distinct(poses, scan.shape[1:], 0.1, count)
@@ -113,18 +115,23 @@ def _turns(shape: tuple[int, ...], side: int) -> Iterator[Array]:
 
 
 def _best_places(templates: Array, target: Array) -> Iterator[tuple[float, int, int, int]]:
-    """For each template: its normalised correlation, its number, and where its middle lies."""
-    side, (rows, cols) = templates.shape[-1], target.shape[1:]
-    size = [fft.next_fast_len(max(side, length + side // 2), real=True) for length in (rows, cols)]
-    spectrum = fft.rfft2(target, size)
+    """For each template and each piece of the target: its normalised correlation, its number, and where its
+    middle lies. Pieces of bare glass are skipped."""
+    side, whole = templates.shape[-1], Window.whole(target.shape)
+    size = [fft.next_fast_len(min(_PIECE, length + side), real=True) for length in whole.shape]
+    spectra = fft.rfft2(templates, size).conj()
     # The target's energy under the scan, taken as the same at every angle.
     energy = ndimage.uniform_filter((target**2).sum(axis=0), SEARCH_SIDE, mode="constant") * SEARCH_SIDE**2
-    weights = 1 / np.sqrt(energy.clip(0) + 0.3 * energy.max() + 1e-9)
-    for number, template in enumerate(templates):
-        product = np.einsum("cij,cij->ij", fft.rfft2(template, size).conj(), spectrum)
-        scores = np.roll(fft.irfft2(product, size), (side // 2, side // 2), (0, 1))[:rows, :cols] * weights
-        y, x = np.unravel_index(scores.argmax(), scores.shape)
-        yield float(scores[y, x]), number, int(x), int(y)
+    weights, least = 1 / np.sqrt(energy.clip(0) + 0.3 * energy.max() + 1e-9), 0.02 * energy.max()
+    padded = np.pad(target, ((0, 0), (side // 2, side), (side // 2, side)))
+    for piece in whole.tiles(size[0] - side, size[1] - side):
+        if energy[piece.slices()].max() < least:
+            continue
+        spectrum = fft.rfft2(padded[:, piece.top :, piece.left :][:, : size[0], : size[1]], size)
+        for number, own in enumerate(spectra):
+            scores = fft.irfft2((own * spectrum).sum(axis=0), size)[: piece.shape[0], : piece.shape[1]]
+            y, x = np.unravel_index((scores := scores * weights[piece.slices()]).argmax(), scores.shape)
+            yield float(scores[y, x]), number, piece.left + int(x), piece.top + int(y)
 
 
 def refined(own: Array, stain: Array, to_stain: Array, steps: int) -> Pose:
