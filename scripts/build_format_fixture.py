@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 import napari_finegrain as fg
+from napari_finegrain.core.sparse_map import SparseMap, Stroke
 from napari_finegrain.review.edits import NEVER, Edits
 from napari_finegrain.review.reviewer import Reviewer
 from napari_finegrain.review.starting import with_rescans
@@ -27,11 +28,18 @@ def main() -> None:
         model = fg.train(write_cohort(Path(cohort), range(4), side=28), options=options)
     core, where = fg.simulate_core(9, side=16), np.zeros((16, 16), bool)
     where[4:6, 4:7] = True
+
+    blank = SparseMap(where.shape, 10)
+
+    def stroke(down: int) -> Stroke:
+        return Stroke(np.roll(where, down, 0), 1, 1, 10)
+
     edits = (
         Edits()
         .with_rescan(NEVER * where)
-        .with_class(np.roll(where, 3, 0), 2)
-        .with_exclusion(np.roll(where, 6, 0), "fold")
+        .with_class(blank, stroke(3), 2)
+        .with_exclusion(blank, stroke(6), "fold")
+        .recorded("AB", "marked the fixture")
     )
     settings = fg.Settings(tau_au=0.35, budget="10%", class_weights={"other": 2})
     case = replace(fg.plan(fg.analyze(model, core.li, precision="float32"), settings).case, edits=edits)
@@ -40,7 +48,7 @@ def main() -> None:
     rescan = replace(core.hi.crop(top, left, bottom - top, right - left), name=review.round.identifiers()[0])
     fg.save_review(Reviewer().review(with_rescans(review.case, [rescan])), FOLDER)
     # A second window, whose class collides with the first's, and which plans another round.
-    other = replace(case, edits=Edits().with_class(np.roll(where, 3, 0), 3))
+    other = replace(case, edits=Edits().with_class(blank, stroke(3), 3))
     fg.save_review(Reviewer().review(other.with_settings(settings.changed(budget="3%"))), FOLDER)
 
 

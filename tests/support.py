@@ -18,6 +18,7 @@ import tifffile
 
 import napari_finegrain as fg
 from napari_finegrain.cli import main
+from napari_finegrain.core.sparse_map import SparseMap, Stroke
 from napari_finegrain.report.plan_files import plan_columns
 
 ROOT = Path(__file__).parents[1]
@@ -126,3 +127,12 @@ def overlaps(boxes):
     """Whether any two share some area."""
     starts, ends = np.maximum(boxes[:, None, :2], boxes[:, :2]), np.minimum(boxes[:, None, 2:], boxes[:, 2:])
     return np.count_nonzero((ends - starts > 1e-6).all(axis=2)) > len(boxes)
+
+
+def with_class(edits, where, value):
+    """On a mask of the sample model's LI grid."""
+    return edits.with_class(SparseMap(where.shape, 10), Stroke(where, step=10), value)
+
+
+def with_exclusion(edits, where, reason):
+    return edits.with_exclusion(SparseMap(where.shape, 10), Stroke(where, step=10), reason)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import altered, overlaps
+from support import altered, overlaps, with_exclusion
 
 import napari_finegrain as fg
 from napari_finegrain import sample
@@ -97,7 +97,7 @@ def test_the_sample_opens_on_a_plan_that_each_control_visibly_changes(model, cha
 def test_no_region_takes_in_excluded_tissue(analysis):
     where = np.zeros(analysis.shape, bool)
     where[20:31, 25:33] = True
-    case = replace(fg.plan(analysis).case, edits=Edits().with_exclusion(where, "ink"))
+    case = replace(fg.plan(analysis).case, edits=with_exclusion(Edits(), where, "ink"))
     for own in (case, case.with_settings(case.settings.changed(uniform="10bands-11um"))):
         plan = Reviewer().plan(own).plan
         assert not plan.modes[where].any()

@@ -13,7 +13,20 @@ import pytest
 import shapely
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
-from support import MAPS, ROOT, SAMPLE, altered, contents, finegrain, saved_map, summary, table, written
+from support import (
+    MAPS,
+    ROOT,
+    SAMPLE,
+    altered,
+    contents,
+    finegrain,
+    saved_map,
+    summary,
+    table,
+    with_class,
+    with_exclusion,
+    written,
+)
 
 import napari_finegrain as fg
 from napari_finegrain.review.edits import Edits
@@ -102,7 +115,7 @@ def test_every_format_version_opens_whole_and_unchanged_and_saves_again(version,
 def test_the_pathologists_marks_are_stored_apart_and_never_overwritten(analysis, core_files, tmp_path):
     where = np.zeros((64, 64), bool)
     where[30:34, 30:35] = True
-    edits = Edits().with_class(where, 6).with_exclusion(np.roll(where, 8, 0), "<i>fold</i>")
+    edits = with_exclusion(with_class(Edits(), where, 6), np.roll(where, 8, 0), "<i>fold</i>")
     fg.save_review(
         Reviewer().review(replace(fg.plan(analysis).case, edits=edits)), tmp_path / "r", geojson=True
     )

@@ -15,10 +15,11 @@ from format_writers import box, feature, geojson
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from support import SAMPLE, finegrain, summary, table, written
+from support import SAMPLE, finegrain, summary, table, with_class, written
 
 import napari_finegrain as fg
 from napari_finegrain.core.affine import mapped, shift, zoom
+from napari_finegrain.core.sparse_map import Stroke
 from napari_finegrain.core.windows import Window
 from napari_finegrain.io.cores_table import write_cores
 from napari_finegrain.review.attaching import with_alignment
@@ -180,15 +181,15 @@ def test_an_outline_on_the_stain_comes_back_after_training_and_export(stained, t
 
     finegrain("batch", SAMPLE, cores.path, "-o", tmp_path / "out")
     case = open_review(tmp_path / "out" / row.name)
-    marked = case.annotation.labels[5::10, 5::10] > 0
-    case = case.with_edits(case.edits.with_class(case.analysis.tissue, 1).with_class(marked, 6))
+    edits = with_class(case.edits, case.analysis.tissue, 1)
+    case = case.with_edits(edits.with_class(case.no_marks, Stroke(case.annotation.labels > 0), 6))
     fg.save_review(Reviewer().review(case), tmp_path / "out" / row.name)
     features = json.loads((tmp_path / "out" / row.name / "stain-diagnosis.geojson").read_text())["features"]
     (other,) = (
         shapely.geometry.shape(each["geometry"]) for each in features if "other" in str(each["properties"])
     )
     assert other.is_valid
-    assert shapely.hausdorff_distance(other, shapely.box(250, 200, 420, 380)) * STAIN_UM < 11
+    assert shapely.hausdorff_distance(other, shapely.box(250, 200, 420, 380)) * STAIN_UM < 3
 
 
 def test_a_label_image_on_the_stain_may_be_smaller_than_it(stained, tmp_path):

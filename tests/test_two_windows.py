@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import SAMPLE, delivered, finegrain, table, written
+from support import SAMPLE, delivered, finegrain, table, with_class, with_exclusion, written
 
 import napari_finegrain as fg
 from napari_finegrain.review.edits import ALWAYS, NEVER, Edits
@@ -39,8 +39,8 @@ def with_mark(edits, kind, row, col, value):
     where = np.zeros((SIDE, SIDE), bool)
     where[row, col] = True
     if kind == "rescan":
-        return edits.with_rescan(np.where(where, value, 0 if edits.rescan is None else edits.rescan))
-    return edits.with_class(where, value) if kind == "classes" else edits.with_exclusion(where, value)
+        return edits.with_rescan(np.where(where, value, edits.maps.get("rescan", 0)))
+    return with_class(edits, where, value) if kind == "classes" else with_exclusion(edits, where, value)
 
 
 def random_mark(rng):

@@ -3,7 +3,7 @@
 import numpy as np
 from qtpy.QtCore import QPointF, Qt
 from qtpy.QtWidgets import QScrollArea, QWidget
-from support import MAPS, saved_map
+from support import MAPS, saved_map, with_class
 
 
 class Window:
@@ -62,7 +62,7 @@ class Window:
         case = self.dock.controller.state.case
         where = np.zeros(case.analysis.shape, bool)
         where[rows, cols] = True
-        self.dock.controller.edit(case.edits.with_class(where, value))
+        self.dock.controller.edit(with_class(case.edits, where, value))
         self.settle()
 
     def layer(self, role):

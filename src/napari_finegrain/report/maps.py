@@ -1,6 +1,6 @@
 """A review's maps with their legends, the same in the dock, the report and the outlines for QuPath."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,7 +8,9 @@ import numpy as np
 from ..alarm.verdict import ALARM_LEGEND
 from ..core import sources
 from ..core.arrays import Array, winner
+from ..core.classes import TissueClass
 from ..core.modes import Mode, richness
+from ..core.sparse_map import SparseMap
 from ..core.windows import Window
 from ..review.edits import ALWAYS, NEVER, Edits
 from ..uncertainty.thresholds import Category
@@ -29,8 +31,12 @@ ALARM = {value: Key(name, colour, "stripes") for value, (name, colour) in ALARM_
 PAINTING = {ALWAYS: Key("Always re-scan", "#EE3377"), NEVER: Key("Never re-scan", "#000000")}
 
 
+def legend_of(classes: Sequence[TissueClass]) -> Legend:
+    return {entry.value: Key(entry.name, entry.colour) for entry in classes}
+
+
 def class_legend(analysis: "Analysis") -> Legend:
-    return {entry.value: Key(entry.name, entry.colour) for entry in analysis.model.classes}
+    return legend_of(analysis.model.classes)
 
 
 def exclusion_legend(edits: Edits) -> Legend:
@@ -63,17 +69,18 @@ def model_map(review: "Review") -> LabelMap:
 
 def final_map(review: "Review", own: LabelMap | None = None) -> LabelMap:
     """With the pathologist's classes, and without what is excluded or flagged: what the areas count."""
-    own, analysis, edits = own or model_map(review), review.case.analysis, review.case.edits
-    if not edits.any and not review.set_aside.any():
+    from ..review.marking import reviewed_source
+
+    own, case = own or model_map(review), review.case
+    if not (case.edits.any or review.set_aside.any()):
         return own
-    marks = 0 if edits.classes is None else edits.classes * analysis.tissue
-    kept = ~edits.left_out(analysis.shape)
-    unmarked = kept & (marks == 0) & ~review.set_aside
-    shown, marked = (
-        sources.coarse(sources.of(each), analysis.shape, own.scale)
-        for each in (unmarked, (marks * kept).astype(analysis.classes.dtype))
-    )
-    return LabelMap(lambda r, c: np.where(shown(r, c), own.source(r, c), marked(r, c)), own.legend, own.scale)
+    scale = case.analysis.model.hi.scale
+    source = reviewed_source(case, own.on(case.analysis.shape, scale), review.set_aside)
+    return LabelMap(source, legend_of(case.classes), scale)
+
+
+def marks_map(marks: SparseMap, legend: Legend) -> LabelMap:
+    return LabelMap(marks.source, legend, marks.scale)
 
 
 def doubt_map(review: "Review") -> LabelMap:

@@ -19,6 +19,7 @@ from .sentences import (
     alarm_sentence,
     conclusion_sentences,
     diagnosis_source,
+    marking_sentence,
     plan_sentences,
     rescan_sentences,
 )
@@ -51,6 +52,8 @@ def write_report(path: Path, review: Review, summary: dict[str, Any], pictures: 
         "review.html",
         summary=summary,
         edits=review.case.edits,
+        classes=review.case.classes,
+        authors=marking_sentence(review.case.edits.record),
         settings=review.case.settings,
         conclusion=conclusion_sentences(summary),
         figures=figures,
@@ -69,9 +72,7 @@ def write_report(path: Path, review: Review, summary: dict[str, Any], pictures: 
 def _figures(review: Review, summary: dict[str, Any]) -> dict[str, list[LabelMap]]:
     """The final map first."""
     analysis, edits, annotation = review.case.analysis, review.case.edits, review.case.annotation
-    marks = (
-        [] if edits.excluded is None else [LabelMap(sources.of(edits.excluded), maps.exclusion_legend(edits))]
-    )
+    marks = [] if edits.excluded is None else [maps.marks_map(edits.excluded, maps.exclusion_legend(edits))]
     if analysis.verdict.where.any():
         marks.append(LabelMap(sources.of(analysis.verdict.where), maps.ALARM))
     after = summary["current"]["after"]
@@ -84,11 +85,11 @@ def _figures(review: Review, summary: dict[str, Any]) -> dict[str, list[LabelMap
     if review.fused or edits.classes is not None:
         figures["The model's diagnosis from the survey alone"] = [maps.survey_map(analysis)]
     if edits.classes is not None:
-        figures["Classes set by the pathologist"] = [
-            LabelMap(sources.of(edits.classes), maps.class_legend(analysis))
+        figures["Classes set or confirmed by the pathologist"] = [
+            maps.marks_map(edits.classes, maps.legend_of(review.case.classes))
         ]
     if edits.rescan is not None:
-        figures["Painted by the pathologist"] = [LabelMap(sources.of(edits.rescan), maps.PAINTING)]
+        figures["Painted by the pathologist"] = [maps.marks_map(edits.rescan, maps.PAINTING)]
     if annotation and annotation.labels is not None:
         drawn = LabelMap(sources.of(annotation.labels), maps.class_legend(analysis), analysis.model.hi.scale)
         errors = maps.where_they_differ(drawn, maps.model_map(review), analysis.shape)

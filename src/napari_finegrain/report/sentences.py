@@ -1,9 +1,11 @@
 """A summary's figures as sentences, the same in the dock, the report and the terminal."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 from ..core.words import counted
+from ..review.edits import Action
 from ..uncertainty.thresholds import Category
 
 Summary = dict[str, Any]
@@ -36,7 +38,7 @@ def cost_sentence(summary: Summary) -> str:
     share = f"{summary['percent_of_hi']:.3g}% of a full scan"
     regions = f"{counted(count, 'region')} to re-scan"
     if summary["minutes"] is None:
-        sentence = f"{regions}, {share}. With the survey, that costs {summary['cost']:.2f} surveys."
+        sentence = f"{regions}, {share}. In all, that is {summary['cost']:.2f} times the survey alone."
     else:
         example = " (example times)" if summary["settings"]["instrument"]["example"] else ""
         sentence = f"{regions} in {summary['minutes']:.1f} minutes{example}, {share}."
@@ -118,7 +120,7 @@ def outcome_sentences(summary: Summary) -> list[str]:
 def diagnosis_source(summary: Summary) -> str:
     source = f"fused with {summary['fused_from']}" if summary["fused_from"] else "from the survey"
     areas = summary["other_areas_mm2"]
-    return source + (", as the pathologist has marked it" if areas["relabelled"] or areas["excluded"] else "")
+    return source + (" (with the pathologist's marks)" if areas["relabelled"] or areas["excluded"] else "")
 
 
 def class_shares(summary: Summary) -> dict[str, float | None]:
@@ -147,13 +149,24 @@ def conclusion_sentences(summary: Summary) -> list[str]:
     total = sum(area or 0 for area in summary["areas_mm2"]["reviewed"].values())
     ranked = sorted(shares, key=lambda name: -shares[name])
     listed = [f"{name} {shares[name]:.0%}" if shares[name] >= 0.01 else f"{name} under 1%" for name in ranked]
-    doubt = summary["current"]["fractions"]
+    doubt, unjudged = summary["current"]["fractions"], summary["unjudged"]
     sentences = [
         f"The diagnosis {diagnosis_source(summary)} covers {total:.2g} mm²: {', '.join(listed)}.",
         f"The model is certain of {doubt['C']:.0%} of the tissue.",
         f"Another scan should help with {doubt['UAR']:.0%}.",
-        f"A pathologist should see the {doubt['UAI']:.0%} that stays in doubt, "
-        f"and the {doubt['UE']:.0%} that is unfamiliar.",
+        f"Not yet judged by a pathologist: {unjudged['UAI']:.0%} that stays in doubt, "
+        f"and {unjudged['UE']:.0%} that is unfamiliar.",
         agreement_sentence(summary),
     ]
     return list(filter(None, sentences))
+
+
+def marking_sentence(record: Sequence[Action]) -> str:
+    by_author: dict[str, list[str]] = {}
+    for action in record:
+        by_author.setdefault(action.author, []).append(action.time[:10])
+    parts = [
+        f"{counted(len(days), 'mark')} by {author}, the last on {max(days)}"
+        for author, days in by_author.items()
+    ]
+    return f"{'; '.join(parts)}. pathologist-record.csv lists each." if parts else ""

@@ -10,7 +10,7 @@ import numpy as np
 from ..model.caveats import model_caveats
 from ..model.file import model_digest
 from ..model.trained import RESEARCH_ONLY
-from ..review.areas import class_areas, other_areas
+from ..review.areas import class_areas, other_areas, unjudged_shares
 from ..review.attaching import agreement, attachment_notes
 from ..review.case import Case
 from ..review.merging import both_sides
@@ -43,6 +43,7 @@ def summarise_review(review: Review) -> dict[str, Any]:
             "fractions": review.current.fractions,
             "category_areas_mm2": {c.name: review.current.counts[c] * grid.pixel_mm2 for c in Category},
         },
+        "unjudged": unjudged_shares(review),
         "other_areas_mm2": other_areas(review),
         "unfamiliar_score": verdict.score,
         "unfamiliar": verdict.unfamiliar,

@@ -80,3 +80,9 @@ def _edges(values: Array, reach: int) -> Array:
         own[reach:] |= differs
         own[:-reach] |= differs
     return edges
+
+
+def ring(down: Array, across: Array, radius: float, width: float) -> Array:
+    """At these distances from its centre: 2 along its middle, and 1 on either side of that."""
+    gap = np.abs(np.hypot(down[:, None], across) - radius)
+    return np.asarray((gap < width) + (gap < width / 2).astype(np.uint8))

@@ -18,6 +18,7 @@ from ..rescan.patches import PlacedRescans
 from ..review.attachments import PlacedStain
 from ..review.case import Case
 from ..scan.regrid import described
+from ..scan.stack import Stack
 from ..scan.survey import aligned
 from ..stain import looks
 from ..stain.looks import BandMix, Look, VirtualStain
@@ -176,3 +177,16 @@ def stain_picture(stain: PlacedStain, shape: tuple[int, int], pixel: float) -> A
         np.moveaxis(colours, -1, 0).astype(np.float32), np.linalg.inv(to_full) @ to_stain, shape
     )
     return np.moveaxis(np.nan_to_num(turned, nan=255), 0, -1).astype(np.uint8)
+
+
+def scan_picture(stack: Stack) -> tuple[Look, Source]:
+    """Of a scan that no model has seen, in its own pixels."""
+    bands = described(stack)[0]
+
+    def sampler(rows: slice, cols: slice) -> looks.Sample:
+        return cache(lambda band: stack.read([bands.index(band)], rows, cols)[0])
+
+    middle = sampler(*(slice(max(0, size // 2 - 600), size // 2 + 600, 2) for size in stack.shape[1:]))
+    dyes = looks.infrared_dyes(bands)
+    look = looks.virtual_stain(*dyes, bands, middle) if dyes else looks.band_mix(bands, middle)
+    return look, lambda rows, cols: look.picture(sampler(rows, cols))

@@ -1,15 +1,20 @@
 """Areas in mm², of each class and of what is set aside."""
 
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..alarm.verdict import MISSING
+from ..core import sources
 from ..core.arrays import Array, enlarge
+from ..core.classes import TissueClass
 from ..core.scratch import release
+from ..core.sources import Source
 from ..core.windows import Window
 from ..model.caveats import proven_classes
 from ..uncertainty.thresholds import Category
+from .marking import reviewed_source
 from .reviewer import Review
 
 
@@ -19,33 +24,54 @@ def class_areas(review: Review) -> dict[str, dict[str, float | None] | None]:
     Flagged tissue counts in none of the three, unless the pathologist has given it a class. A class that the
     model is not known to find has None in place of zero.
     """
-    analysis, edits, flagged = review.case.analysis, review.case.edits, review.set_aside
-    model, pixel = analysis.model, analysis.survey.grid.pixel_mm2
-    left_out, any_flagged = edits.left_out(analysis.shape), flagged.any()
+    case, analysis, flagged = review.case, review.case.analysis, review.set_aside
+    model, scale = analysis.model, analysis.model.hi.scale
+    any_flagged = flagged.any()
 
-    def areas(classes: Array, edited: bool) -> dict[str, float | None]:
-        scale, counts = len(classes) // analysis.shape[0], np.zeros(len(model.classes))
-        for strip in Window.whole(analysis.shape).strips(2**23 // scale**2):
-            values, where = classes[strip.slices(scale)], strip.slices()
-            if any_flagged:
-                values = values * ~enlarge(flagged[where], scale)
-            if edited and edits.classes is not None:
-                own = enlarge(edits.classes[where] * analysis.tissue[where], scale)
-                values = np.where(own > 0, own, values)
-            if edited:
-                values = values * ~enlarge(left_out[where], scale)
-            counts += [np.count_nonzero(values == value) for value in model.class_values]
-            release(classes)
-        proven = proven_classes(model, analysis.survey.start)
+    def counted(source: Source, own_scale: int, windows: Iterable[Window], unflagged: bool) -> Array:
+        counts = np.zeros(len(case.classes))
+        for window in windows:
+            values = source(*window.slices(own_scale))
+            if unflagged and any_flagged:
+                values = values * ~enlarge(flagged[window.slices()], own_scale)
+            counts += [np.count_nonzero(values == entry.value) for entry in case.classes]
+            release(review.fused.classes if review.fused else None)
+        return counts / own_scale**2
+
+    def whole(classes: Array) -> Array:
+        own_scale = len(classes) // analysis.shape[0]
+        return counted(
+            sources.of(classes), own_scale, Window.whole(analysis.shape).strips(2**23 // own_scale**2), True
+        )
+
+    def areas(counts: Array, classes: Sequence[TissueClass]) -> dict[str, float | None]:
+        proven = [*proven_classes(model, analysis.survey.start), *[True] * len(case.edits.added_classes)]
         return {
-            entry.name: float(count * pixel / scale**2) if count or is_proven else None
-            for entry, count, is_proven in zip(model.classes, counts, proven, strict=True)
+            entry.name: float(count * analysis.survey.grid.pixel_mm2) if count or is_proven else None
+            for entry, count, is_proven in zip(classes, counts.round(6), proven, strict=False)
         }
 
-    survey = areas(analysis.classes, False)
-    fused = areas(review.fused.classes, False) if review.fused else None
-    best = review.fused.classes if review.fused else analysis.classes
-    return {"survey": survey, "fused": fused, "reviewed": areas(best, True) if edits.any else fused or survey}
+    survey = whole(analysis.classes)
+    best = whole(review.fused.classes) if review.fused else survey
+    # Only the marked tiles are counted again.
+    keys = {key for marks in (case.edits.classes, case.edits.excluded) if marks for key in marks.tiles}
+    tiles, answer = [case.no_marks.window_of(key) for key in keys], model_source(review)
+    change = counted(reviewed_source(case, answer, flagged), scale, tiles, False) - counted(
+        answer, scale, tiles, True
+    )
+    return {
+        "survey": areas(survey, model.classes),
+        "fused": areas(best, model.classes) if review.fused else None,
+        "reviewed": areas((best + change) * (not case.edits.core_excluded), case.classes),
+    }
+
+
+def model_source(review: Review) -> Source:
+    """On the HI grid: the fused map, or else the survey's."""
+    analysis = review.case.analysis
+    if review.fused:
+        return sources.of(review.fused.classes)
+    return sources.coarse(sources.of(analysis.classes), analysis.shape, analysis.model.hi.scale)
 
 
 def other_areas(review: Review) -> dict[str, float]:
@@ -57,8 +83,24 @@ def other_areas(review: Review) -> dict[str, float]:
         "unfamiliar": review.current.counts[Category.UE],
         "flagged": np.count_nonzero(analysis.flagged),
         "missing": np.count_nonzero(missing),
-        "excluded": np.count_nonzero(edits.left_out(analysis.shape) & analysis.tissue),
+        "excluded": tissue
+        if edits.core_excluded
+        else edits.excluded.area(analysis.tissue)
+        if edits.excluded
+        else 0,
         "masked": np.count_nonzero(analysis.survey.measured & ~missing) - tissue,
-        "relabelled": 0 if edits.classes is None else np.count_nonzero(edits.classes * analysis.tissue),
+        "relabelled": edits.classes.area(analysis.tissue) if edits.classes else 0,
     }
     return {name: float(count * analysis.survey.grid.pixel_mm2) for name, count in counts.items()}
+
+
+def unjudged_shares(review: Review) -> dict[str, float]:
+    """Of the tissue: what needs a pathologist, and has no mark yet."""
+    edits, total, shares = review.case.edits, max(1, sum(review.current.counts.values())), {}
+    for category in (Category.UAI, Category.UE):
+        marks = [own for own in (edits.classes, edits.excluded) if own]
+        judged = sum(own.area(review.current.categories == category.value) for own in marks)
+        shares[category.name] = (
+            0 if edits.core_excluded else max(0, review.current.counts[category] - judged) / total
+        )
+    return shares

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..core.arrays import enlarge
+from ..core.arrays import Array, enlarge
 from ..core.classes import TissueClass
 from ..core.errors import FinegrainError
 from ..core.progress import Progress, part, silent
@@ -63,23 +63,29 @@ def with_annotation_read(case: Case) -> Case:
     """Again, under the case's model and alignment as they now are."""
     if (annotation := case.annotation) is None:
         return case
-    model, grid = case.analysis.model, case.analysis.survey.grid
-
-    def alignment() -> Alignment:
-        if case.stain is None:
-            raise FinegrainError("It was drawn on a stain that is not open.")
-        if annotation.row.stain and case.stain.path.name != annotation.row.stain.name:
-            raise FinegrainError(f"It was drawn on {annotation.row.stain.name}, and another stain is open.")
-        return case.stain.alignment
-
+    model = case.analysis.model
     try:
         classes = as_in_table(model.classes, annotation.classes)
-        labels = labels_on_grid(annotation.row, classes, _frames(case), grid, model.hi.scale, alignment)
+        labels = labels_of(case, annotation.row, classes)
     except FinegrainError as error:
         return replace(case, annotation=replace(annotation, labels=None, problem=str(error)))
     values = np.zeros(max(entry.value for entry in classes) + 1, model.class_values.dtype)
     values[[entry.value for entry in classes]] = model.class_values
     return replace(case, annotation=replace(annotation, labels=values[labels], problem=""))
+
+
+def labels_of(case: Case, row: Core, classes: Sequence[TissueClass]) -> Array:
+    """The row's, on the case's HI grid."""
+
+    def alignment() -> Alignment:
+        if case.stain is None:
+            raise FinegrainError("It was drawn on a stain that is not open.")
+        if row.stain and case.stain.path.name != row.stain.name:
+            raise FinegrainError(f"It was drawn on {row.stain.name}, and another stain is open.")
+        return case.stain.alignment
+
+    grid, scale = case.analysis.survey.grid, case.analysis.model.hi.scale
+    return labels_on_grid(row, classes, _frames(case), grid, scale, alignment)
 
 
 def attachment_notes(case: Case) -> list[str]:

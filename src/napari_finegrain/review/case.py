@@ -4,6 +4,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..analysis.maps import Analysis
+from ..core.classes import TissueClass
+from ..core.sparse_map import SparseMap
 from ..planning.costs import CostModel
 from ..planning.regions import Regions
 from ..planning.settings import Settings
@@ -48,6 +50,15 @@ class Case:
     simulated: Round | None = None  # while rounds are being simulated: those so far
     stain: PlacedStain | None = None
     annotation: Annotation | None = None
+
+    @property
+    def classes(self) -> tuple[TissueClass, ...]:
+        """The model's, and then any that the pathologist has added."""
+        return *self.analysis.model.classes, *self.edits.added_classes
+
+    @property
+    def no_marks(self) -> SparseMap:
+        return SparseMap(self.analysis.shape, self.analysis.model.hi.scale)
 
     @property
     def stain_version(self) -> str:
@@ -102,6 +113,6 @@ class Case:
 
     def with_edits(self, edits: Edits) -> "Case":
         """Painting the plan asks for the next round. Correcting or excluding tissue does not."""
-        painted = edits.rescan is not self.edits.rescan
+        painted = Edits(edits.rescan).digest != Edits(self.edits.rescan).digest
         edits = without_overruled(self.edits, edits)
         return replace(self, edits=edits, wants_next_round=self.wants_next_round or painted)

@@ -100,7 +100,7 @@ def check_settings(model: Model, settings: Settings) -> None:
 
 
 def constraints_of(case: Case, answers: RescanAnswers | None) -> Constraints:
-    painted, left_out = case.edits.rescan, case.edits.left_out(case.analysis.shape)
+    painted, left_out = case.edits.maps.get("rescan"), case.edits.left_out(case.analysis.shape)
     scannable, excluded = case.analysis.tissue & ~left_out, left_out if left_out.any() else None
     if answers:
         scannable &= ~answers.complete

@@ -22,7 +22,7 @@ from .attaching import with_annotation_read, with_stain
 from .attachments import PlacedStain
 from .case import Case, LastSaved
 from .edits import Edits
-from .merging import with_class_values
+from .merging import on_hi_grid, with_class_values
 from .reviewer import Review, Reviewer
 
 
@@ -158,4 +158,4 @@ def edits_under(analysis: Analysis, edits: Edits, classes: Sequence[TissueClass]
             f"The pathologist's marks are on {grid.pixel_um[0]:.3g} µm pixels, and this model's survey has "
             f"{own.pixel_um[0]:.3g} µm."
         )
-    return with_class_values(edits, classes, analysis.model.classes)
+    return on_hi_grid(with_class_values(edits, classes, analysis.model.classes), analysis.model.hi.scale)

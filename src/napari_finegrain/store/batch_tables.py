@@ -91,7 +91,7 @@ def _figures(folder: Path, entry: Entry) -> dict[str, Any]:
         **{
             f"{kind}_{name}_mm2": "" if areas is None or areas[name] is None else areas[name]
             for kind, areas in summary["areas_mm2"].items()
-            for name in summary["areas_mm2"]["survey"]
+            for name in areas or summary["areas_mm2"]["survey"]
         },
         **{f"{name}_mm2": area for name, area in summary["other_areas_mm2"].items()},
         **{

@@ -1,12 +1,14 @@
 """What a review folder holds for people and other programs: maps, plans, outlines and the report."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ..core import sources
 from ..core.affine import zoom
 from ..core.arrays import Array
 from ..core.classes import TissueClass
@@ -14,11 +16,13 @@ from ..core.progress import Progress
 from ..io.geojson_writer import write_label_geojson
 from ..io.ome_writer import write_map
 from ..io.sheets import write_table
-from ..report.maps import doubt_map, final_map, plan_map
+from ..report.maps import doubt_map, final_map, marks_map, plan_map
 from ..report.pages import write_report, write_sheet
 from ..report.plan_files import plan_columns, write_plan_csv, write_plan_geojson
+from ..report.textures import LabelMap
 from ..report.views import Pictures
 from ..rescan.rounds import Round, with_regions
+from ..review.case import Case
 from ..review.rescan_status import Status, statuses
 from ..review.reviewer import Review
 from ..uncertainty.thresholds import Category
@@ -27,10 +31,11 @@ _MAPS = ("classes", "categories", "eu", "au", "uar", "drue", "fused", "current-c
 _GEOJSON = ("classes", "categories", "pathologist-classes", "pathologist-excluded")
 _ON_STAIN = ("stain-diagnosis", "stain-doubt", "stain-plan")
 _MOST_TRACED_PIXELS = 2**25
+_RECORD, _FINE_CLASSES = "pathologist-record.csv", "pathologist-classes-hi.ome.tif"
 FILES = (
     *(f"{name}.ome.tif" for name in _MAPS),
     *(f"{name}.geojson" for name in (*_GEOJSON, *_ON_STAIN, "plan")),
-    *("plan.csv", "plan.html", "report.html", "rescans.csv"),
+    *("plan.csv", "plan.html", "report.html", "rescans.csv", _RECORD, _FINE_CLASSES),
 )
 
 
@@ -51,6 +56,7 @@ def write_exports(
         _write_outlines(draft, review)
     if review.case.stain and review.case.stain.alignment.is_usable:
         _write_on_stain(draft, review, np.linalg.inv(review.case.stain.alignment.to_scan))
+    _write_marks(draft, review.case)
     if review.case.delivered.patches:
         write_table(draft / "rescans.csv", Status._fields[:-1], (row[:-1] for row in statuses(review)))
 
@@ -76,6 +82,27 @@ def _write_maps(draft: Path, review: Review, summary: dict[str, Any], progress: 
         write_map(draft / "fused.ome.tif", review.fused.classes, pixel_um, name=title)
 
 
+def _write_marks(draft: Path, case: Case) -> None:
+    if marks := case.edits.classes:
+        pixel_um = case.analysis.survey.grid.fine_pixel_um(marks.scale)
+        write_map(draft / _FINE_CLASSES, marks, pixel_um, name="classes set by the pathologist")
+    rows = []
+    for time, author, what, box_um in case.edits.record:
+        top, left, bottom, right = box_um or (0, 0, 0, 0)
+        rows.append(
+            [
+                time,
+                author,
+                what,
+                *([left, top, round(right - left, 1), round(bottom - top, 1)] if box_um else [""] * 4),
+            ]
+        )
+    if rows:
+        write_table(
+            draft / _RECORD, ("time", "author", "what", "x_um", "y_um", "width_um", "height_um"), rows
+        )
+
+
 def _write_plans(draft: Path, folder: Path, review: Review, pictures: Pictures) -> None:
     analysis = review.case.analysis
     for earlier in with_regions(review.case.rounds):  # whose regions may still be on their way
@@ -95,25 +122,30 @@ def _write_outlines(draft: Path, review: Review) -> None:
     legends = (
         analysis.model.classes,
         [TissueClass(c.value, c.meaning, c.colour) for c in Category],
-        [replace(entry, name=f"{entry.name} (pathologist)") for entry in analysis.model.classes],
+        [replace(entry, name=f"{entry.name} (pathologist)") for entry in review.case.classes],
         [
             TissueClass(k, f"Excluded by the pathologist: {why}", "#444444")
             for k, why in enumerate(edits.reasons, 1)
         ],
     )
-    maps = analysis.classes, review.sorting.categories, edits.classes, edits.excluded
-    for name, labels, legend in zip(_GEOJSON, maps, legends, strict=True):
-        if labels is not None:
-            write_label_geojson(draft / f"{name}.geojson", labels, legend, to_image=zoom(across, down))
+    maps = [LabelMap(sources.of(own), {}) for own in (analysis.classes, review.sorting.categories)]
+    marks = [marks_map(own, {}) if own else None for own in (edits.classes, edits.excluded)]
+    for name, own, legend in zip(_GEOJSON, (*maps, *marks), legends, strict=True):
+        if own:
+            _write_geojson(draft / f"{name}.geojson", own, legend, analysis.shape, zoom(across, down))
 
 
 def _write_on_stain(draft: Path, review: Review, to_stain: Array) -> None:
-    maps = final_map(review), doubt_map(review), plan_map(review)
-    for name, own in zip(_ON_STAIN, maps, strict=True):
-        rows, cols = np.multiply(review.case.analysis.shape, own.scale)
-        step = math.ceil(math.sqrt(rows * cols / _MOST_TRACED_PIXELS))
-        labels = own.source(slice(step // 2, rows, step), slice(step // 2, cols, step))
+    for name, own in zip(_ON_STAIN, (final_map(review), doubt_map(review), plan_map(review)), strict=True):
         legend = [TissueClass(value, key.name, key.colour) for value, key in own.legend.items()]
-        write_label_geojson(
-            draft / f"{name}.geojson", labels, legend, to_image=to_stain @ zoom(step / own.scale)
-        )
+        _write_geojson(draft / f"{name}.geojson", own, legend, review.case.analysis.shape, to_stain)
+
+
+def _write_geojson(
+    path: Path, own: LabelMap, legend: Sequence[TissueClass], shape: tuple[int, int], to_image: Array
+) -> None:
+    """A slide's finest maps are thinned. `to_image` acts on LI pixels."""
+    rows, cols = np.multiply(shape, own.scale)
+    step = min(own.scale, math.ceil(math.sqrt(rows * cols / _MOST_TRACED_PIXELS)))
+    labels = own.source(slice(step // 2, rows, step), slice(step // 2, cols, step))
+    write_label_geojson(path, labels, legend, to_image=to_image @ zoom(step / own.scale))

@@ -16,6 +16,7 @@ from ..model.trained import Model
 from ..networks.runtime import choose_runtime
 from ..rescan.fuse import Fused
 from ..review.case import Case
+from ..review.merging import on_hi_grid
 from ..review.starting import with_hi, with_stain_of
 from ..scan.survey import Survey, load_survey
 from .attachment_files import with_image
@@ -32,16 +33,17 @@ def open_review(
     work, own_model, survey = read_whole(folder, SUMMARY, lambda: _read(folder, model))
     summary, given = work.summary, work.summary["input"]
     runtime = choose_runtime(device, "float32" if given["precision"] == "float32" else "auto")
+    edits = on_hi_grid(work.edits, own_model.hi.scale)
     case = Case(
         summary["core"],
         run_analysis(own_model, survey, runtime, tissue=work.edits.tissue, progress=progress),
         work.settings,
-        work.edits,
+        edits,
         rounds=work.rounds,
         delivered=work.delivered,
         patient=summary["patient"],
         source=Path(given["file"]) if given["file"] else None,
-        last_saved=work.as_last_saved(work.edits),
+        last_saved=work.as_last_saved(edits),
     )
     case = _with_saved_hi(case, folder, given["hi"])
     case = with_stain_of(replace(case, annotation=work.annotation), with_image(work.stain, progress))

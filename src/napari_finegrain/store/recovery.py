@@ -9,6 +9,7 @@ from ..io.atomic_folder import atomic_folder, read_whole
 from ..model.trained import Model
 from ..planning.settings import Settings
 from ..review.case import Case, LastSaved
+from ..review.merging import on_hi_grid
 from . import work
 from .folder import read_summary, reading_review, write_json
 from .joining import is_of_the_same_scan, joined
@@ -44,7 +45,7 @@ def open_copy(copy: Path, model: Model | None, progress: Progress, device: str =
     with reading_review(copy):
         if unsaved := read_summary(copy).get("unsaved"):  # format 1 does not say what it started from
             settings = unsaved["settings"] and Settings.model_validate(unsaved["settings"])
-            marks = read_edits(copy, unsaved["marks"], _BASE)
+            marks = on_hi_grid(read_edits(copy, unsaved["marks"], _BASE), case.no_marks.scale)
             saved = LastSaved(
                 unsaved["version"],
                 marks,

@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 
 from ..analysis.rescanned import mode_bands
-from ..core.arrays import enlarge
 from ..core.errors import FinegrainError
 from ..core.scratch import scratch
 from ..core.windows import Window
@@ -26,14 +25,14 @@ def write_corrections(case: Case, folder: Path) -> Core:
     analysis, corrected = case.analysis, case.edits.classes
     model = analysis.model
     grid = analysis.survey.grid
-    if corrected is None:
-        raise FinegrainError(f"{case.name} has no corrections yet. Set a region's class in the Review tab.")
+    if corrected is None or case.edits.core_excluded:
+        raise FinegrainError(f"{case.name} has no corrections yet. Mark some tissue in the Review tab.")
     rescans: Rescans = PlacedRescans(analysis, case.delivered)
     if case.hi is not None:
         rescans = SimulatedRescans.everywhere(analysis, case.hi, model.hi)
     wanted = replace(model.hi, bands=analysis.survey.missing_bands(model.hi))
     full = {key: mode for key, mode in rescans.scans.items() if mode.covers(wanted)}
-    if wanted.bands and not np.isin(rescans.modes[corrected > 0], list(full)).any():
+    if wanted.bands and not np.isin(rescans.modes[corrected.touched], list(full)).any():
         raise FinegrainError(
             f"Training needs a full (HI) scan of the corrected tissue. Open {case.name}'s HI stack, or "
             "re-scan those regions at HI and add the files."
@@ -52,7 +51,8 @@ def write_corrections(case: Case, folder: Path) -> Core:
             draft / names[1],
             replace(plain, data=hi, bands=model.hi.bands, pixel_size_um=grid.fine_pixel_um(scale)),
         )
-        labels = enlarge(corrected * ~case.edits.left_out(grid.shape), scale)
-        write_map(draft / names[2], labels, grid.fine_pixel_um(scale), name="classes set by the pathologist")
+        write_map(
+            draft / names[2], corrected, grid.fine_pixel_um(scale), name="classes set by the pathologist"
+        )
     li_file, hi_file, labels_file = (folder / name for name in names)
     return Core(f"{case.name} (corrections)", case.patient or case.name, "", li_file, hi_file, labels_file)
