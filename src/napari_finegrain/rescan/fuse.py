@@ -4,14 +4,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from scipy import ndimage
 
 from ..analysis.current import RescanAnswers
 from ..analysis.maps import Analysis
-from ..core.arrays import Array, winner
+from ..core.arrays import Array, enlarge, winner
 from ..core.progress import Progress, silent
 from ..core.scratch import release, scratch
 from ..core.windows import Window
+from ..networks.inference import on_finer_grid
 from .interpolate import as_blocks, to_hi_blocks
 from .predict import Prediction, predict
 from .sources import Rescans
@@ -25,6 +27,7 @@ class Fused:
     answers: RescanAnswers | None  # None for a saved map whose HI file has gone
     changed: Array  # LI grid: where a re-scan gave most of the pixel another class
     done: Array  # LI grid: where the rest is filled, so far
+    rescans: Rescans | None = None
 
 
 def work_windows(analysis: Analysis) -> list[Window]:
@@ -43,7 +46,7 @@ def fuse(
     model, shape, fine = analysis.model, analysis.shape, analysis.model.hi.scale
     classes = scratch((shape[0] * fine, shape[1] * fine), model.class_values.dtype)
     answers = RescanAnswers(analysis, rescans.scans)
-    fused = Fused(classes, answers, np.zeros(shape, bool), np.zeros(shape, bool))
+    fused = Fused(classes, answers, np.zeros(shape, bool), np.zeros(shape, bool), rescans)
     if on_start:
         on_start(fused)
     windows = sorted(work_windows(analysis), key=lambda w: np.hypot(*(np.add(w[:2], w[2:]) / 2 - first)))
@@ -64,6 +67,22 @@ def fuse(
             release(classes, analysis.probabilities)
             answers.release()
     return fused
+
+
+def fine_doubt(analysis: Analysis, rescans: Rescans) -> Array:
+    """HI grid: the chance, as the networks see it, that the fused class is wrong. For a core, not a slide."""
+    fine = analysis.model.hi.scale
+    doubt = np.zeros(np.multiply(analysis.shape, fine), np.float32)
+    for window in work_windows(analysis):
+        for found in predict(analysis, rescans, window):
+            bordered = tuple((size + 2) * fine for size in found.window.shape)
+            chances = on_finer_grid(torch.from_numpy(found.probabilities), bordered)[
+                :, fine:-fine, fine:-fine
+            ]
+            np.copyto(
+                doubt[found.window.slices(fine)], 1 - chances.max(axis=0), where=enlarge(found.taken, fine)
+            )
+    return doubt
 
 
 def _place(analysis: Analysis, found: Prediction, blocks: Array) -> None:
