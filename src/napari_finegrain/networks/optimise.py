@@ -1,4 +1,4 @@
-"""The one training loop."""
+"""The one training loop, and a quicker way for linear fits."""
 
 from collections.abc import Callable, Iterable
 
@@ -35,3 +35,15 @@ def optimise(
         if on_loss:
             on_loss(loss.item())
         progress((step + 1) / steps, "Training")
+
+
+def minimise(parameters: list[Tensor], loss: Callable[[], Tensor], steps: int = 40) -> None:
+    """By L-BFGS, for a smooth loss that is quick to work out on all of its data."""
+    optimiser = torch.optim.LBFGS(parameters, max_iter=steps, history_size=10, line_search_fn="strong_wolfe")
+
+    def evaluated() -> Tensor:
+        optimiser.zero_grad()
+        (value := loss()).backward()
+        return value
+
+    optimiser.step(evaluated)
