@@ -13,7 +13,7 @@ from ..core.modes import Sampling
 from ..scan.instrument import Instrument
 from ..scan.stack import Signal
 
-Preset = Literal["default", "paper"]
+Preset = Literal["default", "quick", "paper"]
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class TrainOptions:
 
     Parameters
     ----------
+    preset : {"default", "quick", "paper"}
     steps : int, optional
         Batches for each network.
     hi_bands, li_bands : tuple of float or str, optional
@@ -111,10 +112,14 @@ class Recipe:
 def first_teacher(options: TrainOptions) -> Recipe:
     """For annotation of interiors only. A network that sees far learns that all around a pixel is of its
     class, and misplaces the borders; this one sees only a few pixels."""
-    return Recipe((16, 32), options.steps or 1000, 16, 32, hi_alone=True)
+    return Recipe(
+        (16, 32), options.steps or (250 if options.preset == "quick" else 1000), 16, 32, hi_alone=True
+    )
 
 
 def mixed_recipe(options: TrainOptions) -> Recipe:
+    if options.preset == "quick":
+        return Recipe((32, 64), options.steps or 900, 8, 24, rate=1.2e-2, decay=0.1, any_mix=True)
     return Recipe((48, 96), options.steps or 6200, 8, 24, rate=7e-3, decay=0.2, any_mix=True)
 
 
@@ -125,4 +130,6 @@ def recipe_for(scale: int, options: TrainOptions, *, is_li: bool) -> Recipe:
     if options.preset == "paper":
         steps = options.steps or 5000
         return Recipe(widths, steps, 16, crop, 1e-4, 0.01, False, balance=0, focus=2, pixel_dropout=0.1)
+    if options.preset == "quick":
+        return Recipe(widths, options.steps or 400, 16, crop, rate=1e-2, rebuild=float(is_li))
     return Recipe(widths, options.steps or 2200, 16, crop, rebuild=float(is_li))

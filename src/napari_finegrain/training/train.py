@@ -46,6 +46,7 @@ OnLoss = Callable[[str, float], None]  # the network's name, and one step's loss
 _CALIBRATION_FIELDS = 32
 _SMALL_STEPS = 500  # for each DRUE decoder and gain regressor
 _ALARM_STEPS = 2000
+_QUICK_HASTE = 4  # times less of each of those
 _SPARSE = 0.5  # annotation that covers less of the tissue is taken to leave out the borders
 _MASK_WARNING = 0.05
 
@@ -88,7 +89,9 @@ def train(
     """
     table = read_cores(Path(cores), need=("hi", "labels"))
     if output is not None:
-        files = [path for core in table.cores for path in (core.li, core.hi, core.labels, *core.scans)]
+        files = [
+            path for core in table.cores for path in (core.li, core.hi, core.labels, core.stain, *core.scans)
+        ]
         refuse_to_replace([Path(output)], [table.path, table.path.with_name("classes.csv"), *files])
         check_writable(Path(output))
     runtime, cache = choose_runtime(options.device), ScanCache()
@@ -177,9 +180,11 @@ def _calibrated(
     options: TrainOptions,
     progress: Progress,
 ) -> Model:
-    steps = min(options.steps or _SMALL_STEPS, _SMALL_STEPS)
+    haste = _QUICK_HASTE if options.preset == "quick" else 1
+    steps = min(options.steps or _SMALL_STEPS // haste, _SMALL_STEPS)
     seen, unseen = (
-        infrared.sample_of(each, _CALIBRATION_FIELDS + 8) for each in (training, held_out or training)
+        infrared.sample_of(each, _CALIBRATION_FIELDS // haste + 8)
+        for each in (training, held_out or training)
     )
     seen_spots = stratified_spots(seen, 4 * options.calibration_pixels, context.rng)
     spots = stratified_spots(unseen, options.calibration_pixels, context.rng)
@@ -195,7 +200,7 @@ def _calibrated(
         context, networks[0], training, steps, part(progress, 0.42, 0.46, "Training DRUE")
     )
     everyone = list(dict.fromkeys([*training, *held_out]))
-    alarm_steps = min(-(-options.steps // 2), _ALARM_STEPS) if options.steps else _ALARM_STEPS
+    alarm_steps = min(-(-options.steps // 2), _ALARM_STEPS) if options.steps else _ALARM_STEPS // haste
     damage = train_damage_check(context, everyone, alarm_steps, part(progress, 0.46, 1, "Training the alarm"))
     eu, drue = zip(
         *(unfamiliarity(context, survey.network, survey.eu_distance, decoders, f) for f in unseen),
