@@ -55,7 +55,17 @@ def segment_rescan(
         own = np.array(scales_in(mode, model.hi.bands), np.uint8)[:, None, None]
         scales = own * (block_mean(has_data(raw), scale) >= 0.5)
     inner = window.inside(outer)
-    return segment(network, image, runtime, inner.slices(scale)), scales[:, *inner.slices()]
+    found = segment(network, image, runtime, inner.slices(scale))
+    if model.card.added_classes:
+        added = segment_survey(model, survey, window, runtime).probabilities[model.card.trained_classes :]
+        found = found.with_classes_of(added)
+    return found, scales[:, *inner.slices()]
+
+
+def segment_survey(model: Model, survey: Survey, window: Window, runtime: Runtime) -> Segmented:
+    network = model.segmenters[0].network
+    outer = with_context(window, survey.grid.shape, network, 1)
+    return segment(network, survey_input(model, survey, outer), runtime, window.inside(outer).slices())
 
 
 def mode_bands(model: Model, survey: Survey, mode: Mode, pieces: Iterable[Piece], window: Window) -> Array:

@@ -27,6 +27,7 @@ for command in (
     stacks.align,
     models.design,
     models.train,
+    models.teach,
     reviews.analyze,
     reviews.batch,
     reviews.fuse,

@@ -1,4 +1,4 @@
-"""`finegrain design`, `train`, `evaluate` and `recalibrate`."""
+"""`finegrain design`, `train`, `teach`, `evaluate` and `recalibrate`."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -55,8 +55,10 @@ def train(
         int | None, Option(min=1, help="Training steps for each network.  [default: the preset's]")
     ] = None,
     preset: Annotated[
-        Literal["default", "paper"],
-        Option(help="paper is Oh's recipe: a network each for LI and HI, sparse sampling, 5,000 steps."),
+        Literal["default", "quick", "paper"],
+        Option(
+            help="quick trades some accuracy for time. paper is Oh's recipe, with a network for each mode."
+        ),
     ] = "default",
     device: o.Device = "auto",
     li_bands: Annotated[
@@ -143,6 +145,31 @@ def _mode(text: str) -> tuple[Any, float]:
             f"--mode {text} must be bands and a pixel size in µm, such as hi@5 or 1030,1080@5."
         ) from None
     return bands.lower() if bands.lower() in ("li", "hi") else parse_bands(bands), pixel_um
+
+
+def teach(
+    model: o.ModelFile,
+    cores: o.CoresFile,
+    output: o.OutputModel,
+    device: o.Device = "auto",
+    pixel_um: o.PixelUm = None,
+    bands: o.Bands = None,
+    signal: o.Signal = None,
+) -> None:
+    """Make a new model from an old one and a few more labels, without the old training data."""
+    from ..io.atomic import refuse_to_replace
+    from ..model.file import load_model
+    from ..teaching.teach import teach as run_teaching
+
+    refuse_to_replace([output], [model])
+    with o.progress_bar() as progress:
+        details = o.file_details(pixel_um, bands, signal)
+        taught = run_teaching(
+            load_model(model), cores, output, details=details, device=device, progress=progress
+        )
+    echo(taught.model.card.notes[-1])
+    echo("\n".join(f"{name}: {before} before, {after} after." for name, before, after in taught.rows))
+    echo(" ".join(filter(None, [taught.warning, f"The new model is {output}"])))
 
 
 def evaluate(

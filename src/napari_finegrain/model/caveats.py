@@ -4,6 +4,7 @@ from .trained import SIMULATED_MODEL, Model
 
 _UNFOUND = 0.05  # held-out F1
 _WEAK = 0.3  # of the way from guessing to always right
+UNCALIBRATED = "Its thresholds, alarm and forecasts are uncalibrated until a patient can be held out."
 EARLY_MODEL = (
     "This model is of format 1. Its alarm lacks the checks for misaligned, mixed, blurred, noisy and striped "
     "bands, and it does not level a scan's background or thickness. Train it again to get them."
@@ -22,7 +23,8 @@ def model_caveats(model: Model, mode: int = 0) -> list[str]:
 def score_caveats(model: Model, mode: int = 0) -> list[str]:
     card, caveats = model.card.modes[mode], []
     if card.macro_f1 is None:
-        return ["This model is untested: too little was held out from training to score it."]
+        unscored = "This model is untested: too little was held out from training to score it."
+        return [unscored] if model.card.held_out_cores else [unscored, UNCALIBRATED]
     guessing = 1 / len(model.classes)
     if card.macro_f1 < guessing + _WEAK * (1 - guessing):
         caveats.append(

@@ -26,7 +26,7 @@ from ..networks.scan_gain import ScanGain
 from ..networks.unet import AttentionUNet, fold_batch_norm
 from ..uncertainty.blind import CalibrationSet
 from ..uncertainty.distances import Mahalanobis
-from .trained import Model, ModelCard, Segmenter
+from .trained import Model, ModelCard, Segmenter, TaughtPixels
 
 FORMAT_VERSION = 2
 _KEY = "finegrain"
@@ -46,6 +46,8 @@ def model_bytes(model: Model) -> bytes:
     parts: dict[str, Any] = {"decoders": model.decoders, "calibration": model.calibration}
     if model.damage:
         parts["damage"] = model.damage
+    if model.taught:
+        parts["taught"] = model.taught
     for k, segmenter in enumerate(model.segmenters):
         parts[f"mode{k}.network"] = segmenter.network
         parts[f"mode{k}.familiar"] = segmenter.eu_distance
@@ -147,8 +149,8 @@ def _checksum(card: Any, tensors: dict[str, Array]) -> str:
 
 def _untrained_networks(card: ModelCard) -> list[AttentionUNet]:
     li, *others = card.modes
-    bands, classes = len(li.mode.bands), len(card.classes)
-    survey = AttentionUNet(bands, classes, li.widths)
+    bands, classes = len(li.mode.bands), card.trained_classes
+    survey = AttentionUNet(bands, len(card.classes), li.widths)
     if card.mixed:
         return [survey, MixedScanNetwork(card.mixed.inputs, bands, classes, others[-1].widths)]
     return [survey, *(AttentionUNet(bands + len(own.mode.bands) + 1, classes, own.widths) for own in others)]
@@ -156,8 +158,8 @@ def _untrained_networks(card: ModelCard) -> list[AttentionUNet]:
 
 def _untrained_gain(card: ModelCard) -> GainRegressor | ScanGain:
     if card.mixed:
-        return ScanGain(len(card.modes[-1].mode.bands), card.mixed.inputs.scales, len(card.classes))
-    return GainRegressor(len(card.modes), len(card.classes))
+        return ScanGain(len(card.modes[-1].mode.bands), card.mixed.inputs.scales, card.trained_classes)
+    return GainRegressor(len(card.modes), card.trained_classes)
 
 
 def _assembled(card: ModelCard, tensors: dict[str, Array]) -> Model:
@@ -181,4 +183,5 @@ def _assembled(card: ModelCard, tensors: dict[str, Array]) -> Model:
     ]
     decoders = loaded(DrueDecoders([len(li.mode.bands), *li.widths]), "decoders")
     damage = DamageCheck(**part("damage")) if part("damage") else None
-    return Model(card, tuple(segmenters), decoders, CalibrationSet(**part("calibration")), damage)
+    taught = TaughtPixels(**part("taught")) if part("taught") else None
+    return Model(card, tuple(segmenters), decoders, CalibrationSet(**part("calibration")), damage, taught)

@@ -82,6 +82,11 @@ class ModelCard:
     alarm_eu: float = 1.25
     alarm_drue: float = 1.25
     mixed: MixedCard | None = None  # None with a network for each mode: Oh's recipe, and format 1
+    added_classes: int = 0  # the last so many were taught, and only the survey's network knows them
+
+    @property
+    def trained_classes(self) -> int:
+        return len(self.classes) - self.added_classes
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,12 +97,21 @@ class Segmenter:
 
 
 @dataclass(frozen=True, eq=False)
+class TaughtPixels:
+    """Some of what a model was taught, by which it keeps that when it is taught more."""
+
+    networks: Array  # (pixel,) the position of the segmenter whose feature it is
+    features: Array  # (pixel, feature)
+
+
+@dataclass(frozen=True, eq=False)
 class Model:
     card: ModelCard
     segmenters: tuple[Segmenter, ...]  # the survey's; then the mixed one, or one for each further mode
     decoders: DrueDecoders
     calibration: CalibrationSet
     damage: DamageCheck | None  # None in a model of format 1
+    taught: TaughtPixels | None = None
 
     @cached_property
     def modes(self) -> tuple[Mode, ...]:

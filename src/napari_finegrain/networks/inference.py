@@ -26,9 +26,23 @@ class Segmented:
     probabilities: Tensor  # (class, row, col)
     au: Tensor  # (row, col)
     drue: Tensor | None  # (row, col), when decoders were given
+    judged: Tensor | None = None  # on the features' grid: how much of the answer is this network's own
 
     def eu(self, distance: Mahalanobis) -> Array:
-        return distance(self.features.view(-1, FEATURES)).view(self.features.shape[:2]).cpu().numpy()
+        eu = distance(self.features.view(-1, FEATURES)).view(self.features.shape[:2])
+        return (eu if self.judged is None else eu * self.judged).cpu().numpy()
+
+    @torch.inference_mode()
+    def with_classes_of(self, other: Tensor) -> "Segmented":
+        """With further classes, whose (class, row, col) probabilities a coarser network gives."""
+
+        def enlarged(values: Tensor, shape: torch.Size) -> Tensor:
+            return functional.interpolate(values[None], size=shape, mode="bilinear")[0]
+
+        added = enlarged(other, self.au.shape)
+        both = torch.cat([self.probabilities * (1 - added.sum(dim=0)), added]).clamp(min=1e-12)
+        judged = 1 - enlarged(other, self.features.shape[:2]).sum(dim=0)
+        return Segmented(self.features, *probabilities_and_entropy(both.log()), self.drue, judged)
 
 
 def rescan_input(survey: Array, rescan: Array) -> Array:

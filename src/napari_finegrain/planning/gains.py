@@ -73,8 +73,13 @@ def pixel_gains(
         analysis.au[rows, cols][tissue],
     )
     gain = analysis.model.segmenter(analysis.survey.start).gain
+    # No re-scan changes a class that was taught to the survey alone.
+    trained = analysis.model.card.trained_classes
+    at_stake, weights = torch.from_numpy(1 - probabilities[trained:].sum(axis=0)), weights[:trained]
+    probabilities = probabilities[:trained]
     if isinstance(gain, GainRegressor):
-        return _by_mode(current, gain, features, probabilities, au, rows, cols, modes, weights)
+        gains, right = _by_mode(current, gain, features, probabilities, au, rows, cols, modes, weights)
+        return gains.mul_(at_stake), right
     scans = torch.tensor([scales_in(mode, analysis.model.hi.bands) for mode in modes])
     held = torch.from_numpy(np.ascontiguousarray(current.held(rows, cols)[:, tissue].T))
     gains, right = _by_band(gain, features, probabilities, au, held, scans, weights)
@@ -87,13 +92,13 @@ def pixel_gains(
         gains[..., own], right[own] = _by_band(
             later,
             torch.from_numpy(answers.features[rows, cols][where]).float(),
-            answers.probabilities[:, rows, cols][:, where].astype(np.float32),
+            answers.probabilities[:trained, rows, cols][:, where].astype(np.float32),
             answers.unstretched(answers.au[rows, cols][where], mixed),
             held[own],
             scans,
             weights,
         )
-    return gains, right
+    return gains.mul_(at_stake), right
 
 
 def _by_band(

@@ -22,7 +22,7 @@ from ..io.cores_table import Core, CoresTable
 from ..io.images import read_stack
 from ..io.images.reopened import reopened
 from ..io.stains import read_stain
-from ..scan.regrid import Pair, band_indices, described
+from ..scan.regrid import Pair, Regridded, band_indices, described
 from ..scan.stack import Stack
 from ..scan.survey import Grid, aligned, grid_of, matching, on_grid
 from ..stain.alignment import Alignment
@@ -149,11 +149,7 @@ class CoreReader:
         self.hi = replace(self.hi, offset=(down, across))
 
     def fingerprint(self) -> str:
-        """The same for the same tissue, whatever the file's name, format or band order."""
-        rows, cols = self.grid.shape
-        middle = Window(rows // 2, cols // 2, rows // 2 + 1, cols // 2 + 1).grown(12, self.grid.shape)
-        values = np.nan_to_num(self._unmoved_hi.read(middle, self._scale)).astype(np.float16) + np.float16(0)
-        return hashlib.sha256(values.tobytes()).hexdigest()[:16]
+        return fingerprint(self._unmoved_hi, self.grid, self._scale)
 
     def labels(self) -> Array:
         """On the HI grid, as 1 for the first class, and so on."""
@@ -176,6 +172,14 @@ class CoreReader:
         positions = np.zeros(known.max() + 1, np.uint8)
         positions[known] = np.arange(len(known))
         return np.asarray(positions[values])
+
+
+def fingerprint(hi: Regridded, grid: Grid, scale: int) -> str:
+    """The same for the same tissue, whatever the file's name, format or band order."""
+    rows, cols = grid.shape
+    middle = Window(rows // 2, cols // 2, rows // 2 + 1, cols // 2 + 1).grown(12, grid.shape)
+    values = np.nan_to_num(hi.read(middle, scale)).astype(np.float16) + np.float16(0)
+    return hashlib.sha256(values.tobytes()).hexdigest()[:16]
 
 
 def field_windows(grid: Grid) -> Iterator[Window]:

@@ -1,0 +1,112 @@
+"""A taught model's thresholds, scores and forecast, worked out again on its own calibration pixels."""
+
+import copy
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from ..core.arrays import Array
+from ..core.metrics import class_f1, confusion
+from ..core.modes import scales_in
+from ..model.trained import ModeCard, Model
+from ..networks.scan_gain import ScanGain
+from ..uncertainty.entropy import probabilities_and_entropy
+from ..uncertainty.thresholds import best_tau_au
+from .last_layer import Layer
+
+_CORRECTION_RANGE = (0.5, 2.0)
+
+
+def usual_weights(model: Model) -> Array:
+    """The calibration pixels were drawn alike from each class. These weights undo that."""
+    labels = model.calibration.labels
+    return np.asarray(np.array(model.card.prevalence)[labels] / np.bincount(labels)[labels])
+
+
+def calibration_accuracy(model: Model, mode: int = 0) -> float:
+    return float(np.average(model.calibration.correct[mode], weights=usual_weights(model)))
+
+
+def recalibrated(old: Model, new: Model) -> Model:
+    """`new` still has the old calibration. That was measured on the HI grid, and moves here by as much as the
+    answers on the LI grid have moved."""
+    own = old.calibration
+    au, eu, correct, cards = own.au.copy(), own.eu.copy(), own.correct.copy(), []
+    for mode, card in enumerate(new.card.modes):
+        (before, au_before, eu_before), (after, au_after, eu_after) = (
+            _answers(each, mode) for each in (old, new)
+        )
+        au[mode], eu[mode] = (au[mode] + au_after - au_before).clip(0, 1), eu[mode] + eu_after - eu_before
+        correct[mode] = np.where(after == before, correct[mode], after == own.labels)
+        f1_before, f1_after = (
+            class_f1(confusion(own.labels + 1, each + 1, len(new.classes))) for each in (before, after)
+        )
+        moved = zip(card.f1, np.nan_to_num(f1_after - f1_before).tolist(), strict=True)
+        card = replace(card, f1=tuple(None if f1 is None else min(1, max(0, f1 + by)) for f1, by in moved))
+        cards.append(
+            _with_thresholds(card, own.au[mode], au[mode], is_survey=not mode, correct=correct[mode])
+        )
+    mixed = new.card.mixed
+    if mixed:
+        mixed = replace(mixed, tau_au=_at_the_same_rank(mixed.tau_au, own.au[1:], au[1:]))
+    hi = mixed or cards[-1]
+    calibration = replace(
+        own, au=au, eu=eu, correct=correct, certain_at_hi=(eu[-1] < hi.tau_eu) & (au[-1] < hi.tau_au)
+    )
+    new = replace(new, card=replace(new.card, modes=tuple(cards), mixed=mixed), calibration=calibration)
+    return _with_forecast(old, new)
+
+
+def _answers(model: Model, mode: int) -> tuple[Array, Array, Array]:
+    """The class, AU and EU of each calibration pixel."""
+    segmenter, features = model.segmenter(mode), torch.from_numpy(model.calibration.features[mode]).float()
+    logits = Layer.of(segmenter.network)(features)
+    if mode and model.card.added_classes:
+        added = Layer.of(model.segmenters[0].network)(model.calibration.features[0]).softmax(dim=1)[
+            :, model.card.trained_classes :
+        ]
+        logits = (
+            torch.cat([logits.softmax(dim=1) * (1 - added.sum(dim=1, keepdim=True)), added], dim=1)
+            .clamp(min=1e-12)
+            .log()
+        )
+    probabilities, au = probabilities_and_entropy(logits.T.contiguous())
+    return probabilities.argmax(dim=0).numpy(), au.numpy(), segmenter.eu_distance(features).numpy()
+
+
+def _with_thresholds(
+    card: ModeCard, before: Array, after: Array, *, is_survey: bool, correct: Array
+) -> ModeCard:
+    if is_survey:
+        tau = best_tau_au(after, correct, as_shares=True)
+        return replace(card, tau_au=tau, survey_tau_au=tau)
+    own, as_survey = (_at_the_same_rank(tau, before, after) for tau in (card.tau_au, card.survey_tau_au))
+    return replace(card, tau_au=own, survey_tau_au=as_survey)
+
+
+def _at_the_same_rank(tau: float, before: Array, after: Array) -> float:
+    return tau if np.array_equal(before, after) else float(np.quantile(after, np.mean(before < tau)))
+
+
+def _with_forecast(old: Model, new: Model) -> Model:
+    """What a full scan is forecast to gain keeps its proportion to what it does gain."""
+    gain = old.segmenters[0].gain
+    if not isinstance(gain, ScanGain):
+        return new
+    real, forecast = [], []
+    for model in (old, new):
+        features = torch.from_numpy(model.calibration.features[0]).float()
+        probabilities, au = probabilities_and_entropy(
+            Layer.of(model.segmenters[0].network)(features).T.contiguous()
+        )
+        held, full = (torch.tensor(scales_in(mode, model.hi.bands)) for mode in (model.li, model.hi))
+        doubts = gain(features, probabilities[: model.card.trained_classes].T, au, held.expand(len(au), -1))
+        expected = (gain.settled(doubts, full[None])[..., 0] * doubts.stakes.sum(dim=2)).sum(dim=1)
+        forecast.append(float(np.average(expected.numpy(), weights=usual_weights(model))))
+        real.append(calibration_accuracy(model, -1) - calibration_accuracy(model))
+    if min(*real, *forecast) <= 0:
+        return new
+    gain = copy.deepcopy(gain)
+    gain.correction *= float(np.clip(real[1] / real[0] * forecast[0] / forecast[1], *_CORRECTION_RANGE))
+    return replace(new, segmenters=(replace(new.segmenters[0], gain=gain), *new.segmenters[1:]))

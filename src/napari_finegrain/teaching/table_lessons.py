@@ -1,0 +1,93 @@
+"""The rows of a cores table as lessons."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from ..analysis.maps import analyze
+from ..core.classes import PALETTE, TissueClass
+from ..core.errors import FinegrainError
+from ..core.progress import Progress, part
+from ..core.sparse_map import SparseMap
+from ..io.annotations import annotation_class_names
+from ..io.annotations.legend import name_key
+from ..io.cores_table import Core, CoresTable
+from ..io.full_scan import read_hi
+from ..io.images import read_stack
+from ..model.trained import Model
+from ..review.attaching import labels_of, with_stain
+from ..review.starting import new_case, with_hi
+from ..scan.survey import matching
+from ..training.reading import fingerprint
+from .lessons import Lesson
+
+
+def lessons_in(
+    table: CoresTable, model: Model, details: Mapping[str, Any], device: str, progress: Progress
+) -> list[Lesson]:
+    """Checks every row, and reports all the problems together."""
+    classes, lessons, problems = _classes_of(table, model), [], []
+    for done, row in enumerate(table.cores):
+        own = part(progress, done / len(table.cores), (done + 1) / len(table.cores), "Reading the cores")
+        try:
+            lessons.append(_lesson(row, classes, model, details, device, own))
+        except FinegrainError as error:
+            problems.append(f"\n  Row {row.row}, {row.name}: {error}")
+    if problems:
+        raise FinegrainError(f"{table.path.name} cannot be used:{''.join(problems)}")
+    return lessons
+
+
+def fingerprints_of(lessons: Sequence[Lesson]) -> Iterator[str]:
+    """By which `evaluate` leaves these cores out."""
+    for case in (lesson.case for lesson in lessons):
+        if case.hi is not None:
+            survey, mode = case.analysis.survey, case.analysis.model.hi
+            yield fingerprint(
+                matching(case.hi, survey.stack, survey.grid, mode, mode.bands, "average"),
+                survey.grid,
+                mode.scale,
+            )
+
+
+def _lesson(
+    row: Core,
+    classes: Sequence[TissueClass],
+    model: Model,
+    details: Mapping[str, Any],
+    device: str,
+    progress: Progress,
+) -> Lesson:
+    hi = read_hi(row.hi, {}) if row.hi else None
+    if (survey := read_stack(row.li, **details) if row.li else hi) is None:
+        raise FinegrainError("It names no scan. Fill in its li column.")
+    case = with_hi(
+        new_case(analyze(model, survey, device=device, drue=False, progress=progress), row.name), hi
+    )
+    if row.labels_on == "stain":
+        case = with_stain(case, row)
+    return Lesson(case, SparseMap.of(labels_of(case, row, classes), model.hi.scale), classes)
+
+
+def _classes_of(table: CoresTable, model: Model) -> tuple[TissueClass, ...]:
+    """Those of classes.csv, or else the model's and any other that the annotations name."""
+    known = {name_key(entry.name): entry for entry in model.classes}
+    classes = list(table.classes or model.classes)
+    names = (
+        []
+        if table.classes
+        else [name for core in table.cores if core.labels for name in annotation_class_names(core.labels)]
+    )
+    for key, name in {name_key(name): name for name in names}.items():
+        if key not in known:
+            classes.append(TissueClass(max(entry.value for entry in classes) + 1, name, ""))
+    taken = {entry.colour for entry in model.classes}
+    for position, entry in enumerate(classes):
+        if own := known.get(name_key(entry.name)):
+            classes[position] = replace(own, value=entry.value)
+        elif not entry.colour or entry.colour in taken:
+            classes[position] = replace(
+                entry, colour=next((each for each in PALETTE[::-1] if each not in taken), PALETTE[0])
+            )
+        taken.add(classes[position].colour)
+    return tuple(classes)
