@@ -15,9 +15,9 @@ if TYPE_CHECKING:
 
 _PLAN, _DOUBT, _DIAGNOSIS = 1, 2, 3
 CHANGED = {
-    _PLAN: Key("Plan changed", "#FFFFFF58"),
-    _DOUBT: Key("Doubt changed", "#FFFF00D0"),
-    _DIAGNOSIS: Key("Diagnosis changed", "#FF2000"),
+    _PLAN: Key("Plan changed", "#FFFFFF48"),
+    _DOUBT: Key("Doubt changed", "#FFFF0080"),
+    _DIAGNOSIS: Key("Diagnosis changed", "#FF2000B0"),
 }
 _THRESHOLDS = {"tau_eu": "τ_EU", "tau_au": "τ_AU", "tau_drue": "τ_DRUE"}
 _COUNTED_SIDE = 400  # LI pixels; a slide's shares are of a sample
@@ -51,7 +51,7 @@ class Change:
         if self.control in settings.idle_thresholds:
             share = int((self._scores[::step, ::step] >= self._value(settings)).sum()) / tissue
             return (
-                f"{_percent(share)} of the tissue is above {_THRESHOLDS[self.control]}, and is lit. "
+                f"{_percent(share)} of the tissue is above {_THRESHOLDS[self.control]} (lit while it moves). "
                 f"That has no other effect while unfamiliar tissue is judged by "
                 f"{settings.ue_rule.upper()} alone."
             )

@@ -17,6 +17,7 @@ from ..review.edits import Edits
 from ..scan.stack import Stack
 from ..store.names import SUMMARY, is_review
 from . import jobs, memory
+from .history import History
 from .keeper import Keeper
 from .state import DockState, Message
 from .tasks import Task, TaskQueue, Work
@@ -46,7 +47,7 @@ class Controller:
         """Fusion starts at the LI pixel that `view_centre` gives."""
         self.state, self.tasks, self._view_centre = state, tasks, view_centre
         self.retry: Callable[[Mapping[str, Any]], None] | None = None  # the last opening, with more details
-        self._keeper = Keeper()
+        self.history, self._keeper = History(), Keeper()
         self._reviewer: Reviewer | None = None
         self._tried: object = None  # the model and stack that were last analysed, or failed to be
         self._painted_mask: Array | None = None
@@ -135,18 +136,29 @@ class Controller:
         elif settings != self.state.settings:
             self._set_case(self.state.case.with_settings(settings), delay=REST_SECONDS)
 
-    def edit(self, edits: Edits) -> None:
+    def edit(self, edits: Edits, what: str = "") -> None:
+        """`what` adds it to the record of who did what."""
         if self.state.case:
             self._clear_passing_message()
+            edits = edits.recorded(memory.author(), what) if what else edits
+            self.history.add(self.state.case, self.state.case.with_edits(edits).edits)
             self._set_case(self.state.case.with_edits(edits), delay=REST_SECONDS)
 
     def settle_dispute(self, *, use_later: bool) -> None:
         from ..review.merging import settled
 
         if self.state.case:
-            self._set_case(
-                replace(self.state.case, edits=settled(self.state.case.edits, use_later=use_later))
-            )
+            what = f"chose the {'later' if use_later else 'earlier'} of two windows' marks"
+            self.edit(settled(self.state.case.edits, use_later=use_later), what)
+
+    def undo(self, *, redo: bool = False) -> None:
+        case = self.state.case
+        if case is None or (edits := self.history.stepped(case, back=not redo)) is None:
+            return
+        self._clear_passing_message()
+        self._set_case(case.with_edits(replace(edits, tissue=case.edits.tissue)))
+        if Edits(tissue=edits.tissue).digest != Edits(tissue=case.edits.tissue).digest:
+            self._alter("tissue", partial(jobs.with_mask, edits.tissue))
 
     def ask_for_next_round(self, wanted: bool = True) -> None:
         if self.state.case:
@@ -155,7 +167,7 @@ class Controller:
     def set_tissue(self, mask: Array | float | None) -> None:
         """A painted mask, an Amide I level, or None for the model's own."""
         self._painted_mask = None
-        self._alter("tissue", partial(jobs.with_mask, mask))
+        self._alter("tissue", partial(jobs.with_mask, mask), can_be_undone=True)
 
     def paint_mask(self, mask: Array) -> None:
         """It takes a new analysis, so it waits for `set_tissue`, or for the case to be saved or left."""
@@ -195,7 +207,7 @@ class Controller:
         self.tasks.add(Task("save", prepare, done, is_final=True))
 
     def cancel(self) -> None:
-        self.tasks.cancel(*_OPENING, *_DRAWING, *_WORK)
+        self.tasks.cancel(*_OPENING, *_DRAWING, *_WORK, "teach")
         self.state.growing = None
         self._return_to_snapshot()
         self.say("Cancelled.")
@@ -208,7 +220,7 @@ class Controller:
         self.state.events.all.block()
         self.tasks.detach()
         self._use_painted_mask()
-        self.tasks.cancel(*_DRAWING)
+        self.tasks.cancel(*_DRAWING, "teach")
         if not self.tasks.has(*_WORK):
             self.tasks.cancel(*_OPENING)
         self.tasks.wait()
@@ -275,7 +287,9 @@ class Controller:
             self.tasks.add(self._model_task(state.model_path, analyse=True), first=True)
             return
         if model is None:
-            error = FinegrainError(f"{stack.name} is ready. Now choose a model, or train one.")
+            error = FinegrainError(
+                f"{stack.name} is ready. Now choose a model, or paint the scan to make one."
+            )
             state.message = Message(str(error), error, needs_a_model=True, is_lasting=True)
             return
         self._tried = model, stack
@@ -306,6 +320,8 @@ class Controller:
                 notes.append(f"Your unsaved work on {state.case.name} is kept. See 'Unsaved work'.")
             self._keeper.switch(state.case, state.folder, opened.copy)
             state.folder = opened.folder
+            self.history.clear()
+        state.trial = None
         self._reviewer, self._painted_mask = opened.reviewer, None
         self._tried = case.analysis.model, stack
         state.model, state.stack, state.hi = case.analysis.model, stack, case.hi
@@ -314,7 +330,14 @@ class Controller:
         if notes:
             self.say(" ".join(notes))
 
-    def _alter(self, kind: str, change: Callable[["Case", Progress], "Case"]) -> None:
+    def _alter(
+        self, kind: str, change: Callable[["Case", Progress], "Case"], *, can_be_undone: bool = False
+    ) -> None:
+        def done(result: tuple["Case", "Case"]) -> None:
+            if can_be_undone:
+                self.history.add(result[1], result[0].edits)
+            self._take(*result)
+
         def prepare() -> Work | None:
             if (case := self.state.case) is None:
                 self.report(FinegrainError("Open a survey and a model first."))
@@ -322,7 +345,7 @@ class Controller:
             return lambda progress: (change(case, progress), case)
 
         self.say("")
-        self.tasks.add(Task(kind, prepare, lambda result: self._take(*result)))
+        self.tasks.add(Task(kind, prepare, done))
 
     def _take(self, result: "Case", start: "Case") -> None:
         assert self.state.case is not None

@@ -1,6 +1,7 @@
-"""What the dock keeps between runs: the last model, profile, table and folder."""
+"""What the dock keeps between runs: the last model, profile, table and folder, and the user's name."""
 
 import contextlib
+import getpass
 import json
 import os
 from pathlib import Path
@@ -27,5 +28,20 @@ def recall(name: str) -> Path | None:
 
 
 def remember(name: str, path: Path | None) -> None:
+    _store(name, str(path.absolute()) if path else "")
+
+
+def author() -> str:
+    """The name that marks are signed with: the one that was typed, or else the account's."""
+    with contextlib.suppress(OSError, KeyError):
+        return _remembered().get("author") or getpass.getuser()
+    return "unknown"
+
+
+def remember_author(name: str) -> None:
+    _store("author", name.strip())
+
+
+def _store(name: str, text: str) -> None:
     with contextlib.suppress(FinegrainError), atomic_file(home() / "dock.json") as draft:
-        draft.write_text(json.dumps(_remembered() | {name: str(path.absolute()) if path else ""}), "utf-8")
+        draft.write_text(json.dumps(_remembered() | {name: text}), "utf-8")

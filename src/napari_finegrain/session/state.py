@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ..rescan.fuse import Fused
     from ..review.case import Case
     from .snapshot import ReviewSnapshot
+    from .trial import Trial
 
 INPUTS = ("model", "model_path", "stack", "hi", "case_inputs")
 
@@ -46,6 +47,8 @@ class DockState:
     folder: Path | None = None  # where the case was opened from or saved to
     snapshot: "ReviewSnapshot | None" = None  # of the case, as it last rested
     growing: "Analysis | Fused | None" = None  # a map that is still being filled
+
+    trial: "Trial | None" = None
 
     message: Message = field(default_factory=Message)
     busy: bool = False

@@ -1,0 +1,135 @@
+"""Painting scans with no model. Each stroke is saved and learned from in the background."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from psygnal import Signal
+
+from ..core.classes import TissueClass
+from ..core.progress import Progress, part
+from ..core.sparse_map import SparseMap, Stroke
+from ..core.windows import Window
+from ..io.cores_table import Core
+from .tasks import Task, TaskQueue, Work
+
+if TYPE_CHECKING:
+    from ..core.sources import Source
+    from ..stain.looks import Look
+    from ..teaching.painting import Painting, Prediction
+    from ..training.painting import Ground
+
+_NETWORK_AFTER_SECONDS = 1.0
+
+
+class PaintJob:
+    """Of one core, while the labels of the others count too."""
+
+    painted = Signal()
+    predicted = Signal()
+
+    def __init__(
+        self,
+        core: Core,
+        others: Sequence[Core],
+        classes: Sequence[TissueClass],
+        path: Path,
+        progress: Progress,
+    ) -> None:
+        """Slow. The labels so far are copied to `path`, where all later strokes go."""
+        from ..report.tissue import scan_picture
+        from ..teaching.filter_bank import FilterBank
+        from ..teaching.painting import Painter, Painting
+        from ..training.painting import ground_of, write_painting
+
+        self.name, self._path = core.name, path
+        self.ground: Ground = ground_of(core, classes, part(progress, 0, 0.3))
+        self.picture: tuple[Look, Source] = scan_picture(self.ground.stack)
+        self.prediction: Prediction | None = None
+        self._others: list[Painting] = []
+        for done, other in enumerate(others):
+            progress(0.3 + 0.7 * done / len(others), "Reading the other cores")
+            self._others.append(Painting((own := ground_of(other, classes, shown=False)).stack, own.labels))
+        self._painter: Painter = Painter(FilterBank.for_scan(self.ground.stack))
+        self._versions, self._now, self._saved = [self.ground.labels], 0, self.ground.labels
+        self._view = Window.whole(self.ground.stack.shape)
+        write_painting(path, self.ground.stack, self.labels)
+
+    def start(self, learning: TaskQueue, saving: TaskQueue) -> None:
+        self._learning, self._saving = learning, saving
+        self._learn()
+
+    @property
+    def labels(self) -> SparseMap:
+        return self._versions[self._now]
+
+    @property
+    def other_cores(self) -> int:
+        return sum(bool(own.labels.tiles) for own in self._others)
+
+    def can_step(self, *, back: bool) -> bool:
+        return self._now > 0 if back else self._now + 1 < len(self._versions)
+
+    def paint(self, stroke: Stroke, value: "int | Source") -> None:
+        self._versions[self._now + 1 :] = [self.labels.painted(stroke, value)]
+        self.step(back=False)
+
+    def step(self, *, back: bool) -> None:
+        if self.can_step(back=back):
+            self._now += -1 if back else 1
+            self._saving.add(
+                Task(
+                    "save",
+                    self._prepare_saving,
+                    lambda labels: setattr(self, "_saved", labels),
+                    is_final=True,
+                )
+            )
+            self._learn()
+            self.painted.emit()
+
+    def look_at(self, view: Window) -> None:
+        """In the scan's pixels."""
+        from ..teaching.painting import shown_part
+
+        before, self._view = self._view, view
+        if shown_part(self.ground.stack, before) != shown_part(self.ground.stack, view):
+            self._learning.cancel("view")
+            self._run("view", lambda _: None)
+
+    def _prepare_saving(self) -> Work | None:
+        from ..training.painting import write_painting
+
+        def work(labels: SparseMap, _: Progress) -> SparseMap:
+            write_painting(self._path, self.ground.stack, labels)
+            return labels
+
+        return None if self.labels is self._saved else partial(work, self.labels)
+
+    def _learn(self) -> None:
+        self._learning.cancel()
+        self._run("learn", partial(self._painter.learn, [self._painting, *self._others]))
+        self._run("network", self._painter.try_network, _NETWORK_AFTER_SECONDS)
+
+    @property
+    def _painting(self) -> "Painting":
+        from ..teaching.painting import Painting
+
+        return Painting(self.ground.stack, self.labels)
+
+    def _run(self, kind: str, first: Callable[[Progress], object], delay: float = 0) -> None:
+        def prepare() -> Work:
+            painting, view = self._painting, self._view
+
+            def work(progress: Progress) -> "Prediction | None":
+                first(progress)
+                return self._painter.predict(painting, view, progress)
+
+            return work
+
+        def done(prediction: "Prediction | None") -> None:
+            self.prediction = prediction
+            self.predicted.emit()
+
+        self._learning.add(Task(kind, prepare, done, delay))
