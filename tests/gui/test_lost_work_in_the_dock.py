@@ -28,7 +28,7 @@ def test_two_windows_keep_each_others_marks_and_ask_where_they_collide(window, a
     expected = np.zeros((64, 64))
     expected[22:30, 22:30], expected[20:24, 20:24] = 2, 1
     np.testing.assert_array_equal(saved_map(review, "pathologist-classes"), expected)
-    np.testing.assert_array_equal(second.data("corrections"), expected)
+    np.testing.assert_array_equal(second.data("corrections")[::10, ::10], expected)
     assert second.widget("dispute").isVisible()
     assert np.count_nonzero(second.data("disputed")) == 4
     second.click("use_later")
@@ -106,7 +106,9 @@ def test_after_a_restart_the_batch_and_the_painting_are_there(window, another_wi
     training.cores.rows.selectRow(1)
     window.click("paint_labels")
     window.settle(training.tasks)
-    window.viewer.layers.selection.active.paint((140, 140), 6)
+    window.click("stroke_class_6")
+    window.layer("brush").paint((140, 140), 1)
+    window.settle()
     window.dock.close()
 
     again = another_window()

@@ -23,7 +23,7 @@ def test_the_tour_points_at_something_in_each_step_and_every_view_has_tissue_ben
     assert len(set(rings)) >= 4
     assert not window.widget("tour").isVisible()
     assert window.widget("core_name").text() == "Simulated sample"
-    for name in VIEWS:
+    for name in [name for name, view in VIEWS.items() if view.needs != "trial"]:
         window.dock.views.show(name)
         assert window.dock.views.current == name
         assert window.visible & set(BENEATH), name
@@ -57,8 +57,11 @@ def test_a_held_key_bares_the_tissue_and_the_look_is_the_users(sample):
     sample.widget("look").activated.emit(1)
     sample.click("view_tissue")
     assert sample.visible == {"tissue"}
-    assert [key.name for key in sample.widget("legend").keys] == ["1080", "1238", "1545", "1655"]
+    assert [key.name for key in sample.widget("legend").keys] == [
+        f"{band} cm⁻¹" for band in (1080, 1238, 1545, 1655)
+    ]
     assert sample.data("tissue").shape[:2] == (640, 640)
+    assert np.mean(sample.data("tissue")[..., :3].min(axis=-1) > 230) < 0.03
     assert sample.data("tissue")[0, 0, :3].max() < 60  # bare slide is dark in a mix of bands
 
 
@@ -94,8 +97,8 @@ def test_a_move_lights_what_it_changes_and_a_control_with_no_effect_says_so(samp
     sample.click("view_compare")
     assert sample.layer("changed") is None
     assert (sample.dock.views.caption.title, sample.dock.views.caption.right_title) == (
-        "Survey alone",
-        "Fused with simulated re-scans",
+        "Left of the line: survey alone",
+        "Right: fused with simulated re-scans",
     )
     halves = []
     for percent in (0, 100):
@@ -122,7 +125,7 @@ def test_a_stain_that_does_not_fit_stays_out_from_under_the_maps_until_it_is_men
             points.add(mapped(affine, place)[::-1])
     assert list(points.text.values) == list("112233")
     window.click("use_landmarks")
-    assert "misses 3 landmarks by at most 0 µm" in window.widget("alignment").text()
+    assert "its 3 landmarks to within 0 µm" in window.widget("alignment").text()
     window.click("accept_stain")
     window.dock.save(tmp_path / "r")
     window.dock.open_stack(tmp_path / "r")

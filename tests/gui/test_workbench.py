@@ -121,33 +121,34 @@ def test_work_survives_a_model_that_does_not_fit_and_follows_one_that_does(sampl
 def test_regions_are_reviewed_and_the_corrections_become_training_data(sample, tmp_path):
     panel = sample.dock.show_tab("Review")
     sample.settle(panel.tasks)
-    classes = sample.data("classes")
+    fused = sample.data("fused")
     sample.click("next")
     first = sample.data("finding") == 0
-    assert len(set(sample.data("current")[first])) == 1
-    assert sample.data("current")[first][0] in (3, 4)
-    panel.tissue_class.value = 6
-    sample.click("set_class")
-    sample.click("next")
-    sample.click("exclude")
+    assert len(set(fused[first])) == 1
+    sample.click("mark_class_6")
+    second = sample.data("finding") == 0
+    sample.click("mark_confirm")
+    panel.reason.value = ""
+    sample.click("mark_exclude")
     assert "reason" in sample.message
     panel.reason.value = "fold"
-    sample.click("exclude")
-    assert [panel.list.item(k, 2).text() for k in (0, 1)] == ["other", "excluded: fold"]
-    np.testing.assert_array_equal(sample.data("corrections"), 6 * first)
-    np.testing.assert_array_equal(sample.data("classes"), classes)
+    sample.click("mark_exclude")
+    assert not sample.message
+    assert "3 of" in sample.widget("reviewed").text()
+    expected = 6 * first + fused * second
+    np.testing.assert_array_equal(sample.data("corrections"), expected)
     training = sample.dock.show_tab("Train")
     training.output.value = tmp_path / "next.finegrain"
     sample.click("add_corrections", wait=False)
     sample.settle(training.tasks)
     (core,) = fg.read_cores(tmp_path / "next-training" / "cores.csv", need=("li", "hi", "labels")).cores
-    np.testing.assert_array_equal(fg.read_labels(core.labels)[::10, ::10], 6 * first)
+    np.testing.assert_array_equal(fg.read_labels(core.labels), expected)
 
 
 def test_the_mask_can_be_adjusted_and_is_saved(sample, tmp_path):
     panel = sample.dock.show_tab("Review")
     tissue = np.count_nonzero(sample.data("classes"))
-    panel.level.value = 0.5
+    panel.masks.level.value = 0.5
     sample.click("apply_level")
     assert 0 < np.count_nonzero(sample.data("classes")) < 0.9 * tissue
     sample.dock.views.show("Tissue mask")
@@ -235,7 +236,9 @@ def test_labels_are_painted_and_bands_picked_and_a_cancelled_run_changes_nothing
     panel.cores.rows.selectRow(1)
     window.click("paint_labels")
     window.settle(panel.tasks)
-    window.viewer.layers.selection.active.paint((140, 140), 6)
+    window.click("stroke_class_6")
+    window.layer("brush").paint((140, 140), 1)
+    window.settle()
     assert fg.read_labels(panel.cores.ready().cores[1].labels)[140, 140] == 6
     assert cohort.read_bytes() == before
     window.click("pick_bands", wait=False)

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 Pair = tuple[float, float]
 
 ROLE = "finegrain"
-TRAINING = "training"  # the role of the layers on which training labels are painted
 
 
 def placement(pixel_um: Pair, corner_um: Pair = (0, 0), bands: bool = False) -> dict[str, Any]:
@@ -109,10 +108,14 @@ class Canvas:
         self.added.emit(role, layer)
         return layer
 
-    def put_map(self, role: str, own: LabelMap, grid: "Grid", dtype: Any = None) -> Any:
-        if self._styles.get(role) != (style := (dict(own.legend), own.scale, grid)):
+    def restyle(self, role: str, style: object) -> None:
+        """The layer takes its options again if what they are made from has changed."""
+        if self._styles.get(role) != style:
             self._styles[role] = style
             self.outdate(role)
+
+    def put_map(self, role: str, own: LabelMap, grid: "Grid", dtype: Any = None) -> Any:
+        self.restyle(role, (dict(own.legend), own.scale, grid))
         shape = grid.shape[0] * own.scale, grid.shape[1] * own.scale
         data = layer_data(own.source, shape, dtype or np.min_scalar_type(max(own.legend, default=1)))
         return self.put(role, data, lambda: placement(grid.fine_pixel_um(own.scale)) | legend(own.legend))
@@ -147,8 +150,8 @@ def number_points(layer: Any, numbers: Any) -> None:
         texts = {"array": [str(number) for number in numbers], "default": ""}
         layer.text = {
             "string": texts,
-            "size": 14,
-            "color": "#00A000",
+            "size": 20,
+            "color": "#0040FF",
             "anchor": "upper_left",
             "translation": [-layer.current_size / 2, layer.current_size / 2],
         }

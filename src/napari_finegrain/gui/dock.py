@@ -17,6 +17,7 @@ from ..session.state import DockState
 from ..session.tasks import TaskQueue
 from ..store.names import is_batch
 from .background import window_tasks
+from .brush import Brush
 from .canvas import Canvas
 from .gestures import swipe_dragger
 from .highlight import Highlight
@@ -50,8 +51,9 @@ class InspectionDock(QWidget):
         layers = Layers(Canvas(viewer), self.state)
         self.controller = controller = Controller(self.state, window_tasks(), layers.view_centre)
         self.views = Views(layers, self.state)
+        self.brush = Brush(layers.canvas)
         self.highlight = Highlight(self.views, controller)
-        layers.painted.connect(controller.edit)
+        layers.painted.connect(partial(controller.edit, what="painted the plan"))
         layers.mask_painted.connect(controller.paint_mask)
         self._panels: dict[str, Any] = {}
         self._queues: list[TaskQueue] = []
@@ -83,7 +85,7 @@ class InspectionDock(QWidget):
             self.tabs.addTab(scrolling(inspect if name == "Inspect" else QWidget()), name)
         self.tabs.currentChanged.connect(lambda index: self.panel(_TABS[index]))
         self.messages, self.warnings = (
-            Messages(controller, lambda: self.show_tab("Train")),
+            Messages(controller, self.open_training),
             CoreWarnings(controller),
         )
         self.tour, unsaved = Tour(self.views, self.state, self._reveal), UnsavedButton(controller)
@@ -143,6 +145,12 @@ class InspectionDock(QWidget):
         save_view(Path(path), self.views, snapshot)
         self.controller.say(f"The figure is {path}")
 
+    def open_training(self) -> None:
+        """With the open scan ready to paint, if there is no model for it."""
+        panel, stack = self.show_tab("Train"), self.state.stack
+        if stack is not None and self.state.model is None:
+            panel.cores.paint_scan(stack)
+
     def show_tab(self, name: str) -> Any:
         """One of this dock's tabs, or the Study or Train dock."""
         if name in _SIDE_DOCKS:
@@ -164,10 +172,10 @@ class InspectionDock(QWidget):
                 "Tissue": self._tissue_panel,
                 "Areas": lambda: areas.AreasPanel(self.controller),
                 "Explain": lambda: explaining.ExplainPanel(self._viewer, self.controller),
-                "Review": lambda: reviewing.ReviewPanel(self.views, self.controller),
+                "Review": lambda: reviewing.ReviewPanel(self.views, self.controller, self.brush),
                 "Re-scan": lambda: rescanning.RescanPanel(self.views, self.controller),
                 "Study": lambda: cores.CoresPanel(self.controller),
-                "Train": lambda: training.TrainPanel(self._viewer, self.controller),
+                "Train": lambda: training.TrainPanel(self.views, self.controller, self.brush),
             }
             panel = self._panels[name] = makers[name]()
             if hasattr(panel, "tasks"):
@@ -275,6 +283,8 @@ def _closer(controller: Controller, queues: list[TaskQueue], panels: dict[str, A
             controller.close()
         finally:
             if "Train" in panels:
-                panels["Train"].cores.save_painting()
+                panels["Train"].painting.tasks.stop()
+                panels["Train"].painting.saving.detach()
+                panels["Train"].painting.saving.wait()
 
     return shut_down

@@ -11,13 +11,14 @@ from ..report import maps
 from ..report.sentences import diagnosis_source
 from ..report.textures import Key, LabelMap, line_scale, textured
 from ..session.preview import LiveMaps
+from ..session.state import DockState
 from ..uncertainty.thresholds import Category
 
 if TYPE_CHECKING:
     from ..analysis.maps import Analysis
     from ..session.snapshot import ReviewSnapshot
 
-_FILL_ALPHA = "40"
+_LIGHT, _STRONG = "40", "D0"  # a fill's alpha
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,10 +26,18 @@ class Drawing:
     title: str
     map: LabelMap | None = None
     right_title: str = ""
+    fill: str = _LIGHT
 
 
-def drawing_of(view: str, snapshot: "ReviewSnapshot", live: LiveMaps, swipe: float) -> Drawing:
+def drawing_of(view: str, state: DockState, live: LiveMaps, swipe: float) -> Drawing:
+    snapshot = state.snapshot
+    assert snapshot is not None
     review, analysis = snapshot.review, snapshot.ranges.analysis
+    if state.case and state.case.analysis is analysis:
+        review = replace(review, case=review.case.with_edits(state.case.edits))
+    if view == "Before and after teaching" and state.trial:
+        swiped = _swiped(state.trial.before, state.trial.after, analysis, swipe)
+        return Drawing("Left of the line: before teaching", swiped, "Right: after")
     rescans = "re-scans" if review.case.delivered.patches else "simulated re-scans"
     if view == "Diagnosis":
         source = diagnosis_source(snapshot.summary | {"fused_from": rescans if live.fused else None})
@@ -41,10 +50,10 @@ def drawing_of(view: str, snapshot: "ReviewSnapshot", live: LiveMaps, swipe: flo
         return Drawing("Re-scan plan", live.plan)
     if view == "Compare":
         swiped = _swiped(_smooth_survey(snapshot, live), live.diagnosis, analysis, swipe)
-        return Drawing("Survey alone", swiped, f"Fused with {rescans}")
+        return Drawing("Left of the line: survey alone", swiped, f"Right: fused with {rescans}")
     if view == "Differences":
         changed = maps.where_they_differ(live.diagnosis, _smooth_survey(snapshot, live), analysis.shape)
-        return Drawing(f"Where the {rescans} changed the class, and to which", changed)
+        return Drawing(f"Where the {rescans} changed the class, and to which", changed, fill=_STRONG)
     if view in ("Annotation", "Errors"):
         return _annotation(view, snapshot, live)
     if view == "Doubt (AU)":
@@ -58,25 +67,34 @@ def drawing_of(view: str, snapshot: "ReviewSnapshot", live: LiveMaps, swipe: flo
     return Drawing(view)
 
 
-def as_lines(own: LabelMap, analysis: "Analysis", *, with_fill: bool, divider: float | None) -> LabelMap:
+def as_lines(own: LabelMap, analysis: "Analysis", *, fill: str, divider: float | None) -> LabelMap:
     """As one layer: outlines and textures, a light fill if no other layer has one, and a swipe's line."""
     scale, count = line_scale(analysis.shape, analysis.model.hi.scale), len(own.legend)
     fine, width = own.on(analysis.shape, scale), analysis.shape[1] * scale
     legend = dict(enumerate(own.legend.values(), 1))
-    legend |= {k + count: key._replace(colour=key.colour[:7] + _FILL_ALPHA) for k, key in legend.items()}
-    legend[2 * count + 1] = Key("Drag this line", "#000000")
-    numbers = np.zeros(max([255, *own.legend]) + 1, np.min_scalar_type(2 * count + 1))
+    legend |= {k + count: key._replace(colour=key.colour[:7] + (fill or _LIGHT)) for k, key in legend.items()}
+    legend |= {
+        2 * count + 1: Key("Drag this line", "#000000"),
+        2 * count + 2: Key("Drag this line", "#FFFFFF"),
+    }
+    numbers = np.zeros(max([255, *own.legend]) + 1, np.min_scalar_type(2 * count + 2))
     numbers[list(own.legend)] = range(1, count + 1)
+
+    is_framed = any(key.texture == "frame" for key in own.legend.values())
 
     def source(rows: slice, cols: slice) -> Array:
         values = numbers.take(fine(rows, cols))
         top, left = ((span.start or 0) // (span.step or 1) for span in (rows, cols))
         drawn = textured(values, dict(list(legend.items())[:count]), top, left)
-        if with_fill:
+        if is_framed:  # closed where they reach the edge
+            drawn[:2], drawn[-2:] = values[:2], values[-2:]
+            drawn[:, :2], drawn[:, -2:] = values[:, :2], values[:, -2:]
+        if fill:
             drawn = np.where((drawn == 0) & (values > 0), values + count, drawn)
         if divider is not None:
             gaps = np.abs(np.arange(*cols.indices(width)) - divider * width)
-            drawn[:, gaps < 2.5 * (cols.step or 1)] = 2 * count + 1
+            drawn[:, gaps < 3 * (cols.step or 1)] = 2 * count + 1
+            drawn[:, gaps < (cols.step or 1)] = 2 * count + 2
         return drawn
 
     return LabelMap(source, legend, scale)
@@ -108,4 +126,4 @@ def _annotation(view: str, snapshot: "ReviewSnapshot", live: LiveMaps) -> Drawin
     found = snapshot.summary["agreement"]
     share = f"; they agree on {found['fused'] or found['survey']:.0%}" if found and live.is_exact else ""
     errors = maps.where_they_differ(drawn, live.diagnosis, analysis.shape)
-    return Drawing(f"The annotation's class where the model has another{share}", errors)
+    return Drawing(f"The annotation's class where the model has another{share}", errors, fill=_STRONG)

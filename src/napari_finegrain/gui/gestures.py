@@ -10,6 +10,7 @@ from qtpy.QtWidgets import QApplication, QWidget
 
 from ..session.state import DockState
 from .display import Display
+from .roles import SWIPED_VIEWS
 
 BARE_KEY = "H"
 _GRAB_PIXELS = 14
@@ -40,7 +41,7 @@ class BareKey(QObject):
 
 def swipe_dragger(display: Display, state: DockState) -> Any:
     def drag(viewer: Any, event: Any) -> Iterator[None]:
-        if display.view != "Compare" or state.snapshot is None:
+        if display.view not in SWIPED_VIEWS or state.snapshot is None:
             return
         grid, camera = state.snapshot.ranges.analysis.survey.grid, viewer.scene.camera
         width = grid.shape[1] * grid.pixel_um[1]

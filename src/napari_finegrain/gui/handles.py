@@ -71,7 +71,7 @@ class ForecastPlot(Plot):
         curves = self._accuracy, self._certainty, self._low, self._high
         for curve, gains in zip(curves, (accuracy, certainty, low.clip(0), high), strict=True):
             curve.setData(self._x, 100 * gains)
-        self.setYRange(0, max(1, 100 * high.max(), 100 * certainty.max()), padding=0.1)
+        self.setYRange(0, max(1, 100 * high.max(), 100 * certainty.max()), padding=0.16)
         self._y, shift = 100 * accuracy, math.log10(per_percent)
         powers = range(math.ceil(self._x[0] + shift), math.floor(self._x[-1] + shift) + 1)
         self.plotItem.getAxis("bottom").setTicks([[(k - shift, f"{10.0**k:g}{unit}") for k in powers]])

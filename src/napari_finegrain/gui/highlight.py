@@ -11,7 +11,7 @@ from ..session.controller import Controller
 from ..session.preview import live_maps
 from .views import Views
 
-_FADE_MS = 4000
+_FADE_MS = 2500
 
 
 class Highlight(QObject):
@@ -30,7 +30,7 @@ class Highlight(QObject):
         views.layers.previewed.connect(self._light)
         views.layers.updated.connect(self._follow)
         views.display.events.is_bare.connect(self._dress, max_args=0)
-        views.display.events.view.connect(self.put_out, max_args=0)
+        views.display.events.view.connect(self._forget, max_args=0)
 
     def put_out(self) -> None:
         self._fader.stop()
@@ -55,8 +55,11 @@ class Highlight(QObject):
         assert snapshot is not None
         if self._change and self._change.before.ranges is snapshot.ranges:
             self._light()
-            return
-        self.sentence = cost_sentence(snapshot.summary)
+        else:
+            self._forget()
+
+    def _forget(self) -> None:
+        self.sentence = cost_sentence(self._state.snapshot.summary) if self._state.snapshot else ""
         self.put_out()
 
     def _light(self) -> None:

@@ -21,14 +21,16 @@ def launch(path: Path | None, model: Path | None, hi: Path | None, stain: Path |
             'napari needs a Qt binding. Install one with: pip install "napari[pyqt6]"'
         ) from None
     import napari
-    from qtpy.QtCore import QTimer
+
+    from .panels.view_bar import napari_panels
 
     viewer = napari.Viewer(title="Finegrain")
     _, dock = viewer.window.add_plugin_dock_widget("napari-finegrain")
     dock.window().showMaximized()  # napari's first window leaves the tissue a strip between the docks
     if sample:
         dock.controller.open_sample()
-    QTimer.singleShot(0, lambda: dock.view_bar.show_napari_panels(False))
+    for panel in napari_panels(dock):
+        panel.hide()  # the Layers button brings them back
     openers = dock.open_model, dock.open_stack, dock.open_hi, dock.open_stain
     for given, opener in zip((model, path, hi, stain), openers, strict=True):
         if given is not None:

@@ -11,8 +11,9 @@ from superqt.utils import qthrottled
 from ..core import sources
 from ..core.arrays import Array
 from ..core.sources import Source
+from ..core.sparse_map import Stroke
 from ..report import maps
-from ..report.textures import Key, LabelMap, Legend
+from ..report.textures import Key, LabelMap
 from ..scan.stack import Stack
 from ..session.levels import layer_data
 from ..session.preview import LiveMaps, live_maps
@@ -22,19 +23,19 @@ from .reader import stack_layer
 
 if TYPE_CHECKING:
     from ..analysis.maps import Analysis
-    from ..review.edits import Edits
+    from ..review.case import Case
     from ..session.snapshot import DisplayRanges, ReviewSnapshot
 
 _THROTTLE_MS = 30
 _WATCH_MS = 500
 _SMALL_PIXELS = 200**2  # LI pixels; up to here, hidden layers are previewed too
 _PREVIEW = " (preview)"
-_MASK = {1: Key("Tissue", "#009E73")}
+MASK = {1: Key("Tissue", "#009E73")}
 DISPUTED = {1: Key("Marked differently in two windows", "#FFFFFF")}
 # Low scores are clear, so that the tissue shows.
 SCORE_COLOURS = {
-    "eu": ("#8A2BE200", "#8A2BE2C0", "#FFFF60"),
-    "drue": ("#8A2BE200", "#8A2BE2C0", "#FFFF60"),
+    "eu": ("#00C85300", "#00C85300", "#00C853C0", "#FFFF60", "#FFFF60"),
+    "drue": ("#00C85300", "#00C85300", "#00C853C0", "#FFFF60", "#FFFF60"),
     "au": ("#00BCD400", "#00BCD4C0", "#FFFF60"),
     "uar": ("#FFB000", "#FFFFFF60", "#00BCD4"),
 }
@@ -54,11 +55,12 @@ class Layers(QObject):
         self._hi: object = None
         self._drawn: object = None  # the survey's categories that the layers show, if it is not a preview
         self._painted: object = None  # the marks that the paint layer holds
+        self._marked: object = None  # and those that the others do
         self._redraw = QTimer(self)
         self._redraw.timeout.connect(self._watched)
         self._throttled = qthrottled(self.preview, _THROTTLE_MS, leading=True, parent=self)
         state.on("settings", self._settings_moved)
-        state.on("case", self._follow_painting)
+        state.on("case", self._follow_marks)
         state.on("snapshot", self.update)
         state.on("growing", self._watch)
 
@@ -77,8 +79,8 @@ class Layers(QObject):
         self._put_fixed(snapshot)
         self._put_survey_doubt(snapshot)
         self._put_live(self.live, ("current", "plan", "fused"))
-        self._put_marks(snapshot.review.case.edits)
-        self._follow_painting()
+        self._marked = None
+        self._follow_marks()
         self.updated.emit(is_new)
 
     def preview(self) -> None:
@@ -92,7 +94,7 @@ class Layers(QObject):
     def put_mask(self) -> None:
         grid, is_new = self._analysis.survey.grid, self.canvas.get("mask") is None
         data = self._analysis.tissue.astype(np.uint8)
-        layer = self.canvas.put("mask", data, lambda: placement(grid.pixel_um) | legend(_MASK))
+        layer = self.canvas.put("mask", data, lambda: placement(grid.pixel_um) | legend(MASK))
         if is_new:
             layer.events.paint.connect(lambda: self.mask_painted.emit(layer.data))
 
@@ -101,10 +103,16 @@ class Layers(QObject):
         layer = self.canvas.get("mask")
         return layer is not None and not np.array_equal(layer.data > 0, self._analysis.tissue)
 
-    def put_finding(self, mask: Array) -> None:
+    def put_finding(self, where: Stroke) -> None:
         """Dim all else, so that nothing covers what is to be judged."""
-        layer = self._put("finding", LabelMap(sources.of(~mask), {1: Key("", "#000000")}))
-        layer.opacity, layer.visible = 0.55, True
+        scale = self._analysis.model.hi.scale
+        height, width = np.multiply(self._analysis.shape, scale)
+
+        def outside(rows: slice, cols: slice) -> Array:
+            return ~where.at(np.arange(*rows.indices(height)), np.arange(*cols.indices(width)))
+
+        layer = self._put("finding", LabelMap(outside, {1: Key("", "#000000")}, scale))
+        layer.opacity, layer.visible = 0.4, True
 
     def put_paint(self) -> None:
         case = self._state.case
@@ -114,7 +122,7 @@ class Layers(QObject):
         if not self.canvas.needs("paint") and marks is self._painted:
             return
         is_new, self._painted = self.canvas.get("paint") is None, marks
-        data = np.zeros(grid.shape, np.uint8) if marks is None else marks.copy()
+        data = np.zeros(grid.shape, np.uint8) if marks is None else marks.coarse.astype(np.uint8)
         layer = self.canvas.put("paint", data, lambda: placement(grid.pixel_um) | legend(maps.PAINTING))
         layer.brush_size = max(2, min(grid.shape) // 16)
         if is_new:
@@ -174,16 +182,19 @@ class Layers(QObject):
             self._put("categories", LabelMap(sources.of(survey.categories), maps.DOUBT))
             self._put_score("uar", uar, (-5, 5))
 
-    def _put_marks(self, edits: "Edits") -> None:
-        self._put_or_remove("corrections", edits.classes, maps.class_legend(self._analysis))
-        self._put_or_remove("excluded", edits.excluded, maps.exclusion_legend(edits))
-        self._put_or_remove("disputed", edits.disputed_pixels, DISPUTED)
-
-    def _put_or_remove(self, role: str, values: Array | None, entries: Legend) -> None:
-        if values is None:
-            self.canvas.remove(role)
-        else:
-            self._put(role, LabelMap(sources.of(values), entries))
+    def _put_marks(self, case: "Case") -> None:
+        edits, self._marked = case.edits, case.edits
+        disputed = edits.disputed_pixels
+        drawn = {
+            "corrections": edits.classes and maps.marks_map(edits.classes, maps.legend_of(case.classes)),
+            "excluded": edits.excluded and maps.marks_map(edits.excluded, maps.exclusion_legend(edits)),
+            "disputed": None if disputed is None else LabelMap(sources.of(disputed), DISPUTED),
+        }
+        for role, own in drawn.items():
+            if own:
+                self._put(role, own)
+            else:
+                self.canvas.remove(role)
 
     def _put_score(self, role: str, source: Source, limits: tuple[float, float]) -> None:
         grid = self._analysis.survey.grid
@@ -228,16 +239,20 @@ class Layers(QObject):
         data, options, _ = stack_layer(stack, role, corner_um)
         self.canvas.put(role, data, lambda: options, labels=False)
 
-    def _follow_painting(self) -> None:
+    def _follow_marks(self) -> None:
         case = self._state.case
-        if case and (case.edits.rescan is not None or self.canvas.get("paint") is not None):
+        if case is None or self._ranges is None or case.analysis is not self._analysis:
+            return
+        if case.edits is not self._marked:
+            self._put_marks(case)
+        if case.edits.rescan is not None or self.canvas.get("paint") is not None:
             self.put_paint()
 
     def _take_paint(self) -> None:
         layer, case = self.canvas.get("paint"), self._state.case
         if layer is None or case is None or case.analysis is not self._analysis:
             return
-        known = 0 if case.edits.rescan is None else case.edits.rescan
+        known = 0 if case.edits.rescan is None else case.edits.rescan.coarse
         if layer.data.shape == case.analysis.shape and (layer.data != known).any():
             edits = case.edits.with_rescan(layer.data)
             self._painted = edits.rescan

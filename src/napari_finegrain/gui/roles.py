@@ -9,6 +9,7 @@ class Role:
     paintable: bool = False
     temporary: bool = False  # shown by whatever made it, and not by a view
     strength: float = 1.0  # its opacity as a multiple of the maps'
+    for_painting: bool = False  # of a scan that no model has seen
 
 
 # From the bottom of the list to the top.
@@ -33,19 +34,25 @@ LAYERS = {
     "disputed": Role("Marked differently in two windows", strength=3),
     "alarm": Role("Where the alarm was raised", strength=5),
     "paint": Role("Always or never re-scan", paintable=True, strength=2.5),
+    "ground": Role("The scan that is being painted", for_painting=True),
+    "prediction": Role("Prediction", for_painting=True),
+    "unsure": Role("The prediction's doubt", strength=3, for_painting=True),
+    "predicted_lines": Role("The prediction's outlines", strength=4.5, for_painting=True),
+    "strokes": Role("Your strokes", strength=4, for_painting=True),
     "changed": Role("What the control changed", temporary=True),
     "finding": Role("Around the region under review", temporary=True),
     "pointer": Role("Look here", temporary=True),
+    "brush": Role("Brush", paintable=True, temporary=True),
     "growing": Role("Analysing…", temporary=True),
 }
-BENEATH = ("li", "hi", "stain", "tissue")
+BENEATH = ("li", "hi", "stain", "tissue", "ground")
 
 
 @dataclass(frozen=True)
 class View:
     fill: tuple[str, ...] = ()  # the first of these layers that exists; else its lines have their own fill
     marks: tuple[str, ...] = ()
-    needs: str = ""  # "fused", "annotation" or "stain"
+    needs: str = ""  # "fused", "annotation", "stain" or "trial"
 
 
 _WARNINGS = ("excluded", "disputed", "alarm")
@@ -66,9 +73,11 @@ VIEWS = {
     "What the re-scans brought": View(needs="fused"),
     "Tissue mask": View(("mask",)),
     "One band": View(),
+    "Before and after teaching": View(needs="trial"),
     "Stain's fit": View(needs="stain"),
     "Stain beside the scan": View(needs="stain"),
 }
+SWIPED_VIEWS = ("Compare", "Before and after teaching")
 MAIN_VIEWS = {
     "Tissue": "The tissue alone",
     "Diagnosis": "The classes, fused with the re-scans if there are any",

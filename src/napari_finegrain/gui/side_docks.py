@@ -1,5 +1,6 @@
 """The docks for a study and for training. Their panels belong to the main dock, and outlive these."""
 
+from functools import partial
 from typing import Any
 
 from qtpy.QtCore import QEvent
@@ -7,7 +8,7 @@ from qtpy.QtWidgets import QWidget
 
 from .dock import PLUGIN, WIDTH
 from .panels.messages import Messages
-from .widgets import Notices, column, scrolling
+from .widgets import Notices, button, column, scrolling
 
 
 class _SideDock(QWidget):
@@ -18,7 +19,15 @@ class _SideDock(QWidget):
         viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
         _, main = viewer.window.add_plugin_dock_widget(PLUGIN, "Inspect")
         self.area = scrolling(main.panel(self.panel_name))
-        column(self, self.area, Notices(Messages(main.controller, lambda: main.show_tab("Train"))), margin=2)
+        layout = column(self, self.area, Notices(Messages(main.controller, main.open_training)), margin=2)
+        self._footer = getattr(main.panel(self.panel_name), "footer", None)
+        if self._footer:
+            layout.addWidget(self._footer)
+        layout.addWidget(
+            button(
+                "Back to the core", partial(main.show_tab, "Inspect"), name=f"leave_{self.panel_name.lower()}"
+            )
+        )
         self.setMinimumWidth(WIDTH)
         main.side_docks.append(self)
         self._main = main
@@ -30,6 +39,8 @@ class _SideDock(QWidget):
             and self in self._main.side_docks
         ):
             self.area.takeWidget()  # so that a batch or a training goes on
+            if self._footer:
+                self._footer.setParent(None)
             self._main.side_docks.remove(self)
         return super().event(event)
 

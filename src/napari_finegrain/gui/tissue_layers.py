@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _PLAIN_SIDE = 2048
 _CHEQUERS = 7  # along the scan's longer side
-_COLOURS = {"rgb": True, "contrast_limits": (0, 255), "interpolation2d": "linear"}
+COLOURS = {"rgb": True, "contrast_limits": (0, 255), "interpolation2d": "linear"}
 
 
 class TissueLayers:
@@ -59,7 +59,7 @@ class TissueLayers:
         shape = grid.shape[0] * tissue.scale, grid.shape[1] * tissue.scale
         source = _with_alpha(tissue.source(look, tissue.scale), shape, is_chequered)
         self._canvas.outdate("tissue")
-        options = placement(grid.fine_pixel_um(tissue.scale)) | _COLOURS
+        options = placement(grid.fine_pixel_um(tissue.scale)) | COLOURS
         self._canvas.put("tissue", layer_data(source, (*shape, 4), np.uint8), lambda: options, labels=False)
 
 
@@ -101,7 +101,7 @@ def stain_layer(stain: "Stain", to_um: Array) -> tuple[Any, dict[str, Any]]:
             levels.append(Level(read, (*own.shape[1:], 3), 0, step, np.uint8))
             step *= 2
     data = np.asarray(levels[0]) if max(levels[0].shape) <= _PLAIN_SIDE else levels
-    return data, _COLOURS | {"affine": _napari_affine(stain, to_um), "units": ("um", "um")}
+    return data, COLOURS | {"affine": _napari_affine(stain, to_um), "units": ("um", "um")}
 
 
 def _napari_affine(stain: "Stain", to_um: Array) -> Array:

@@ -9,7 +9,8 @@ from qtpy.QtWidgets import QWidget
 from .. import sample
 from ..core import sources
 from ..core.arrays import Array
-from ..report.textures import Key, LabelMap, line_scale
+from ..core.modes import richness
+from ..report.textures import Key, LabelMap, line_scale, ring
 from ..session.state import DockState
 from ..uncertainty.thresholds import Category
 from .gestures import BARE_KEY
@@ -47,16 +48,16 @@ STEPS = (
     ),
     Step(
         "Doubt in the survey",
-        "Stripes mark doubt that a better scan will settle, dots doubt that it will not "
+        "From More maps, the survey's doubt: stripes where a better scan will settle it, dots where not "
         "(ringed: cautery), and a grid unfamiliar tissue. Drag the τ_AU line, and watch what lights up.",
         lambda review: review.sorting.categories == Category.UAI,
         "tau_au",
     ),
     Step(
         "Plan",
-        "The frames are what to re-scan, in a fiftieth of a full scan's time. They go where the survey "
-        "cannot tell, as in the ring. Drag the budget's point.",
-        lambda review: review.sorting.categories == Category.UAR,
+        "Each frame is a re-scan: cheap and coarse over most tissue, and rich only where that pays, "
+        "as in the ring. Together they take a fiftieth of a full scan's time. Drag the budget's point.",
+        lambda review: _richest(review),
         "budget",
     ),
     Step(
@@ -128,13 +129,17 @@ class Tour(QWidget):
                 sources.centres(span, size, scale)
                 for span, size in zip((rows, cols), analysis.shape, strict=True)
             )
-            gap = np.abs(np.hypot(down[:, None] - row_at, across - col_at) - _RING)
-            return np.asarray((gap < 0.45) + (gap < 0.25).astype(np.uint8))
+            return ring(down - row_at, across - col_at, _RING, 0.45)
 
-        ring = LabelMap(source, {1: Key("", "#000000"), 2: Key("", "#FFFF00")}, scale)
-        self._views.canvas.put_map("pointer", ring, analysis.survey.grid)
+        pointer = LabelMap(source, {1: Key("", "#000000"), 2: Key("", "#FFFFFF")}, scale)
+        self._views.canvas.put_map("pointer", pointer, analysis.survey.grid)
         self._dress()
 
     def _dress(self) -> None:
         if (layer := self._views.canvas.get("pointer")) is not None:
             layer.visible = self._views.current == STEPS[self._step].view
+
+
+def _richest(review: "Review") -> Array:
+    scans = review.plan.scans
+    return np.asarray(review.plan.modes == max(scans, key=lambda key: richness(scans[key]), default=0))

@@ -10,13 +10,14 @@ from ..core.bands import band_name
 from ..report import maps
 from ..report.figures import Caption
 from ..report.textures import Key
+from ..review.edits import Edits
 from ..session.state import DockState
 from ..stain.looks import BandMix
-from .canvas import ROLE, TRAINING
+from .canvas import ROLE
 from .display import Display
 from .drawings import Drawing, as_lines, drawing_of
-from .layers import DISPUTED, SCORE_COLOURS, Layers
-from .roles import BENEATH, LAYERS, VIEWS
+from .layers import DISPUTED, MASK, SCORE_COLOURS, Layers
+from .roles import BENEATH, LAYERS, SWIPED_VIEWS, VIEWS
 from .tissue_layers import TissueLayers, beside, corners_of
 
 if TYPE_CHECKING:
@@ -34,8 +35,10 @@ class Views(QObject):
         self.layers, self.canvas, self._state = layers, layers.canvas, state
         self.display = Display()
         self.tissue = TissueLayers(self.canvas, self.display)
-        self.caption = Caption()
+        self.caption, self._edits = Caption(), Edits()
+        self.painting: str | None = None  # the name of a scan that is being painted, in place of the core
         self._drawing = Drawing("")
+        state.on("case", self._follow_marks)
         layers.updated.connect(self._after_update)
         layers.previewed.connect(self._draw)
         self.canvas.added.connect(self._dress)
@@ -62,6 +65,7 @@ class Views(QObject):
         return {
             "": True,
             "fused": self.layers.live.fused is not None,
+            "trial": self._state.trial is not None,
             "annotation": case.annotation is not None and case.annotation.labels is not None,
             "stain": case.stain is not None and case.stain.image is not None,
         }[VIEWS[name].needs]
@@ -71,6 +75,8 @@ class Views(QObject):
             return
         refit = "Stain beside the scan" in (name, self.current)
         self.display.view = name
+        if name in SWIPED_VIEWS:
+            self._bring_line_into_view()
         if any(map(self.canvas.was_deleted, (*VIEWS[name].fill, *VIEWS[name].marks, "li", "hi"))):
             self.layers.update()
         if name == "Tissue mask" and self.canvas.needs("mask"):
@@ -78,6 +84,37 @@ class Views(QObject):
         self._arrange(refit)
         if self._state.busy:
             self.layers.preview()
+
+    def show_painting(self, name: str, caption: Caption, is_dark: bool) -> None:
+        self.painting, self.caption = name, caption
+        self.canvas.remove("finding", "pointer", "changed")
+        self.canvas.viewer.canvas.background_color_override = None if is_dark else _GLASS
+        self.canvas.viewer.canvas.overlays.scale_bar.visible = True
+        self._title(caption)
+        self._dress_all()
+        self.changed.emit()
+
+    def leave_painting(self) -> None:
+        if self.painting is not None and self._state.snapshot:
+            self._arrange(refit=True)
+        elif self.painting is not None:
+            self.painting, self.caption = None, Caption()
+            self._title(self.caption)
+            self.changed.emit()
+
+    def _bring_line_into_view(self) -> None:
+        assert self._state.snapshot is not None
+        grid, viewer = self._state.snapshot.ranges.analysis.survey.grid, self.canvas.viewer
+        width, camera = grid.shape[1] * grid.pixel_um[1], viewer.scene.camera
+        if abs(self.display.swipe * width - camera.center[-1]) * camera.zoom > 0.45 * viewer.canvas.size[1]:
+            self.display.swipe = float(np.clip(camera.center[-1] / width, 0, 1))
+
+    def _follow_marks(self) -> None:
+        """A stroke shows at once, without waiting for the numbers."""
+        case, snapshot = self._state.case, self._state.snapshot
+        if case and snapshot and case.analysis is snapshot.ranges.analysis and case.edits is not self._edits:
+            self._edits = case.edits
+            self._refresh()
 
     def look_at_pixels(self, box: Any, margin: float = 1.05) -> None:
         """Fit (top, left, bottom, right), in LI pixels, in the window."""
@@ -97,24 +134,29 @@ class Views(QObject):
 
     def _arrange(self, refit: bool) -> None:
         assert self._state.snapshot is not None
-        for layer in self.canvas.viewer.layers:
-            if layer.metadata.get(ROLE) == TRAINING and layer.visible:
-                layer.visible, refit = False, True
+        refit, self.painting = refit or self.painting is not None, None
         self.canvas.remove(*self._idle_layers())
         for role in LAYERS:
-            if (layer := self.canvas.get(role)) is not None and LAYERS[role].paintable:
+            if (layer := self.canvas.get(role)) is not None and role in ("mask", "paint"):
                 layer.mode = "pan_zoom"
         self._refresh()
-        self.select(self._fill() or ("lines" if self._drawing.map else self._beneath()[-1]))
+        self._select_map()
         if refit:
-            self._fit(self._state.snapshot)
+            self.fit()
+
+    def _select_map(self) -> None:
+        """The selected layer is the one whose names the status bar shows."""
+        if self.select("brush") is None:
+            self.select(self._fill() or ("lines" if self._drawing.map else self._beneath()[-1]))
 
     def _idle_layers(self) -> list[str]:
         case = self._state.case
         idle = [] if self.current == "Tissue mask" or self.layers.mask_is_painted else ["mask"]
         return idle + (["paint"] if case is None or case.edits.rescan is None else [])
 
-    def _fit(self, snapshot: "ReviewSnapshot") -> None:
+    def fit(self) -> None:
+        if (snapshot := self._state.snapshot) is None:
+            return
         grid, stain = snapshot.ranges.analysis.survey.grid, snapshot.review.case.stain
         corners = np.array([[0, 0], np.multiply(grid.shape, grid.pixel_um)])
         if stain and self.current == "Stain beside the scan":
@@ -122,10 +164,17 @@ class Views(QObject):
         self.canvas.look_at([corners.min(axis=0), corners.max(axis=0)], 1.12)
 
     def _refresh(self) -> None:
-        if (snapshot := self._state.snapshot) is not None and self.layers.live is not None:
+        if (
+            (snapshot := self._state.snapshot) is not None
+            and self.layers.live is not None
+            and not self.painting
+        ):
             self.tissue.put(snapshot)
             self._draw()
             self._dress_all()
+            active = self.canvas.viewer.layers.selection.active
+            if active is not None and ROLE in active.metadata and not active.visible:
+                self._select_map()
             is_dark = self._beneath() in (("li",), ("hi",)) or (
                 self._beneath() == ("tissue",) and isinstance(self.tissue.look(snapshot), BandMix)
             )
@@ -133,21 +182,23 @@ class Views(QObject):
 
     def _draw(self) -> None:
         snapshot, live, display = self._state.snapshot, self.layers.live, self.display
-        if snapshot is None or live is None:
+        if snapshot is None or live is None or self.painting:
             return
         analysis = snapshot.ranges.analysis
-        self._drawing = drawing_of(self.current, snapshot, live, display.swipe)
+        self._drawing = drawing_of(self.current, self._state, live, display.swipe)
         if self._drawing.map:
-            with_fill = display.is_filled and not VIEWS[self.current].fill
-            divider = display.swipe if self.current == "Compare" else None
-            lines = as_lines(self._drawing.map, analysis, with_fill=with_fill, divider=divider)
+            with_fill = display.is_filled and self._fill() is None
+            divider = display.swipe if self.current in SWIPED_VIEWS else None
+            lines = as_lines(
+                self._drawing.map, analysis, fill=self._drawing.fill if with_fill else "", divider=divider
+            )
             self.canvas.put_map(
                 "lines", lines, analysis.survey.grid, np.uint16 if len(lines.legend) > 255 else np.uint8
             )
         self._name_band()
 
     def _name_band(self) -> None:
-        if (snapshot := self._state.snapshot) is None or self.layers.live is None:
+        if (snapshot := self._state.snapshot) is None or self.layers.live is None or self.painting:
             return
         if (caption := self._caption(snapshot)) != self.caption:
             self.caption = caption
@@ -165,7 +216,7 @@ class Views(QObject):
             "disputed": DISPUTED,
             "alarm": maps.ALARM,
         }
-        keys = list(legend.values())
+        keys = list((MASK if fill == "mask" else legend).values())
         for role in VIEWS[self.current].marks:
             keys += marks.get(role, {}).values() if self.canvas.get(role) is not None else ()
         ramp = None
@@ -179,7 +230,9 @@ class Views(QObject):
             elif role == "tissue":
                 names.append(look.title)
                 keys += [
-                    Key(band_name(own.band), own.colour) for own in look.channels if self.current == "Tissue"
+                    Key(name, own.colour)
+                    for name, own in zip(look.names, look.channels, strict=True)
+                    if self.current == "Tissue"
                 ]
             else:
                 names.append(self._band_title(snapshot, role))
@@ -201,6 +254,9 @@ class Views(QObject):
             overlays[name].text, overlays[name].visible = text, bool(text)
 
     def _fill(self) -> str | None:
+        case = self._state.case
+        if self.current == "Diagnosis" and case and (case.edits.classes or case.edits.excluded):
+            return None  # the model's own layer would show through the corrections
         return next((role for role in VIEWS[self.current].fill if self.canvas.get(role) is not None), None)
 
     def _beneath(self) -> tuple[str, ...]:
@@ -216,10 +272,18 @@ class Views(QObject):
                 self._dress(role, layer)
 
     def _dress(self, role: str, layer: Any) -> None:
-        if LAYERS[role].temporary:
-            return
         display, opacity = self.display, 1.0
-        if role in BENEATH:
+        if LAYERS[role].temporary:
+            if role == "finding":
+                layer.visible = not display.is_bare
+            return
+        if self.painting or LAYERS[role].for_painting:
+            is_shown = LAYERS[role].for_painting
+            is_clear = display.is_bare or (role == "prediction" and not display.is_filled)
+            opacity = (
+                1 if role in BENEATH else 0 if is_clear else min(1, display.opacity * LAYERS[role].strength)
+            )
+        elif role in BENEATH:
             is_shown = role in self._beneath()
         else:
             is_shown = role in (self._fill(), *VIEWS[self.current].marks) or (
@@ -243,5 +307,5 @@ class Views(QObject):
         viewer.canvas.overlays.scale_bar.visible = True
         if viewer.dims.ndim == 3:
             viewer.dims.set_current_step(0, 0)
-            viewer.dims.set_axis_label(0, "For the view One band")
+            viewer.dims.set_axis_label(0, "band")
         self._arrange(refit=True)

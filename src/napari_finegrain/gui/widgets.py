@@ -2,6 +2,7 @@
 
 import html
 from collections.abc import Callable, Mapping, Sequence
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -305,4 +306,11 @@ def scan_patterns() -> str:
     return (
         "Scans and reviews (summary.json "
         f"{' '.join(f'*{suffix}' for suffix in IMAGE_SUFFIXES)});;All files (*)"
+    )
+
+
+def unused_model_file(folder: Path, stem: str = "model") -> Path:
+    names = (folder / f"{stem}{f'-{k}' if k > 1 else ''}.finegrain" for k in count(1))
+    return next(
+        path for path in names if not path.exists() and not path.with_name(f"{path.stem}-training").exists()
     )

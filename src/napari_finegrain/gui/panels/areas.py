@@ -54,7 +54,7 @@ class AreasPanel(QWidget):
         now, header, rows = summary["current"], ["Doubt", "mm²", "Share"], []
         for category in Category:
             name, share = (
-                f"{category.meaning} ({category.name})",
+                category.meaning,
                 f"{summary['fractions'][category.name]:.0%}",
             )
             if pending or now["after"]:

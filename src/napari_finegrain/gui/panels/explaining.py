@@ -58,7 +58,12 @@ class ExplainPanel(QWidget):
             f"{found.category.meaning} ({found.category.name}), "
             f"at {self._point_um[1]:.0f}, {self._point_um[0]:.0f} µm"
         )
-        self.sentence.setText(found.sentence)
+        case, marks = snapshot.review.case, snapshot.review.case.edits.maps
+        names = {entry.value: f"You have marked it as {entry.name}. " for entry in case.classes}
+        verdict = names.get(marks["classes"][row, col], "") if "classes" in marks else ""
+        if "excluded" in marks and marks["excluded"][row, col]:
+            verdict = "You have excluded it. "
+        self.sentence.setText(verdict + found.sentence)
         rows = [
             [entry.name, f"{chance:.0%}"]
             for entry, chance in zip(model.classes, found.probabilities, strict=True)

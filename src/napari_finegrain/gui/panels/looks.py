@@ -18,7 +18,7 @@ from ..widgets import button, column, heading, row, shrinkable, tooltip
 if TYPE_CHECKING:
     from ...report.tissue import Tissue
 
-_KINDS = ("Virtual H&E, computed", "Bands in false colour")
+_KINDS = ("Virtual H&E, computed", "False colour, from named bands")
 _DYES = ("Nuclei", "Protein")
 _USUAL = (0, 100)  # of a contrast slider, in percent of the band's own range
 
@@ -33,6 +33,7 @@ class LookPanel(QWidget):
         self.kind.addItems(_KINDS)
         self.kind.activated.connect(self._choose_kind)
         self._colours = list(MIX_COLOURS)
+        self._choices: dict[int, tuple[list[Band], list[Any]]] = {}  # the bands and contrasts of each kind
         self.contrasts: list[Any]
         self.bands, self.contrasts = (
             [QComboBox() for _ in MIX_COLOURS],
@@ -79,11 +80,13 @@ class LookPanel(QWidget):
     def _choose_kind(self, is_mix: int) -> None:
         assert self._tissue is not None
         bands = self._tissue.bands
-        for contrast in self.contrasts:
+        usual = list(bands[: len(self.bands)] if is_mix else infrared_dyes(bands) or (bands * 2)[:2])
+        chosen, contrasts = self._choices.get(is_mix, (usual, [_USUAL] * len(self.contrasts)))
+        for contrast, value in zip(self.contrasts, contrasts, strict=True):
             contrast.blockSignals(True)
-            contrast.setValue(_USUAL)
+            contrast.setValue(value)
             contrast.blockSignals(False)
-        self._offer(list(bands[: len(self.bands)] if is_mix else infrared_dyes(bands) or (bands * 2)[:2]))
+        self._offer(chosen if set(chosen) <= set(bands) else usual)
         self._choose()
 
     def _ask_colour(self, k: int) -> None:
@@ -103,11 +106,19 @@ class LookPanel(QWidget):
             for k, box in enumerate(self.bands)
             if box.currentIndex() < len(tissue.bands)
         }
+        self._choices[self.kind.currentIndex()] = (
+            list(chosen.values()),
+            [own.value() for own in self.contrasts],
+        )
         look: BandMix | VirtualStain
         if self.kind.currentIndex():
-            channels = zip(chosen, tissue.band_mix(list(chosen.values())).channels, strict=True)
-            look = BandMix(
-                tuple(replace(self._stretched(k, own), colour=self._colours[k]) for k, own in channels)
+            mix = tissue.band_mix(list(chosen.values()))
+            channels = zip(chosen, mix.channels, strict=True)
+            look = replace(
+                mix,
+                channels=tuple(
+                    replace(self._stretched(k, own), colour=self._colours[k]) for k, own in channels
+                ),
             )
         else:
             look = tissue.virtual_stain(chosen[0], chosen[1])

@@ -43,7 +43,7 @@ class Messages(QWidget):
             ),
         )
         self._answer = button("Open with these", self._retry, name="use_details")
-        self._train = button("Train a model", open_training, name="offer_train")
+        self._train = button("Make a model", open_training, name="offer_train")
         self._train.clicked.connect(lambda: controller.say(""))
         self._dismiss = button("Dismiss", lambda: controller.say(""))
         self._buttons = row(self._answer, self._train, self._dismiss)

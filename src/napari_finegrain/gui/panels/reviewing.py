@@ -1,140 +1,96 @@
-"""The pathologist's turn: regions that need a human, painting, corrections and the tissue mask."""
+"""The pathologist's turn: the regions that need a human, corrections anywhere, and teaching the model."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from magicgui.widgets import ComboBox, FloatSpinBox, LineEdit
+import numpy as np
+from magicgui.widgets import LineEdit
 from qtpy.QtCore import QTimer
 from qtpy.QtGui import QKeySequence, QShortcut  # type: ignore[attr-defined]
-from qtpy.QtWidgets import QWidget
+from qtpy.QtWidgets import QProgressBar, QWidget
 
-from ...core.arrays import Array
 from ...core.errors import FinegrainError
-from ...report.sentences import cost_sentence
-from ...review.edits import ALWAYS, NEVER, Edits
+from ...review.marking import Verdict
+from ...session import memory
 from ...session.controller import Controller
+from ...session.marker import Marker
 from ..background import window_tasks
+from ..brush import Brush
 from ..views import Views
-from ..widgets import ALARM, Table, Text, button, column, form, heading, row
+from ..widgets import ALARM, Table, Text, button, column, form, row
+from .masks import MaskPanel
+from .palette import Palette
+from .teaching import TeachPanel
 
 if TYPE_CHECKING:
     from ...analysis.current import CurrentState
     from ...review.worklist import Finding
 
-_MARGIN_PIXELS = 12
+_MARGIN_PIXELS = 9
+_NO_TOOL = "Region", "With no tool in hand, a verdict goes to the region that is selected in the list"
 
 
 class ReviewPanel(QWidget):
-    def __init__(self, views: Views, controller: Controller) -> None:
+    def __init__(self, views: Views, controller: Controller, brush: Brush) -> None:
         super().__init__()
-        self._state = controller.state
-        self._views, self._controller, self.tasks = views, controller, window_tasks()
+        self._views, self._controller, self._state, self._brush = views, controller, controller.state, brush
+        self.marker, self.tasks = Marker(controller), window_tasks()
         self._findings: list[Finding] = []
         self._listed: CurrentState | None = None
-        self.list, self.whole, self.plan_state = Table(150), Text(style=ALARM), Text()
+        self.list, self.whole, self.progress = Table(112), Text(style=ALARM), QProgressBar()
         self.list.setObjectName("worklist")
         self.list.itemSelectionChanged.connect(self._visit)
-        self.tissue_class = ComboBox(label="Class", choices=self._classes)
-        self.reason = LineEdit(label="Reason", tooltip="Why it is excluded, such as: fold")
-        self.level = FloatSpinBox(
-            label="Bare slide under", min=0, max=10, step=0.001, tooltip="Absorbance at Amide I"
-        )
-        self._forms = form(self.tissue_class), form(self.reason), form(self.level)
-        self._core = button("Exclude the core", self._toggle_core, name="exclude_core")
-        steps = [
-            button(text, partial(self._step, by), f"Or press {key}", text.lower())
-            for text, by, key in (("Previous", -1, "Page Up"), ("Next", 1, "Page Down"))
-        ]
-        for own, key in zip(steps, ("PgUp", "PgDown"), strict=True):
+        self.progress.setObjectName("reviewed")
+        self.tools = tools = Palette(brush, "mark", _NO_TOOL, can_exclude=True)
+        tools.drawn.connect(lambda stroke, verdict: self.marker.mark(stroke, self._with_reason(verdict)))
+        tools.pointed.connect(lambda y, x, verdict: self.marker.mark_patch(y, x, self._with_reason(verdict)))
+        tools.pressed.connect(self._judge_region)
+        tools.class_named.connect(self.marker.add_class)
+        tools.stepped.connect(lambda back: controller.undo(redo=not back))
+        tools.taken.connect(self._show_for_marking)
+        self.reason = LineEdit(label="Why excluded", value="artefact", tooltip="Such as: fold")
+        self.author = LineEdit(label="Your name", value=memory.author(), tooltip="Saved with each mark")
+        self.author.native.editingFinished.connect(lambda: memory.remember_author(self.author.value))
+        self._form = form(self.reason, self.author)
+        steps = []
+        for text, by, key, name in (("◀", -1, "PgUp", "previous"), ("▶", 1, "PgDown", "next")):
+            steps.append(own := button(text, partial(self._step, by), f"The {name} region ({key})", name))
             QShortcut(QKeySequence(key), self).activated.connect(own.click)
-        self._mask = QWidget()
-        column(
-            self._mask,
-            heading("Tissue mask"),
-            row(
-                self._forms[2].native,
-                button("Apply", lambda: controller.set_tissue(self.level.value), name="apply_level"),
-                stretch=0,
-            ),
-            row(
-                button(
-                    "Add",
-                    partial(self._brush, "Tissue mask", "mask", 1),
-                    "Paint tissue that the mask dropped",
-                ),
-                button("Remove", partial(self._brush, "Tissue mask", "mask", 0), "Paint bare slide"),
-                button("Use painting", self._apply_mask, "Analyse again with the painted mask", "apply_mask"),
-                button("Reset", lambda: controller.set_tissue(None), "Back to the model's mask"),
-            ),
+        self.masks = MaskPanel(
+            views, controller, lambda: str(self.reason.value).strip(), partial(tools.take, "none")
         )
-        column(
-            self,
-            heading("Regions that need you"),
-            self.whole,
-            self.list,
-            row(*steps),
-            row(
-                self._forms[0].native,
-                button(
-                    "Set class",
-                    self._set_class,
-                    "Your class for the selected region. It is kept apart from the model's.",
-                    "set_class",
-                ),
-                stretch=0,
-            ),
-            row(
-                self._forms[1].native,
-                button(
-                    "Exclude",
-                    self._exclude,
-                    "Leave the selected region out of the reviewed areas and the plan",
-                    "exclude",
-                ),
-                stretch=0,
-            ),
-            row(button("Undo for this region", self._restore, name="restore"), self._core),
-            heading("Paint the plan"),
-            row(
-                button(
-                    "Always re-scan",
-                    partial(self._brush, "Plan", "paint", ALWAYS),
-                    "Then paint on the image",
-                    "paint_always",
-                ),
-                button(
-                    "Never re-scan",
-                    partial(self._brush, "Plan", "paint", NEVER),
-                    "Then paint on the image",
-                    "paint_never",
-                ),
-                button(
-                    "Erase",
-                    partial(self._brush, "Plan", "paint", 0),
-                    "Then paint on the image",
-                    "paint_erase",
-                ),
-            ),
-            Text("[ and ] change the brush's size. Hold the space bar to move the image."),
-            self.plan_state,
-            self._mask,
-            margin=4,
-        ).addStretch()
-        controller.state.on("snapshot", self._follow)
+        teaching = TeachPanel(views, self.marker, controller.state)
+        widgets = self.list, row(self.progress, *steps, stretch=0), tools, self._form.native, teaching
+        column(self, *widgets, self.whole, self.masks, margin=4).addStretch()
+        self._state.on("snapshot", self._follow)
+        self._state.on("case", self._follow_marks)
         self._follow()
 
     def showEvent(self, event: Any) -> None:
+        if self._views.painting is None:
+            self._brush.claim(self.tools)
         self._follow()
 
     def hideEvent(self, event: Any) -> None:
         if not event.spontaneous():
-            QTimer.singleShot(0, partial(self._views.canvas.remove, "finding"))
+            QTimer.singleShot(0, self._leave)
 
-    def _classes(self, _: object = None) -> list[tuple[str, int]]:
-        case = self._state.case
-        return [(entry.name, entry.value) for entry in case.analysis.model.classes] if case else []
+    def _leave(self) -> None:
+        self._views.canvas.remove("finding")
+        if self._brush.owner is self.tools:
+            self._brush.claim(None)
+
+    def _show_for_marking(self, tool: str) -> None:
+        if tool != "none":
+            self._views.canvas.remove("finding")
+            if self._views.painting or self._views.current not in ("Diagnosis", "Tissue", "Doubt"):
+                self._views.show("Diagnosis")
+
+    def _with_reason(self, verdict: Verdict) -> Verdict:
+        return (
+            replace(verdict, reason=str(self.reason.value).strip()) if verdict.kind == "exclude" else verdict
+        )
 
     def _follow(self) -> None:
         snapshot = self._state.snapshot
@@ -144,109 +100,88 @@ class ReviewPanel(QWidget):
         from ...review import worklist
 
         review = snapshot.review
-        self.plan_state.setText(" ".join([cost_sentence(snapshot.summary), *review.plan.notes]))
-        self.tissue_class.reset_choices()
-        self._core.setText("Take the core back in" if review.case.edits.core_excluded else "Exclude the core")
-        level = review.case.analysis.model.card.tissue_level
-        self._mask.setVisible(level is not None)
-        self.level.value = self.level.value or level or 0
         mostly = "Most of this stack is unfamiliar, so there is no list. Check the scan and the model."
         self.whole.setText(mostly if worklist.is_mostly_unfamiliar(review) else "")
-        if not snapshot.exact and self._listed and self._listed.analysis is review.case.analysis:
-            self._fill()  # until the simulated re-scans are in
-        elif review.current is not self._listed:
+        is_settling = not snapshot.exact and self._listed and self._listed.analysis is review.case.analysis
+        if review.current is not self._listed and not is_settling:
             self.tasks.cancel()
             self.tasks.run("list", lambda _: worklist.findings(review), partial(self._take, review.current))
-        else:
-            self._fill()
+        self._follow_marks()
 
     def _take(self, current: "CurrentState", findings: list["Finding"]) -> None:
+        was = self._selected()
         self._listed, self._findings = current, findings
         self.list.setRowCount(0)
-        self._fill()
+        self._follow_marks()
+        if was and findings:  # the list follows the plan, and the reader keeps their place in it
+            gaps = [np.abs(np.subtract(each.where.window, was.where.window)).sum() for each in findings]
+            self.list.selectRow(int(np.argmin(gaps)))
 
-    def _fill(self) -> None:
-        assert self._state.case is not None
-        edits = self._state.case.edits
-        names = {value: name for name, value in self._classes()}
-
-        def verdict(finding: "Finding") -> str:
-            excluded, own = (
-                0 if m is None else m[finding.window.slices()][finding.inside].max()
-                for m in (edits.excluded, edits.classes)
+    def _follow_marks(self) -> None:
+        case, tools, history = self._state.case, self.tools, self._controller.history
+        if case is None or not self.isVisible():
+            return
+        grid, blank = case.analysis.survey.grid, case.no_marks
+        tools.offer(case.classes, blank.shape, grid.fine_pixel_um(blank.scale))
+        tools.undo.setEnabled(history.can_undo)
+        tools.redo.setEnabled(history.can_redo)
+        listed = self._findings if self._listed and self._listed.analysis is case.analysis else []
+        classes, rows = {entry.value: entry for entry in case.classes}, []
+        for each in listed:
+            share, value, reason = each.marked(case.edits)
+            verdict = (
+                ""
+                if share < 0.5
+                else "excluded"
+                if reason
+                else "✓"
+                if value == each.value
+                else classes[value].name
+                if value
+                else ""
             )
-            return f"excluded: {edits.reasons[excluded - 1]}" if excluded else names.get(own, "")
-
-        if self._state.snapshot and self._state.snapshot.review.case.analysis is self._state.case.analysis:
-            rows = [[each.category.meaning, f"{each.area_mm2:.4f}", verdict(each)] for each in self._findings]
-            self.list.fill(
-                ["Why", "mm²", "Your verdict"],
-                rows,
-                [each.category.colour for each in self._findings],
-                wide=2,
-            )
-
-    def _selected(self) -> Array | None:
-        position, case = self.list.position(), self._state.case
-        current = (
-            case
-            and self._state.snapshot
-            and self._state.snapshot.review.case.analysis is case.analysis
-            and not self.tasks.busy
+            rows.append([classes[each.value].name, "unfamiliar" if each.is_unfamiliar else "doubt", verdict])
+        self.list.fill(
+            ["The model says", "Why", "You say"], rows, [classes[each.value].colour for each in listed]
         )
+        self.list.setColumnWidth(2, 66)
+        done = sum(bool(own[2]) for own in rows)
+        marked = sum(
+            own.area(case.analysis.tissue) for own in (case.edits.classes, case.edits.excluded) if own
+        )
+        self.progress.setRange(0, max(1, len(rows)))
+        self.progress.setValue(done)
+        self.progress.setFormat(
+            f"{done} of {len(rows)}; {marked / max(1, int(case.analysis.tissue.sum())):.1%} of the tissue"
+        )
+
+    def _selected(self) -> "Finding | None":
+        position, case = self.list.position(), self._state.case
+        is_current = case and self._listed and self._listed.analysis is case.analysis
         return (
-            self._findings[position].mask(case.analysis.shape)
-            if position is not None and case and current
+            self._findings[position]
+            if position is not None and is_current and self.list.selectedItems()
             else None
         )
 
     def _step(self, by: int) -> None:
-        if self._findings:
-            self.list.selectRow((max(self.list.currentRow(), -1 if by > 0 else 0) + by) % len(self._findings))
-
-    def _visit(self) -> None:
-        if (mask := self._selected()) is not None:
-            top, left, bottom, right = self._findings[self.list.position() or 0].window
-            self._views.layers.put_finding(mask)
-            self._views.look_at_pixels(
-                [top - _MARGIN_PIXELS, left - _MARGIN_PIXELS, bottom + _MARGIN_PIXELS, right + _MARGIN_PIXELS]
+        if self.list.rowCount():
+            self.list.selectRow(
+                (max(self.list.currentRow(), -1 if by > 0 else 0) + by) % self.list.rowCount()
             )
 
-    def _change(self, how: Callable[[Edits, Array], Edits]) -> None:
-        if (mask := self._selected()) is None or self._state.case is None:
-            self._controller.report(FinegrainError("Select a region in the list first."))
-        else:
-            self._controller.edit(how(self._state.case.edits, mask))
+    def _visit(self) -> None:
+        if (finding := self._selected()) is not None and self._state.case:
+            self.tools.take("none")
+            self._views.layers.put_finding(finding.where)
+            box = np.divide(finding.where.window, self._state.case.no_marks.scale)
+            self._views.look_at_pixels(box + _MARGIN_PIXELS * np.array([-1, -1, 1, 1]))
 
-    def _typed_reason(self) -> str | None:
-        if not (reason := str(self.reason.value).strip()):
-            self._controller.report(FinegrainError("Type the reason for excluding it first."))
-        return reason or None
-
-    def _set_class(self) -> None:
-        self._change(lambda edits, mask: edits.with_class(mask, self.tissue_class.value))
-
-    def _exclude(self) -> None:
-        if reason := self._typed_reason():
-            self._change(lambda edits, mask: edits.with_exclusion(mask, reason))
-
-    def _restore(self) -> None:
-        self._change(lambda edits, mask: edits.with_class(mask, 0).with_exclusion(mask, None))
-
-    def _toggle_core(self) -> None:
-        if case := self._state.case:
-            reason = "" if case.edits.core_excluded else self._typed_reason()
-            if reason is not None:
-                self._controller.edit(replace(case.edits, core_excluded=reason))
-
-    def _brush(self, view: str, role: str, value: int) -> None:
-        self._views.show(view)
-        if role == "paint":
-            self._views.layers.put_paint()
-        if (layer := self._views.select(role)) is not None:
-            layer.visible = True
-            layer.selected_label, layer.mode = value or 1, "paint" if value else "erase"
-
-    def _apply_mask(self) -> None:
-        if (layer := self._views.canvas.get("mask")) is not None:
-            self._controller.set_tissue(layer.data > 0)
+    def _judge_region(self, verdict: Verdict) -> None:
+        if (finding := self._selected()) is None:
+            self._controller.report(FinegrainError("Select a region in the list, or take a brush, first."))
+            return
+        before = self._state.case
+        self.marker.mark(finding.where, self._with_reason(verdict))
+        if self._state.case is not before and verdict.kind != "erase":
+            self._step(1)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyqtgraph as pg
 from magicgui.types import FileDialogMode
-from magicgui.widgets import FileEdit, FloatSpinBox, LineEdit, SpinBox
+from magicgui.widgets import ComboBox, FileEdit, FloatSpinBox, LineEdit, SpinBox
 from qtpy.QtCore import QTimer, QUrl
 from qtpy.QtGui import QDesktopServices
 from qtpy.QtWidgets import QWidget
@@ -22,7 +22,9 @@ from ...session import jobs, memory
 from ...session.controller import Controller
 from ...training.recipe import TrainOptions
 from ..background import window_tasks
+from ..brush import Brush
 from ..plots import Plot
+from ..views import Views
 from ..widgets import (
     ACCENT,
     NOTE,
@@ -36,9 +38,11 @@ from ..widgets import (
     heading,
     row,
     scan_patterns,
+    unused_model_file,
 )
 from .band_picker import BandPicker
 from .designing import DesignTable
+from .painting import PaintPanel
 from .training_table import TrainingTable
 
 if TYPE_CHECKING:
@@ -49,7 +53,7 @@ _SMOOTHING = 20  # steps
 
 
 class TrainPanel(QWidget):
-    def __init__(self, viewer: Any, controller: Controller) -> None:
+    def __init__(self, views: Views, controller: Controller, brush: Brush) -> None:
         super().__init__()
         self._state = controller.state
         self._controller, self.tasks = controller, window_tasks()
@@ -66,6 +70,11 @@ class TrainPanel(QWidget):
         self.li_pixel = FloatSpinBox(
             label="LI pixel (µm)", min=0, max=1000, step=0.01, tooltip="The survey's pixel size"
         )
+        self.preset = ComboBox(
+            label="Preset",
+            choices=["default", "quick", "paper"],
+            tooltip="quick trades some accuracy for time, and paper is Oh's recipe.",
+        )
         self.steps = SpinBox(
             label="Steps (0: default)",
             min=0,
@@ -77,16 +86,18 @@ class TrainPanel(QWidget):
             label="Model file",
             mode=FileDialogMode.OPTIONAL_FILE,
             filter="*.finegrain",
-            value=_unfinished() or _unused(memory.recall("folder") or Path.home()),
+            value=_unfinished() or unused_model_file(memory.recall("folder") or Path.home()),
         )
         self.li_pixel.native.setSpecialValueText("from the li files")
         self.output.choose_btn.text = "…"
-        self._form = form(self.hi_bands, self.li_bands, self.li_pixel, self.steps, self.output)
+        self._form = form(self.hi_bands, self.li_bands, self.li_pixel, self.preset, self.steps, self.output)
+        self.painting = PaintPanel(views, controller, brush, lambda: self.cores.guarded(self.train)())
         self.cores = TrainingTable(
-            viewer,
+            views.canvas.viewer,
             controller,
             self.tasks,
             lambda: self._model_file().with_name(f"{self._model_file().stem}-training"),
+            self.painting,
         )
         self.picker = BandPicker(self.hi_bands, self.li_bands)
         self.designs = DesignTable(self._take_survey)
@@ -105,6 +116,7 @@ class TrainPanel(QWidget):
         )
         column(
             self,
+            self.painting,
             heading("Annotated cores"),
             self.cores,
             heading("Training"),
@@ -121,7 +133,6 @@ class TrainPanel(QWidget):
                 ),
             ),
             self._start,
-            ProgressRow(self.tasks, self.tasks.cancel, "cancel_training"),
             self.state,
             self.curve,
             heading("Model card"),
@@ -145,6 +156,7 @@ class TrainPanel(QWidget):
             ),
             margin=4,
         ).addStretch()
+        self.footer = ProgressRow(self.tasks, self.tasks.cancel, "cancel_training")
         self._ticker = QTimer(self)
         self._ticker.timeout.connect(self._draw)
         self.tasks.progressed.connect(lambda share, _: setattr(self, "_share", share))
@@ -214,6 +226,7 @@ class TrainPanel(QWidget):
 
     def _options(self) -> TrainOptions:
         return TrainOptions(
+            preset=self.preset.value,
             steps=self.steps.value or None,
             device=self._state.device,
             hi_bands=parse_bands(self.hi_bands.value) or None,
@@ -284,7 +297,11 @@ class TrainPanel(QWidget):
         self._model()
         if surveys := ask_path(self, "A few sound surveys of the new slide", "files", scan_patterns()):
             for output in ask_path(
-                self, "Name the new model", "new", "Models (*.finegrain)", _unused(surveys[0].parent)
+                self,
+                "Name the new model",
+                "new",
+                "Models (*.finegrain)",
+                unused_model_file(surveys[0].parent),
             ):
                 self.recalibrate(surveys, output)
 
@@ -318,13 +335,6 @@ class TrainPanel(QWidget):
         self.facts.setText(
             " ".join([*card_facts(model), f"Mean F1 of the modes between: {middle}." if middle else ""])
         )
-
-
-def _unused(folder: Path) -> Path:
-    names = (folder / f"model{f'-{k}' if k > 1 else ''}.finegrain" for k in range(1, 1000))
-    return next(
-        path for path in names if not path.exists() and not path.with_name(f"{path.stem}-training").exists()
-    )
 
 
 def _unfinished() -> Path | None:

@@ -2,15 +2,15 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from magicgui.widgets import LineEdit
 from napari.layers import Labels, Shapes
-from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QWidget
 
 from ...core.classes import TissueClass, default_colour
@@ -18,20 +18,16 @@ from ...core.errors import FinegrainError
 from ...core.progress import Progress
 from ...io.atomic import atomic_file
 from ...io.cores_table import Core, CoresTable, read_cores, write_cores
-from ...io.files import find_beside
-from ...report.textures import Key
+from ...io.files import find_beside, safe_name
+from ...scan.stack import Stack
 from ...session import memory
 from ...session.controller import Controller
+from ...session.paint_job import PaintJob
 from ...session.tasks import TaskQueue
-from ..canvas import ROLE, TRAINING, Canvas, legend, placement
-from ..reader import stack_layer
-from ..tissue_layers import stain_layer
 from ..widgets import Table, Text, ask_path, button, column, form, row, scan_patterns
+from .painting import PaintPanel
 
-if TYPE_CHECKING:
-    from ...training.painting import Ground
-
-_SAVE_MS = 500
+_DETAILS = ("bands", "pixel_size_um", "signal", "shape")
 _PAINTED = "_painted.ome.tif"
 
 
@@ -39,7 +35,12 @@ class TrainingTable(QWidget):
     """A table that the user opened is never written to: once changed, it is copied to the work folder."""
 
     def __init__(
-        self, viewer: Any, controller: Controller, tasks: TaskQueue, work_folder: Callable[[], Path]
+        self,
+        viewer: Any,
+        controller: Controller,
+        tasks: TaskQueue,
+        work_folder: Callable[[], Path],
+        painting: PaintPanel,
     ) -> None:
         super().__init__()
         self._state = controller.state
@@ -51,10 +52,8 @@ class TrainingTable(QWidget):
         )
         self.table: CoresTable | None = None
         self.simulated = False
-        self._painting: tuple[Any, Path, tuple[float, float]] | None = None
-        self._saver = QTimer(self)
-        self._saver.setSingleShot(True)
-        self._saver.timeout.connect(self.guarded(self.save_painting))
+        self._painting = painting
+        painting.class_named.connect(lambda name: self.guarded(partial(self._add_class, name))())
         self.rows, self.hint = Table(96), Text()
         self.rows.setObjectName("training_cores")
         self.class_names = LineEdit(
@@ -86,9 +85,9 @@ class TrainingTable(QWidget):
             self._form.native,
             row(
                 button(
-                    "Paint labels",
+                    "Paint and see",
                     self.guarded(self.paint),
-                    "On the selected core's full scan. Each stroke is saved.",
+                    "On the selected core, with a prediction after each stroke. Every stroke is saved.",
                     "paint_labels",
                 ),
                 button(
@@ -120,7 +119,7 @@ class TrainingTable(QWidget):
         if painted := [core.name for core in self.table.cores if str(core.labels).endswith(_PAINTED)]:
             self.hint.setText(
                 f"Your painting on {', '.join(painted)} is kept in {path.parent}. "
-                "Select the core and press Paint labels to go on."
+                "Select the core and press Paint and see to go on."
             )
 
     def add(self, core: Core) -> None:
@@ -134,7 +133,7 @@ class TrainingTable(QWidget):
 
     def ready(self) -> CoresTable:
         """As it is on disk, with all that was typed and painted."""
-        self.save_painting()
+        self._painting.saving.wait()
         if self.table is None:
             raise FinegrainError("Open a cores table, or add cores, first.")
         if self._classes() != (self.table.classes or ()):
@@ -142,49 +141,70 @@ class TrainingTable(QWidget):
         return self.table
 
     def paint(self) -> None:
-        core, classes = self._selected(), self._classes()
-        if core.hi is None or len(classes) < 2:
-            raise FinegrainError("Type two or more class names first, and select a core with a full scan.")
+        self._painting.saving.wait()
+        core, classes, table = self._selected(), self._classes(), self.ready()
+        if core.hi is None:
+            raise FinegrainError("Select a core with a full scan.")
+        others = [own for own in table.cores if own.name != core.name and own.hi and own.labels]
+        path = self._painted_file(core)
 
-        def work(progress: Progress) -> "Ground":
-            from ...training.painting import ground_of
+        def done(job: PaintJob) -> None:
+            self._use_painted_file(core)
+            self._painting.start(job, classes)
 
-            return ground_of(core, classes, progress)
+        self._tasks.run("ground", lambda progress: PaintJob(core, others, classes, path, progress), done)
 
-        self._tasks.run("ground", work, partial(self._paint_on, core, classes))
+    def paint_scan(self, stack: Stack) -> None:
+        """One that is open. If its file lacks what the user has said of it, a copy is what is trained on."""
+        from ...io.images import read_stack
+        from ...io.ome_writer import write_stack
+        from ...review.starting import stack_title
 
-    def _paint_on(self, core: Core, classes: tuple[TissueClass, ...], ground: "Ground") -> None:
-        stack, drawn, stain = ground.stack, ground.labels, ground.stain
-        size = stack.pixel_size_um or (1, 1)
-        for layer in self._viewer.layers:
-            layer.visible = False
-        data, options, _ = stack_layer(stack, role=TRAINING)
-        self._viewer.add_image(data, **options)
-        if stain and stain.image and stain.can_lie_under_maps:
-            data, options = stain_layer(stain.image, stain.alignment.to_um)
-            self._viewer.add_image(data, name="Stain, for painting", metadata={ROLE: TRAINING}, **options)
-        layer = self._viewer.add_labels(
-            np.array(drawn),
-            name="Training labels",
-            metadata={ROLE: TRAINING},
-            **placement(size),
-            **legend({c.value: Key(c.name, c.colour) for c in classes}),
+        name, folder = stack_title(stack), self._work_folder()
+
+        def work(_: Progress) -> Path:
+            with suppress(FinegrainError):
+                own = read_stack(stack.path) if stack.path else None
+                if own and own.path and all(getattr(own, each) == getattr(stack, each) for each in _DETAILS):
+                    return own.path
+            with atomic_file(path := folder / f"{safe_name(name)}.ome.tif") as draft:
+                write_stack(draft, stack)
+            return path
+
+        def done(path: Path) -> None:
+            cores = self.table.cores if self.table else ()
+            if known := [k for k, own in enumerate(cores) if own.hi and own.hi.resolve() == path.resolve()]:
+                self.rows.selectRow(known[0])
+            else:
+                self.add(Core(name, name, hi=path))
+            self.paint()
+
+        self._tasks.run("ground", work, done)
+
+    def _add_class(self, name: str) -> None:
+        name = " ".join(name.replace(",", " ").split())
+        if not name or name.casefold() in {entry.name.casefold() for entry in self._classes()}:
+            raise FinegrainError("Give the new class a name that no other class has.")
+        self.class_names.value = ", ".join([*(entry.name for entry in self._classes()), name])
+        self._painting.offer(self.ready().classes or ())
+
+    def _painted_file(self, core: Core) -> Path:
+        return self._work_folder() / f"{safe_name(core.name)}{_PAINTED}"
+
+    def _use_painted_file(self, core: Core) -> None:
+        assert self.table is not None
+        painted = replace(
+            core, labels=self._painted_file(core), labels_scale=None, labels_on="scan" if core.stain else ""
         )
-        layer.mode = "paint"
-        Canvas(self._viewer).look_at([0, 0, *np.multiply(stack.shape[1:], size)])
-        self._keep_layer(core, layer, size)
-        layer.events.paint.connect(lambda: self._saver.start(_SAVE_MS))
-        layer.events.set_data.connect(lambda: self._saver.start(_SAVE_MS))
-        self.hint.setText(
-            "Pick the label in the layer controls: "
-            + "; ".join(f"{c.value} is {c.name}" for c in classes)
-            + "."
-        )
+        position = self.rows.currentRow()
+        self._write([painted if own.name == core.name else own for own in self.table.cores])
+        self.rows.selectRow(position)
 
     def use_layer(self) -> None:
         from ...io.annotations import rasterise_shapes
         from ...io.images import read_stack
         from ...scan.regrid import described
+        from ...training.painting import labels_in, write_painting
 
         core, layer = self._selected(), self._viewer.layers.selection.active
         stack = read_stack(core.hi) if core.hi else None
@@ -200,9 +220,12 @@ class TrainingTable(QWidget):
             layer = Labels(rasterise_shapes(points, layer.shape_type, names, shape, self._classes()))
         if layer.data.shape[-2:] != shape:
             raise FinegrainError(
-                f"That layer is not the size of {stack.name}. Use Paint labels to draw on it."
+                f"That layer is not the size of {stack.name}. Use Paint and see to draw on it."
             )
-        self._keep_layer(core, layer, size)
+        drawn = np.asarray(layer.data).reshape(-1, *shape).max(axis=0)  # on any band
+        write_painting(self._painted_file(core), stack, labels_in(stack, drawn))
+        self._painting.stop()
+        self._use_painted_file(core)
 
     def add_corrections(self) -> None:
         if (case := self._state.case) is None:
@@ -294,36 +317,6 @@ class TrainingTable(QWidget):
         self.table = CoresTable(path, tuple(cores), classes or None)
         memory.remember("table", path)
         self._show()
-
-    def _keep_layer(self, core: Core, layer: Any, size: tuple[float, float]) -> None:
-        from ...io.files import safe_name
-
-        assert self.table is not None
-        self.save_painting()
-        path = self._work_folder() / f"{safe_name(core.name)}{_PAINTED}"
-        position = self.rows.currentRow()
-        self._painting = layer, path, size
-        self.save_painting()
-        self._write(
-            [
-                replace(own, labels=path, labels_scale=None, labels_on="scan" if own.stain else "")
-                if own == core
-                else own
-                for own in self.table.cores
-            ]
-        )
-        self.rows.selectRow(position)
-
-    def save_painting(self) -> None:
-        from ...io.ome_writer import write_map
-
-        if self._painting:
-            layer, path, size = self._painting
-            with atomic_file(path) as draft:
-                drawn = (
-                    np.asarray(layer.data).reshape(-1, *layer.data.shape[-2:]).max(axis=0)
-                )  # painted on any band
-                write_map(draft, drawn.astype(np.uint16), size, name="training labels")
 
     def _show(self) -> None:
         cores = self.table.cores if self.table else ()

@@ -10,7 +10,7 @@ from qtpy.QtWidgets import QCheckBox, QComboBox, QDockWidget, QPushButton, QSize
 from ...session.controller import Controller
 from ..gestures import BARE_KEY, BareKey
 from ..highlight import Highlight
-from ..roles import MAIN_VIEWS, VIEWS
+from ..roles import MAIN_VIEWS, SWIPED_VIEWS, VIEWS
 from ..views import Views
 from ..widgets import ACCENT, Line, button, column, row, shrinkable, tooltip
 from .legend import LegendBar
@@ -31,10 +31,10 @@ class ViewBar(QWidget):
         self.name.setObjectName("core_name")
         self.line.setObjectName("change")
         self._buttons = {name: self._view_button(number, name) for number, name in enumerate(MAIN_VIEWS, 1)}
-        self.more = _choice("more_views", 130, "The scores behind the categories, and other maps")
+        self.more = _choice("more_views", 215, "The scores behind the categories, and other maps")
         self.more.setMaxVisibleItems(len(VIEWS))
         self.more.textActivated.connect(lambda name: views.show(name) if name != _MORE else None)
-        self.beneath = _choice("beneath", 150, "What lies under the maps. The Tissue tab has more.")
+        self.beneath = _choice("beneath", 165, "What lies under the maps. The Tissue tab has more.")
         self.beneath.activated.connect(lambda index: setattr(display, "prefers_stain", index == 1))
         self.opacity = _slider("opacity", 80, display.opacity, "How strongly the maps cover the tissue")
         self.opacity.valueChanged.connect(lambda value: setattr(display, "opacity", value / 100))
@@ -70,17 +70,11 @@ class ViewBar(QWidget):
         highlight.changed.connect(self._follow)
         self._follow()
 
-    def show_napari_panels(self, shown: bool) -> None:
-        for panel in self._napari_panels():
-            panel.setVisible(shown)
-
-    def _napari_panels(self) -> list[QDockWidget]:
-        window = self.window()
-        docks = window.findChildren(QDockWidget) if window else []
-        return [dock for dock in docks if dock.objectName() in _NAPARI_PANELS]
-
     def _toggle_napari_panels(self) -> None:
-        self.show_napari_panels(not any(panel.isVisible() for panel in self._napari_panels()))
+        panels = napari_panels(self)
+        shown = any(panel.isVisible() for panel in panels)
+        for panel in panels:
+            panel.setVisible(not shown)
 
     def _toggle_differences(self) -> None:
         self._views.show("Compare" if self._views.current == "Differences" else "Differences")
@@ -101,9 +95,21 @@ class ViewBar(QWidget):
 
     def _follow(self) -> None:
         snapshot, views = self._state.snapshot, self._views
-        self._controls.setEnabled(snapshot is not None)
-        self._comparing.setVisible(snapshot is not None and views.current in ("Compare", "Differences"))
-        if snapshot is None:
+        self._controls.setEnabled(snapshot is not None or views.painting is not None)
+        self._comparing.setVisible(
+            snapshot is not None
+            and views.painting is None
+            and views.current in (*SWIPED_VIEWS, "Differences")
+        )
+        self.more.setEnabled(snapshot is not None)
+        self.beneath.setEnabled(views.painting is None)
+        if snapshot is None or views.painting is not None:
+            self.name.setText(f"Painting {views.painting}" if views.painting else "No core is open")
+            self.legend.show_keys(views.caption.keys, views.caption.ramp)
+            self.line.setText("")
+            for name, own in self._buttons.items():
+                own.setChecked(False)
+                own.setEnabled(views.can_show(name))
             _offer(self.more, [_MORE], _MORE)
             return
         case = snapshot.review.case
@@ -112,7 +118,8 @@ class ViewBar(QWidget):
             own.setChecked(name == views.current)
             own.setEnabled(views.can_show(name))
         self._differences.setChecked(views.current == "Differences")
-        self.swipe.setEnabled(views.current == "Compare")
+        self._differences.setEnabled(views.current in ("Compare", "Differences"))
+        self.swipe.setEnabled(views.current in SWIPED_VIEWS)
         self.swipe.blockSignals(True)
         self.swipe.setValue(round(100 * views.display.swipe))
         self.swipe.blockSignals(False)
@@ -126,6 +133,15 @@ class ViewBar(QWidget):
             self._model = case.analysis.model
             self.legend.make_room()
         self.line.setText(self._highlight.sentence)
+
+
+def napari_panels(widget: QWidget) -> list[QDockWidget]:
+    window = widget.window()
+    return [
+        dock
+        for dock in (window.findChildren(QDockWidget) if window else [])
+        if dock.objectName() in _NAPARI_PANELS
+    ]
 
 
 def _choice(name: str, width: int, tip: str) -> QComboBox:
