@@ -7,11 +7,17 @@ from pathlib import Path
 
 import napari
 import numpy as np
-from PIL import Image
 from qtpy.QtTest import QTest
+from scipy import ndimage
+from skimage.morphology import disk
 
+import napari_finegrain as fg
 from napari_finegrain import sample
+from napari_finegrain.core.sparse_map import Stroke
+from napari_finegrain.gui.panels.view_bar import napari_panels
+from napari_finegrain.session import memory
 from napari_finegrain.simulation.cohort import write_cohort
+from napari_finegrain.simulation.core import CLASSES
 
 
 def main(folder: Path, theme: str, scratch: Path) -> None:
@@ -28,40 +34,45 @@ def main(folder: Path, theme: str, scratch: Path) -> None:
             QTest.qWait(100)
         QTest.qWait(400)
 
-    def shoot(name: str, *queues, whole: bool = True) -> None:
+    def shoot(name: str, *queues) -> None:
         settle(*queues)
-        (dock.window() if whole else dock).grab().save(str(path := folder / f"{name}.png"))
-        Image.open(path).convert("RGB").save(path, optimize=True)
+        dock.window().grab().save(str(folder / f"{name}.jpg"), quality=88)
 
+    for panel in napari_panels(dock):
+        panel.hide()
     dock.controller.open_sample()
     settle()
-    dock.views.show("Compare")
-    shoot("compare")
-    dock.views.show("Plan")
-    bar = dock.tabs.currentWidget().verticalScrollBar()
-    bar.setValue(dock.plan.y())
-    shoot("plan")
-    dock.views.show("Doubt")
-    row, col = np.argwhere(
-        (dock.controller.state.snapshot.review.sorting.categories == 2)
-        & (dock.controller.state.snapshot.review.plan.modes > 0)
-    )[-40]
-    dock.show_tab("Explain").point_at(11 * row + 5, 11 * col + 5)
-    shoot("explain")
+    dock.tour.end()
+    shoot("diagnosis")
+    dock.views.show("Doubt in the survey")
+    dock.views.display.prefers_stain = False
+    dock.show_tab("Explain").point_at(
+        *11 * (np.argwhere(dock.state.snapshot.review.sorting.categories == 2)[-150] + 0.5)
+    )
+    shoot("doubt")
+    dock.views.show("Stain's fit")
+    dock.show_tab("Tissue")
+    shoot("stain")
+    dock.views.display.prefers_stain = True
+    dock.views.show("Diagnosis")
+    memory.remember_author("your name")
     panel = dock.show_tab("Review")
     settle(panel.tasks)
-    panel.list.selectRow(1)
+    panel.list.selectRow(0)
     shoot("review")
-    dock.show_tab("Re-scan")
-    shoot("rescan", whole=False)
     table = write_cohort(Path("cores"), range(20, 26))
-    panel = dock.show_tab("Cores")
-    panel.open(table)
-    shoot("cores", panel.tasks, whole=False)
     panel = dock.show_tab("Train")
     panel.output.line_edit.value = sample.MODEL.name
-    panel.cores.open(table)
-    shoot("train", whole=False)
+    panel.cores.class_names.value = ", ".join(entry.name for entry in CLASSES)
+    panel.cores.paint_scan(fg.read_stack(fg.read_cores(table).cores[0].hi))
+    settle(panel.tasks)
+    truth = fg.read_labels(fg.read_cores(table).cores[0].labels)
+    for entry in CLASSES:  # a dab in the thick of each class
+        depth = ndimage.distance_transform_edt(truth == entry.value)
+        row, col = np.unravel_index(depth.argmax(), depth.shape)
+        panel.painting.job.paint(Stroke(disk(12) > 0, int(row) - 12, int(col) - 12), entry.value)
+    shoot("paint", panel.painting.tasks)
+    panel.painting.stop()
     viewer.close()
 
 

@@ -14,6 +14,7 @@ from format_writers import box, feature, geojson
 from support import ROOT, SAMPLE, cut, finegrain, table, written
 
 import napari_finegrain as fg
+from napari_finegrain import sample
 from napari_finegrain.io.cores_table import write_cores
 from napari_finegrain.planning.offers import check_instrument
 
@@ -34,7 +35,11 @@ def test_commands_and_examples_run(page, cohort, core, core_files, tmp_path, mon
     write_cores("test/cores.csv", known.cores[:2], known.classes)
     write_cores("hi-only.csv", [replace(row, li=None) for row in known.cores], known.classes)
     geojson(Path("core.geojson"), feature("tumour", [box(10, 10, 90, 90)]))
-    for source, name in ((SAMPLE, "breast.finegrain"), *((path, path.name) for path in core_files)):
+    for source, name in (
+        (SAMPLE, "breast.finegrain"),
+        (sample.STAIN, "core_he.ome.tif"),
+        *((path, path.name) for path in core_files),
+    ):
         shutil.copy(source, name)
     for line in (line.strip() for block in blocks(page, "sh") for line in block.splitlines()):
         if line.startswith("finegrain fuse"):
