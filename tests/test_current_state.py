@@ -62,7 +62,11 @@ def test_explain_gives_the_rescans_answer_and_never_advises_the_same_scan(before
 
 def test_the_review_list_and_the_outcomes_follow(after, analysis):
     for finding in findings(after):
-        assert (after.current.categories[finding.mask(analysis.shape)] == finding.category).all()
+        where = finding.where
+        rows, cols = (
+            np.argwhere(where.mask) * where.step + (where.top, where.left)
+        ).T // analysis.model.hi.scale
+        assert ((after.current.categories[rows, cols] == Category.UE) == finding.is_unfamiliar).all()
     settled = np.isin(outcome_map(after, statuses(after)), (RescanOutcome.CONFIRMED, RescanOutcome.CHANGED))
     np.testing.assert_array_equal(
         settled, (after.current.rescans.modes > 0) & (after.current.categories == Category.C)

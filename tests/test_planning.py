@@ -10,6 +10,7 @@ from support import altered, overlaps
 
 import napari_finegrain as fg
 from napari_finegrain.core.arrays import enlarge
+from napari_finegrain.core.sparse_map import SparseMap
 from napari_finegrain.networks.inference import sharpened
 from napari_finegrain.planning.preview import preview_of
 from napari_finegrain.planning.ranking import Ranking
@@ -172,11 +173,15 @@ def test_the_plan_follows_the_painting(analysis, policy):
     before = fg.plan(analysis, settings).plan.modes
     marks[:, :32][before[:, :32] > 0] = NEVER
     marks[tuple(np.argwhere((before == 0) & analysis.tissue)[-5:].T)] = ALWAYS
-    after = Reviewer().plan(Case("", analysis, settings, Edits(rescan=marks))).plan
+    after = Reviewer().plan(Case("", analysis, settings, Edits(rescan=SparseMap.of(marks)))).plan
     assert not after.modes[marks == NEVER].any()
     assert after.modes[marks == ALWAYS].all()
     assert after.cost <= 13.5
-    poor = Reviewer().plan(Case("", analysis, settings.changed(budget="0%"), Edits(rescan=marks))).plan
+    poor = (
+        Reviewer()
+        .plan(Case("", analysis, settings.changed(budget="0%"), Edits(rescan=SparseMap.of(marks))))
+        .plan
+    )
     assert poor.cost == 1
     assert "always re-scan" in poor.notes[0]
 

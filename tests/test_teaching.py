@@ -149,7 +149,7 @@ def test_a_fold_taught_on_one_survey_is_found_on_another_and_outlasts_the_next_l
         fused = fg.plan(fg.analyze(taught, other.li), fg.Settings(rounds=2), hi=other.hi).fused.classes
         assert np.mean(fused[other.planted == Planted.FOLD] == 7) > 0.6
         assert np.mean(fused[other.planted == 0] == 7) < 0.02
-    with pytest.raises(fg.FinegrainError, match=r"seen|trained on"):
+    with pytest.raises(fg.FinegrainError, match="used in training"):
         fg.evaluate([twice.model], cohort, quick=True)
 
 

@@ -47,10 +47,11 @@ def test_paint_undo_teach_save_restart_and_find_it_all_again(
     assert not stroke[:280].any()
     window.click("mark_patch")
     window.click("mark_exclude")
-    row, col = np.argwhere(window.data("fused") == 4)[5000]
+    shown = window.data("fused").copy()
+    row, col = np.argwhere(shown == 4)[5000]
     window.layer("brush").paint((row, col), 1)
     window.settle()
-    assert set(window.data("fused")[window.data("excluded") > 0]) == {4}
+    assert set(shown[window.data("excluded") > 0]) == {4}
     press(window, Qt.Key.Key_Z, Qt.KeyboardModifier.ControlModifier)
     press(window, Qt.Key.Key_Z, Qt.KeyboardModifier.ControlModifier)
     assert window.layer("excluded") is window.layer("corrections") is None

@@ -134,7 +134,9 @@ class Views(QObject):
 
     def _arrange(self, refit: bool) -> None:
         assert self._state.snapshot is not None
-        refit, self.painting = refit or self.painting is not None, None
+        if self.painting is not None:
+            refit, self.painting = True, None
+            self.changed.emit()  # its layers go now: napari cannot remove one while it adds another
         self.canvas.remove(*self._idle_layers())
         for role in LAYERS:
             if (layer := self.canvas.get(role)) is not None and role in ("mask", "paint"):
