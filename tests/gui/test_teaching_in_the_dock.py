@@ -33,6 +33,12 @@ def press(window, key, modifier=Qt.KeyboardModifier.NoModifier):
     window.settle()
 
 
+def quit_napari(window):
+    """Two canvases in one process share their textures, so the first must let go of its own."""
+    window.dock.close()
+    window.viewer.layers.clear()
+
+
 def test_paint_undo_teach_save_restart_and_find_it_all_again(
     window, another_window, core, core_files, tmp_path
 ):
@@ -77,7 +83,7 @@ def test_paint_undo_teach_save_restart_and_find_it_all_again(
     window.dock.save(tmp_path / "review")
     fused = window.data("fused")
     assert np.mean(fused[core.planted == Planted.FOLD] == 7) > 0.7
-    window.dock.close()
+    quit_napari(window)
 
     again = another_window()
     assert again.dock.state.model_path == tmp_path / "taught.finegrain"
@@ -118,7 +124,7 @@ def test_with_no_model_strokes_give_a_prediction_survive_a_restart_and_become_a_
     assert np.mean(window.data("prediction")[truth == 4] == 2) > 0.85
     assert {"ground", "unsure", "strokes"} <= window.visible
     strokes = window.data("strokes")
-    window.dock.close()
+    quit_napari(window)
 
     again = another_window()
     again.dock.open_stack(second.hi)
