@@ -236,11 +236,12 @@ def recalibrate(
     from ..io.cores_table import read_cores
     from ..io.images import read_stack
     from ..model.file import load_model, save_model
+    from ..scan.mosaic import core_in
     from ..training.recalibrate import recalibrate as refit
 
-    paths = [core.li for core in read_cores(cores, need=("li",)).cores if core.li]
-    refuse_to_replace([output], [model, cores, *paths])
-    stacks = [read_stack(path, **o.file_details(pixel_um, bands, signal)) for path in paths]
+    rows = [(core.li, core.box_um) for core in read_cores(cores, need=("li",)).cores if core.li]
+    refuse_to_replace([output], [model, cores, *(path for path, _ in rows)])
+    stacks = [core_in(read_stack(path, **o.file_details(pixel_um, bands, signal)), box) for path, box in rows]
     with o.progress_bar() as progress:
         save_model(refit(load_model(model), stacks, device=device, progress=progress), output)
     echo(f"The model is {output}")

@@ -19,7 +19,8 @@ __all__ = ["Core", "CoresTable", "read_cores", "write_cores", "write_table"]
 
 FILE_COLUMNS = ("li", "hi", "labels")
 _STAIN_COLUMNS = ("stain", "stain_pixel_um", "alignment", "labels_on")
-COLUMNS = ("core", "patient", "slide", *FILE_COLUMNS, "labels_scale", *_STAIN_COLUMNS)
+_BOX_COLUMNS = ("x_um", "y_um", "width_um", "height_um")
+COLUMNS = ("core", "patient", "slide", *FILE_COLUMNS, "labels_scale", *_STAIN_COLUMNS, *_BOX_COLUMNS)
 
 # "scan_5um" holds files. "scanner" and "scan date" are notes.
 _SCAN_COLUMN = re.compile(r"scan(?!ner|ned|ning|_?(date|time|id|operator|notes?|by)$)")
@@ -41,6 +42,7 @@ class Core:
     stain_pixel_um: float | None = None
     alignment: Path | None = None  # of the stain, as `finegrain align` or a review wrote it
     labels_on: str = ""  # "scan" or "stain": in whose pixels the labels were drawn
+    box_um: tuple[float, float, float, float] | None = None  # x, y, width and height, in a mosaic
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,7 @@ class CoresTable:
     path: Path
     cores: tuple[Core, ...]
     classes: tuple[TissueClass, ...] | None  # None if there is no classes.csv beside the table
+    missing: tuple[Core, ...] = ()  # on a microarray's map, and not on its slide
 
 
 def read_cores(path: str | Path, need: Collection[str] = (), *, check_files: bool = True) -> CoresTable:
@@ -84,14 +87,19 @@ def read_cores(path: str | Path, need: Collection[str] = (), *, check_files: boo
     if not sheet.rows and not sheet.problems:
         problems.append((0, "there are no cores; add a row for each"))
     first_rows: dict[str, int] = {}
-    cores = []
+    cores, missing = list[Core](), list[Core]()
     with reading(path):
-        for row, cells in sheet.rows:
-            core = _core(path.parent, row, cells, scan_columns)
-            problems += [(row, text) for text in _row_problems(core, cells, required, check_files)]
+        listed = [_core(path.parent, row, cells, scan_columns) for row, cells in sheet.rows]
+        mosaics = {file for core in listed if core.box_um for file in _images(core)}
+        for core, (row, cells) in zip(listed, sheet.rows, strict=True):
+            # A row with no rectangle is never the whole of a file that other rows cut up.
+            files = _images(core)
+            is_missing = mosaics and not core.box_um and (files & mosaics or not files)
+            needed = ["core"] if is_missing else required
+            problems += [(row, text) for text in _row_problems(core, cells, needed, check_files)]
             if core.name and (first := first_rows.setdefault(core.name.casefold(), row)) != row:
                 problems.append((row, f"core {core.name!r} is also in row {first}; give each its own name"))
-            cores.append(core)
+            (missing if is_missing else cores).append(core)
         classes_path = find_classes(path)
     classes, class_problems = None, []
     try:
@@ -99,7 +107,7 @@ def read_cores(path: str | Path, need: Collection[str] = (), *, check_files: boo
     except FinegrainError as error:
         class_problems.append(str(error))
     report_problems(path, problems, class_problems)
-    return CoresTable(path, tuple(cores), classes)
+    return CoresTable(path, tuple(cores), classes, tuple(missing))
 
 
 def write_cores(path: str | Path, cores: Sequence[Core], classes: Sequence[TissueClass] | None) -> None:
@@ -114,7 +122,9 @@ def write_cores(path: str | Path, cores: Sequence[Core], classes: Sequence[Tissu
         scans = [_relative(file, folder) for file in core.scans] + [""] * (scan_count - len(core.scans))
         stain, alignment = (_relative(file, folder) for file in (core.stain, core.alignment))
         staining = [stain, core.stain_pixel_um or "", alignment, core.labels_on]
-        rows.append([core.name, core.patient, core.slide, *files, core.labels_scale or "", *staining, *scans])
+        box = [f"{value:.10g}" for value in core.box_um] if core.box_um else [""] * 4
+        naming = [core.name, core.patient, core.slide]
+        rows.append([*naming, *files, core.labels_scale or "", *staining, *box, *scans])
     used = [i for i, name in enumerate(header) if name in ("core", "patient") or any(row[i] for row in rows)]
     if path.suffix.lower() in (".xlsx", ".xlsm") or path.name.lower() == "classes.csv":
         raise FinegrainError(f"{path} cannot be the name of a cores table. Use a name such as cores.csv.")
@@ -138,7 +148,7 @@ def _core(folder: Path, row: int, cells: dict[str, str], scan_columns: Sequence[
     core = Core(
         cells["core"], cells.get("patient", ""), cells.get("slide", ""), li, hi, labels, scale, scans, row
     )
-    core = replace(core, labels_on=cells.get("labels_on", "").lower())
+    core = replace(core, labels_on=cells.get("labels_on", "").lower(), box_um=_box(cells))
     if not is_stain_name(cells.get("stain", "").strip('"')):  # it may be a note, such as H&E
         return core
     return replace(
@@ -163,21 +173,44 @@ def _row_problems(
     for column in ("labels_scale", "stain_pixel_um") if core.stain else ("labels_scale",):
         if cells.get(column) and getattr(core, column) is None:
             yield f"{column} {cells[column]!r} is no plain positive number; write it like 0.25 or 4"
+    if core.box_um is None and _has_box(cells):
+        yield f"{', '.join(_BOX_COLUMNS)} must be four plain numbers, such as 1250.5, or all be empty"
     if core.labels_on not in ("", "scan", "stain"):
         yield f"labels_on is {cells['labels_on']!r}; write scan or stain"
     elif core.labels_on == "stain" and core.stain is None:
         yield "the labels are on the stain, but the stain column names no image file; fill it in"
 
 
+def _images(core: Core) -> set[Path]:
+    return {file for file in (core.li, core.hi) if file} or ({core.stain} if core.stain else set())
+
+
+def _has_box(cells: dict[str, str]) -> bool:
+    """x_um and y_um with no size are a lab's own notes."""
+    return set(_BOX_COLUMNS) <= set(cells) and any(cells[name] for name in _BOX_COLUMNS)
+
+
+def _box(cells: dict[str, str]) -> tuple[float, float, float, float] | None:
+    x, y, width, height = (_number(cells.get(name, "")) for name in _BOX_COLUMNS)
+    if x is None or y is None or width is None or height is None or min(width, height) <= 0:
+        return None
+    return x, y, width, height
+
+
 def _scale(text: str) -> float | None:
+    scale = _number(text)
+    return scale if scale and scale > 0 else None
+
+
+def _number(text: str) -> float | None:
     # 1,000 is a thousand to some and one to others.
     if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
         return None
     try:
-        scale = float(text.replace(",", "."))
+        number = float(text.replace(",", "."))
     except ValueError:
         return None
-    return scale if 0 < scale < math.inf else None
+    return number if math.isfinite(number) else None
 
 
 def _located(folder: Path, text: str) -> Path:

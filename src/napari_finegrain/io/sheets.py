@@ -41,10 +41,7 @@ class Sheet:
 def read_sheet(path: Path, key_columns: Collection[str], known: Collection[str]) -> Sheet:
     """The rows under the header, which is the row that has the key columns and most of the known ones."""
     with reading(path):
-        check_present(path)
-        if path.is_dir() or path.suffix.lower() in (".xls", ".ods", ".numbers"):
-            raise FinegrainError(f"{path} is not a table that can be read. Save the table as .csv or .xlsx.")
-        is_workbook = path.suffix.lower() in (".xlsx", ".xlsm")
+        is_workbook = _is_workbook(path)
         grids = list(_worksheets(path)) if is_workbook else [_text_rows(path, key_columns)]
     found = [
         (len(set(known) & set(header)), -number, -order)
@@ -59,6 +56,22 @@ def read_sheet(path: Path, key_columns: Collection[str], known: Collection[str])
     if is_workbook and len({sheet for points, _, sheet in found if points == score}) > 1:
         raise FinegrainError(f"{path} has this table on several sheets. Keep one, or save one as .csv.")
     return _under_header(grids[-order], -number, known)
+
+
+def read_grids(path: Path) -> list[Cells]:
+    """For a sheet with no named columns: each worksheet's cells, or a text file's under each separator."""
+    with reading(path):
+        if _is_workbook(path):
+            return list(_worksheets(path))
+        lines = io.StringIO(read_text(path), newline=None).readlines()
+        return [_split(lines, separator) for separator in _SEPARATORS[0]]
+
+
+def _is_workbook(path: Path) -> bool:
+    check_present(path)
+    if path.is_dir() or path.suffix.lower() in (".xls", ".ods", ".numbers"):
+        raise FinegrainError(f"{path} is not a table that can be read. Save the table as .csv or .xlsx.")
+    return path.suffix.lower() in (".xlsx", ".xlsm")
 
 
 def column_name(text: str) -> str:

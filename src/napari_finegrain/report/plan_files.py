@@ -27,7 +27,7 @@ def plan_columns(own: Round, survey: Survey) -> dict[str, list[Any]]:
 
     return {
         "region": own.identifiers(),
-        **pair("{}_um", corners),
+        **pair("{}_um", corners + survey.stack.corner_um),
         "width_um": sizes[:, 1].round(6).tolist(),
         "height_um": sizes[:, 0].round(6).tolist(),
         "pixel_um": [own.scans[k].pixel_um for k in modes],
@@ -47,7 +47,8 @@ def write_plan_csv(path: Path, columns: dict[str, list[Any]]) -> None:
 
 def write_plan_geojson(path: Path, own: Round, analysis: Analysis) -> None:
     """In the pixels of the survey's own file."""
-    boxes = own.boxes_um / np.tile(analysis.survey.file_pixel_um, 2)
+    boxes = own.boxes_um + np.tile(analysis.survey.stack.corner_um, 2)
+    boxes /= np.tile(analysis.survey.file_pixel_um, 2)
     colours, kinds = mode_colours(analysis, own.modes_in(analysis)), {}
     for k, scan in own.scans.items():
         colour = colours.get(k, "#999999")

@@ -105,6 +105,7 @@ def describe_case(case: Case) -> dict[str, Any]:
             "file": case.source.name if case.source else None,
             "digest": survey.digest,
             "file_pixel_um": list(survey.file_pixel_um),
+            "in_file_um": survey.stack.in_file_um,
             "pixel_um": list(survey.grid.pixel_um),
             "starts_from": model.modes[survey.start].name,
             "notes": list(survey.notes),

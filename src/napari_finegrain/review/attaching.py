@@ -123,12 +123,15 @@ def _frames(case: Case) -> list[Frame]:
     """Of the HI stack, or else the HI grid; then of the survey, as held and as its file was."""
     survey, mode = case.analysis.survey, case.analysis.model.hi
     grid, name = survey.grid, survey.stack.name
-    first = Frame(
+    fine = Frame(
         "the HI grid", (grid.shape[0] * mode.scale, grid.shape[1] * mode.scale), (mode.scale, mode.scale)
     )
+    first = fine.in_file_of(survey.stack, grid.fine_pixel_um(mode.scale))
     if case.hi is not None:
         fitted, offset = aligned(case.hi, survey.stack, grid, mode)
         first = Frame.of(fitted.name, fitted.shape[1:], described(fitted)[1], grid, offset)
     own = Frame.of(name, survey.stack.shape[1:], described(survey.stack)[1], grid)
     file_shape = np.multiply(grid.shape, grid.pixel_um) / survey.file_pixel_um
-    return [first, own, Frame.of(name, tuple(file_shape.round().astype(int)), survey.file_pixel_um, grid)]
+    file = Frame.of(name, tuple(file_shape.round().astype(int)), survey.file_pixel_um, grid)
+    frames = [first, own, file.in_file_of(survey.stack, survey.file_pixel_um)]
+    return [*frames, fine] if survey.stack.in_file_um else frames

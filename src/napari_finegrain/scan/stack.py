@@ -51,11 +51,18 @@ class Stack:
     # For each band, the gain and offset that `read` applies. The gain of a band that is marked bad is NaN.
     calibration: tuple[tuple[float, float], ...] | None = None
     signal_doubt: str | None = None  # why the numbers contradict the signal that the file states
+    # For one core of a mosaic: its top and left in its file, and that file's height and width.
+    in_file_um: tuple[float, float, float, float] | None = None
 
     @property
     def shape(self) -> tuple[int, int, int]:
         bands, rows, cols = self.data.shape
         return int(bands), int(rows), int(cols)
+
+    @property
+    def corner_um(self) -> tuple[float, float]:
+        """Of a core of a mosaic, as (y, x) from its file's corner."""
+        return (self.in_file_um[0], self.in_file_um[1]) if self.in_file_um else (0.0, 0.0)
 
     def read(self, bands: Sequence[int], rows: slice = slice(None), cols: slice = slice(None)) -> Array:
         """A float32 (band, row, col) copy, calibrated, and as absorbance if it was transmittance.

@@ -1,7 +1,7 @@
 """Putting a cores table's stain and labels on a core's grid."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +15,7 @@ from ..core.windows import Window
 from ..io.annotations import is_drawn, read_labels, read_outlines
 from ..io.cores_table import Core
 from ..io.stains import Stain
-from ..scan.regrid import Pair
+from ..scan.regrid import Pair, described
 from ..scan.stack import Stack
 from ..scan.survey import Grid
 from .aligning import align
@@ -36,6 +36,16 @@ class Frame:
         cls, name: str, shape: tuple[int, ...], pixel_um: Pair, grid: Grid, offset: Pair = (0, 0)
     ) -> "Frame":
         return cls(name, shape, (grid.pixel_um[0] / pixel_um[0], grid.pixel_um[1] / pixel_um[1]), offset)
+
+    def in_file_of(self, stack: Stack, pixel_um: Pair | None = None) -> "Frame":
+        """The whole mosaic's, if these are the pixels of one core of it. Labels are drawn on the whole."""
+        if stack.in_file_um is None:
+            return self
+        top, left, rows, cols = np.divide(
+            stack.in_file_um, np.tile(pixel_um or described(stack)[1], 2)
+        ).round()
+        offset = float(self.offset[0] + top), float(self.offset[1] + left)
+        return replace(self, shape=(int(rows), int(cols)), offset=offset)
 
     @property
     def to_grid(self) -> Array:

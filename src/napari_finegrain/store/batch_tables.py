@@ -25,6 +25,7 @@ class Entry(NamedTuple):
     folder: str
     error: str
     reached: bool = True  # else the batch was stopped first, and any results may be an earlier run's
+    missing: bool = False  # on the microarray's map, and not on its slide
 
 
 class BatchRecipe(NamedTuple):
@@ -63,6 +64,8 @@ def cohort_rows(folder: Path, entries: Sequence[Entry]) -> list[dict[str, Any]]:
 
 
 def _figures(folder: Path, entry: Entry) -> dict[str, Any]:
+    if entry.missing:
+        return {"status": "missing", "note": "The map has this core, and the slide does not."}
     try:
         if entry.error:
             raise FinegrainError(entry.error)
@@ -120,13 +123,14 @@ def _patient_rows(rows: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
         groups.setdefault((row["patient"], "" if row["patient"] else row["core"]), []).append(row)
     patients = []
     for (patient, core), own in groups.items():
-        good = [row for row in own if row["status"] != "failed"]
+        good = [row for row in own if row["status"] not in ("failed", "missing")]
         areas = {
             name: [row.get(name, "") for row in good] for row in good for name in row if name.endswith("_mm2")
         }
         counts = {
             "cores": len(own),
-            "failed_cores": len(own) - len(good),
+            "failed_cores": sum(row["status"] == "failed" for row in own),
+            "missing_cores": sum(row["status"] == "missing" for row in own),
             "excluded_cores": sum(row["status"] == "excluded" for row in good),
             "unfamiliar_cores": sum(row["unfamiliar"] for row in good),
         }
@@ -146,7 +150,7 @@ def _slide_plan(
     regions = []
     for row, entry in zip(rows, entries, strict=True):
         # A core that failed this time may have handed out its plan before.
-        if row["status"] != "failed" or is_review(folder / entry.folder):
+        if not entry.missing and (row["status"] != "failed" or is_review(folder / entry.folder)):
             with (folder / entry.folder / "plan.csv").open(encoding="utf-8-sig", newline="") as file:
                 for region in csv.DictReader(file):
                     values = {

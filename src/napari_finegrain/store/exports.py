@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..core import sources
-from ..core.affine import zoom
+from ..core.affine import shift, zoom
 from ..core.arrays import Array
 from ..core.classes import TissueClass
 from ..core.progress import Progress
@@ -119,6 +119,8 @@ def _write_outlines(draft: Path, review: Review) -> None:
     down, across = (
         a / b for a, b in zip(analysis.survey.grid.pixel_um, analysis.survey.file_pixel_um, strict=True)
     )
+    top, left = np.divide(analysis.survey.stack.corner_um, analysis.survey.file_pixel_um)
+    to_file = shift(left, top) @ zoom(across, down)
     legends = (
         analysis.model.classes,
         [TissueClass(c.value, c.meaning, c.colour) for c in Category],
@@ -132,7 +134,7 @@ def _write_outlines(draft: Path, review: Review) -> None:
     marks = [marks_map(own, {}) if own else None for own in (edits.classes, edits.excluded)]
     for name, own, legend in zip(_GEOJSON, (*maps, *marks), legends, strict=True):
         if own:
-            _write_geojson(draft / f"{name}.geojson", own, legend, analysis.shape, zoom(across, down))
+            _write_geojson(draft / f"{name}.geojson", own, legend, analysis.shape, to_file)
 
 
 def _write_on_stain(draft: Path, review: Review, to_stain: Array) -> None:

@@ -62,7 +62,8 @@ def _read(folder: Path, given_model: Model | None) -> tuple[SavedWork, Model, Su
 def model_and_survey(work: SavedWork, given_model: Model | None = None) -> tuple[Model, Survey]:
     with reading_review(work.folder):
         model, given = model_in(work.folder, work.summary, given_model), work.summary["input"]
-        survey = load_survey(work.survey, model.modes, model.card.sampling)
+        stack = replace(work.survey, in_file_um=tuple(own) if (own := given.get("in_file_um")) else None)
+        survey = load_survey(stack, model.modes, model.card.sampling)
         survey = replace(survey, file_pixel_um=tuple(given["file_pixel_um"]), notes=tuple(given["notes"]))
         fits = all(marks.shape == survey.grid.shape for marks in work.edits.maps.values())
         if survey.digest != given["digest"] or not fits:

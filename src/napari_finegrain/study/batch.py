@@ -88,19 +88,26 @@ def batch(
         _check_not_moved(output)
         results[position] = result
 
+    def write_entries() -> None:
+        entries = [_entry(job, results.get(k)) for k, job in enumerate(jobs)]
+        missing = [
+            Entry(core.name, core.patient, folder_name(core.name), "", missing=True) for core in table.missing
+        ]
+        write_tables(output, [*entries, *missing], recipe)
+
     uniform = None
     with Cluster(scheduler) as cluster, _only_batch_in(output):
         with atomic_folder(output) as draft:
             (draft / recipe.model.name).write_bytes(model_bytes(model))
         if not is_batch(output):  # so that even a killed batch leaves a folder that opens
-            write_tables(output, [_entry(job, None) for job in jobs], recipe)
+            write_entries()
         try:
             if share_budget:
                 jobs, uniform = _with_shares(cluster, jobs, settings, part(progress, 0, 0.4))
             cluster.run(review_core, jobs, take, part(progress, 0.4 if share_budget else 0, 0.98))
         finally:
             _check_not_moved(output)
-            write_tables(output, [_entry(job, results.get(k)) for k, job in enumerate(jobs)], recipe)
+            write_entries()
     return BatchResult({job.core.name: results[k] for k, job in enumerate(jobs)}, uniform)
 
 

@@ -21,6 +21,7 @@ from ..review.attaching import with_row
 from ..review.case import Case
 from ..review.reviewer import Reviewer, demand_after
 from ..review.starting import new_case, with_hi
+from ..scan.mosaic import core_in, under
 from ..scan.survey import content_digest
 from ..store.folder import read_summary
 from ..store.names import is_review
@@ -81,7 +82,7 @@ def review_core(job: Job, progress: Progress) -> CoreResult:
 def _case(job: Job, progress: Progress, drue: bool = True) -> Case:
     if job.core.li is None:
         raise FinegrainError(f"Row {job.core.row} names no LI file. Fill in its li column.")
-    stack = read_stack(job.core.li, **job.details)
+    stack = core_in(read_stack(job.core.li, **job.details), job.core.box_um)
     hi = read_hi(job.core.hi, job.hi_details) if job.core.hi else None
     model = _shared_model(job.model_file)
     analysis = analyze(model, stack, device=job.device, precision=job.precision, drue=drue, progress=progress)
@@ -97,13 +98,12 @@ def _job_key(job: Job) -> str:
         f"{job.model_file.name}{job.precision}{job.geojson}{core.name}{core.patient}".encode()
     )
     digest.update(job.settings.model_dump_json().encode())
-    for stack in (
-        core.li and read_stack(core.li, **job.details),
-        core.hi and read_hi(core.hi, job.hi_details),
-    ):
+    li = core_in(read_stack(core.li, **job.details), core.box_um) if core.li else None
+    for stack in (li, li and core.hi and under(li, read_hi(core.hi, job.hi_details))):
         digest.update(content_digest(stack, model.li.bands + model.hi.bands).encode() if stack else b"none")
     # A stain may be gigabytes, so these are known by their size and time.
     attached = [path for path in (core.stain, core.alignment, core.labels) if path and path.exists()]
     stamps = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in attached]
     digest.update(f"{stamps}{core.labels_on}{core.labels_scale}{core.stain_pixel_um}{job.classes}".encode())
+    digest.update(f"{core.box_um or ''}".encode())
     return digest.hexdigest()[:16]

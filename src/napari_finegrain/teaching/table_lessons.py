@@ -17,6 +17,7 @@ from ..io.images import read_stack
 from ..model.trained import Model
 from ..review.attaching import labels_of, with_stain
 from ..review.starting import new_case, with_hi
+from ..scan.mosaic import core_in
 from ..scan.survey import matching
 from ..training.reading import fingerprint
 from .lessons import Lesson
@@ -61,6 +62,7 @@ def _lesson(
     hi = read_hi(row.hi, {}) if row.hi else None
     if (survey := read_stack(row.li, **details) if row.li else hi) is None:
         raise FinegrainError("It names no scan. Fill in its li column.")
+    survey = core_in(survey, row.box_um)
     case = with_hi(
         new_case(analyze(model, survey, device=device, drue=False, progress=progress), row.name), hi
     )

@@ -17,6 +17,7 @@ from ..io.images import read_stack
 from ..io.ome_writer import write_map
 from ..io.stains import read_stain
 from ..review.attachments import PlacedStain
+from ..scan.mosaic import core_in, under
 from ..scan.regrid import described
 from ..scan.stack import Stack
 from ..scan.survey import Grid
@@ -66,11 +67,15 @@ def ground_of(
     """Unless it is `shown`, its stain is aligned only if its labels were drawn on that."""
     assert core.hi is not None
     stack, stain = read_stack(core.hi), None
+    survey = core_in(read_stack(core.li) if core.li else stack, core.box_um)
+    stack = under(survey, stack)
     grid = Grid(stack.shape[1:], described(stack)[1])
-    scans = [stack, *([read_stack(core.li)] if core.li else [])]
-    frames = [
-        Frame.of(own.name, own.shape[1:], own.pixel_size_um, grid) for own in scans if own.pixel_size_um
+    scans = [
+        (own, Frame.of(own.name, own.shape[1:], own.pixel_size_um, grid))
+        for own in (stack, survey)
+        if own.pixel_size_um
     ]
+    frames = [frame.in_file_of(own) for own, frame in scans] + [frame for _, frame in scans]
     if core.stain and (shown or core.labels_on == "stain"):
         image = read_stain(core.stain, core.stain_pixel_um).with_overview(progress)
         alignment = on_li_grid(alignment_of(core, image, stack, progress), frames, grid)

@@ -22,6 +22,7 @@ from ..io.cores_table import Core, CoresTable
 from ..io.images import read_stack
 from ..io.images.reopened import reopened
 from ..io.stains import read_stain
+from ..scan.mosaic import core_in, under
 from ..scan.regrid import Pair, Regridded, band_indices, described
 from ..scan.stack import Stack
 from ..scan.survey import Grid, aligned, grid_of, matching, on_grid
@@ -68,7 +69,9 @@ def open_core(core: Core, options: TrainOptions) -> OpenCore:
             bands=li.bands or options.named_li_bands,
         )
     described(li)
-    return OpenCore(core, li, hi, tuple(map(opened, core.scans)))
+    survey = core_in(li, core.box_um)
+    scans = tuple(under(survey, opened(path)) for path in core.scans)
+    return OpenCore(core, survey, survey if li is hi else under(survey, hi), scans)
 
 
 def end_modes(cores: Sequence[OpenCore], options: TrainOptions) -> tuple[Mode, Mode]:
@@ -154,12 +157,11 @@ class CoreReader:
     def labels(self) -> Array:
         """On the HI grid, as 1 for the first class, and so on."""
         core, (down, across) = self.core, self.hi.step
-        frames = (
-            Frame(
-                core.hi.name, core.hi.shape[1:], (down * self._scale, across * self._scale), self.hi.offset
-            ),
-            Frame.of(core.li.name, core.li.shape[1:], described(core.li)[1], self.grid),
+        hi = Frame(
+            core.hi.name, core.hi.shape[1:], (down * self._scale, across * self._scale), self.hi.offset
         )
+        li = Frame.of(core.li.name, core.li.shape[1:], described(core.li)[1], self.grid)
+        frames = (hi.in_file_of(core.hi), li.in_file_of(core.li), hi, li)
         values = labels_on_grid(
             core.row,
             self._classes,

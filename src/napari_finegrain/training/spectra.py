@@ -9,10 +9,9 @@ from ..core.bands import Band
 from ..core.classes import TissueClass
 from ..core.errors import FinegrainError
 from ..core.progress import Progress, silent
-from ..io.annotations import read_labels
 from ..io.cores_table import CoresTable
-from ..io.images import read_stack
 from ..scan.regrid import band_indices, described
+from .painting import ground_of
 from .reading import classes_of
 
 _CORES = 6
@@ -23,14 +22,15 @@ def class_spectra(
     table: CoresTable, progress: Progress = silent
 ) -> tuple[Sequence[Band], dict[TissueClass, Array]]:
     """From a few image rows of a few cores, since a cube may be tens of gigabytes."""
-    cores = [(core.hi, core.labels, core.labels_scale) for core in table.cores if core.hi and core.labels]
+    cores = [core for core in table.cores if core.hi and core.labels]
     if not cores:
         raise FinegrainError("Add a core with an HI scan and labels first.")
-    classes, bands = classes_of(table), described(read_stack(cores[0][0]))[0]
+    classes, bands = classes_of(table), tuple[Band, ...]()
     found: dict[TissueClass, list[Array]] = {}
-    for done, (scan, annotation, scale) in enumerate(cores[:: -(-len(cores) // _CORES)]):
-        stack = read_stack(scan)
-        labels = read_labels(annotation, stack.shape[1:], classes, scale=scale)
+    for done, core in enumerate(cores[:: -(-len(cores) // _CORES)]):
+        ground = ground_of(core, classes, shown=False)
+        stack = ground.stack
+        labels, bands = ground.labels[: stack.shape[1], : stack.shape[2]], bands or described(stack)[0]
         indices = band_indices(stack, bands)
         for entry in classes:
             progress(done / _CORES, "Reading spectra")

@@ -195,8 +195,8 @@ class CoresPanel(QWidget):
         )
 
         def cells(own: dict[str, Any]) -> list[object]:
-            if own["status"] == "failed":
-                return [own["core"], "failed", *[""] * (len(header) + 1)]
+            if own["status"] in ("failed", "missing"):
+                return [own["core"], own["status"], *[""] * (len(header) + 1)]
             flag = "ALARM" if own["unfamiliar"] else own["status"].replace("analysed", "")
             if chosen == _SHARES:
                 return [
@@ -224,7 +224,7 @@ class CoresPanel(QWidget):
     def _open_core(self, shown_row: int, _: int) -> None:
         if (position := self.table.position(shown_row)) is None or self._batch is None:
             return
-        if self._rows[position]["status"] == "failed":
+        if self._rows[position]["status"] in ("failed", "missing"):
             self._controller.report(FinegrainError(self._rows[position]["note"]))
         else:
             self._controller.open_stack(self._batch.folder / self._batch.entries[position].folder)

@@ -210,6 +210,8 @@ class TrainingTable(QWidget):
         stack = read_stack(core.hi) if core.hi else None
         if stack is None or not isinstance(layer, Labels | Shapes):
             raise FinegrainError("Select a core here, and a Labels or Shapes layer in the layer list.")
+        if core.box_um:
+            raise FinegrainError("This core is part of a mosaic. Use Paint and see to draw on it.")
         size, shape = described(stack)[1], stack.shape[1:]
         if isinstance(layer, Shapes):
             # In µm if napari knows the units, and else in the scan's own pixels.
