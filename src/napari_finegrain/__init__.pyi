@@ -7,6 +7,7 @@ from .io.images import read_stack as read_stack
 from .io.instrument_file import read_instrument as read_instrument
 from .io.ome_writer import write_stack as write_stack
 from .io.stains import read_stain as read_stain
+from .microarray.dearray import dearray as dearray
 from .model.file import load_model as load_model
 from .model.file import save_model as save_model
 from .networks.drue import drue_map as drue_map

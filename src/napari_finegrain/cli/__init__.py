@@ -25,6 +25,7 @@ app.command("open")(stacks.open_in_napari)
 for command in (
     stacks.info,
     stacks.align,
+    stacks.dearray,
     models.design,
     models.train,
     models.teach,

@@ -1,8 +1,8 @@
-"""`finegrain open`, `info` and `align`."""
+"""`finegrain open`, `info`, `align` and `dearray`."""
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option, echo
 
@@ -77,3 +77,32 @@ def align(
         alignment = aligning.align(read_stain(stain, stain_pixel_um), stack, progress=progress)
     write_alignment(output, alignment)
     echo(f"{alignment.sentence}\nThe alignment is in {output}")
+
+
+def dearray(
+    scan: Annotated[Path, Argument(help="One scan of a microarray, or a picture of its stained slide.")],
+    output: Annotated[Path, Option("--output", "-o", help="The cores table to write.")],
+    lab_map: Annotated[
+        Path | None, Option("--map", help="A sheet laid out like the array, with a patient in each cell.")
+    ] = None,
+    corner: Annotated[
+        Literal["top-left", "top-right", "bottom-left", "bottom-right"] | None,
+        Option(help="Where the map's first cell lies in the image, if the gaps do not settle it."),
+    ] = None,
+    turned: Annotated[
+        bool, Option("--turned", help="With --corner: the map's rows run down the image.")
+    ] = False,
+    pixel_um: o.PixelUm = None,
+    bands: o.Bands = None,
+    signal: o.Signal = None,
+    variable: o.Variable = None,
+) -> None:
+    """Find and name the cores of a microarray, and write a cores table."""
+    from ..microarray.dearray import dearray as find
+
+    details = o.file_details(pixel_um, bands, signal, variable)
+    with o.progress_bar() as progress:
+        result = find(
+            scan, output, lab_map=lab_map, corner=corner, turned=turned, progress=progress, **details
+        )
+    echo("\n".join([*result.notes, f"The cores table is {output}"]))

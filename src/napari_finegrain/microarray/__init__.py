@@ -1,0 +1,1 @@
+"""Tissue microarrays: finding the cores in one scan, and giving each its name and patient."""
