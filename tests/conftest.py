@@ -1,11 +1,15 @@
 import os
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import settings
-from support import SAMPLE
+from support import SAMPLE, written
 
 import napari_finegrain as fg
+from napari_finegrain.io.cores_table import write_cores
+from napari_finegrain.io.ome_writer import write_map
 from napari_finegrain.simulation.anatomy import Planted
 from napari_finegrain.simulation.cohort import write_cohort
 
@@ -76,3 +80,23 @@ def core_files(core, tmp_path_factory):
 def cohort(tmp_path_factory):
     """A table of four small simulated cores."""
     return write_cohort(tmp_path_factory.mktemp("cohort"), range(20, 24), side=28)
+
+
+@pytest.fixture(scope="session")
+def mosaic(cohort, tmp_path_factory):
+    """The cohort's four cores in one scan, and a fifth that only the map has."""
+    folder, apart = tmp_path_factory.mktemp("mosaic"), fg.read_cores(cohort)
+    files = {name: folder / f"{name}.ome.tif" for name in ("li", "hi", "labels")}
+    for name in ("li", "hi"):
+        stacks = [fg.read_stack(getattr(core, name)) for core in apart.cores]
+        a, b, c, d = (np.asarray(own.data[:]) for own in stacks)
+        written(files[name], replace(stacks[0], data=np.block([[a, b], [c, d]]), origin_um=(5000.0, 9000.0)))
+    a, b, c, d = (fg.read_labels(core.labels) for core in apart.cores)
+    write_map(files["labels"], np.block([[a, b], [c, d]]), (1.1, 1.1), name="labels")
+    side = len(a) * 1.1
+    cores = [
+        replace(core, **files, box_um=(k % 2 * side, k // 2 * side, side, side))
+        for k, core in enumerate(apart.cores)
+    ]
+    write_cores(folder / "cores.csv", [*cores, replace(cores[0], name="lost", box_um=None)], apart.classes)
+    return folder / "cores.csv"

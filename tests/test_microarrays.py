@@ -7,11 +7,10 @@ import numpy as np
 import openpyxl
 import pytest
 from scipy.optimize import linear_sum_assignment
-from support import SAMPLE, finegrain, saved_map, table, written
+from support import SAMPLE, contents, cut, finegrain, saved_map, table, written
 
 import napari_finegrain as fg
 from napari_finegrain.io.cores_table import write_cores
-from napari_finegrain.io.ome_writer import write_map
 from napari_finegrain.microarray.lab_map import read_map
 from napari_finegrain.review.reviewer import Reviewer
 from napari_finegrain.store.opening import open_review
@@ -123,26 +122,6 @@ def test_a_map_reads_the_same_however_it_was_saved(tmp_path):
             read_map(tmp_path / "map.csv")
 
 
-@pytest.fixture(scope="module")
-def mosaic(cohort, tmp_path_factory):
-    """The cohort's four cores in one scan, and a fifth that only the map has."""
-    folder, apart = tmp_path_factory.mktemp("mosaic"), fg.read_cores(cohort)
-    files = {name: folder / f"{name}.ome.tif" for name in ("li", "hi", "labels")}
-    for name in ("li", "hi"):
-        stacks = [fg.read_stack(getattr(core, name)) for core in apart.cores]
-        a, b, c, d = (np.asarray(own.data[:]) for own in stacks)
-        written(files[name], replace(stacks[0], data=np.block([[a, b], [c, d]]), origin_um=(5000.0, 9000.0)))
-    a, b, c, d = (fg.read_labels(core.labels) for core in apart.cores)
-    write_map(files["labels"], np.block([[a, b], [c, d]]), (1.1, 1.1), name="labels")
-    side = len(a) * 1.1
-    cores = [
-        replace(core, **files, box_um=(k % 2 * side, k // 2 * side, side, side))
-        for k, core in enumerate(apart.cores)
-    ]
-    write_cores(folder / "cores.csv", [*cores, replace(cores[0], name="lost", box_um=None)], apart.classes)
-    return folder / "cores.csv"
-
-
 def test_a_window_on_a_mosaic_gives_what_its_own_file_gives_and_keeps_its_place(mosaic, cohort, tmp_path):
     whole, apart = tmp_path / "whole", tmp_path / "apart"
     finegrain("batch", SAMPLE, mosaic, "-o", whole, "--geojson")
@@ -184,3 +163,25 @@ def test_training_and_painting_read_a_window_as_they_read_its_own_file(mosaic, c
     np.testing.assert_array_equal(*(ground_of(row, classes).labels[:, :] for row in rows))
     with pytest.raises(fg.FinegrainError, match="does not lie in"):
         open_core(replace(rows[0], box_um=(9000, 5000, 300, 300)), fg.TrainOptions())
+
+
+def test_one_returned_folder_finds_each_core_by_name_or_by_place(mosaic, tmp_path):
+    known, study, returned = fg.read_cores(mosaic), tmp_path / "study", tmp_path / "returned"
+    write_cores(
+        tmp_path / "cores.csv", [replace(core, hi=None, labels=None) for core in known.cores[1:]], None
+    )
+    finegrain("batch", SAMPLE, tmp_path / "cores.csv", "-o", study)
+    hi, regions = fg.read_stack(known.cores[0].hi), table(study / "plan.csv")
+    wanted = [core.name for core in known.cores[2:]]
+    for k, region in enumerate(own for own in regions if own["core"] in wanted):
+        stack = cut(hi, region)
+        if region["core"] == wanted[0]:
+            place = float(region["stage_y_um"]), float(region["stage_x_um"])
+            stack = replace(stack, origin_um=place, name=f"scan{k}.ome.tif")
+        written(returned / stack.name, stack)
+    stray, before = written(tmp_path / "stray.ome.tif", cut(hi, regions[0])), contents(study)
+    assert "stray.ome.tif fits" in finegrain("fuse", study, returned, stray, status=2).err
+    assert contents(study) == before
+    finegrain("fuse", study, returned)
+    sources = {row["core"]: row["source"] for row in table(study / "measures.csv") if row["core"]}
+    assert list(sources.values()) == ["no re-scans", "real re-scans", "real re-scans"]

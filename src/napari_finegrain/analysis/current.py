@@ -63,7 +63,7 @@ class RescanAnswers:
         # A fold or a fibre does not become familiar by being scanned again.
         self.eu[box][where] = np.maximum(self.eu[box][where], answer.eu[where] * survey.tau_eu / own.tau_eu)
 
-    def unstretched(self, au: Array, own: MixedCard) -> Array:
+    def unstretched(self, au: Array, own: ModeCard | MixedCard) -> Array:
         return np.interp(au, [0, self._survey_card.survey_tau_au, 1], [0, own.tau_au, 1]).astype(np.float32)
 
     def release(self) -> None:

@@ -4,13 +4,16 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option, echo
 
 from ..core.errors import FinegrainError
 from ..core.progress import part
 from . import options as o
+
+if TYPE_CHECKING:
+    from ..scan.stack import Stack
 
 Landmarks = Annotated[
     list[str] | None,
@@ -106,6 +109,10 @@ def batch(
     share_budget: Annotated[
         bool, Option("--share-budget", help="Spend one budget across all the cores.")
     ] = False,
+    measure: Annotated[
+        list[str] | None,
+        Option(help="For measures.csv, such as 'tumour = A + B > 30' or 'A / B'. Repeat it for more."),
+    ] = None,
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster, which must see the same files.")
     ] = None,
@@ -149,6 +156,7 @@ def batch(
             output,
             settings,
             share_budget=share_budget,
+            measures=measure,
             scheduler=scheduler,
             details=o.file_details(pixel_um, bands, signal, variable),
             hi_details=o.file_details(hi_pixel_um, hi_bands, signal),
@@ -167,7 +175,7 @@ def batch(
         for note in outcome.notes:
             echo(f"{core}: {note}")
     counts = ", ".join(f"{count} {state}" for state, count in states.items())
-    echo(f"Cores: {counts}. See {output / 'cohort.csv'}")
+    echo(f"Cores: {counts}. See {output / 'cohort.csv'} and measures.csv")
     for caveat in model_caveats(trained):
         echo(caveat)
     if result.better_uniform:
@@ -182,7 +190,7 @@ def batch(
 
 
 def fuse(
-    folder: Annotated[Path, Argument(metavar="DIR", help="A review folder.")],
+    folder: Annotated[Path, Argument(metavar="DIR", help="A review folder, or a study's.")],
     rescans: Annotated[
         list[Path], Argument(help="The instrument's files, or folders of them, in any order.")
     ],
@@ -197,17 +205,23 @@ def fuse(
     ] = None,
     device: o.Device = "auto",
 ) -> None:
-    """Add real re-scans to a review folder."""
+    """Add real re-scans to a review folder. In a study, each file goes to its own core."""
     from ..model.file import load_model
     from ..rescan.files import read_rescans
     from ..review.reviewer import Reviewer
     from ..review.starting import with_rescans
+    from ..store.names import is_batch
     from ..store.opening import open_review
     from ..store.saving import save
 
     stacks = read_rescans(
         rescans, o.file_details(pixel_um, bands, signal, variable) | {"orientation": orientation}
     )
+    if is_batch(folder):
+        if landmark or model:
+            raise FinegrainError("--landmark and --model are for one core's folder, not for a study's.")
+        _fuse_study(folder, stacks, device)
+        return
     with o.progress_bar() as progress:
         given = load_model(model) if model else None
         case = open_review(folder, given, device=device, progress=part(progress, 0, 0.3))
@@ -218,6 +232,22 @@ def fuse(
         review = reviewer.review(case, part(progress, 0.6, 0.85))
         saved = save(review, folder, reviewer, progress=part(progress, 0.85, 1))
     _tell(folder, saved.notes)
+
+
+def _fuse_study(folder: Path, stacks: Sequence["Stack"], device: str) -> None:
+    from ..study.returned import fuse_study
+
+    with o.progress_bar() as progress:
+        results = fuse_study(folder, stacks, device=device, progress=progress)
+    refused = {core: own for core, own in results.items() if isinstance(own, FinegrainError)}
+    for core, own in results.items():
+        if isinstance(own, FinegrainError):
+            echo(f"Error in {core}: {own}", err=True)
+        else:
+            echo(" ".join([f"{core}: re-scans added.", *own]))
+    echo(f"See {folder / 'cohort.csv'} and measures.csv")
+    if refused:
+        raise Exit(1)
 
 
 def _landmarks(texts: list[str] | None) -> list[tuple[float, ...]] | None:

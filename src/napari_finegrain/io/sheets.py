@@ -92,9 +92,11 @@ def report_problems(path: Path, problems: Collection[tuple[int, str]], others: S
         raise FinegrainError("\n".join([*lines, *others]))
 
 
-def write_table(path: str | Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+def write_table(
+    path: str | Path, header: Sequence[str], rows: Iterable[Iterable[object]], encoding: str = "utf-8"
+) -> None:
     """Write UTF-8 CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    with Path(path).open("w", encoding="utf-8", newline="") as file:
+    with Path(path).open("w", encoding=encoding, newline="") as file:
         writer = csv.writer(file)
         writer.writerow(map(_neutralised, header))
         writer.writerows(

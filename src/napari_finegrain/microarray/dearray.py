@@ -77,7 +77,7 @@ def dearray(
     scan, output = Path(scan), Path(output)
     if corner not in (None, *CORNERS) or (turned and corner is None):
         raise FinegrainError(f"Give the corner as one of: {', '.join(CORNERS)}.")
-    picture = output.with_name(f"{output.stem}-names.png")
+    picture = _picture_beside(output)
     refuse_to_replace([output, picture], [scan, *([Path(lab_map)] if lab_map else [])])
     check_writable(output)
     mapped = read_map(Path(lab_map)) if lab_map else None
@@ -85,9 +85,7 @@ def dearray(
     found = find_cores(overview.tissue)
     check_count(scan, len(found.centres), MOST_CORES, "cores")
     result = named(overview, found.centres, found.radius, mapped, Layout(corner, turned) if corner else None)
-    write_cores(output, result.cores, None)
-    with atomic_file(picture) as draft:
-        _names_over(overview, result.cores).save(draft, "PNG")
+    write_named(output, overview, result.cores)
     return replace(result, notes=(*result.notes, f"Check the names in {picture}"))
 
 
@@ -123,6 +121,16 @@ def named(
         cores += [replace(blank, name=f"unmapped-{k}", box_um=box) for k, box in enumerate(strays, 1)]
         notes.append(f"On the slide and not on the map, so with no patient: {counted(len(strays), 'core')}.")
     return Dearrayed(tuple(cores), tuple(notes))
+
+
+def write_named(table: Path, overview: Overview, cores: Sequence[Core]) -> None:
+    write_cores(table, cores, None)
+    with atomic_file(_picture_beside(table)) as draft:
+        _names_over(overview, cores).save(draft, "PNG")
+
+
+def _picture_beside(table: Path) -> Path:
+    return table.with_name(f"{table.stem}-names.png")
 
 
 def _boxes(overview: Overview, centres: Array, radius: float) -> list[Box]:

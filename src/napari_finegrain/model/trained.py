@@ -38,6 +38,7 @@ class ModeCard:
     limits: RescanLimits | None  # None where one network serves every re-scan
     f1: tuple[float | None, ...]  # of each class, on the real labels of held-out patients
     forecast_error: float  # of the forecast gain on a held-out core, as a share of that gain
+    share_reach: tuple[float, ...] | None = None  # see `fit_reach`; None with too few whole held-out cores
 
     @property
     def macro_f1(self) -> float | None:

@@ -7,6 +7,7 @@ from typing import Any
 from ..core.words import counted
 from ..review.edits import Action
 from ..uncertainty.thresholds import Category
+from .measures import Measure, estimate
 
 Summary = dict[str, Any]
 
@@ -142,6 +143,14 @@ def agreement_sentence(summary: Summary) -> str:
     return f"Agreement with the annotation's {found['annotated_mm2']:.2g} mm²: {shares}."
 
 
+def _interval_sentence(summary: Summary, classes: Sequence[str]) -> str:
+    if why := summary["share_margins"]["why_none"]:
+        return f"These shares have no interval, because {why}."
+    found = {name: estimate(Measure(name, (name,)), [summary]) for name in classes}
+    listed = [f"{name} {own.low:.1f}% to {own.high:.1f}%" for name, own in found.items()]
+    return f"The 90% intervals: {', '.join(listed)}."
+
+
 def conclusion_sentences(summary: Summary) -> list[str]:
     shares = {name: share for name, share in class_shares(summary).items() if share}
     if not shares:
@@ -152,6 +161,7 @@ def conclusion_sentences(summary: Summary) -> list[str]:
     doubt, unjudged = summary["current"]["fractions"], summary["unjudged"]
     sentences = [
         f"The diagnosis {diagnosis_source(summary)} covers {total:.2g} mm²: {', '.join(listed)}.",
+        _interval_sentence(summary, ranked),
         f"The model is certain of {doubt['C']:.0%} of the tissue.",
         f"Another scan should help with {doubt['UAR']:.0%}.",
         f"Not yet judged by a pathologist: {unjudged['UAI']:.0%} that stays in doubt, "

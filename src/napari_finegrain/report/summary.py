@@ -13,6 +13,7 @@ from ..model.trained import RESEARCH_ONLY
 from ..review.areas import class_areas, other_areas, unjudged_shares
 from ..review.attaching import agreement, attachment_notes
 from ..review.case import Case
+from ..review.margins import share_margins
 from ..review.merging import both_sides
 from ..review.rescan_status import statuses
 from ..review.reviewer import Review
@@ -23,7 +24,7 @@ def summarise_review(review: Review) -> dict[str, Any]:
     case, sorting, plan = review.case, review.sorting, review.plan
     analysis, cost_model = case.analysis, review.planner.cost_model
     grid, verdict = analysis.survey.grid, analysis.verdict
-    counts = np.bincount(review.round.regions.modes)
+    counts, areas = np.bincount(review.round.regions.modes), class_areas(review)
     return {
         **describe_case(case),
         "cost": plan.cost,
@@ -36,7 +37,8 @@ def summarise_review(review: Review) -> dict[str, Any]:
         "tau_au": sorting.thresholds.au,
         "tau_drue": sorting.thresholds.drue,
         "fractions": sorting.fractions,
-        "areas_mm2": class_areas(review),
+        "areas_mm2": areas,
+        "share_margins": share_margins(review, areas["reviewed"] or {}),
         "category_areas_mm2": {c.name: sorting.counts[c] * grid.pixel_mm2 for c in Category},
         "current": {
             "after": _fused_from(review) if review.current.rescans else None,

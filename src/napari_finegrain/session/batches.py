@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..core.errors import FinegrainError
 from ..core.progress import Progress
+from ..core.words import counted
 from ..planning.settings import Budget, Settings, without_what_was_set_for_a_model
 from ..store.names import is_batch
 from . import jobs
@@ -14,6 +15,7 @@ from .state import DockState
 if TYPE_CHECKING:
     from ..model.trained import Model
     from ..store.batch_tables import BatchRecipe, Entry
+    from ..store.measures_table import MeasureRow
 
 _OF_ONE_CORE = ("landmarks", "accept_flagged")
 _OF_ONE_SHARE = ("budget", "uniform")
@@ -25,6 +27,7 @@ class ListedBatch:
     entries: list["Entry"]
     rows: list[dict[str, Any]]
     recipe: "BatchRecipe | None"  # with whatever the user has chosen since it was listed
+    measures: list["MeasureRow"]
     chosen: dict[str, Any] = field(default_factory=dict)
 
     def choose_settings(self, changes: dict[str, Any], open_folder: Path | None) -> None:
@@ -60,10 +63,28 @@ class ListedBatch:
 
 
 def listed(folder: Path) -> ListedBatch:
-    from ..store.batch_tables import cohort_rows, read_entries, read_recipe
+    from ..store.batch_tables import cohort_rows, read_entries, read_recipe, study_measures
 
-    entries = read_entries(folder)
-    return ListedBatch(folder, entries, cohort_rows(folder, entries), read_recipe(folder))
+    entries, recipe = read_entries(folder), read_recipe(folder)
+    rows = cohort_rows(folder, entries)
+    measures = study_measures(folder, entries, rows, recipe.measures if recipe else ())
+    return ListedBatch(folder, entries, rows, recipe, measures)
+
+
+def with_measures(folder: Path, typed: str) -> ListedBatch:
+    from ..store.batch_tables import set_measures
+
+    set_measures(folder, [own.strip() for own in typed.split(";") if own.strip()])
+    return listed(folder)
+
+
+def add_rescans(folder: Path, returned: Path, device: str, progress: Progress) -> list[str]:
+    from ..rescan.files import read_rescans
+    from ..study.returned import fuse_study
+
+    results = fuse_study(folder, read_rescans([returned]), device=device, progress=progress)
+    refused = [f"{core}: {own}" for core, own in results.items() if isinstance(own, FinegrainError)]
+    return [f"Re-scans were added to {counted(len(results) - len(refused), 'core')}.", *refused]
 
 
 def run_new(

@@ -13,9 +13,11 @@ from ..io.sheets import write_table
 from ..planning.settings import Settings
 from ..rescan.rounds import parse_identifier
 from . import folder as stored
+from .measures_table import MEASURES, MeasureRow, measure_rows, write_measures
 from .names import INDEX, is_batch, is_review
 
-BATCH_FILES = (INDEX, "cohort.csv", "patients.csv", "plan.csv")
+BATCH_FILES = (INDEX, "cohort.csv", "patients.csv", "plan.csv", MEASURES)
+_NO_RESULT = ("failed", "missing")
 _TEXT_COLUMNS = ("region", "bands", "mode")
 
 
@@ -36,6 +38,7 @@ class BatchRecipe(NamedTuple):
     settings: Settings
     share_budget: bool
     options: dict[str, Any]  # the other keyword arguments of `batch`
+    measures: tuple[str, ...] = ()  # as they were typed
 
 
 def read_entries(folder: Path) -> list[Entry]:
@@ -56,6 +59,7 @@ def read_recipe(folder: Path) -> BatchRecipe | None:
             settings,
             recipe["share_budget"],
             recipe["options"],
+            tuple(recipe.get("measures", ())),
         )
 
 
@@ -102,11 +106,27 @@ def _figures(folder: Path, entry: Entry) -> dict[str, Any]:
             for kind in ("survey", "fused")
             if agreement.get(kind) is not None
         },
+        "unjudged": sum(summary["unjudged"].values()),
         "percent_of_hi": summary["percent_of_hi"],
         "fused_from": summary["fused_from"] or "",
         "simulated_model": summary["model"]["simulated"],
         "model_caveats": " ".join(summary["model"].get("caveats", ())),  # format 1 kept none
     }
+
+
+def study_measures(
+    folder: Path, entries: Sequence[Entry], rows: Sequence[dict[str, Any]], typed: Sequence[str]
+) -> list[MeasureRow]:
+    """`rows` are those of `cohort_rows`."""
+    cores = [
+        (
+            entry.core,
+            entry.patient,
+            None if row["status"] in _NO_RESULT else stored.read_summary(folder / entry.folder),
+        )
+        for entry, row in zip(entries, rows, strict=True)
+    ]
+    return measure_rows(cores, typed)
 
 
 def alarm_sentences(folder: Path) -> list[str]:
@@ -123,7 +143,7 @@ def _patient_rows(rows: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
         groups.setdefault((row["patient"], "" if row["patient"] else row["core"]), []).append(row)
     patients = []
     for (patient, core), own in groups.items():
-        good = [row for row in own if row["status"] not in ("failed", "missing")]
+        good = [row for row in own if row["status"] not in _NO_RESULT]
         areas = {
             name: [row.get(name, "") for row in good] for row in good for name in row if name.endswith("_mm2")
         }
@@ -168,17 +188,19 @@ def write_tables(folder: Path, entries: Sequence[Entry], recipe: BatchRecipe) ->
         "settings": recipe.settings.model_dump(mode="json"),
         "share_budget": recipe.share_budget,
         "options": recipe.options,
+        "measures": recipe.measures,
     }
     cores = [entry._asdict() for entry in entries]
     with atomic_folder(folder, parents=False) as draft:
-        _write_csv_files(draft, folder, entries)
+        _write_csv_files(draft, folder, entries, recipe.measures)
         stored.write_json(
             draft / INDEX, {"format_version": stored.FORMAT_VERSION, "cores": cores, "recipe": described}
         )
 
 
-def _write_csv_files(draft: Path, folder: Path, entries: Sequence[Entry]) -> None:
+def _write_csv_files(draft: Path, folder: Path, entries: Sequence[Entry], measures: Sequence[str]) -> None:
     rows = cohort_rows(folder, entries)
+    write_measures(draft, study_measures(folder, entries, rows, measures))
     with stored.reading_review(folder):
         tables = {
             "cohort.csv": rows,
@@ -195,4 +217,12 @@ def update_batch_of(review_folder: Path) -> None:
     parent = review_folder.absolute().parent
     if is_batch(parent) and any(entry.folder == review_folder.name for entry in read_entries(parent)):
         with atomic_folder(parent) as draft:
-            _write_csv_files(draft, parent, read_entries(parent))
+            recipe = read_recipe(parent)
+            _write_csv_files(draft, parent, read_entries(parent), recipe.measures if recipe else ())
+
+
+def set_measures(folder: Path, measures: Sequence[str]) -> None:
+    """Nothing is analysed again."""
+    if (recipe := read_recipe(folder)) is None:
+        raise FinegrainError(f"{folder} was made by release 0.1.0. Run its batch again first.")
+    write_tables(folder, read_entries(folder), recipe._replace(measures=tuple(measures)))

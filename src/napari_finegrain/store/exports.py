@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from ..core import sources
 from ..core.affine import shift, zoom
@@ -26,16 +27,18 @@ from ..review.case import Case
 from ..review.rescan_status import Status, statuses
 from ..review.reviewer import Review
 from ..uncertainty.thresholds import Category
+from .names import THUMBNAIL
 
 _MAPS = ("classes", "categories", "eu", "au", "uar", "drue", "fused", "current-categories")
 _GEOJSON = ("classes", "categories", "pathologist-classes", "pathologist-excluded")
 _ON_STAIN = ("stain-diagnosis", "stain-doubt", "stain-plan")
+_THUMBNAIL_SIDE = 128
 _MOST_TRACED_PIXELS = 2**25
 _RECORD, _FINE_CLASSES = "pathologist-record.csv", "pathologist-classes-hi.ome.tif"
 FILES = (
     *(f"{name}.ome.tif" for name in _MAPS),
     *(f"{name}.geojson" for name in (*_GEOJSON, *_ON_STAIN, "plan")),
-    *("plan.csv", "plan.html", "report.html", "rescans.csv", _RECORD, _FINE_CLASSES),
+    *("plan.csv", "plan.html", "report.html", "rescans.csv", _RECORD, _FINE_CLASSES, THUMBNAIL),
 )
 
 
@@ -52,6 +55,9 @@ def write_exports(
     _write_plans(draft, folder, review, pictures)
     progress(0.9, "Saving")
     write_report(draft / "report.html", review, summary, pictures)
+    thumbnail = Image.fromarray(pictures.under(final_map(review)))
+    thumbnail.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
+    thumbnail.save(draft / THUMBNAIL)
     if geojson or (folder / "classes.geojson").exists():
         _write_outlines(draft, review)
     if review.case.stain and review.case.stain.alignment.is_usable:

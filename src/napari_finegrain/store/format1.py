@@ -11,7 +11,13 @@ def upgraded_summary(summary: dict[str, Any]) -> dict[str, Any]:
     current = {name: summary[name] for name in ("fractions", "category_areas_mm2")}
     pathologist = summary["pathologist"] | {"disputed": [], "history": []}
     rounds = {"planned": 1, "earlier": 0, "left": 0, "earlier_percent_of_hi": 0}
-    return summary | {"current": current | {"after": None}, "pathologist": pathologist, "rounds": rounds}
+    margins = {"points": None, "why_none": "release 0.1.0 saved none"}
+    added = {"current": current | {"after": None}, "pathologist": pathologist, "rounds": rounds}
+    return (
+        summary
+        | added
+        | {"share_margins": margins, "unjudged": {name: summary["fractions"][name] for name in ("UAI", "UE")}}
+    )
 
 
 def upgraded_rounds(

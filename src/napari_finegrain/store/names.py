@@ -7,6 +7,7 @@ from ..io.atomic_folder import finish_saving
 SUMMARY, SURVEY, MODEL = "summary.json", "survey.ome.tif", "model.finegrain"
 REPLACED = "replaced"  # holds the reviews of other scans that were once in the folder
 ORIGIN = "origin.txt"  # in a copy of unsaved work: the review folder that it belongs in
+THUMBNAIL = "thumbnail.png"
 INDEX = "batch.json"
 
 

@@ -54,6 +54,7 @@ def save(
     by_hand: bool = False,
     geojson: bool = False,
     job: str | None = None,
+    updates_tables: bool = True,
     progress: Progress = silent,
 ) -> Saved:
     """Hand out the review's plan, join the case with whatever the folder holds, and write it whole.
@@ -99,7 +100,7 @@ def save(
         )
         work.write_survey(draft, case)
         write_json(draft / SUMMARY, summary)
-    if job is None:
+    if job is None and updates_tables:
         notes += _update_tables(folder)
     return Saved(review, tuple(notes))
 

@@ -19,8 +19,9 @@ from ..model.trained import Model
 from ..networks.runtime import choose_runtime
 from ..planning.settings import Settings
 from ..planning.sharing import Demand, shared_settings
+from ..report.measures import measures_of
 from ..review.reviewer import check_settings
-from ..store.batch_tables import BATCH_FILES, BatchRecipe, Entry, write_tables
+from ..store.batch_tables import BATCH_FILES, BatchRecipe, Entry, read_recipe, write_tables
 from ..store.names import is_batch, is_review, shared_model_name
 from .cluster import Cluster
 from .jobs import CoreResult, Job, demand_of_core, review_core
@@ -51,9 +52,11 @@ def batch(
     device: str = "auto",
     precision: str = "auto",
     geojson: bool = False,
+    measures: Sequence[str] | None = None,
     progress: Progress = silent,
 ) -> BatchResult:
-    """`details` and `hi_details` are those of `read_stack`, for files that lack them."""
+    """`details` and `hi_details` are those of `read_stack`, for files that lack them. With no `measures`, the
+    study keeps those that it has."""
     output = Path(output).absolute()
     if not any(core.li for core in table.cores):
         raise FinegrainError(f"{table.path.name} names no surveys. Add an li column with each core's file.")
@@ -62,10 +65,18 @@ def batch(
         raise FinegrainError(f"{output} is one core's review folder. Choose another folder for the batch.")
     refuse_to_replace([output / name for name in BATCH_FILES], [table.path])
     check_settings(model, settings)
+    if measures is None:
+        measures = earlier.measures if is_batch(output) and (earlier := read_recipe(output)) else ()
+    measures_of([entry.name for entry in model.classes], measures)
     choose_runtime("auto" if scheduler else device, precision)
     options = {"details": details, "hi_details": hi_details, "precision": precision, "geojson": geojson}
     recipe = BatchRecipe(
-        table.path, output / shared_model_name(model_digest(model)), settings, share_budget, options
+        table.path,
+        output / shared_model_name(model_digest(model)),
+        settings,
+        share_budget,
+        options,
+        tuple(measures),
     )
     jobs = [
         Job(

@@ -219,6 +219,7 @@ def _calibrated(
             found.limits[k],
             trial.f1 if held_out else (None,) * context.classes,
             found.forecast_errors[k],
+            trial.share_reach if held_out else None,
         )
         for k, trial in enumerate(trials)
     ]

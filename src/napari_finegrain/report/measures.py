@@ -1,0 +1,127 @@
+"""Shares, groups and ratios of classes, for a core or a patient, each with its 90% interval."""
+
+import math
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ..core.errors import FinegrainError
+
+Summary = dict[str, Any]
+
+_EXAMPLE = "such as: tumour = A + B; ratio = A / B; A > 30"
+
+
+@dataclass(frozen=True)
+class Measure:
+    name: str
+    classes: tuple[str, ...]
+    per: tuple[str, ...] = ()  # the classes under a ratio's line; with none, it is a percentage of the tissue
+    cut_off: float | None = None
+
+
+class Estimate(NamedTuple):
+    value: float | None
+    low: float | None = None
+    high: float | None = None
+
+    def call(self, cut_off: float | None) -> str:
+        if cut_off is None or self.value is None:
+            return ""
+        if self.low is not None and self.low > cut_off:
+            return "above"
+        return "below" if self.high is not None and self.high < cut_off else "undecided"
+
+    def words(self, digits: int = 0) -> str:
+        if self.value is None:
+            return "not known"
+        if self.low is None:
+            return f"{self.value:.{digits}f}"
+        high = "∞" if self.high is None else f"{self.high:.{digits}f}"
+        return f"{self.value:.{digits}f} ({self.low:.{digits}f} to {high})"
+
+
+def measures_of(classes: Sequence[str], typed: Sequence[str] = ()) -> list[Measure]:
+    """One for each class, then those typed as NAME = CLASS + CLASS / CLASS > CUT-OFF. Each part but the first
+    class may be left out."""
+    measures = {name: Measure(name, (name,)) for name in classes}
+    for text in filter(str.strip, typed):
+        own = _parsed(text, classes)
+        if own.name in measures and (own.classes, own.per) != (
+            measures[own.name].classes,
+            measures[own.name].per,
+        ):
+            raise FinegrainError(
+                f"{own.name!r} already names a class or a measure. Give this one another name."
+            )
+        measures[own.name] = own
+    return list(measures.values())
+
+
+def _parsed(text: str, classes: Sequence[str]) -> Measure:
+    # A class's own name may hold + or /, so the names are matched, the longest first.
+    one = "|".join(map(re.escape, sorted(classes, key=len, reverse=True)))
+    group = rf"\(?\s*(?:{one})(?:\s*\+\s*(?:{one}))*\s*\)?"
+    found = re.fullmatch(
+        rf"(?:([^=]+?)\s*=\s*)??(({group})(?:\s*/\s*({group}))?)\s*(?:>\s*(\d+(?:[.,]\d+)?)\s*(%?))?",
+        text.strip(),
+        re.IGNORECASE,
+    )
+    if found is None:
+        raise FinegrainError(f"{text!r} is no measure. Use the classes {', '.join(classes)}, {_EXAMPLE}")
+    if found[4] and found[6]:
+        raise FinegrainError(f"{text!r} is a ratio, so its cut-off is a plain number, such as 0.5.")
+    known = {name.casefold(): name for name in classes}
+    above, below = (
+        tuple(dict.fromkeys(known[name.casefold()] for name in re.findall(one, own or "", re.IGNORECASE)))
+        for own in (found[3], found[4])
+    )
+    name = found[1] or " / ".join(" + ".join(own) for own in (above, below) if own)
+    return Measure(name, above, below, float(found[5].replace(",", ".")) if found[5] else None)
+
+
+def estimate(measure: Measure, summaries: Sequence[Summary]) -> Estimate:
+    """Over these cores' tissue together. Margins add up, as if all cores and classes erred one way."""
+    areas, margins, has_margins = dict[str, float](), dict[str, float](), True
+    for summary in summaries:
+        own = summary["areas_mm2"]["reviewed"]
+        if not (total := sum(area or 0 for area in own.values())):
+            continue
+        if any(own.get(name) is None for name in (*measure.classes, *measure.per)):
+            return Estimate(None)
+        points = summary["share_margins"]["points"]
+        has_margins &= points is not None
+        for name, area in own.items():
+            areas[name] = areas.get(name, 0) + (area or 0)
+            margins[name] = margins.get(name, 0) + (points[name] * total / 100 if points else 0)
+
+    def span(names: Collection[str]) -> tuple[float, float, float]:
+        area = sum(areas.get(name, 0) for name in names)
+        inside = sum(margins.get(name, 0) for name in names)
+        margin = inside if len(names) < 2 else min(inside, sum(margins.values()) - inside)
+        return area, max(0, area - margin), min(sum(areas.values()), area + margin)
+
+    above, below = set(measure.classes), set(measure.per or areas)
+    if not span(below)[0]:
+        return Estimate(None)
+    if not measure.per:
+        ends = [100 * own / sum(areas.values()) for own in span(above)]
+    else:
+        # What is on both sides of the line moves both together.
+        both, over, under = span(above & below), span(above - below), span(below - above)
+        ratios = [
+            (shared + top) / (shared + bottom) if shared + bottom else math.inf
+            for shared in both
+            for top, bottom in zip(over, (under[0], under[2], under[1]), strict=True)
+        ]
+        ends = [ratios[0], min(ratios), max(ratios)]
+    return Estimate(*(own if math.isfinite(own) else None for own in ends[: 3 if has_margins else 1]))
+
+
+def source_of(summaries: Sequence[Summary]) -> str:
+    kinds = {None: "no re-scans", "re-scans": "real re-scans", "simulated re-scans": "simulated re-scans"}
+    words = list(dict.fromkeys(kinds[summary["fused_from"]] for summary in summaries))
+    if any(own["other_areas_mm2"]["relabelled"] or own["other_areas_mm2"]["excluded"] for own in summaries):
+        words.append("changed by a pathologist")
+    return "; ".join(words)

@@ -1,0 +1,103 @@
+"""Each core's and patient's numbers, and how sure they are."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import SAMPLE, altered, finegrain, table, with_class
+
+import napari_finegrain as fg
+from napari_finegrain.io.cores_table import write_cores
+from napari_finegrain.report.measures import Measure, estimate, measures_of
+from napari_finegrain.report.summary import summarise_review
+from napari_finegrain.review.edits import Edits
+from napari_finegrain.review.reviewer import Reviewer
+from napari_finegrain.uncertainty.share_intervals import LEAST_DOUBT, breadth, fit_reach
+
+
+def summary_of(areas, points):
+    return {
+        "areas_mm2": {"reviewed": areas},
+        "share_margins": {"points": points and dict.fromkeys(areas, points)},
+    }
+
+
+def test_intervals_fitted_on_a_few_cores_hold_nine_times_in_ten_on_new_ones():
+    rng, held = np.random.default_rng(0), []
+    for _ in range(200):
+        shares, doubts = rng.dirichlet([2] * 4, 30), rng.uniform(0.05, 0.4, 30)
+        truths = shares + rng.standard_t(3, shares.shape) * doubts[:, None] * (0.05, 0.1, 0.1, 0.2)
+        reach = fit_reach(shares[:10], truths[:10], doubts[:10])
+        margins = reach * breadth(shares) * (doubts[:, None] + LEAST_DOUBT)
+        held.append(np.abs(shares - truths)[10:] <= margins[10:])
+    assert 0.89 < np.mean(held) < 0.94
+    assert fit_reach(shares[:7], truths[:7], doubts[:7]) is None
+
+
+def test_groups_ratios_and_patients_by_hand():
+    core, small = summary_of({"a": 2, "b": 5, "c": 3}, 5), summary_of({"a": 2, "b": 0, "c": 0}, 10)
+    own = {each.name: each for each in measures_of("abc", ["A + b", "r = a / b > 0,7", "part = a / (a + b)"])}
+    assert estimate(own["a"], [core]) == pytest.approx((20, 15, 25))
+    assert estimate(own["a + b"], [core]) == pytest.approx((70, 65, 75))
+    assert estimate(own["r"], [core]) == pytest.approx((0.4, 1.5 / 5.5, 2.5 / 4.5))
+    assert estimate(own["part"], [core]) == pytest.approx((2 / 7, 1.5 / 7, 2.5 / 7))
+    assert estimate(own["a"], [core, small]) == pytest.approx((400 / 12, 330 / 12, 470 / 12))
+    assert estimate(own["r"], [small]) == (None, None, None)
+    assert estimate(own["a"], [core, summary_of({"a": 1, "b": 4, "c": 0}, None)]) == (20, None, None)
+    calls = [estimate(own["a"], [core]).call(cut_off) for cut_off in (10, 22, 30, None)]
+    assert calls == ["above", "undecided", "below", ""]
+    assert own["r"].cut_off == 0.7
+
+
+def test_a_class_may_have_a_sign_in_its_name_and_a_slip_is_named():
+    classes = ["CD45", "CD45+", "fat/other"]
+    assert measures_of(classes, ["CD45+ + CD45 / fat/other"])[-1] == Measure(
+        "CD45+ + CD45 / fat/other", ("CD45+", "CD45"), ("fat/other",)
+    )
+    for text, message in (("tumor > 3", "is no measure"), ("CD45 = CD45+", "already names")):
+        with pytest.raises(fg.FinegrainError, match=message):
+            measures_of(classes, [text])
+
+
+def test_rescans_and_marks_narrow_an_interval_and_an_alarm_takes_it_away(model, core, analysis):
+    def margins(review):
+        return summarise_review(review)["share_margins"]
+
+    survey = fg.plan(analysis)
+    marked = Reviewer().review(replace(survey.case, edits=with_class(Edits(), analysis.au > 0.1, 1)))
+    wide, *narrow = (
+        sum(margins(own)["points"].values()) for own in (survey, marked, fg.plan(analysis, hi=core.hi))
+    )
+    assert 0 < min(narrow) <= max(narrow) < wide
+    faulty = fg.plan(fg.analyze(model, altered(core.li, lambda x: x[::-1])))
+    assert margins(faulty) == {"points": None, "why_none": "the alarm was raised"}
+
+
+def test_a_study_writes_tidy_measures_that_hold_the_truth_and_keeps_their_definitions(cohort, tmp_path):
+    known, study = fg.read_cores(cohort), tmp_path / "study"
+    cores = [
+        replace(core, patient=patient)
+        for core, patient in zip(known.cores, ("Zoë", "Zoë", "=7", ""), strict=True)
+    ]
+    write_cores(tmp_path / "cores.csv", cores, known.classes)
+    first, second = (entry.name for entry in known.classes[1:3])
+    finegrain("batch", SAMPLE, tmp_path / "cores.csv", "-o", study, "--measure", "nothing", status=2)
+    assert not study.exists()
+    finegrain(
+        "batch", SAMPLE, tmp_path / "cores.csv", "-o", study, "--measure", f"r = {first} / {second} > 1"
+    )
+    finegrain("batch", SAMPLE, tmp_path / "cores.csv", "-o", study)
+    rows = pd.read_csv(study / "measures.csv")
+    assert list(rows)[:7] == ["core", "patient", "measure", "value", "low", "high", "source"]
+    assert set(rows[rows.core.isna()].patient) == {"Zoë", "'=7"}
+    assert set(rows.source) == {"simulated re-scans"}
+    assert set(rows[rows.call.notna()].measure) == {"r"}
+    held = []
+    for core in cores:
+        labels, own = fg.read_labels(core.labels), rows[rows.core == core.name].set_index("measure")
+        for entry in known.classes:
+            truth = 100 * np.mean(labels[labels > 0] == entry.value)
+            held.append(own.low[entry.name] - 0.05 <= truth <= own.high[entry.name] + 0.05)
+    assert np.mean(held) >= 0.75
+    assert len(table(study / "measures.csv")) == 6 * (len(known.classes) + 1)
