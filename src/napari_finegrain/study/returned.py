@@ -1,0 +1,88 @@
+"""One folder of re-scans for a whole study: each file finds its own core."""
+
+import csv
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ..core.errors import FinegrainError
+from ..core.progress import Progress, part, silent
+from ..rescan.rounds import parse_identifier
+from ..review.reviewer import Reviewer
+from ..review.starting import with_rescans
+from ..scan.stack import Stack
+from ..scan.stage import stage_of
+from ..store.batch_tables import read_entries, update_batch_of
+from ..store.folder import reading_review
+from ..store.opening import open_review
+from ..store.saving import save
+
+_SAME_SIZE = 0.1
+
+
+class _Request(NamedTuple):
+    folder: Path
+    identifier: tuple[str, int, int] | None
+    stage_centre: tuple[float, float]  # y and x, in µm
+    size: tuple[float, float]
+
+
+def fuse_study(
+    study: Path, stacks: Sequence[Stack], *, device: str = "auto", progress: Progress = silent
+) -> dict[str, tuple[str, ...] | FinegrainError]:
+    """Each core's notes, or why it refused its files. One file with no clear core stops them all."""
+    names = {study / entry.folder: entry.core for entry in read_entries(study)}
+    requests = [request for folder in names for request in _requests(folder)]
+    delivered = defaultdict[Path, list[Stack]](list)
+    for stack in stacks:
+        delivered[_owner(stack, requests)].append(stack)
+    results: dict[str, tuple[str, ...] | FinegrainError] = {}
+    try:
+        for done, (folder, own) in enumerate(delivered.items()):
+            told = part(progress, done / len(delivered), (done + 1) / len(delivered), "Fusing the cores")
+            try:
+                case, reviewer = with_rescans(open_review(folder, device=device), own, told), Reviewer()
+                results[names[folder]] = tuple(
+                    save(reviewer.review(case), folder, reviewer, updates_tables=False).notes
+                )
+            except FinegrainError as error:
+                results[names[folder]] = error
+    finally:
+        update_batch_of(next(iter(names)))
+    return results
+
+
+def _requests(folder: Path) -> list[_Request]:
+    """Of the present plan, and of those that were handed out before."""
+    requests = []
+    with reading_review(folder):
+        for path in folder.glob("plan*.csv"):
+            with path.open(encoding="utf-8-sig", newline="") as file:
+                for row in csv.DictReader(file):
+                    centre = float(row["stage_centre_y_um"]), float(row["stage_centre_x_um"])
+                    size = float(row["height_um"]), float(row["width_um"])
+                    requests.append(_Request(folder, parse_identifier(row["region"]), centre, size))
+    return requests
+
+
+def _owner(stack: Stack, requests: Sequence[_Request]) -> Path:
+    """By the region in its name. Two cores' regions can share one, so its place and size decide a tie."""
+    identifier = parse_identifier(stack.name)
+    wanted = [own for own in requests if identifier in (None, own.identifier)]
+    if stack.pixel_size_um and (identifier is None or len({own.folder for own in wanted}) > 1):
+        extent = np.multiply(stack.shape[1:], stack.pixel_size_um)
+        if stack.origin_um:
+            centre = stage_of(stack).to_stage(extent / 2)
+            wanted = [own for own in wanted if (2 * np.abs(centre - own.stage_centre) <= own.size).all()]
+        elif identifier:
+            wanted = [own for own in wanted if np.allclose(extent, own.size, rtol=_SAME_SIZE)]
+    folders = {own.folder for own in wanted}
+    if len(folders) != 1 or not (identifier or stack.origin_um):
+        raise FinegrainError(
+            f"{stack.name} fits {'more than one' if folders else 'no'} core of this study, "
+            "so nothing was added. Name it after its region in plan.csv, or add it to its core's folder."
+        )
+    return folders.pop()
