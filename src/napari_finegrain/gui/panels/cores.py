@@ -9,6 +9,7 @@ from magicgui.widgets import CheckBox, ComboBox, LineEdit
 from qtpy.QtWidgets import QWidget
 
 from ...core.errors import FinegrainError
+from ...core.progress import Progress
 from ...core.words import counted
 from ...io.atomic import check_writable
 from ...session import batches, memory
@@ -17,7 +18,8 @@ from ...session.tasks import Work
 from ...store.names import is_batch
 from ...uncertainty.thresholds import Category
 from ..background import window_tasks
-from ..widgets import NOTE, ProgressRow, Table, Text, ask_path, button, column, form, row
+from ..widgets import NOTE, ProgressRow, Table, Text, ask_path, button, column, form, row, scan_patterns
+from .gallery import Gallery
 
 RESULTS = "finegrain-results"
 _MOST_NOTES = 3
@@ -31,7 +33,7 @@ class CoresPanel(QWidget):
         self._batch: batches.ListedBatch | None = None
         self._output: Path | None = None  # of the run that is under way
         self.hint = Text(
-            "Choose a folder of scans, a cores table, or the results of a batch. "
+            "Choose a folder of scans, a cores table, a microarray's scan, or the results of a batch. "
             "Cores are analysed with the model and settings of the Inspect dock."
         )
         self.pending, self.caveats = Text(style=NOTE), Text(style=NOTE)
@@ -55,11 +57,17 @@ class CoresPanel(QWidget):
         choose = row(
             button("Folder…", partial(self._ask, "folder"), name="choose_folder"),
             button("Table…", partial(self._ask, "file"), name="choose_table"),
+            button("Microarray…", self._ask_microarray, "One scan of many cores", "choose_microarray"),
+        )
+        self.gallery = Gallery(self, self._open_entry, self._define_measures)
+        self._of_a_batch = row(
+            button("Gallery", self._show_gallery, "The cores and the patients' numbers", "show_gallery"),
+            button("Re-scans…", self._ask_rescans, "Add one folder for all the cores", "study_rescans"),
             self._again,
         )
         progress = ProgressRow(self.tasks, self._cancel, "cancel_cores")
-        widgets = choose, self.share.native, progress, self.hint, self.pending, self._form.native, self.table
-        column(self, *widgets, self.caveats, margin=4).addStretch()
+        widgets = choose, self._of_a_batch, self.share.native, progress, self.hint, self.pending
+        column(self, *widgets, self._form.native, self.table, self.caveats, margin=4).addStretch()
         self.tasks.failed.connect(self._fail)
         controller.settings_chosen.connect(self._choose_settings)
         controller.model_chosen.connect(self._choose_model)
@@ -102,6 +110,8 @@ class CoresPanel(QWidget):
 
     def _fail(self, kind: str, error: FinegrainError) -> None:
         self._controller.report(error)
+        if kind == "measures":
+            self.gallery.source.setText(str(error))
         if kind == "batch":
             self._list_what_was_done()
 
@@ -121,11 +131,57 @@ class CoresPanel(QWidget):
                 ):
                     self.open(path, output / RESULTS)
 
+    def _ask_microarray(self) -> None:
+        from ...microarray.finding import find_cores
+        from ...microarray.overview import Overview, read_overview
+        from .array_editor import ArrayEditor
+
+        def work(path: Path, progress: Progress) -> tuple[Overview, Any]:
+            overview = read_overview(path, {}, progress)
+            return overview, find_cores(overview.tissue)
+
+        def done(result: tuple[Overview, Any]) -> None:
+            def saved(table: Path) -> None:
+                if not result[0].is_stain:
+                    self.open(table, table.with_name(f"{table.stem}-results"))
+
+            ArrayEditor(self, *result, saved).show()
+
+        for path in ask_path(
+            self, "The microarray's scan, or its stained overview", patterns=scan_patterns()
+        ):
+            self.tasks.run("microarray", partial(work, path), done)
+
+    def _ask_rescans(self) -> None:
+        for path in ask_path(self, "The folder that came back from the instrument", "folder"):
+            assert self._batch is not None
+            folder = self._batch.folder
+            self._run(partial(batches.add_rescans, folder, path, self._state.device), folder)
+
+    def _show_gallery(self) -> None:
+        assert self._batch is not None
+        self.gallery.show_batch(self._batch)
+        self.gallery.show()
+        self.gallery.raise_()
+
+    def _define_measures(self, typed: str) -> None:
+        assert self._batch is not None
+        folder = self._batch.folder
+        self._controller.say("")
+        self.tasks.run("measures", lambda _: batches.with_measures(folder, typed), self._take_figures)
+
+    def _take_figures(self, found: batches.ListedBatch) -> None:
+        if (batch := self._batch) and batch.folder == found.folder:
+            batch.entries, batch.rows, batch.measures = found.entries, found.rows, found.measures
+            if batch.recipe and found.recipe:
+                batch.recipe = batch.recipe._replace(measures=found.recipe.measures)
+            self._fill()
+
     def _list(self, folder: Path) -> None:
         def done(batch: batches.ListedBatch) -> None:
             self._batch = batch
             memory.remember("batch", folder)
-            self.hint.setText(f"Click a core to open it. cohort.csv and patients.csv are in {folder}")
+            self.hint.setText(f"Click a core to open it. cohort.csv and measures.csv are in {folder}")
             if batch.recipe:
                 self.share.value = batch.recipe.share_budget
             self._show_next_run()
@@ -135,14 +191,9 @@ class CoresPanel(QWidget):
         self.tasks.run("list", lambda _: batches.listed(folder), done)
 
     def _follow_save(self) -> None:
-        def done(found: batches.ListedBatch) -> None:
-            if self._batch and self._batch.folder == found.folder:
-                self._batch.entries, self._batch.rows = found.entries, found.rows
-                self._fill()
-
         batch, saved = self._batch, self._state.folder
         if batch and saved and saved.resolve().parent == batch.folder.resolve():
-            self.tasks.run("list", lambda _: batches.listed(batch.folder), done)
+            self.tasks.run("list", lambda _: batches.listed(batch.folder), self._take_figures)
 
     def _choose_settings(self, changes: dict[str, Any]) -> None:
         if self._batch:
@@ -155,6 +206,7 @@ class CoresPanel(QWidget):
 
     def _show_next_run(self) -> None:
         runnable = self._batch is not None and self._batch.recipe is not None
+        self._of_a_batch.setEnabled(self._batch is not None)
         self._again.setEnabled(runnable)
         changes = [name for name in self._batch.chosen if name != "budget"] if self._batch else []
         self.pending.setText(
@@ -220,10 +272,15 @@ class CoresPanel(QWidget):
         if simulated := sum(own.get("fused_from") == "simulated re-scans" for own in self._rows):
             caveats.insert(0, f"The figures of {counted(simulated, 'core')} come from simulated re-scans.")
         self.caveats.setText(" ".join(filter(None, caveats)))
+        if self._batch and self.gallery.isVisible():
+            self.gallery.show_batch(self._batch)
 
     def _open_core(self, shown_row: int, _: int) -> None:
-        if (position := self.table.position(shown_row)) is None or self._batch is None:
-            return
+        if (position := self.table.position(shown_row)) is not None:
+            self._open_entry(position)
+
+    def _open_entry(self, position: int) -> None:
+        assert self._batch is not None
         if self._rows[position]["status"] in ("failed", "missing"):
             self._controller.report(FinegrainError(self._rows[position]["note"]))
         else:

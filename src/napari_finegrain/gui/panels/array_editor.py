@@ -1,0 +1,126 @@
+"""A microarray's names over its slide, to be checked and mended before anything is analysed."""
+
+from collections.abc import Callable
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyqtgraph as pg
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QComboBox, QDialog, QWidget
+
+from ...core.errors import FinegrainError
+from ...io.atomic import refuse_to_replace
+from ...microarray.dearray import Dearrayed, named, write_named
+from ...microarray.finding import Found
+from ...microarray.lab_map import MappedCore, read_map
+from ...microarray.naming import CORNERS, Layout
+from ...microarray.overview import Overview
+from ..widgets import NOTE, PROBLEM, Text, ask_path, button, column, row
+
+_BLUE = "#0040FF"
+_HINT = "Drag a dot to move its core. Double-click a core to remove it, or bare slide to add one."
+_LAYOUTS = [None, *(Layout(corner, is_turned) for is_turned, corner in product((False, True), CORNERS))]
+
+
+class ArrayEditor(QDialog):
+    def __init__(
+        self, parent: QWidget, overview: Overview, found: Found, saved: Callable[[Path], None]
+    ) -> None:
+        super().__init__(parent)
+        self.setWindowTitle(f"The cores of {overview.path.name}")
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self._overview, self._radius, self._saved = overview, found.radius, saved
+        self._map: list[MappedCore] | None = None
+        self._inputs, self._dots, self._names = [overview.path], list[Any](), list[Any]()
+        self.result_shown: Dearrayed | None = None
+        self.slide = pg.PlotWidget(background="w", enableMenu=False)
+        self.slide.plotItem.hideAxis("left")
+        self.slide.plotItem.hideAxis("bottom")
+        self.slide.setAspectLocked()
+        self.slide.invertY()
+        self.slide.addItem(pg.ImageItem(overview.picture, axisOrder="row-major", levels=(0, 255)))
+        self.slide.autoRange()
+        self.slide.scene().sigMouseClicked.connect(self._clicked)
+        self.first_cell = QComboBox()
+        self.first_cell.addItems(
+            [f"First cell: {own.words if own else 'where the gaps say'}" for own in _LAYOUTS]
+        )
+        self.first_cell.currentIndexChanged.connect(self._rename)
+        self.notes = Text()
+        title = "Save the table…" if overview.is_stain else "Save the table and analyse…"
+        self._save = button(title, self._write, name="array_save")
+        controls = row(button("The lab's map…", self._ask_map, name="array_map"), self.first_cell, self._save)
+        column(self, Text(_HINT), self.slide, self.notes, controls, margin=6).setStretch(1, 1)
+        self.resize(900, 700)
+        for y, x in found.centres + 0.5:
+            self._add(x, y)
+        self._rename()
+
+    def _add(self, x: float, y: float) -> None:
+        self._dots.append(dot := pg.TargetItem((x, y), size=9, symbol="o", pen="w", brush=_BLUE))
+        dot.sigPositionChangeFinished.connect(self._rename)
+        self.slide.addItem(dot)
+
+    def _clicked(self, event: Any) -> None:
+        if event.double():
+            at = self.slide.plotItem.vb.mapSceneToView(event.scenePos())
+            if near := [dot for dot in self._dots if (dot.pos() - at).length() < self._radius]:
+                self._dots.remove(near[0])
+                self.slide.removeItem(near[0])
+            else:
+                self._add(at.x(), at.y())
+            self._rename()
+
+    def _ask_map(self) -> None:
+        for path in ask_path(self, "The lab's map", patterns="Sheets (*.csv *.xlsx *.tsv *.txt)"):
+            try:
+                self._map = read_map(path)
+                self._inputs.append(path)
+                self._rename()
+            except FinegrainError as error:
+                self._tell(str(error), PROBLEM)
+
+    def _rename(self, _: object = None) -> None:
+        while self._names:
+            self.slide.removeItem(self._names.pop())
+        centres = np.reshape([(dot.pos().y(), dot.pos().x()) for dot in self._dots], (-1, 2)) - 0.5
+        layout, self.result_shown = _LAYOUTS[self.first_cell.currentIndex()], None
+        try:
+            self.result_shown = named(self._overview, centres, self._radius, self._map, layout)
+            self._tell(" ".join(self.result_shown.notes), NOTE)
+        except FinegrainError as error:
+            self._tell(str(error).partition(" (--corner")[0].rstrip(".") + ".", PROBLEM)
+        self._save.setEnabled(self.result_shown is not None)
+        for core in self.result_shown.cores if self.result_shown else ():
+            if core.box_um:
+                x, y, width, height = np.divide(core.box_um, self._overview.pixel_um)
+                name = pg.TextItem(
+                    f"{core.name} {core.patient}".strip(), _BLUE, anchor=(0.5, 1.1), fill="#FFFFFFB0"
+                )
+                name.setPos(x + width / 2, y + height / 2)
+                box = pg.PlotCurveItem(
+                    x + width * np.array([0, 1, 1, 0, 0]), y + height * np.array([0, 0, 1, 1, 0]), pen=_BLUE
+                )
+                for item in (box, name):
+                    self._names.append(item)
+                    self.slide.addItem(item)
+
+    def _tell(self, text: str, style: str) -> None:
+        self.notes.setStyleSheet(style)
+        self.notes.setText(text)
+
+    def _write(self) -> None:
+        assert self.result_shown is not None
+        scan = self._overview.path
+        suggestion = scan.with_name(f"{scan.name.partition('.')[0]}-cores.csv")
+        for path in ask_path(self, "Save the cores table", "new", "Tables (*.csv)", suggestion):
+            try:
+                refuse_to_replace([path], self._inputs)
+                write_named(path, self._overview, self.result_shown.cores)
+            except FinegrainError as error:
+                self._tell(str(error), PROBLEM)
+                return
+            self._saved(path)
+            self.close()
