@@ -17,9 +17,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 os.environ.setdefault("GOMP_SPINCOUNT", "5000")  # as the command does
-if workers := os.environ.get("PYTEST_XDIST_WORKER_COUNT"):
-    # Each worker gets its share of the cores. Threads that compete for one slow torch many times over.
-    os.environ["OMP_NUM_THREADS"] = str(max(1, (os.cpu_count() or 1) // int(workers)))
+
+
+def pytest_configure(config):
+    """Each worker gets its share of the cores, before it starts and so before it can import torch.
+    Threads that compete for one core slow torch many times over."""
+    if workers := config.getoption("numprocesses"):
+        os.environ["OMP_NUM_THREADS"] = str(max(1, (os.cpu_count() or 1) // workers))
 
 
 def pytest_addoption(parser):
