@@ -116,7 +116,11 @@ def test_a_map_reads_the_same_however_it_was_saved(tmp_path):
     for name in ("map.xlsx", "map.csv"):
         named = {core.name: core.patient for core in read_map(tmp_path / name)}
         assert named == {"A1": "007", "A2": "Müller, J", "B1": "1", "B2": "2", "B3": "3"}
-    for text, message in ((",1,2\nA,x1,y\nA,z,w", "comes twice"), (",1,2\nA,Doe, J,y", "under no column")):
+    for text, message in (
+        (",1,2\nA,x1,y\nA,z,w", "comes twice"),
+        (",1,2\nA,Doe, J,y", "under no column"),
+        (',1,2\nA,"p\nq",y', "several lines"),
+    ):
         (tmp_path / "map.csv").write_text(text)
         with pytest.raises(fg.FinegrainError, match=message):
             read_map(tmp_path / "map.csv")
@@ -185,3 +189,7 @@ def test_one_returned_folder_finds_each_core_by_name_or_by_place(mosaic, tmp_pat
     finegrain("fuse", study, returned)
     sources = {row["core"]: row["source"] for row in table(study / "measures.csv") if row["core"]}
     assert list(sources.values()) == ["no re-scans", "real re-scans", "real re-scans"]
+    a, b = (replace(core, hi=None, labels=None) for core in known.cores[2:])
+    write_cores(tmp_path / "cores.csv", [replace(a, box_um=b.box_um), b], None)
+    assert "another place" in finegrain("batch", SAMPLE, tmp_path / "cores.csv", "-o", study, status=1).err
+    assert {row["value"] for row in table(study / "measures.csv") if row["core"] == a.name} == {""}

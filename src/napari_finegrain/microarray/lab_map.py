@@ -66,6 +66,10 @@ def _cores(path: Path, grid: Cells, top: int, columns: dict[int, int]) -> list[M
             if len(set(patients) & set(columns)) > 1:
                 problems.append((index + 1, "it has patients and no row letter; add one"))
             continue
+        if any("\n" in patients.get(k, "") for k in columns):
+            problems.append(
+                (index + 1, "a cell runs over several lines; close its quotes, or join the lines")
+            )
         if letter in letters:
             problems.append((index + 1, f"row {letter} comes twice; letter the rows on through every block"))
         if any(

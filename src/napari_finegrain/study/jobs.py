@@ -63,6 +63,7 @@ def demand_of_core(job: Job, progress: Progress) -> Demand:
 def review_core(job: Job, progress: Progress) -> CoreResult:
     summary = read_summary(job.folder) if is_review(job.folder) else None
     if summary and summary["edited"]:
+        _check_same_place(job, summary["input"].get("in_file_um"))
         return CoreResult("edited")
     key = _job_key(job)
     if summary and summary["job"] == key:
@@ -77,6 +78,17 @@ def review_core(job: Job, progress: Progress) -> CoreResult:
     except WorkedOnError:  # while this core was being analysed
         return CoreResult("edited")
     return CoreResult("analysed", (*notes, *saved.notes))
+
+
+def _check_same_place(job: Job, in_file_um: list[float] | None) -> None:
+    """A microarray that was named afresh must not pass one core's saved work to another patient."""
+    if job.core.box_um and in_file_um:
+        x, y, width, height = job.core.box_um
+        if abs(in_file_um[1] - x) > width / 2 or abs(in_file_um[0] - y) > height / 2:
+            raise FinegrainError(
+                f"{job.folder} holds saved work on another place of the slide than the table now gives. "
+                "Rename that folder to its core's new name, or choose another folder for the study."
+            )
 
 
 def _case(job: Job, progress: Progress, drue: bool = True) -> Case:
