@@ -49,22 +49,30 @@ def shrunk(picture: Array, factor: float) -> Array:
         picture = block_mean(picture[:, :rows, :cols], 2)
         factor /= 2
     shape = tuple(max(2, int(side / factor)) for side in picture.shape[1:])
-    return resampled(blurred(picture, 0.4 * factor), zoom(factor), shape)
+    return np.concatenate(
+        [resampled(blurred(each[None], 0.4 * factor), zoom(factor), shape) for each in picture]
+    )
 
 
 def features(picture: Array) -> Array:
     """(3, row, col): two for the direction of edges, and one for how much stronger they are than nearby."""
-    down, across = np.gradient(picture, axis=(1, 2))
-    strength = (down**2 + across**2).sum(axis=0)
+    found = np.zeros((3, *picture.shape[1:]), np.float32)  # filled in place: a slide's is large
+    strength = found[2]
+    for channel in picture:
+        down, across = np.gradient(channel)
+        # Twice the angle, so that an edge from light to dark equals one from dark to light.
+        found[0] += across**2 - down**2
+        found[1] += 2 * across * down
+        strength += down**2 + across**2
+        del down, across
     known = ~np.isnan(strength)
     if not (known.any() and (usual := strength[known].mean()) > 0):
-        return np.zeros((3, *strength.shape), np.float32)
-    # Twice the angle, so that an edge from light to dark equals one from dark to light.
-    directions = np.stack([(across**2 - down**2).sum(axis=0), 2 * (across * down).sum(axis=0)])
-    directions /= strength + 0.3 * usual
-    edges = np.log(strength + 0.1 * usual)[None]
-    both = np.concatenate([directions, 0.4 * edges])
-    return np.asarray(np.nan_to_num(both - blurred(both, 3)), np.float32)
+        return np.zeros(found.shape, np.float32)
+    found[:2] /= strength + 0.3 * usual
+    found[2] = 0.4 * np.log(strength + 0.1 * usual)
+    for each in found:
+        each -= blurred(each[None], 3)[0]
+    return np.asarray(np.nan_to_num(found, copy=False))
 
 
 def search(
@@ -119,7 +127,7 @@ def _best_places(templates: Array, target: Array) -> Iterator[tuple[float, int, 
     middle lies. Pieces of bare glass are skipped."""
     side, whole = templates.shape[-1], Window.whole(target.shape)
     size = [fft.next_fast_len(min(_PIECE, length + side), real=True) for length in whole.shape]
-    spectra = fft.rfft2(templates, size).conj()
+    spectra = [fft.rfft2(each, size).conj() for each in templates]
     # The target's energy under the scan, taken as the same at every angle.
     energy = ndimage.uniform_filter((target**2).sum(axis=0), SEARCH_SIDE, mode="constant") * SEARCH_SIDE**2
     weights, least = 1 / np.sqrt(energy.clip(0) + 0.3 * energy.max() + 1e-9), 0.02 * energy.max()
