@@ -21,6 +21,7 @@ from ..uncertainty.thresholds import Category, Thresholds
 from .categories import Categories, category_counts, shares_of
 from .maps import Analysis
 from .rescanned import surveyed_scales
+from .surprises import surprises
 
 
 class LiAnswer(NamedTuple):
@@ -102,6 +103,17 @@ class CurrentState:
     def counts(self) -> dict[Category, int]:
         return category_counts(self.categories) if self.rescans else self.survey.counts
 
+    @cached_property
+    def surprises(self) -> Array:
+        if self.rescans is None:
+            return np.zeros((len(self.analysis.model.classes),) * 2)
+        return surprises(self.analysis, self.rescans.modes, self.rescans.probabilities)
+
+    @cached_property
+    def commonest_scan(self) -> Mode:
+        assert self.rescans is not None
+        return self.rescans.scans[int(np.bincount(self.rescans.modes.ravel())[1:].argmax()) + 1]
+
     @property
     def fractions(self) -> dict[str, float]:
         return shares_of(self.counts)
@@ -137,10 +149,10 @@ class CurrentState:
         wanted = np.array(scales_in(mode, self.analysis.model.hi.bands), np.uint8)[:, None, None]
         return np.asarray((self.held(rows, cols) >= wanted).all(axis=0))
 
-    def probabilities(self, window: Window) -> Array:
-        """(class, row, col)."""
-        own = self.analysis.li_probabilities(window)
+    def probabilities(self, window: Window, step: int = 1) -> Array:
+        """(class, row, col), of every `step`th row and column."""
+        own = self.analysis.li_probabilities(window, step)
         if self.rescans is None:
             return own
-        box = window.slices()
+        box = slice(window.top, window.bottom, step), slice(window.left, window.right, step)
         return np.where(self.rescans.modes[box] > 0, self.rescans.probabilities[:, *box], own)

@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 
 from ..analysis.current import CurrentState
+from ..analysis.rescanned import surveyed_scales
+from ..analysis.surprises import is_sure, surveyed_classes
 from ..core.arrays import Array, winner
 from ..core.errors import FinegrainError
 from ..core.modes import Mode, scales_in
@@ -83,6 +85,9 @@ def pixel_gains(
     scans = torch.tensor([scales_in(mode, analysis.model.hi.bands) for mode in modes])
     held = torch.from_numpy(np.ascontiguousarray(current.held(rows, cols)[:, tissue].T))
     gains, right = _by_band(gain, features, probabilities, au, held, scans, weights)
+    if current.surprises.any():
+        suspicion = torch.from_numpy(_suspicion(current, rows, cols)[tissue])
+        gains[:CERTAINTY] += _like_the_check(current, gain, scans)[:, None] * suspicion
     if answers and (where := answers.modes[rows, cols] > 0).any():
         later = analysis.model.segmenters[1].gain
         assert mixed is not None
@@ -99,6 +104,22 @@ def pixel_gains(
             weights,
         )
     return gains.mul_(at_stake), right
+
+
+def _suspicion(current: CurrentState, rows: slice, cols: slice) -> Array:
+    """The chance that a sure pixel is wrong, from how its class has fared in the re-scans."""
+    by_class = current.surprises.sum(axis=1).astype(np.float32)
+    classes = surveyed_classes(current.analysis, rows, cols)
+    return np.asarray(by_class[classes] * is_sure(current.analysis, rows, cols))
+
+
+def _like_the_check(current: CurrentState, gain: ScanGain, scans: Tensor) -> Tensor:
+    """Each scan's share of what the commonest re-scan added to the survey, which showed the mistake."""
+    model = current.analysis.model
+    surveyed = torch.from_numpy(surveyed_scales(model, current.analysis.survey)).ravel()
+    checked = torch.tensor(scales_in(current.commonest_scan, model.hi.bands))
+    added = gain.steps(checked) * (1 - gain.steps(surveyed))
+    return gain.steps(scans) @ added / added.sum().clamp(min=1)
 
 
 def _by_band(
