@@ -13,7 +13,7 @@ from napari_finegrain.report.measures import Measure, estimate, measures_of
 from napari_finegrain.report.summary import summarise_review
 from napari_finegrain.review.edits import Edits
 from napari_finegrain.review.reviewer import Reviewer
-from napari_finegrain.uncertainty.share_intervals import LEAST_DOUBT, breadth, fit_reach
+from napari_finegrain.uncertainty.share_intervals import fit_reach
 
 
 def summary_of(areas, points):
@@ -26,10 +26,10 @@ def summary_of(areas, points):
 def test_intervals_fitted_on_a_few_cores_hold_nine_times_in_ten_on_new_ones():
     rng, held = np.random.default_rng(0), []
     for _ in range(200):
-        shares, doubts = rng.dirichlet([2] * 4, 30), rng.uniform(0.05, 0.4, 30)
-        truths = shares + rng.standard_t(3, shares.shape) * doubts[:, None] * (0.05, 0.1, 0.1, 0.2)
+        shares, doubts = rng.dirichlet([2] * 4, 30), rng.uniform(0.02, 0.2, (30, 4))
+        truths = shares + rng.standard_t(3, shares.shape) * doubts**0.5 * (0.05, 0.1, 0.1, 0.2)
         reach = fit_reach(shares[:10], truths[:10], doubts[:10])
-        margins = reach * breadth(shares) * (doubts[:, None] + LEAST_DOUBT)
+        margins = reach * np.sqrt(doubts)
         held.append(np.abs(shares - truths)[10:] <= margins[10:])
     assert 0.89 < np.mean(held) < 0.94
     assert fit_reach(shares[:7], truths[:7], doubts[:7]) is None
@@ -47,6 +47,9 @@ def test_groups_ratios_and_patients_by_hand():
     assert estimate(own["a"], [core, summary_of({"a": 1, "b": 4, "c": 0}, None)]) == (20, None, None)
     calls = [estimate(own["a"], [core]).call(cut_off) for cut_off in (10, 22, 30, None)]
     assert calls == ["above", "undecided", "below", ""]
+    core["share_margins"]["lean"] = {"a": 2, "b": -8, "c": 6}
+    assert estimate(own["a"], [core]) == pytest.approx((20, 17, 27))
+    assert estimate(own["b"], [core]) == pytest.approx((50, 37, 50))
     assert own["r"].cut_off == 0.7
 
 

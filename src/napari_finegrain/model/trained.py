@@ -38,7 +38,9 @@ class ModeCard:
     limits: RescanLimits | None  # None where one network serves every re-scan
     f1: tuple[float | None, ...]  # of each class, on the real labels of held-out patients
     forecast_error: float  # of the forecast gain on a held-out core, as a share of that gain
-    share_reach: tuple[float, ...] | None = None  # see `fit_reach`; None with too few whole held-out cores
+    reach: tuple[float, ...] | None = (
+        None  # of its intervals, see `fit_reach`; None with too few whole held-out cores
+    )
 
     @property
     def macro_f1(self) -> float | None:
@@ -56,6 +58,7 @@ class MixedCard:
     limits: dict[int, tuple[RescanLimits, ...]]  # by scale, for each HI band
     band_fit: BandFit | None  # None if HI has no band that LI lacks
     offers: tuple[Mode, ...]  # further sets of bands that plans may ask for
+    offers_reach: tuple[float, ...] | None = None  # as `ModeCard.reach`, from plans that used them
 
 
 @dataclass(frozen=True)
@@ -84,6 +87,7 @@ class ModelCard:
     alarm_drue: float = 1.25
     mixed: MixedCard | None = None  # None with a network for each mode: Oh's recipe, and format 1
     added_classes: int = 0  # the last so many were taught, and only the survey's network knows them
+    held_out_tissue: float = 0.0  # LI pixels of the median core on which the intervals were calibrated
 
     @property
     def trained_classes(self) -> int:
@@ -130,6 +134,17 @@ class Model:
             return abs(self.modes[k].scale - mode.scale), len(set(self.modes[k].bands) ^ set(mode.bands))
 
         return min(range(1, len(self.modes)), key=distance)
+
+    def reach(self, mode: Mode) -> tuple[float, ...] | None:
+        """For tissue that was re-scanned in this mode."""
+        mixed = self.card.mixed
+        if (
+            mixed
+            and mixed.offers_reach
+            and any(own.covers(mode) and mode.covers(own) for own in mixed.offers)
+        ):
+            return mixed.offers_reach
+        return self.card.modes[self.nearest_mode(mode)].reach
 
     def segmenter(self, mode: int) -> Segmenter:
         """For a survey in this mode."""

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from ..core.errors import FinegrainError
 Summary = dict[str, Any]
 
 _EXAMPLE = "such as: tumour = A + B; ratio = A / B; A > 30"
+CALL_COLOURS = {"above": "#D55E00", "below": "#0072B2", "undecided": "#999999", "": "#009E73"}
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,10 @@ class Measure:
     classes: tuple[str, ...]
     per: tuple[str, ...] = ()  # the classes under a ratio's line; with none, it is a percentage of the tissue
     cut_off: float | None = None
+
+    @property
+    def unit(self) -> str:
+        return "Ratio" if self.per else "% of tissue"
 
 
 class Estimate(NamedTuple):
@@ -40,6 +46,32 @@ class Estimate(NamedTuple):
             return f"{self.value:.{digits}f}"
         high = "∞" if self.high is None else f"{self.high:.{digits}f}"
         return f"{self.value:.{digits}f} ({self.low:.{digits}f} to {high})"
+
+
+class MeasureRow(NamedTuple):
+    core: str  # empty in a patient's row
+    patient: str
+    measure: Measure
+    estimate: Estimate
+    source: str
+
+    @property
+    def who(self) -> str:
+        return self.patient or f"unknown ({self.core})"
+
+    @property
+    def call(self) -> str:
+        return self.estimate.call(self.measure.cut_off)
+
+    @property
+    def words(self) -> str:
+        return self.estimate.words(2 if self.measure.per else 1)
+
+
+def patients_of(rows: Sequence[MeasureRow]) -> list[MeasureRow]:
+    """Of one measure, by rising value. A core with no patient stands for one."""
+    patients = [own for own in rows if not own.core or not own.patient]
+    return sorted(patients, key=lambda own: math.inf if own.estimate.value is None else own.estimate.value)
 
 
 def measures_of(classes: Sequence[str], typed: Sequence[str] = ()) -> list[Measure]:
@@ -83,24 +115,27 @@ def _parsed(text: str, classes: Sequence[str]) -> Measure:
 
 def estimate(measure: Measure, summaries: Sequence[Summary]) -> Estimate:
     """Over these cores' tissue together. Margins add up, as if all cores and classes erred one way."""
-    areas, margins, has_margins = dict[str, float](), dict[str, float](), True
+    areas, margins, leans = (defaultdict[str, float](float) for _ in range(3))
+    has_margins = True
     for summary in summaries:
         own = summary["areas_mm2"]["reviewed"]
         if not (total := sum(area or 0 for area in own.values())):
             continue
         if any(own.get(name) is None for name in (*measure.classes, *measure.per)):
             return Estimate(None)
-        points = summary["share_margins"]["points"]
+        points, lean = summary["share_margins"]["points"], summary["share_margins"].get("lean")
         has_margins &= points is not None
         for name, area in own.items():
-            areas[name] = areas.get(name, 0) + (area or 0)
-            margins[name] = margins.get(name, 0) + (points[name] * total / 100 if points else 0)
+            areas[name] += area or 0
+            margins[name] += points[name] * total / 100 if points else 0
+            leans[name] += lean[name] * total / 100 if lean else 0
 
     def span(names: Collection[str]) -> tuple[float, float, float]:
         area = sum(areas.get(name, 0) for name in names)
         inside = sum(margins.get(name, 0) for name in names)
         margin = inside if len(names) < 2 else min(inside, sum(margins.values()) - inside)
-        return area, max(0, area - margin), min(sum(areas.values()), area + margin)
+        centre = area + sum(leans.get(name, 0) for name in names)
+        return area, max(0, min(area, centre - margin)), min(sum(areas.values()), max(area, centre + margin))
 
     above, below = set(measure.classes), set(measure.per or areas)
     if not span(below)[0]:

@@ -1,51 +1,78 @@
 """How far each class's share of one core may be from the truth."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..analysis.surprises import is_sure, surveyed_classes
 from ..core.arrays import Array
-from ..uncertainty.share_intervals import LEAST_CORES, LEAST_DOUBT, breadth
+from ..core.modes import Mode
+from ..core.windows import Window
+from ..uncertainty.share_intervals import LEAST_CORES, class_doubts, lean
 from .reviewer import Review
 
-_MOST_PIXELS = 2**20  # a slide's doubt is taken from a sample
+_MOST_PIXELS = 2**18  # a slide's doubt is taken from a sample
+
+Areas = dict[str, float | None]
 
 
-def share_margins(review: Review, areas: dict[str, float | None]) -> dict[str, Any]:
-    """Half of each class's 90% interval, in points of the reviewed `areas`; or why there is none."""
-    analysis, case = review.case.analysis, review.case
-    model, total = analysis.model, sum(area or 0 for area in areas.values())
-    why = ""
+class ShareDoubt(NamedTuple):
+    """For each class, as shares of the tissue that counts. What a pathologist has marked adds nothing."""
+
+    by_scan: dict[Mode | None, Array]  # each scan's part of the mean doubt; None is the survey
+    lean: Array
+    suspected: Array  # the change, if the sure tissue that was not re-scanned is as wrong as that which was
+
+
+def share_margins(review: Review, areas: dict[str, Areas | None]) -> dict[str, Any]:
+    """In points of the reviewed areas: half of each 90% interval, and from the share to its centre."""
+    analysis, case, reviewed = review.case.analysis, review.case, areas["reviewed"] or {}
+    model, why = analysis.model, ""
     if analysis.verdict.unfamiliar:
         why = "the alarm was raised"
-    elif not total:
+    elif not any(reviewed.values()):
         why = "no tissue has a class"
     elif model.card.added_classes or case.edits.added_classes:
         why = "a class was added after the model was calibrated"
-    elif any(card.share_reach is None for card in model.card.modes):
+    elif any(card.reach is None for card in model.card.modes):
         why = f"the model was not calibrated on {LEAST_CORES} held-out cores that are mostly annotated"
     if why:
         return {"points": None, "why_none": why}
-    shares = np.array([area or 0 for area in areas.values()]) / total
-    reach = np.array([card.share_reach for card in model.card.modes])
-    points = 100 * breadth(shares) * (_doubt_by_mode(review) @ reach)
-    return {"points": dict(zip(areas, points.tolist(), strict=True)), "why_none": ""}
+    doubt, surveyed = share_doubt(review, areas), model.card.modes[analysis.survey.start].reach
+    reaches = np.array([model.reach(mode) if mode else surveyed for mode in doubt.by_scan])
+    # Errors cancel less in a smaller piece of tissue than those that the reach was fitted on.
+    smallness = max(1, model.card.held_out_tissue / np.count_nonzero(analysis.tissue))
+    variances = smallness * (reaches**2 * [*doubt.by_scan.values()]).sum(axis=0)
+    margins = np.sqrt(variances) + np.abs(doubt.suspected) / 2
+    return {
+        "points": dict(zip(reviewed, (100 * margins).tolist(), strict=True)),
+        "lean": dict(zip(reviewed, (100 * (doubt.lean + doubt.suspected / 2)).tolist(), strict=True)),
+        "why_none": "",
+    }
 
 
-def _doubt_by_mode(review: Review) -> Array:
-    """Each mode's part of the counted tissue's mean AU. What a pathologist has marked has none."""
+def share_doubt(review: Review, areas: dict[str, Areas | None]) -> ShareDoubt:
     analysis, edits, answers = review.case.analysis, review.case.edits, review.current.rescans
-    model, step = analysis.model, math.ceil(math.sqrt(analysis.tissue.size / _MOST_PIXELS))
-    few, fine = np.s_[::step, ::step], model.hi.scale
-    middles = (slice(fine // 2, None, step * fine),) * 2
-    counted = analysis.tissue[few] & (edits.excluded[middles] == 0 if edits.excluded else True)
-    is_open = counted & (edits.classes[middles] == 0 if edits.classes else True)
-    au, scans = np.nan_to_num(review.current.au[few]), answers.modes[few] if answers else np.uint8(0)
-    doubts = np.zeros(len(model.modes))
-    doubts[analysis.survey.start] = np.sum(au[is_open & (scans == 0)] + LEAST_DOUBT)
-    for key, mode in answers.scans.items() if answers else ():
-        assert answers is not None
-        own = answers.unstretched(au[is_open & (scans == key)], model.rescan_card(mode))
-        doubts[model.nearest_mode(mode)] += np.sum(own + LEAST_DOUBT)
-    return doubts / max(1, int(np.count_nonzero(counted)))
+    step, fine = math.ceil(math.sqrt(analysis.tissue.size / _MOST_PIXELS)), analysis.model.hi.scale
+    few, middles = np.s_[::step, ::step], (slice(fine // 2, None, step * fine),) * 2
+    tissue = analysis.tissue[few]
+    counted = tissue & (edits.excluded[middles] == 0 if edits.excluded else True)
+    unmarked = counted & (edits.classes[middles] == 0 if edits.classes else True)
+    total, scans = max(1, int(np.count_nonzero(counted))), answers.modes[few] if answers else np.uint8(0)
+    probabilities = review.current.probabilities(Window.whole(analysis.shape), step)
+
+    by_scan: dict[Mode | None, Array] = {}
+    for key, mode in {0: None, **(answers.scans if answers else {})}.items():
+        by_scan[mode] = (
+            by_scan.get(mode, 0) + class_doubts(probabilities[:, unmarked & (scans == key)]) / total
+        )
+
+    mapped = np.array([area or 0 for area in (areas["fused" if answers else "survey"] or {}).values()])
+    own_lean = lean(mapped / max(mapped.sum(), 1e-12), probabilities[:, tissue].mean(axis=1, dtype=float))
+
+    unchecked = surveyed_classes(analysis, *few)[unmarked & (scans == 0) & is_sure(analysis, *few)]
+    moved = np.bincount(unchecked, minlength=len(mapped))[:, None] / total * review.current.surprises
+    return ShareDoubt(
+        by_scan, own_lean * np.count_nonzero(unmarked) / total, moved.sum(axis=0) - moved.sum(axis=1)
+    )

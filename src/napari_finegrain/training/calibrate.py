@@ -16,14 +16,13 @@ from ..model.trained import MixedCard, Segmenter
 from ..networks.inference import Segmented, on_finer_grid, pooled_features, segment, sharpened
 from ..networks.unet import AttentionUNet
 from ..uncertainty.distances import Mahalanobis, fit_mahalanobis
-from ..uncertainty.share_intervals import fit_reach
+from ..uncertainty.share_intervals import WHOLLY_LABELLED, class_doubts, fit_reach, lean
 from ..uncertainty.thresholds import FAMILIAR_SHARE, best_tau_au, familiar_limit, is_certain
 from .context import TrainingContext
 from .fields import Field
 
 # Levelled surveys are so alike that their strangest twentieth is class borders, which a re-scan would settle.
 _LEVELLED_SHARE = 0.97
-_WHOLLY_LABELLED = 0.5
 _LEAST_SCORED = 20  # LI pixels' worth of a class; a score from fewer would be chance
 
 Run = Callable[[Field], Segmented]
@@ -75,7 +74,7 @@ class ModeTrial:
     tau_au: float
     survey_tau_au: float
     f1: tuple[float | None, ...]
-    share_reach: tuple[float, ...] | None
+    reach: tuple[float, ...] | None
     at_spots: dict[str, Array]  # features, eu, au and correct
     # For every LI pixel of tissue, with pixels last:
     features: Array
@@ -108,14 +107,15 @@ def try_mode(
         answer = answer_of(as_fused(found) if sharpens else found, field)
         features = pooled_features(found.features, shape).cpu().numpy()
         counts += confusion(field.labels, answer, context.classes)
-        tallies.append(_tally(field, answer, pooled(au, shape), context.classes))
+        probabilities = pooled(found.probabilities.cpu().numpy(), shape)[:, field.tissue]
+        tallies.append(_tally(field, answer, probabilities))
         scores.append((eu, au, field.tissue))
         maps = {"features": features, "eu": eu, "au": au, "correct": answer == field.targets}
         samples.append({name: at_spots(values, own, field) for name, values in maps.items()})
         pixels.append(
             {
                 "features": features[field.tissue].T,
-                "probabilities": pooled(found.probabilities.cpu().numpy(), shape)[:, field.tissue],
+                "probabilities": probabilities,
                 "au": pooled(au, shape)[field.tissue],
                 "hits": hits_of(context, answer, field),
                 "cores": np.full(np.count_nonzero(field.tissue), field.core),
@@ -132,28 +132,32 @@ def try_mode(
     enough = np.asarray(labelled) >= _LEAST_SCORED * context.modes[-1].scale ** 2
     f1 = tuple(value if own else None for value, own in zip(class_f1(counts).tolist(), enough, strict=True))
     joined = {name: np.concatenate([each[name] for each in pixels], axis=-1) for name in pixels[0]}
-    reach = _share_reach(np.array(tallies), np.array([field.core for field in fields]))
+    reach = _reach(np.array(tallies), np.array([field.core for field in fields]))
     return ModeTrial(
         tau_eu, tau_au, survey_tau_au, f1, reach, sampled, certain=np.concatenate(certain), **joined
     )
 
 
-def _tally(field: Field, answer: Array, au: Array, classes: int) -> list[float]:
-    """In HI pixels: the tissue and its doubt, then each class by the model, then each by the labels."""
+def _tally(field: Field, answer: Array, probabilities: Array) -> Array:
+    """(sum, class), in HI pixels. Over the tissue: the doubt, the probabilities and the model's classes.
+    Over what is labelled: the model's classes and the labels."""
     fine, labelled = field.labels.size // field.tissue.size, field.labels > 0
-    answers, truths = (
-        np.bincount(own[labelled], minlength=classes + 1)[1:] for own in (answer, field.labels)
+    on_tissue = enlarge(field.tissue, len(answer) // len(field.tissue))
+    counts = (
+        np.bincount(own, minlength=len(probabilities) + 1)[1:]
+        for own in (answer[on_tissue], answer[labelled], field.labels[labelled])
     )
-    return [fine * int(field.tissue.sum()), fine * au[field.tissue].sum(), *answers, *truths]
+    return np.array([fine * class_doubts(probabilities), fine * probabilities.sum(axis=1), *counts])
 
 
-def _share_reach(tallies: Array, cores: Array) -> tuple[float, ...] | None:
+def _reach(tallies: Array, cores: Array) -> tuple[float, ...] | None:
     """From the cores that are labelled nearly all over: scattered patches say nothing of a core's shares."""
-    totals = (cores == np.unique(cores)[:, None]) @ tallies
-    tissue, doubt, (answers, truths) = totals[:, 0], totals[:, 1], np.hsplit(totals[:, 2:], 2)
-    whole = truths.sum(axis=1) > _WHOLLY_LABELLED * tissue
-    labelled = truths[whole].sum(axis=1, keepdims=True)
-    return fit_reach(answers[whole] / labelled, truths[whole] / labelled, doubt[whole] / tissue[whole])
+    totals = np.array([tallies[cores == core].sum(axis=0) for core in np.unique(cores)])
+    totals = totals[totals[:, 4].sum(axis=1) > WHOLLY_LABELLED * totals[:, 2].sum(axis=1)]
+    doubts, probabilities, mapped, answers, truths = totals.swapaxes(0, 1)
+    tissue, labelled = mapped.sum(axis=1, keepdims=True), truths.sum(axis=1, keepdims=True)
+    centres = answers / labelled + lean(mapped / tissue, probabilities / tissue)
+    return fit_reach(centres, truths / labelled, doubts / tissue)
 
 
 def hits_of(context: TrainingContext, answer: Array, field: Field) -> Array:

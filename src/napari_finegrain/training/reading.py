@@ -133,7 +133,7 @@ class CoreReader:
     def __init__(
         self, core: OpenCore, li: Mode, hi: Mode, classes: Sequence[TissueClass], sampling: Sampling
     ) -> None:
-        self.core, self._scale = core, hi.scale
+        self.core, self._scale, self._li_bands = core, hi.scale, li.bands
         held, size = described(core.li)
         self.survey = (
             core.hi if sampling == "sparse" or (li.simulated and not li.is_held_by(held, size)) else core.li
@@ -150,6 +150,19 @@ class CoreReader:
             self.hi.offset, np.round(np.multiply(offset, self.hi.step) * self._scale)
         ).tolist()
         self.hi = replace(self.hi, offset=(down, across))
+
+    def li_stack(self) -> Stack:
+        """The survey as the model takes it, with nothing else."""
+        row, col = (at / step for at, step in zip(self.survey.origin_pixel, self.li.step, strict=True))
+        return replace(
+            self.survey,
+            data=self.li.read(Window.whole(self.grid.shape)),
+            bands=self._li_bands,
+            pixel_size_um=self.grid.pixel_um,
+            signal="other",
+            calibration=None,
+            origin_pixel=(row, col),
+        )
 
     def fingerprint(self) -> str:
         return fingerprint(self._unmoved_hi, self.grid, self._scale)

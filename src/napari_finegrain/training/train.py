@@ -36,6 +36,7 @@ from .fields import Field, ScanCache
 from .ladder import build_ladder
 from .levelling import level_fields
 from .mixed import MixedRuns, train_mixed
+from .planned_shares import with_offers_reach
 from .reading import open_readers, read_fields, read_real_scans, scan_mode
 from .recipe import TrainOptions, first_teacher, mixed_recipe, recipe_for
 from .segmenters import add_stand_ins, train_segmenter
@@ -123,7 +124,9 @@ def train(
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(options.seed)  # the CPU's alone, which is put back after
         networks = _train_networks(context, training, fields, options, part(progress, 0.02, 0.6), on_loss)
-        model = _calibrated(context, networks, classes, training, held_out, options, part(progress, 0.6, 1))
+        model = _calibrated(
+            context, networks, classes, training, held_out, options, part(progress, 0.6, 0.98)
+        )
     card = replace(
         model.card,
         simulated=options.simulated or table.path.with_name(SIMULATED_NOTE).exists(),
@@ -132,6 +135,8 @@ def train(
         fingerprints=tuple(sorted(reader.fingerprint() for reader in readers)),
     )
     model = replace(model, card=replace(card, notes=_notes(card, training, split_note)))
+    unseen = [readers[k] for k in sorted({field.core for field in held_out})]
+    model = with_offers_reach(model, unseen, runtime, part(progress, 0.98, 1))
     if output is not None:
         save_model(model, output)
     return model
@@ -219,7 +224,7 @@ def _calibrated(
             found.limits[k],
             trial.f1 if held_out else (None,) * context.classes,
             found.forecast_errors[k],
-            trial.share_reach if held_out else None,
+            trial.reach if held_out else None,
         )
         for k, trial in enumerate(trials)
     ]
@@ -250,6 +255,7 @@ def _calibrated(
         alarm_eu=alarm_factor(eu, unseen, trials[0].tau_eu),
         alarm_drue=alarm_factor(drue, unseen, tau_drue),
         mixed=found.mixed,
+        held_out_tissue=_median_tissue(held_out),
     )
     return Model(
         card,
@@ -267,6 +273,11 @@ def _calibration_set(
     certain = (rows["eu"][-1] < hi.tau_eu) & (rows["au"][-1] < hi.tau_au)
     features = rows["features"].astype(np.float16)
     return CalibrationSet(labels, features, rows["eu"], rows["au"], rows["correct"], drue, certain)
+
+
+def _median_tissue(fields: Sequence[Field]) -> float:
+    by_core = np.bincount([field.core for field in fields], [field.tissue.sum() for field in fields])
+    return float(np.median(by_core[by_core > 0])) if by_core.any() else 0.0
 
 
 def _class_means(fields: Sequence[Field], classes: int) -> tuple[tuple[float | None, ...], ...]:

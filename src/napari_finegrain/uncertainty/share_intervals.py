@@ -1,6 +1,6 @@
 """How far a class's share of a core may be from the truth: split conformal, on whole held-out cores.
 
-Neighbouring pixels err together, so the core is the unit. Its error is scaled by its own doubt.
+Neighbouring pixels err together, so the core is the unit. Its error is scaled by its own doubt of that class.
 """
 
 import numpy as np
@@ -9,23 +9,28 @@ from ..core.arrays import Array
 
 COVERAGE = 0.9
 LEAST_CORES = 8
-LEAST_DOUBT = 0.01  # added to each pixel's AU: a sure pixel can be wrong
-_RARE = 0.1  # a class that seems absent can still have been missed
+WHOLLY_LABELLED = 0.5  # of its tissue, for a core to count
+_LEAST_DOUBT = 0.005  # a sure pixel can be wrong
 
 
-def breadth(shares: Array) -> Array:
-    """The part of an interval's width that follows from the share itself."""
-    return np.asarray(np.sqrt(shares * (1 - shares) + _RARE))
+def class_doubts(probabilities: Array) -> Array:
+    """For each class, summed over the (class, pixel) probabilities."""
+    return np.asarray((probabilities * (1 - probabilities) + _LEAST_DOUBT).sum(axis=1, dtype=float))
 
 
-def fit_reach(shares: Array, truths: Array, doubts: Array) -> tuple[float, ...] | None:
-    """For each class, half an interval's width as a multiple of doubt times breadth.
+def lean(shares: Array, mean_probabilities: Array) -> Array:
+    """From a share to its interval's centre. A class that often comes second is undercounted."""
+    return np.asarray((mean_probabilities - shares) / 2)
 
-    `shares` and `truths` are (core, class), and `doubts` is each core's mean AU.
+
+def fit_reach(centres: Array, truths: Array, doubts: Array) -> tuple[float, ...] | None:
+    """For each class, half an interval's width as a multiple of the root of its mean doubt.
+
+    All three are (core, class).
     """
-    if len(shares) < LEAST_CORES:
+    if len(centres) < LEAST_CORES:
         return None
-    errors = np.abs(shares - truths) / (breadth(shares) * (doubts[:, None] + LEAST_DOUBT))
+    errors = np.abs(centres - truths) / np.sqrt(doubts)
     scores = np.array([own / _usual(np.delete(errors, k, axis=0)) for k, own in enumerate(errors)])
     level = min(1, COVERAGE * (scores.size + 1) / scores.size)
     return tuple((_usual(errors) * np.quantile(scores, level, method="higher")).tolist())
