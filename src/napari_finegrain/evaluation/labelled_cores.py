@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from ..analysis.maps import Analysis, run_analysis
 from ..core.arrays import Array
 from ..core.progress import Progress, silent
-from ..core.windows import Window
 from ..io.classes_table import as_in_table
 from ..io.cores_table import CoresTable
 from ..model.trained import Model
@@ -42,18 +41,7 @@ def load_labelled_cores(
         if reader.fingerprint() in seen:
             left_out.append(row.name)
             continue
-        row_at, col_at = (
-            at / step for at, step in zip(reader.survey.origin_pixel, reader.li.step, strict=True)
-        )
-        li = replace(
-            reader.survey,
-            data=reader.li.read(Window.whole(reader.grid.shape)),
-            bands=model.li.bands,
-            pixel_size_um=reader.grid.pixel_um,
-            signal="other",
-            calibration=None,
-            origin_pixel=(row_at, col_at),
-        )
+        li = reader.li_stack()
         labelled_cores.append(
             LabelledCore(
                 row.name, row.patient or row.name, analysed(model, li, runtime), core.hi, reader.labels()

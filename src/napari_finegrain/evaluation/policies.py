@@ -15,7 +15,7 @@ from ..planning.settings import Budget, Settings
 from ..planning.sharing import Demand, shared_settings
 from ..rescan.sources import Rescans, SimulatedRescans
 from ..review.case import Case
-from ..review.reviewer import Review, Reviewer, as_round, demand_after
+from ..review.reviewer import Review, Reviewer, after_settled_rounds, as_round, demand_in
 from ..uncertainty.thresholds import Category
 from .labelled_cores import LabelledCore
 from .scoring import Answers, Score, answers_of, score, stitched, whole_scan
@@ -130,7 +130,10 @@ class Experiment:
             return _with_oracle(review, self.oracles[k]) if oracle else review
 
         def demands(each: Sequence[Settings]) -> list[Demand]:
-            return [demand_after(self._reviewers[k], first_round(k, own)) for k, own in enumerate(each)]
+            firsts = (first_round(k, own) for k, own in enumerate(each))
+            return [
+                demand_in(after_settled_rounds(*own)) for own in zip(self._reviewers, firsts, strict=True)
+            ]
 
         shares, uniform = (
             shared_settings(demands, settings, len(cases)) if share else ([settings] * len(cases), None)

@@ -80,10 +80,16 @@ class CostModel:
     hi_cost: float  # and cost, in surveys
     trouble: Trouble
     move_minutes: float = 0.0
+    pays_setup: bool = True
 
     @property
     def timed(self) -> bool:
         return self.parts == "frames"
+
+    @property
+    def setups(self) -> dict[str, float]:
+        """The minutes that it takes to change to each mode, by its name."""
+        return {self.modes[own.mode].name: own.setup_minutes for own in self.scan_options if self.timed}
 
     def allowance(self, budget: Budget) -> float:
         return budget.amount if budget.unit == "min" else budget.amount / 100 * self.full
@@ -108,7 +114,7 @@ class CostModel:
         for k in np.unique(layout.options):
             option, boxes = self.scan_options[k], in_scan_order(layout.boxes[layout.options == k])
             minutes = areas(boxes) / math.prod(option.grid.side) * option.frame_minutes + self.move_minutes
-            minutes[0] += option.setup_minutes
+            minutes[0] += option.setup_minutes * self.pays_setup
             costs = areas(boxes) * option.pixel_cost / self.pixels
             modes = np.full(len(boxes), option.mode, np.uint8)
             columns.append((boxes, modes, costs, minutes, np.zeros_like(modes)))
@@ -191,7 +197,10 @@ def cost_model_for(model: Model, survey: Survey, tissue_pixels: int, settings: S
     whole = option(richest, modes[richest].bands)
     full = math.prod(whole.grid.shape) * whole.frame_minutes + whole.setup_minutes + instrument.move_time
     options = tuple(option(k, bands[k]) for k in useful if k in timed)
-    return CostModel(modes, options, "frames", pixels, full, hi_cost, trouble, instrument.move_time)
+    pays_setup = not settings.shares_setup
+    return CostModel(
+        modes, options, "frames", pixels, full, hi_cost, trouble, instrument.move_time, pays_setup
+    )
 
 
 def _tiles(shape: tuple[int, int], settings: Settings, li: Mode) -> TileGrid:

@@ -74,6 +74,12 @@ class FramePicker:
             )
         return np.array([0, *(trial.minutes for trial in self._frontier)]), np.stack(totals, axis=1)
 
+    def minutes_by_option(self) -> Array:
+        """(point, option): the frames' time at each point of the curve."""
+        frames = [[taken.sum() for taken in self._at(own.scan_options, own.price)] for own in self._frontier]
+        minutes = [option.frame_minutes for option in self._offers]
+        return np.asarray(np.array([[0] * len(minutes), *frames]) * minutes)
+
     def demand(self) -> tuple[Array, Array]:
         return demand_of_plans([t.minutes for t in self._frontier], [t.worth for t in self._frontier])
 

@@ -22,6 +22,7 @@ from .policies import INSISTED, TileCounts, certain_share, counted_shares
 from .ranking import TilePicker
 from .regions import Regions
 from .settings import Settings
+from .spot_checks import spot_checks, with_spot_checks
 from .tiles import TileGrid
 
 _LEAST_GAIN, _LEAST_GAIN_FOR_HI_COST = 0.002, 0.02
@@ -80,8 +81,11 @@ class Planner:
         self.chooser = self._chooser(progress)
 
     def plan(self, allowance: float, settings: Settings) -> Plan:
-        layout, notes = self.layout(self.chooser, allowance, settings)
-        regions = self.cost_model.regions(layout)
+        spots, for_spots = self.spot_checks(settings.spot_checks)
+        if fits(for_spots, allowance) < 0:
+            spots, for_spots = self.spot_checks(0)
+        layout, notes = self.layout(self.chooser, max(0, allowance - for_spots), settings)
+        regions = self.cost_model.regions(with_spot_checks(layout, spots))
         modes, always = regions.raster(self.analysis.shape), self.constraints.always
         if not self._options:
             notes.append("The survey already holds every mode on offer, so there is nothing to re-scan.")
@@ -91,6 +95,15 @@ class Planner:
             notes.append("The budget is too small for the set-up and one frame. Raise it.")
         scans = {key: self.cost_model.modes[key] for key in np.unique(regions.modes).tolist()}
         return Plan(modes, regions, scans, tuple(notes))
+
+    def spot_checks(self, count: int) -> tuple[Layout, float]:
+        """And what they spend. Once anything has been re-scanned, that is the check."""
+        if not count or self.current.rescans is not None:
+            return Layout.of({}), 0
+        spots = spot_checks(
+            self.analysis, self.cost_model, self.uniform_scans, self.scannable, self._avoided(), count
+        )
+        return spots, self.cost_model.spent(self.cost_model.regions(spots))
 
     def layout(self, chooser: Chooser, allowance: float, settings: Settings) -> tuple[Layout, list[str]]:
         """The uniform scan that was asked for; else the chooser's, unless a uniform one is better."""

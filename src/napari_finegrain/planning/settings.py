@@ -94,9 +94,10 @@ class Settings(BaseModel):
     landmarks: tuple[Landmark, ...] = ()
     seed: Annotated[int, Field(ge=0)] = 0
     rounds: Annotated[int, Field(ge=1, le=MOST_ROUNDS)] = 1
-    round_budgets: tuple[
-        Budget, ...
-    ] = ()  # of a shared budget: a core's limit by the end of each early round
+    spot_checks: Annotated[int, Field(ge=0)] = 0  # small scans of tissue that the survey is sure of
+    # Of a shared budget: a core's limit by the end of each early round, and whether set-up is shared.
+    round_budgets: tuple[Budget, ...] = ()
+    shares_setup: bool = False
 
     @model_validator(mode="after")
     def _minutes_need_an_instrument(self) -> Self:

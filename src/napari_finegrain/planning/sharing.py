@@ -1,7 +1,7 @@
 """One budget for many stacks: each gets what it would spend at the one price that uses the budget up."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -9,9 +9,13 @@ from ..core.arrays import Array
 from .choosing import demand_of_plans
 from .costs import fits, share_so_far
 from .forecast import HOPEFULNESS, UniformScan, beats
+from .frames import FramePicker
 from .gains import ACCURACY, WORTH
 from .planner import Planner
 from .settings import Budget, Settings
+
+_MOST_FOR_SPOT_CHECKS = 0.25  # of the pool
+_MOST_FOR_SETUP = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,15 +31,25 @@ class Demand:
     done: float = 0.0  # what its earlier rounds spent
     can_simulate: bool = False
     fixed: float | None = None  # what it spends whatever the price, because a person chose its plan
+    spot_checks: float = 0.0  # what those would spend
+    setups: Mapping[str, float] = field(default_factory=dict)  # an instrument's minutes, by mode
+    by_mode: Mapping[str, Array] = field(default_factory=dict)  # its frames' minutes along the curve
+    weight: float = 0.0  # its claim on what no stack asks for
+
+    def weighted(self, weight: float) -> "Demand":
+        """For a stack whose gains count this many times. No one scan of all stacks suits such."""
+        return replace(self, prices=self.prices * weight, uniform_scans=(), weight=weight)
 
 
-def demand_of(planner: Planner) -> Demand:
+def demand_of(planner: Planner, settings: Settings) -> Demand:
     spent, gains = planner.curve
     # The thresholds shape each plan. Between stacks, they would starve one that is sure and wrong.
     in_regions = planner.cost_model.parts == "regions"
     prices, steps = (
         demand_of_plans(spent.tolist(), gains[WORTH].tolist()) if in_regions else planner.chooser.demand()
     )
+    setups, chooser = planner.cost_model.setups, planner.chooser
+    by_option = chooser.minutes_by_option().T if isinstance(chooser, FramePicker) else ()
     return Demand(
         planner.cost_model.full,
         prices,
@@ -43,6 +57,9 @@ def demand_of(planner: Planner) -> Demand:
         (spent, gains[[WORTH, ACCURACY]]),
         planner.uniform_scans,
         planner.cost_model.hi_cost,
+        spot_checks=planner.spot_checks(settings.spot_checks)[1],
+        setups=setups,
+        by_mode=dict(zip(setups, by_option, strict=True)),
     )
 
 
@@ -57,6 +74,17 @@ def _pool(demands: Sequence[Demand], budget: Budget) -> float:
 
 
 def _shares(demands: Sequence[Demand], pool: float) -> Array:
+    """Spot checks come first, and first for the stacks that would get least else."""
+    checks = np.array([demand.spot_checks * (demand.fixed is None) for demand in demands])
+    order = np.argsort([demand.prices.max(initial=0) for demand in demands], kind="stable")
+    checks[order[checks[order].cumsum() > _MOST_FOR_SPOT_CHECKS * pool]] = 0
+    shares = checks + _at_one_price(demands, pool - checks.sum())
+    claims = np.array([demand.weight * demand.full * (demand.fixed is None) for demand in demands])
+    spare = max(0, pool - shares.sum()) / claims.sum() if claims.any() else 0
+    return np.asarray(shares + spare * claims)
+
+
+def _at_one_price(demands: Sequence[Demand], pool: float) -> Array:
     steps = [np.diff(demand.spent, prepend=0) * (demand.fixed is None) for demand in demands]
     owner = np.repeat(np.arange(len(demands)), [len(each) for each in steps])
     order = np.argsort(-np.concatenate([demand.prices for demand in demands]), kind="stable")
@@ -85,7 +113,8 @@ def shared_settings(
     Where every stack's rounds can be simulated, each round is shared anew, from what the last one showed.
     A stack with no demand has failed. It may succeed later, and must not then spend everyone's budget.
     """
-    each, uniform = [settings] * count, None
+    settings = settings.changed(shares_setup=settings.instrument is not None)
+    each, uniform, setups = [settings] * count, None, dict[str, float]()
     for done in range(settings.rounds):
         found = demands_under(each)
         demands = [demand for demand in found if demand]
@@ -93,6 +122,10 @@ def shared_settings(
             return [settings.changed(budget=Budget(amount=0, unit=settings.budget.unit))] * count, None
         is_last = done == settings.rounds - 1 or not all(own.can_simulate for own in demands)
         total, full = _pool(demands, settings.budget), sum(own.full for own in demands)
+        if settings.instrument:
+            setups = setups or _setups(demands, settings, total)
+            total = max(0, total - settings.rounds * sum(setups.values()))
+            settings, demands = settings.changed(modes=tuple(setups) or None), _only_in(demands, setups)
         limit = (
             total
             if is_last
@@ -111,6 +144,31 @@ def shared_settings(
     return each, uniform
 
 
+def _setups(demands: Sequence[Demand], settings: Settings, pool: float) -> dict[str, float]:
+    """The slide's modes, each set up once a round: the busiest, while most of the time is left to scan."""
+    minutes = {mode: own for demand in demands for mode, own in demand.setups.items()}
+    if uniform := _one_for_all(demands, settings, pool):
+        return {mode: own for mode, own in minutes.items() if mode.casefold() == uniform.casefold()}
+    used = dict.fromkeys(minutes, 0.0)
+    for share, demand in zip(_shares(demands, pool), demands, strict=True):
+        for mode, own in demand.by_mode.items():
+            used[mode] += float(np.interp(share, demand.curve[0], own))
+    chosen: dict[str, float] = {}
+    for mode in sorted(used, key=lambda mode: -used[mode]):
+        is_affordable = settings.rounds * (sum(chosen.values()) + minutes[mode]) <= _MOST_FOR_SETUP * pool
+        if is_affordable and (not chosen or used[mode] > minutes[mode]):
+            chosen[mode] = minutes[mode]
+    quickest = sorted(minutes, key=lambda mode: (minutes[mode], -used[mode]))
+    return chosen or {mode: minutes[mode] for mode in quickest[:1]}
+
+
+def _only_in(demands: Sequence[Demand], modes: Collection[str]) -> list[Demand]:
+    return [
+        replace(demand, uniform_scans=[scan for scan in demand.uniform_scans if scan.mode in modes])
+        for demand in demands
+    ]
+
+
 def _as_budget(spent: float, full: float, settings: Settings) -> Budget:
     return (
         Budget(amount=spent, unit="min")
@@ -119,18 +177,20 @@ def _as_budget(spent: float, full: float, settings: Settings) -> Budget:
     )
 
 
+def _one_for_all(demands: Sequence[Demand], settings: Settings, pool: float) -> str | None:
+    """The mode of a uniform scan of all stacks, if it fits and was asked for, or is the best known."""
+    if settings.uniform:
+        needed = sum(scan.spent for scan in _uniform(demands, settings.uniform) if scan)
+        return settings.uniform if needed and fits(needed, pool) >= 0 else None
+    best, totals = _best_uniform(demands, pool)
+    is_best = not settings.is_steered and totals[0] >= (1 - HOPEFULNESS) * _planned(demands, pool)[0]
+    return best if is_best else None
+
+
 def _round_shares(demands: Sequence[Demand], settings: Settings, pool: float) -> Array:
-    """Where one uniform scan of them all was asked for or is the best known, each stack can afford it."""
-    mode, (best, totals) = settings.uniform, _best_uniform(demands, pool)
-    if (
-        mode is None
-        and not settings.is_steered
-        and totals[0] >= (1 - HOPEFULNESS) * _planned(demands, pool)[0]
-    ):
-        mode = best
-    needed = np.array([scan.spent if scan else 0 for scan in _uniform(demands, mode or "")])
-    if not needed.any() or fits(needed.sum(), pool) < 0:
+    if (mode := _one_for_all(demands, settings, pool)) is None:
         return _shares(demands, max(0, pool))
+    needed = np.array([scan.spent if scan else 0 for scan in _uniform(demands, mode)])
     return needed if settings.uniform else needed * pool / needed.sum()
 
 

@@ -242,14 +242,20 @@ class Reviewer:
         )
 
 
-def demand_after(reviewer: Reviewer, first: Review, progress: Progress = silent) -> Demand:
-    """What a core would do with more, once the rounds whose budgets are settled have been simulated."""
-    review, case = first, first.case
-    for _ in case.settings.round_budgets if case.hi else ():
+def after_settled_rounds(reviewer: Reviewer, first: Review, progress: Progress = silent) -> Review:
+    """With the rounds whose shared budgets are settled simulated, and the next one drafted."""
+    review = first
+    for _ in first.case.settings.round_budgets if first.case.hi else ():
         if len(review.plan.regions):
             review = reviewer.plan(cut_from_hi(review), progress)
-    spent = sum(map(review.planner.cost_model.spent, review.case.rounds_done))
-    return replace(demand_of(review.planner), done=spent, can_simulate=case.hi is not None)
+    return review
+
+
+def demand_in(review: Review) -> Demand:
+    """What a core would do with more."""
+    case = review.case
+    spent = sum(map(review.planner.cost_model.spent, case.rounds_done))
+    return replace(demand_of(review.planner, case.settings), done=spent, can_simulate=case.hi is not None)
 
 
 def cut_from_hi(review: Review, progress: Progress = silent) -> Case:

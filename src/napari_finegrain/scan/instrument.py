@@ -12,6 +12,7 @@ from ..core.modes import Mode, same_size
 from ..core.orientation import ORIENTATIONS
 
 MINUTES = {"ms": 1 / 60000, "s": 1 / 60, "sec": 1 / 60, "min": 1.0, "h": 60.0}
+MINUTES |= {"seconds": 1 / 60, "mins": 1.0, "minute": 1.0, "minutes": 1.0, "hour": 60.0, "hours": 60.0}
 _MICRONS = {"nm": 1e-3, "µm": 1.0, "μm": 1.0, "um": 1.0, "mm": 1e3}
 _QUANTITY = re.compile(r"(\d*[.,]?\d+(?:e[-+]?\d+)?)\s*(\S+)")
 
