@@ -4,7 +4,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ..core import sources
@@ -26,8 +25,6 @@ from .sentences import (
 from .textures import LabelMap
 from .views import Pictures, scale_bar
 
-MOST_SHEET_ROWS = 500
-
 
 @cache
 def _environment() -> Environment:
@@ -35,8 +32,12 @@ def _environment() -> Environment:
     return Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
 
 
+def rendered(template: str, **content: Any) -> str:
+    return _environment().get_template(template).render(notice=RESEARCH_ONLY, **content)
+
+
 def write_page(path: Path, template: str, **content: Any) -> None:
-    path.write_text(_environment().get_template(template).render(notice=RESEARCH_ONLY, **content), "utf-8")
+    path.write_text(rendered(template, **content), "utf-8")
 
 
 def write_report(path: Path, review: Review, summary: dict[str, Any], pictures: Pictures) -> None:
@@ -95,24 +96,3 @@ def _figures(review: Review, summary: dict[str, Any]) -> dict[str, list[LabelMap
         errors = maps.where_they_differ(drawn, maps.model_map(review), analysis.shape)
         figures["The annotation, where the model differs from it"] = [errors]
     return figures
-
-
-def write_sheet(path: Path, review: Review, columns: dict[str, list[Any]], pictures: Pictures) -> None:
-    analysis, instrument = review.case.analysis, review.case.settings.instrument
-    rows = [
-        dict(zip(columns, row, strict=True))
-        for row in zip(*(c[:MOST_SHEET_ROWS] for c in columns.values()), strict=True)
-    ]
-    height, width = np.multiply(analysis.shape, analysis.survey.grid.pixel_um)
-    write_page(
-        path,
-        "sheet.html",
-        review=review,
-        rows=rows,
-        picture=data_url(pictures.tissue, "jpeg"),
-        width=width,
-        height=height,
-        instrument=instrument,
-        stage=review.round.stage(analysis.survey),
-        has_origin=analysis.survey.stack.origin_um is not None,
-    )

@@ -29,6 +29,7 @@ def summarise_review(review: Review) -> dict[str, Any]:
         **describe_case(case),
         "cost": plan.cost,
         "minutes": plan.minutes if cost_model.timed else None,
+        "setup_minutes": cost_model.setups,
         "percent_of_hi": cost_model.percent(cost_model.spent(plan.regions)),
         "round": review.round.number,
         "rounds": _rounds(review),
@@ -38,7 +39,7 @@ def summarise_review(review: Review) -> dict[str, Any]:
         "tau_drue": sorting.thresholds.drue,
         "fractions": sorting.fractions,
         "areas_mm2": areas,
-        "share_margins": share_margins(review, areas["reviewed"] or {}),
+        "share_margins": share_margins(review, areas),
         "category_areas_mm2": {c.name: sorting.counts[c] * grid.pixel_mm2 for c in Category},
         "current": {
             "after": _fused_from(review) if review.current.rescans else None,
@@ -100,6 +101,12 @@ def describe_case(case: Case) -> dict[str, Any]:
         "model": {
             "digest": model_digest(model),
             "simulated": model.card.simulated,
+            "facts": {
+                "survey": model.li.label,
+                "full_scan": model.hi.label,
+                "patients": model.card.patients,
+                "held_out_cores": model.card.held_out_cores,
+            },
             "caveats": model_caveats(model, survey.start),
             "classes": [vars(entry) for entry in model.classes],
         },
@@ -109,6 +116,7 @@ def describe_case(case: Case) -> dict[str, Any]:
             "file_pixel_um": list(survey.file_pixel_um),
             "in_file_um": survey.stack.in_file_um,
             "pixel_um": list(survey.grid.pixel_um),
+            "shape": list(survey.grid.shape),
             "starts_from": model.modes[survey.start].name,
             "notes": list(survey.notes),
             "precision": str(analysis.runtime.dtype).removeprefix("torch."),

@@ -1,7 +1,7 @@
 """A batch's own files: a row for each core, a row for each patient, and one plan for the slide."""
 
-import csv
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,14 +11,17 @@ from ..io.atomic_folder import atomic_folder
 from ..io.files import relative_path
 from ..io.sheets import write_table
 from ..planning.settings import Settings
-from ..rescan.rounds import parse_identifier
+from ..report.array_layout import places_of
+from ..report.measures import MeasureRow
+from ..scan.stage import Landmark
 from . import folder as stored
-from .measures_table import MEASURES, MeasureRow, measure_rows, write_measures
-from .names import INDEX, is_batch, is_review
+from .measures_table import MEASURES, measure_rows, write_measures
+from .names import INDEX, REPORT, SHEET, is_batch, is_review
+from .slide_plan import PlannedCore, slide_plan
+from .study_pages import write_study_pages
 
-BATCH_FILES = (INDEX, "cohort.csv", "patients.csv", "plan.csv", MEASURES)
+BATCH_FILES = (INDEX, "cohort.csv", "patients.csv", "plan.csv", MEASURES, SHEET, REPORT)
 _NO_RESULT = ("failed", "missing")
-_TEXT_COLUMNS = ("region", "bands", "mode")
 
 
 class Entry(NamedTuple):
@@ -39,6 +42,8 @@ class BatchRecipe(NamedTuple):
     share_budget: bool
     options: dict[str, Any]  # the other keyword arguments of `batch`
     measures: tuple[str, ...] = ()  # as they were typed
+    for_question: bool = False
+    landmarks: tuple[Landmark, ...] = ()  # from stage positions at the survey to today's
 
 
 def read_entries(folder: Path) -> list[Entry]:
@@ -60,7 +65,17 @@ def read_recipe(folder: Path) -> BatchRecipe | None:
             recipe["share_budget"],
             recipe["options"],
             tuple(recipe.get("measures", ())),
+            recipe.get("for_question", False),
+            tuple(map(tuple, recipe.get("landmarks", ()))),
         )
+
+
+def kept_recipe(folder: Path) -> BatchRecipe:
+    if not is_batch(folder):
+        raise FinegrainError(f"{folder} is not a study. Give the folder that `batch` wrote.")
+    if (recipe := read_recipe(folder)) is None:
+        raise FinegrainError(f"{folder} was made by release 0.1.0. Run its batch again first.")
+    return recipe
 
 
 def cohort_rows(folder: Path, entries: Sequence[Entry]) -> list[dict[str, Any]]:
@@ -136,6 +151,16 @@ def alarm_sentences(folder: Path) -> list[str]:
     return [*heading, *(f"  {row['core']}: {row['note']}" for row in rows)]
 
 
+def plan_sentence(folder: Path) -> str:
+    with stored.reading_review(folder):
+        regions = slide_plan(_planned_cores(folder, read_entries(folder)))
+    if not (to_do := [region for region in regions if not region["is_back"]]):
+        return "All planned regions have come back." if regions else "No re-scans are planned."
+    cores, minutes = {region["core"] for region in to_do}, sum(region.get("minutes", 0) for region in to_do)
+    time = f", {minutes:.1f} minutes in all" if minutes else ""
+    return f"The plan has {counted(len(to_do), 'region')} to scan in {counted(len(cores), 'core')}{time}."
+
+
 def _patient_rows(rows: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
     """A core with no patient is a patient of its own. A sum that would lack a core's part is left empty."""
     groups: dict[tuple[str, str], list[dict[str, Any]]] = {}
@@ -159,26 +184,20 @@ def _patient_rows(rows: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
             name: "; ".join(dict.fromkeys(row[name] for row in good if row[name]))
             for name in ("fused_from", "model_caveats")
         }
-        patients.append({"patient": patient or f"unknown ({core})", **counts, **sums, **sources})
+        who = patient or f"unknown ({core})"
+        patients.append({"patient": who, **counts, **_percents(sums), **sums, **sources})
     return patients
 
 
-def _slide_plan(
-    folder: Path, rows: Sequence[dict[str, Any]], entries: Sequence[Entry]
-) -> list[dict[str, Any]]:
-    """Grouped by round and mode, so that the instrument is set up once for each."""
-    regions = []
-    for row, entry in zip(rows, entries, strict=True):
-        # A core that failed this time may have handed out its plan before.
-        if not entry.missing and (row["status"] != "failed" or is_review(folder / entry.folder)):
-            with (folder / entry.folder / "plan.csv").open(encoding="utf-8-sig", newline="") as file:
-                for region in csv.DictReader(file):
-                    values = {
-                        name: text if name in _TEXT_COLUMNS else float(text) for name, text in region.items()
-                    }
-                    number = parse_identifier(region["region"])  # format 1 has no round column
-                    regions.append({"core": entry.core, **values, "round": number[1] if number else 1})
-    return sorted(regions, key=lambda region: (region["round"], -region["pixel_um"], region["mode"]))
+def _percents(areas: dict[str, Any]) -> dict[str, Any]:
+    reviewed = {name: area for name, area in areas.items() if name.startswith("reviewed_")}
+    total = sum(area or 0 for area in reviewed.values())
+    return {
+        f"{name.removeprefix('reviewed_').removesuffix('_mm2')}_percent": (
+            round(100 * area / total, 1) if total and area != "" else ""
+        )
+        for name, area in reviewed.items()
+    }
 
 
 def write_tables(folder: Path, entries: Sequence[Entry], recipe: BatchRecipe) -> None:
@@ -189,40 +208,65 @@ def write_tables(folder: Path, entries: Sequence[Entry], recipe: BatchRecipe) ->
         "share_budget": recipe.share_budget,
         "options": recipe.options,
         "measures": recipe.measures,
+        "for_question": recipe.for_question,
+        "landmarks": recipe.landmarks,
     }
     cores = [entry._asdict() for entry in entries]
     with atomic_folder(folder, parents=False) as draft:
-        _write_csv_files(draft, folder, entries, recipe.measures)
+        _write_overview(draft, folder, entries, recipe)
         stored.write_json(
             draft / INDEX, {"format_version": stored.FORMAT_VERSION, "cores": cores, "recipe": described}
         )
 
 
-def _write_csv_files(draft: Path, folder: Path, entries: Sequence[Entry], measures: Sequence[str]) -> None:
+def _write_overview(draft: Path, folder: Path, entries: Sequence[Entry], recipe: BatchRecipe | None) -> None:
     rows = cohort_rows(folder, entries)
-    write_measures(draft, study_measures(folder, entries, rows, measures))
+    measures = study_measures(folder, entries, rows, recipe.measures if recipe else ())
+    write_measures(draft, measures)
     with stored.reading_review(folder):
-        tables = {
-            "cohort.csv": rows,
-            "patients.csv": _patient_rows(rows),
-            "plan.csv": _slide_plan(folder, rows, entries),
-        }
-    for name, table in tables.items():
+        cores = _planned_cores(folder, entries)
+        regions = slide_plan(cores)
+        write_study_pages(
+            draft, folder.name, cores, rows, regions, measures, bool(recipe and recipe.for_question)
+        )
+    plan = [
+        {name: own for name, own in region.items() if name not in ("later", "is_back")} for region in regions
+    ]
+    for name, table in {"cohort.csv": rows, "patients.csv": _patient_rows(rows), "plan.csv": plan}.items():
         header = list(dict.fromkeys(column for row in table for column in row)) or ["core", "region"]
-        write_table(draft / name, header, ([row.get(column, "") for column in header] for row in table))
+        write_table(
+            draft / name, header, ([_rounded(row.get(column, "")) for column in header] for row in table)
+        )
+
+
+def _planned_cores(folder: Path, entries: Sequence[Entry]) -> list[PlannedCore]:
+    """A core that failed this time may have handed out its plan before."""
+    cores = []
+    for entry, place in zip(entries, places_of([entry.core for entry in entries]), strict=True):
+        if not entry.missing:
+            with suppress(FinegrainError):  # cohort.csv says why
+                summary = stored.read_summary(folder / entry.folder)
+                cores.append(PlannedCore(entry.core, folder / entry.folder, summary, place))
+    return cores
+
+
+def _rounded(cell: object) -> object:
+    """Without the noise of adding up floats."""
+    return float(f"{cell:.12g}") if isinstance(cell, float) else cell
 
 
 def update_batch_of(review_folder: Path) -> None:
     """After a core's review was saved: if it belongs to a batch, that batch's tables follow."""
     parent = review_folder.absolute().parent
     if is_batch(parent) and any(entry.folder == review_folder.name for entry in read_entries(parent)):
-        with atomic_folder(parent) as draft:
-            recipe = read_recipe(parent)
-            _write_csv_files(draft, parent, read_entries(parent), recipe.measures if recipe else ())
+        update_study(parent)
+
+
+def update_study(folder: Path) -> None:
+    with atomic_folder(folder) as draft:
+        _write_overview(draft, folder, read_entries(folder), read_recipe(folder))
 
 
 def set_measures(folder: Path, measures: Sequence[str]) -> None:
     """Nothing is analysed again."""
-    if (recipe := read_recipe(folder)) is None:
-        raise FinegrainError(f"{folder} was made by release 0.1.0. Run its batch again first.")
-    write_tables(folder, read_entries(folder), recipe._replace(measures=tuple(measures)))
+    write_tables(folder, read_entries(folder), kept_recipe(folder)._replace(measures=tuple(measures)))

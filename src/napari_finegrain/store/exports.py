@@ -18,8 +18,9 @@ from ..io.geojson_writer import write_label_geojson
 from ..io.ome_writer import write_map
 from ..io.sheets import write_table
 from ..report.maps import doubt_map, final_map, marks_map, plan_map
-from ..report.pages import write_report, write_sheet
+from ..report.pages import write_report
 from ..report.plan_files import plan_columns, write_plan_csv, write_plan_geojson
+from ..report.sheet import write_core_sheet
 from ..report.textures import LabelMap
 from ..report.views import Pictures
 from ..rescan.rounds import Round, with_regions
@@ -32,7 +33,7 @@ from .names import THUMBNAIL
 _MAPS = ("classes", "categories", "eu", "au", "uar", "drue", "fused", "current-categories")
 _GEOJSON = ("classes", "categories", "pathologist-classes", "pathologist-excluded")
 _ON_STAIN = ("stain-diagnosis", "stain-doubt", "stain-plan")
-_THUMBNAIL_SIDE = 128
+_THUMBNAIL_SIDE = 160
 _MOST_TRACED_PIXELS = 2**25
 _RECORD, _FINE_CLASSES = "pathologist-record.csv", "pathologist-classes-hi.ome.tif"
 FILES = (
@@ -52,7 +53,7 @@ def write_exports(
     _write_maps(draft, review, summary, progress)
     progress(0.7, "Saving")
     pictures = Pictures(review.case)
-    _write_plans(draft, folder, review, pictures)
+    _write_plans(draft, folder, review, summary, pictures)
     progress(0.9, "Saving")
     write_report(draft / "report.html", review, summary, pictures)
     thumbnail = Image.fromarray(pictures.under(final_map(review)))
@@ -109,14 +110,16 @@ def _write_marks(draft: Path, case: Case) -> None:
         )
 
 
-def _write_plans(draft: Path, folder: Path, review: Review, pictures: Pictures) -> None:
+def _write_plans(
+    draft: Path, folder: Path, review: Review, summary: dict[str, Any], pictures: Pictures
+) -> None:
     analysis = review.case.analysis
     for earlier in with_regions(review.case.rounds):  # whose regions may still be on their way
         if earlier.number != review.round.number and not (folder / plan_name(earlier)).exists():
             write_plan_csv(draft / plan_name(earlier), plan_columns(earlier, analysis.survey))
     columns = plan_columns(review.round, analysis.survey)
     write_plan_csv(draft / "plan.csv", columns)
-    write_sheet(draft / "plan.html", review, columns, pictures)
+    write_core_sheet(draft / "plan.html", review, summary, columns, pictures)
     write_plan_geojson(draft / "plan.geojson", review.round, analysis)
 
 

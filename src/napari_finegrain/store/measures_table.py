@@ -2,21 +2,12 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from ..io.sheets import write_table
-from ..report.measures import Estimate, Measure, Summary, estimate, measures_of, source_of
+from ..report.measures import MeasureRow, Summary, estimate, measures_of, source_of
 
 MEASURES = "measures.csv"
 _HEADER = ("core", "patient", "measure", "value", "low", "high", "source", "cut_off", "call")
-
-
-class MeasureRow(NamedTuple):
-    core: str  # empty in a patient's row
-    patient: str
-    measure: Measure
-    estimate: Estimate
-    source: str
 
 
 def measure_rows(cores: Sequence[tuple[str, str, Summary | None]], typed: Sequence[str]) -> list[MeasureRow]:

@@ -8,6 +8,7 @@ SUMMARY, SURVEY, MODEL = "summary.json", "survey.ome.tif", "model.finegrain"
 REPLACED = "replaced"  # holds the reviews of other scans that were once in the folder
 ORIGIN = "origin.txt"  # in a copy of unsaved work: the review folder that it belongs in
 THUMBNAIL = "thumbnail.png"
+SHEET, REPORT = "plan.html", "report.html"
 INDEX = "batch.json"
 
 
