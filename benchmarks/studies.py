@@ -36,9 +36,9 @@ def finding(data, scratch):
     )
 
 
-def intervals(data, model):
+def intervals(table, model):
     found, measures = {}, measures_of([entry.name for entry in model.classes])
-    for core in fg.read_cores(data / "breast-tma" / "test" / "cores.csv").cores:
+    for core in table.cores:
         analysis, hi, labels = (
             fg.analyze(model, fg.read_stack(core.li)),
             fg.read_stack(core.hi),
@@ -58,6 +58,38 @@ def intervals(data, model):
         print(
             f"{name}: {np.mean((low <= truth) & (truth <= high)):.1%} of {len(rows)} hold the truth, "
             f"{np.isnan(low).sum()} are missing, and the mean width is {np.nanmean(high - low):.1f} points"
+        )
+
+
+def question(table, model, scratch, name="epithelium"):
+    """The cut-off is the median of the patients' true shares of that class."""
+    (entry,) = [own for own in model.classes if own.name == name]
+    counts = {}
+    for core in table.cores:
+        labels = fg.read_labels(core.labels)
+        counts.setdefault(core.patient, []).append([np.sum(labels == entry.value), np.sum(labels > 0)])
+    truths = {patient: 100 * np.divide(*np.sum(own, axis=0)) for patient, own in counts.items()}
+    cut_off = float(np.median([*truths.values()]))
+    for title, settings, for_question in (
+        ("The survey", fg.Settings(budget="0%"), False),
+        ("The default", fg.Settings(), False),
+        ("The default at half its cost", fg.Settings(budget="0.8%"), False),
+        ("For the question", fg.Settings(budget="0.8%"), True),
+        ("For the question, in two rounds", fg.Settings(budget="0.8%", rounds=2), True),
+    ):
+        folder = scratch / f"{entry.value} {title}"
+        batch(
+            model, table, folder, settings, measures=[f"{entry.name} > {cut_off}"], for_question=for_question
+        )
+        study = listed(folder)
+        rows = [own for own in study.measures if not own.core and own.measure.name == entry.name]
+        calls = {own.patient: own.estimate.call(cut_off) for own in rows}
+        right = [
+            (call == "above") == (truths[who] > cut_off) for who, call in calls.items() if call != "undecided"
+        ]
+        print(
+            f"{title}: {len(right)} of {len(calls)} decided, {right.count(False)} wrongly, "
+            f"at cost {np.mean([own['cost'] for own in study.rows]):.2f}"
         )
 
 
@@ -90,7 +122,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path, help="trained on breast-tma/train with the defaults")
     folder, trained = Path(os.environ["FINEGRAIN_DATA"]), fg.load_model(parser.parse_args().model)
+    test = fg.read_cores(folder / "breast-tma" / "test" / "cores.csv")
     with tempfile.TemporaryDirectory() as own:
         mosaic(Path(own))
         finding(folder, Path(own))
-    intervals(folder, trained)
+        question(test, trained, Path(own))
+    intervals(test, trained)

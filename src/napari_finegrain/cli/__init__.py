@@ -31,6 +31,7 @@ for command in (
     models.teach,
     reviews.analyze,
     reviews.batch,
+    reviews.plan,
     reviews.fuse,
     models.evaluate,
     models.recalibrate,

@@ -1,4 +1,4 @@
-"""`finegrain analyze`, `batch` and `fuse`."""
+"""`finegrain analyze`, `batch`, `plan` and `fuse`."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -14,13 +14,24 @@ from . import options as o
 
 if TYPE_CHECKING:
     from ..scan.stack import Stack
+    from ..scan.stage import Landmark
+    from ..study.next_round import Outcomes
 
 Landmarks = Annotated[
     list[str] | None,
     Option(
         metavar="X,Y,STAGE_X,STAGE_Y",
-        help="A point of the survey and its stage position today, in µm. Give three or more.",
+        help="A point of the survey and its stage position today, in µm. Give three or more. "
+        "For a study, X,Y is the stage position that it had at the survey.",
     ),
+]
+Measures = Annotated[
+    list[str] | None,
+    Option(help="For measures.csv, such as 'tumour = A + B > 30' or 'A / B'. Repeat it for more."),
+]
+ForQuestion = Annotated[
+    bool,
+    Option("--for-question", help="Share the budget, and spend it on the patients who are least settled."),
 ]
 
 
@@ -109,10 +120,8 @@ def batch(
     share_budget: Annotated[
         bool, Option("--share-budget", help="Spend one budget across all the cores.")
     ] = False,
-    measure: Annotated[
-        list[str] | None,
-        Option(help="For measures.csv, such as 'tumour = A + B > 30' or 'A / B'. Repeat it for more."),
-    ] = None,
+    for_question: ForQuestion = False,
+    measure: Measures = None,
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster, which must see the same files.")
     ] = None,
@@ -145,7 +154,7 @@ def batch(
     table = read_cores(cores, check_files=False)
     from ..model.caveats import model_caveats
     from ..model.file import load_model
-    from ..store.batch_tables import alarm_sentences
+    from ..store.batch_tables import alarm_sentences, plan_sentence
     from ..study.batch import batch as run_batch
 
     trained = load_model(model)
@@ -156,6 +165,7 @@ def batch(
             output,
             settings,
             share_budget=share_budget,
+            for_question=for_question,
             measures=measure,
             scheduler=scheduler,
             details=o.file_details(pixel_um, bands, signal, variable),
@@ -175,7 +185,8 @@ def batch(
         for note in outcome.notes:
             echo(f"{core}: {note}")
     counts = ", ".join(f"{count} {state}" for state, count in states.items())
-    echo(f"Cores: {counts}. See {output / 'cohort.csv'} and measures.csv")
+    echo(f"Cores: {counts}. See {output / 'report.html'}, measures.csv and cohort.csv")
+    echo(plan_sentence(output))
     for caveat in model_caveats(trained):
         echo(caveat)
     if result.better_uniform:
@@ -218,9 +229,9 @@ def fuse(
         rescans, o.file_details(pixel_um, bands, signal, variable) | {"orientation": orientation}
     )
     if is_batch(folder):
-        if landmark or model:
-            raise FinegrainError("--landmark and --model are for one core's folder, not for a study's.")
-        _fuse_study(folder, stacks, device)
+        if model:
+            raise FinegrainError("--model is for one core's folder, not for a study's.")
+        _fuse_study(folder, stacks, _landmarks(landmark), device)
         return
     with o.progress_bar() as progress:
         given = load_model(model) if model else None
@@ -234,23 +245,67 @@ def fuse(
     _tell(folder, saved.notes)
 
 
-def _fuse_study(folder: Path, stacks: Sequence["Stack"], device: str) -> None:
+def plan(
+    folder: Annotated[Path, Argument(metavar="STUDY", help="The folder that `batch` wrote.")],
+    budget: o.BudgetText = None,
+    instrument: o.InstrumentFile = None,
+    for_question: ForQuestion = False,
+    measure: Measures = None,
+    landmark: Landmarks = None,
+    device: o.Device = "auto",
+) -> None:
+    """Plan a study's next round with one budget, from its corrections and re-scans so far.
+
+    With only --landmark, the plan stays and gets today's stage positions.
+    """
+    from ..io.instrument_file import read_instrument
+    from ..store.batch_tables import kept_recipe
+    from ..study.next_round import plan_next_round, set_landmarks
+
+    recipe, points = kept_recipe(folder), _landmarks(landmark)
+    changes = {"budget": budget, "instrument": read_instrument(instrument) if instrument else None}
+    settings = recipe.settings.changed(**{name: own for name, own in changes.items() if own})
+    outcomes: Outcomes = {}
+    with o.progress_bar() as progress:
+        if budget or instrument or for_question or measure or not points:
+            measures = tuple(measure or recipe.measures)
+            recipe = recipe._replace(settings=settings, for_question=for_question, measures=measures)
+            outcomes = plan_next_round(folder, recipe, device=device, progress=progress)
+        if points:
+            outcomes |= _failures(set_landmarks(folder, points, device=device, progress=progress))
+    _tell_of_study(folder, _failures(outcomes))
+
+
+def _fuse_study(
+    folder: Path, stacks: Sequence["Stack"], landmarks: Sequence["Landmark"] | None, device: str
+) -> None:
+    from ..study.next_round import set_landmarks
     from ..study.returned import fuse_study
 
     with o.progress_bar() as progress:
-        results = fuse_study(folder, stacks, device=device, progress=progress)
-    refused = {core: own for core, own in results.items() if isinstance(own, FinegrainError)}
-    for core, own in results.items():
-        if isinstance(own, FinegrainError):
-            echo(f"Error in {core}: {own}", err=True)
-        else:
+        outcomes = _failures(set_landmarks(folder, landmarks, device=device)) if landmarks else {}
+        outcomes = outcomes or fuse_study(folder, stacks, device=device, progress=progress)
+    for core, own in outcomes.items():
+        if not isinstance(own, FinegrainError):
             echo(" ".join([f"{core}: re-scans added.", *own]))
-    echo(f"See {folder / 'cohort.csv'} and measures.csv")
-    if refused:
+    _tell_of_study(folder, _failures(outcomes))
+
+
+def _failures(outcomes: "Outcomes") -> "Outcomes":
+    return {core: own for core, own in outcomes.items() if isinstance(own, FinegrainError)}
+
+
+def _tell_of_study(folder: Path, failures: "Outcomes") -> None:
+    from ..store.batch_tables import plan_sentence
+
+    for core, error in failures.items():
+        echo(f"Error in {core}: {error}", err=True)
+    echo(f"{plan_sentence(folder)} See {folder / 'plan.html'}, report.html and measures.csv")
+    if failures:
         raise Exit(1)
 
 
-def _landmarks(texts: list[str] | None) -> list[tuple[float, ...]] | None:
+def _landmarks(texts: list[str] | None) -> list[tuple[float, float, float, float]] | None:
     try:
         points = [[float(number) for number in text.split(",")] for text in texts or ()]
         return [(y, x, stage_y, stage_x) for x, y, stage_x, stage_y in points] or None

@@ -18,13 +18,13 @@ from ..model.file import model_bytes, model_digest
 from ..model.trained import Model
 from ..networks.runtime import choose_runtime
 from ..planning.settings import Settings
-from ..planning.sharing import Demand, shared_settings
-from ..report.measures import measures_of
 from ..review.reviewer import check_settings
 from ..store.batch_tables import BATCH_FILES, BatchRecipe, Entry, read_recipe, write_tables
 from ..store.names import is_batch, is_review, shared_model_name
 from .cluster import Cluster
-from .jobs import CoreResult, Job, demand_of_core, review_core
+from .jobs import CoreResult, Job, review_core, standing_of_core
+from .question import asked_measures
+from .shares import with_shares
 
 _RUNNING = ".running"  # locked for as long as a batch runs
 
@@ -46,6 +46,7 @@ def batch(
     settings: Settings = Settings(),  # noqa: B008 (frozen)
     *,
     share_budget: bool = False,
+    for_question: bool = False,
     scheduler: str | None = None,
     details: Mapping[str, Any] | None = None,
     hi_details: Mapping[str, Any] | None = None,
@@ -65,9 +66,11 @@ def batch(
         raise FinegrainError(f"{output} is one core's review folder. Choose another folder for the batch.")
     refuse_to_replace([output / name for name in BATCH_FILES], [table.path])
     check_settings(model, settings)
+    earlier = read_recipe(output) if is_batch(output) else None
     if measures is None:
-        measures = earlier.measures if is_batch(output) and (earlier := read_recipe(output)) else ()
-    measures_of([entry.name for entry in model.classes], measures)
+        measures = earlier.measures if earlier else ()
+    question = asked_measures([entry.name for entry in model.classes], measures)
+    share_budget |= for_question
     choose_runtime("auto" if scheduler else device, precision)
     options = {"details": details, "hi_details": hi_details, "precision": precision, "geojson": geojson}
     recipe = BatchRecipe(
@@ -77,6 +80,8 @@ def batch(
         share_budget,
         options,
         tuple(measures),
+        for_question,
+        earlier.landmarks if earlier else (),
     )
     jobs = [
         Job(
@@ -107,14 +112,15 @@ def batch(
         write_tables(output, [*entries, *missing], recipe)
 
     uniform = None
-    with Cluster(scheduler) as cluster, _only_batch_in(output):
+    with Cluster(scheduler) as cluster, only_batch_in(output):
         with atomic_folder(output) as draft:
             (draft / recipe.model.name).write_bytes(model_bytes(model))
         if not is_batch(output):  # so that even a killed batch leaves a folder that opens
             write_entries()
         try:
             if share_budget:
-                jobs, uniform = _with_shares(cluster, jobs, settings, part(progress, 0, 0.4))
+                asked, own = question if for_question else (), part(progress, 0, 0.4)
+                jobs, uniform = with_shares(cluster, standing_of_core, jobs, settings, asked, own)
             cluster.run(review_core, jobs, take, part(progress, 0.4 if share_budget else 0, 0.98))
         finally:
             _check_not_moved(output)
@@ -129,32 +135,13 @@ def _with_whole_paths(core: Core) -> Core:
     return replace(core, **paths)
 
 
-def _with_shares(
-    cluster: Cluster, jobs: list[Job], settings: Settings, progress: Progress
-) -> tuple[list[Job], str | None]:
-    """The jobs with their shares of the budget, and a mode in which a uniform scan would do better."""
-
-    def with_settings(each: Sequence[Settings]) -> list[Job]:
-        return [replace(job, settings=own) for job, own in zip(jobs, each, strict=True)]
-
-    def demands(each: Sequence[Settings]) -> list[Demand | None]:
-        found: dict[int, Demand | FinegrainError] = {}
-        done = len(each[0].round_budgets)
-        own = part(progress, done / settings.rounds, (done + 1) / settings.rounds)
-        cluster.run(demand_of_core, with_settings(each), found.__setitem__, own)
-        return [demand if isinstance(demand, Demand) else None for _, demand in sorted(found.items())]
-
-    shares, uniform = shared_settings(demands, settings, len(jobs))
-    return with_settings(shares), uniform
-
-
 def _entry(job: Job, result: CoreResult | FinegrainError | None) -> Entry:
     error = str(result) if isinstance(result, FinegrainError) else ""
     return Entry(job.core.name, job.core.patient, job.folder.name, error, reached=result is not None)
 
 
 @contextmanager
-def _only_batch_in(output: Path) -> Iterator[None]:
+def only_batch_in(output: Path) -> Iterator[None]:
     with writing(output):
         output.mkdir(parents=True, exist_ok=True)
         lock = FileLock(output / _RUNNING, blocking=False)

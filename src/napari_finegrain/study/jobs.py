@@ -16,16 +16,16 @@ from ..io.full_scan import read_hi
 from ..io.images import read_stack
 from ..model.file import load_model
 from ..planning.settings import Settings
-from ..planning.sharing import Demand
 from ..review.attaching import with_row
 from ..review.case import Case
-from ..review.reviewer import Reviewer, demand_after
+from ..review.reviewer import Reviewer, after_settled_rounds
 from ..review.starting import new_case, with_hi
 from ..scan.mosaic import core_in, under
 from ..scan.survey import content_digest
 from ..store.folder import read_summary
 from ..store.names import is_review
 from ..store.saving import WorkedOnError, save
+from .question import Standing, standing_of
 
 _shared_model = lru_cache(maxsize=1)(load_model)  # the file is named after its content
 
@@ -51,13 +51,19 @@ class CoreResult(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
-def demand_of_core(job: Job, progress: Progress) -> Demand:
-    case = _case(job, progress, drue=job.settings.ue_rule != "eu")
+def standing_of_core(job: Job, progress: Progress) -> Standing:
+    if is_review(job.folder) and read_summary(job.folder)["edited"]:
+        return _standing_of_edited(job, progress)
+    case = _case(job, progress, drue=job.settings.ue_rule != "eu" or bool(job.settings.spot_checks))
     reviewer = Reviewer()
-    demand = demand_after(reviewer, reviewer.plan(case, progress), progress)
-    if is_review(job.folder) and (summary := read_summary(job.folder))["edited"]:
-        return replace(demand, fixed=summary["percent_of_hi"] / 100 * demand.full, done=0, can_simulate=True)
-    return demand
+    return standing_of(after_settled_rounds(reviewer, reviewer.plan(case, progress), progress))
+
+
+def _standing_of_edited(job: Job, progress: Progress) -> Standing:
+    """It keeps its plan, and its figures are the pathologist's."""
+    summary, own = read_summary(job.folder), standing_of(Reviewer().plan(_case(job, progress, drue=False)))
+    spent = summary["percent_of_hi"] / 100 * own.demand.full
+    return own._replace(demand=replace(own.demand, fixed=spent, can_simulate=True), summary=summary)
 
 
 def review_core(job: Job, progress: Progress) -> CoreResult:

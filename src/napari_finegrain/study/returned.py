@@ -15,7 +15,7 @@ from ..review.reviewer import Reviewer
 from ..review.starting import with_rescans
 from ..scan.stack import Stack
 from ..scan.stage import stage_of
-from ..store.batch_tables import read_entries, update_batch_of
+from ..store.batch_tables import read_entries, update_study
 from ..store.folder import reading_review
 from ..store.opening import open_review
 from ..store.saving import save
@@ -51,7 +51,7 @@ def fuse_study(
             except FinegrainError as error:
                 results[names[folder]] = error
     finally:
-        update_batch_of(next(iter(names)))
+        update_study(study)
     return results
 
 
