@@ -49,12 +49,12 @@ def test_opening_a_core_does_not_change_the_budget_of_its_batch(window, cohort, 
     panel.open(cores)
     window.settle(panel.tasks)
     before = table(results / "plan.csv")
-    panel.table.cellClicked.emit(0, 0)
+    panel.cores.table.cellClicked.emit(0, 0)
     window.settle()
     panel._again.click()
     window.settle(panel.tasks)
     assert table(results / "plan.csv") == before
-    panel.budget.value = "5 min"
+    panel.day.budget.value = "5 min"
     window.click("run_again", wait=False)
     window.settle(panel.tasks)
     assert 0 < sum(float(row["minutes"]) for row in table(results / "plan.csv")) <= 5
@@ -114,7 +114,7 @@ def test_after_a_restart_the_batch_and_the_painting_are_there(window, another_wi
     again = another_window()
     batch = again.dock.show_tab("Study")
     again.settle(batch.tasks)
-    assert batch.table.rowCount() == 4
+    assert batch.cores.table.rowCount() == 4
     training = again.dock.show_tab("Train")
     assert "Your painting on simulated21" in training.cores.hint.text()
     assert training.output.value == tmp_path / "mine.finegrain"

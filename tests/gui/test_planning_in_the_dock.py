@@ -25,8 +25,8 @@ def test_two_rounds_are_previewed_and_saved_together(sample, tmp_path):
 
 def test_a_profile_is_made_from_the_form_and_the_plan_is_then_in_minutes(sample, tmp_path):
     panel = sample.dock.findChild(PlanPanel)
-    panel.instrument.value = "Describe your instrument…"
-    form = panel.profile_form
+    panel.instrument.box.value = "Describe your instrument…"
+    form = panel.instrument.form
     with mock.patch.object(QFileDialog, "getSaveFileName", return_value=(str(tmp_path / "ours"), "")):
         sample.click("save_profile")
         assert "at least one way" in form.problem.text()

@@ -165,8 +165,8 @@ def test_the_mask_can_be_adjusted_and_is_saved(sample, tmp_path):
 
 def test_to_the_instrument_and_back(window, core, core_files, tmp_path):
     window.open(SAMPLE, core_files[0])
-    window.dock.plan.instrument.value = next(
-        choice for choice in window.dock.plan.instrument.choices if "laser" in choice
+    window.dock.plan.instrument.box.value = next(
+        choice for choice in window.dock.plan.instrument.box.choices if "laser" in choice
     )
     window.settle()
     window.widget("budget").box.setValue(3.5)
@@ -206,15 +206,15 @@ def test_a_folder_of_cores_becomes_a_sortable_table(window, cohort, tmp_path):
     panel = window.dock.show_tab("Study")
     panel.open(folder)
     window.settle(panel.tasks)
-    panel.table.sortByColumn(0, Qt.SortOrder.DescendingOrder)
+    panel.cores.table.sortByColumn(0, Qt.SortOrder.DescendingOrder)
     window.qtbot.mouseClick(
-        panel.table.viewport(),
+        panel.cores.table.viewport(),
         Qt.MouseButton.LeftButton,
-        pos=panel.table.visualItemRect(panel.table.item(0, 0)).center(),
+        pos=panel.cores.table.visualItemRect(panel.cores.table.item(0, 0)).center(),
     )
     window.settle()
     results = folder / "finegrain-results"
-    assert panel.table.rowCount() == 4
+    assert panel.cores.table.rowCount() == 4
     assert window.dock.controller.state.case.name == "simulated23"
     window.assert_shows(results / "simulated23")
     window.dock.show_tab("Review").reason.value = "torn"

@@ -174,7 +174,7 @@ class InspectionDock(QWidget):
                 "Explain": lambda: explaining.ExplainPanel(self._viewer, self.controller),
                 "Review": lambda: reviewing.ReviewPanel(self.views, self.controller, self.brush),
                 "Re-scan": lambda: rescanning.RescanPanel(self.views, self.controller),
-                "Study": lambda: cores.CoresPanel(self.controller),
+                "Study": lambda: cores.CoresPanel(self._viewer, self.controller),
                 "Train": lambda: training.TrainPanel(self.views, self.controller, self.brush),
             }
             panel = self._panels[name] = makers[name]()

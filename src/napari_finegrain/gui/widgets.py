@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from magicgui.widgets import Container, Widget
-from qtpy.QtCore import QEvent, QObject, Qt
-from qtpy.QtGui import QColor, QIcon, QPixmap
+from qtpy.QtCore import QEvent, QObject, Qt, QUrl
+from qtpy.QtGui import QColor, QDesktopServices, QIcon, QPixmap
 from qtpy.QtWidgets import (
     QAbstractItemView,
     QComboBox,
@@ -314,3 +314,7 @@ def unused_model_file(folder: Path, stem: str = "model") -> Path:
     return next(
         path for path in names if not path.exists() and not path.with_name(f"{path.stem}-training").exists()
     )
+
+
+def open_page(path: Path) -> None:
+    QDesktopServices.openUrl(QUrl.fromLocalFile(str(path.absolute())))

@@ -11,6 +11,8 @@ from platformdirs import user_data_path
 from ..core.errors import FinegrainError
 from ..io.atomic import atomic_file
 
+_MOST_RECENT = 8
+
 
 def home() -> Path:
     return Path(os.environ.get("FINEGRAIN_HOME") or user_data_path("napari-finegrain", appauthor=False))
@@ -29,6 +31,16 @@ def recall(name: str) -> Path | None:
 
 def remember(name: str, path: Path | None) -> None:
     _store(name, str(path.absolute()) if path else "")
+
+
+def recent_studies() -> list[Path]:
+    """The latest first."""
+    return [Path(own) for own in _remembered().get("studies", "").splitlines() if Path(own).is_dir()]
+
+
+def remember_study(folder: Path) -> None:
+    folders = dict.fromkeys([folder.absolute(), *recent_studies()])
+    _store("studies", "\n".join(map(str, list(folders)[:_MOST_RECENT])))
 
 
 def author() -> str:

@@ -1,101 +1,110 @@
-"""Many cores: analyse a folder or a table, and see a row for each."""
+"""The Study dock: analyse a folder, a table or a microarray, and keep its results in view."""
 
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from magicgui.widgets import CheckBox, ComboBox, LineEdit
+from magicgui.widgets import CheckBox
 from qtpy.QtWidgets import QWidget
 
 from ...core.errors import FinegrainError
 from ...core.progress import Progress
-from ...core.words import counted
 from ...io.atomic import check_writable
 from ...session import batches, memory
 from ...session.controller import Controller
 from ...session.tasks import Work
-from ...store.names import is_batch
-from ...uncertainty.thresholds import Category
+from ...store.names import REPORT, is_batch
 from ..background import window_tasks
-from ..widgets import NOTE, ProgressRow, Table, Text, ask_path, button, column, form, row, scan_patterns
+from ..widgets import (
+    NOTE,
+    ProgressRow,
+    Text,
+    ask_path,
+    button,
+    column,
+    menu_button,
+    open_page,
+    row,
+    scan_patterns,
+)
+from .cores_list import CoresList
 from .gallery import Gallery
+from .study_day import StudyDay
 
 RESULTS = "finegrain-results"
 _MOST_NOTES = 3
-_SHARES = "Doubt now, in % of the tissue"
 
 
 class CoresPanel(QWidget):
-    def __init__(self, controller: Controller) -> None:
+    def __init__(self, viewer: Any, controller: Controller) -> None:
         super().__init__()
         self._controller, self._state, self.tasks = controller, controller.state, window_tasks()
         self._batch: batches.ListedBatch | None = None
         self._output: Path | None = None  # of the run that is under way
         self.hint = Text(
-            "Choose a folder of scans, a cores table, a microarray's scan, or the results of a batch. "
+            "Choose a folder of scans, a cores table, a microarray's scan, or an earlier study. "
             "Cores are analysed with the model and settings of the Inspect dock."
         )
-        self.pending, self.caveats = Text(style=NOTE), Text(style=NOTE)
+        self.pending = Text(style=NOTE)
         self.share = CheckBox(
             text="Share one budget across the cores", tooltip="Cores with more to gain get more of it."
         )
-        self.budget = LineEdit(label="Budget", tooltip="For Run again, such as 2% or 30 min")
-        self.budget.native.setObjectName("batch_budget")
-        self.budget.native.editingFinished.connect(self._take_budget)
-        self.shown_column = ComboBox(label="Show", choices=self._columns)
-        self.shown_column.changed.connect(self._fill)
-        self._form, self.table = form(self.budget, self.shown_column), Table(330)
-        self.table.setObjectName("cores")
-        self.table.setSortingEnabled(True)
-        self.table.cellClicked.connect(self._open_core)
-        tip = (
-            "With this batch's own model and settings, and whatever you have changed since it was listed. "
-            "Reviews that you have saved are left alone."
-        )
-        self._again = button("Run again", self.run_again, tip, "run_again")
+        self.cores, self.day = CoresList(self._open_entry), StudyDay(viewer, controller, self._run_on_listed)
+        self.gallery = Gallery(self, self._open_entry, self._define_measures)
+        self.recent = menu_button("Recent", "Studies that were open before", {}, "recent_studies")
         choose = row(
             button("Folder…", partial(self._ask, "folder"), name="choose_folder"),
             button("Table…", partial(self._ask, "file"), name="choose_table"),
             button("Microarray…", self._ask_microarray, "One scan of many cores", "choose_microarray"),
+            self.recent,
         )
-        self.gallery = Gallery(self, self._open_entry, self._define_measures)
+        tip = (
+            "With this study's own model and settings, and whatever you have changed since it was listed. "
+            "Reviews that you have saved are left alone."
+        )
+        self._again = button("Run again", self.run_again, tip, "run_again")
         self._of_a_batch = row(
             button("Gallery", self._show_gallery, "The cores and the patients' numbers", "show_gallery"),
-            button("Re-scans…", self._ask_rescans, "Add one folder for all the cores", "study_rescans"),
+            button("Report", self._show_report, "With figures and a paragraph of methods", "study_report"),
             self._again,
         )
         progress = ProgressRow(self.tasks, self._cancel, "cancel_cores")
         widgets = choose, self._of_a_batch, self.share.native, progress, self.hint, self.pending
-        column(self, *widgets, self._form.native, self.table, self.caveats, margin=4).addStretch()
+        column(self, *widgets, self.cores, self.day, margin=4).addStretch()
         self.tasks.failed.connect(self._fail)
         controller.settings_chosen.connect(self._choose_settings)
         controller.model_chosen.connect(self._choose_model)
         self._state.on("saves", self._follow_save)
         self._show_next_run()
-        if (last := memory.recall("batch")) and is_batch(last):
+        for last in self._offer_recent()[:1]:
             self._list(last)
 
-    def open(self, source: Path, output: Path | None = None) -> None:
+    def open(self, source: Path, output: Path | None = None, details: dict[str, Any] | None = None) -> None:
         """A batch's results are listed as they are. Anything else is analysed first, into `output`."""
         if is_batch(source):
             self._list(source)
             return
         output = output or (source if source.is_dir() else source.parent) / RESULTS
-        self._run(partial(batches.run_new, replace(self._state), source, output, self.share.value), output)
+        work = partial(batches.run_new, replace(self._state), source, output, self.share.value, details or {})
+        self._run(work, output)
 
     def run_again(self) -> None:
-        if self._batch is None or not self._take_budget():
+        if self._batch is None or not self.day.take_budget():
             return
-        recipe = self._batch.next_run()._replace(share_budget=self.share.value)
-        self._run(
-            partial(batches.run_again, recipe, self._batch.folder, self._state.device), self._batch.folder
+        recipe = self._batch.next_run()._replace(
+            share_budget=self.share.value, for_question=self.day.for_question.value
         )
+        self._run_on_listed(partial(batches.run_again, recipe, self._batch.folder, self._state.device))
+
+    def _run_on_listed(self, work: Work) -> None:
+        assert self._batch is not None
+        self._run(work, self._batch.folder)
 
     def _run(self, work: Work, output: Path) -> None:
         self._controller.say("")
         self._output = output
-        memory.remember("batch", output)
+        memory.remember_study(output)
         self.tasks.cancel()
         self.tasks.run("batch", work, partial(self._finish, output))
 
@@ -103,6 +112,8 @@ class CoresPanel(QWidget):
         more = [f"And {len(notes) - _MOST_NOTES} more."] if len(notes) > _MOST_NOTES else []
         self._controller.say(" ".join([*notes[:_MOST_NOTES], *more]))
         self._list(output)
+        if (folder := self._state.folder) and folder.resolve().parent == output.resolve():
+            self._controller.open_stack(folder)  # it keeps any unsaved work
 
     def _cancel(self) -> None:
         self.tasks.cancel()
@@ -132,31 +143,43 @@ class CoresPanel(QWidget):
                     self.open(path, output / RESULTS)
 
     def _ask_microarray(self) -> None:
+        for path in ask_path(
+            self, "The microarray's scan, or its stained overview", patterns=scan_patterns()
+        ):
+            self._find_cores(path, {})
+
+    def _find_cores(self, path: Path, details: dict[str, Any]) -> None:
         from ...microarray.finding import find_cores
         from ...microarray.overview import Overview, read_overview
         from .array_editor import ArrayEditor
 
-        def work(path: Path, progress: Progress) -> tuple[Overview, Any]:
-            overview = read_overview(path, {}, progress)
+        def work(progress: Progress) -> tuple[Overview, Any]:
+            overview = read_overview(path, details, progress)
             return overview, find_cores(overview.tissue)
 
         def done(result: tuple[Overview, Any]) -> None:
             def saved(table: Path) -> None:
                 if not result[0].is_stain:
-                    self.open(table, table.with_name(f"{table.stem}-results"))
+                    self.open(table, table.with_name(f"{table.stem}-results"), details)
 
             ArrayEditor(self, *result, saved).show()
 
-        for path in ask_path(
-            self, "The microarray's scan, or its stained overview", patterns=scan_patterns()
-        ):
-            self.tasks.run("microarray", partial(work, path), done)
+        self._controller.say("")
+        self._controller.retry = lambda more: self._find_cores(path, {**details, **more})
+        self.tasks.run("microarray", work, done)
 
-    def _ask_rescans(self) -> None:
-        for path in ask_path(self, "The folder that came back from the instrument", "folder"):
-            assert self._batch is not None
-            folder = self._batch.folder
-            self._run(partial(batches.add_rescans, folder, path, self._state.device), folder)
+    def _offer_recent(self) -> list[Path]:
+        studies, menu = [own for own in memory.recent_studies() if is_batch(own)], self.recent.menu()
+        assert menu is not None
+        menu.clear()
+        for folder in studies:
+            menu.addAction(str(folder).replace("&", "&&"), partial(self._list, folder))
+        self.recent.setEnabled(bool(studies))
+        return studies
+
+    def _show_report(self) -> None:
+        assert self._batch is not None
+        open_page(self._batch.page(REPORT))
 
     def _show_gallery(self) -> None:
         assert self._batch is not None
@@ -173,6 +196,7 @@ class CoresPanel(QWidget):
     def _take_figures(self, found: batches.ListedBatch) -> None:
         if (batch := self._batch) and batch.folder == found.folder:
             batch.entries, batch.rows, batch.measures = found.entries, found.rows, found.measures
+            batch.plan = found.plan
             if batch.recipe and found.recipe:
                 batch.recipe = batch.recipe._replace(measures=found.recipe.measures)
             self._fill()
@@ -180,19 +204,19 @@ class CoresPanel(QWidget):
     def _list(self, folder: Path) -> None:
         def done(batch: batches.ListedBatch) -> None:
             self._batch = batch
-            memory.remember("batch", folder)
-            self.hint.setText(f"Click a core to open it. cohort.csv and measures.csv are in {folder}")
+            memory.remember_study(folder)
+            self._offer_recent()
+            self.hint.setText(f"Click a core to open it. The tables are in {folder}")
             if batch.recipe:
                 self.share.value = batch.recipe.share_budget
+                self.day.for_question.value = batch.recipe.for_question
             self._show_next_run()
-            self.shown_column.reset_choices()
             self._fill()
 
         self.tasks.run("list", lambda _: batches.listed(folder), done)
 
     def _follow_save(self) -> None:
-        batch, saved = self._batch, self._state.folder
-        if batch and saved and saved.resolve().parent == batch.folder.resolve():
+        if (batch := self._batch) and batch.holds(self._state.folder):
             self.tasks.run("list", lambda _: batches.listed(batch.folder), self._take_figures)
 
     def _choose_settings(self, changes: dict[str, Any]) -> None:
@@ -212,76 +236,18 @@ class CoresPanel(QWidget):
         self.pending.setText(
             f"Run again will use your {', '.join(changes)} for every core." if changes else ""
         )
-        self.budget.enabled = runnable
-        self.budget.value = str(self._batch.budget) if self._batch and runnable else ""
+        self.day.show_batch(self._batch)
 
-    def _take_budget(self) -> bool:
-        """Whether the batch can be run with what is typed."""
-        if self._batch is None or self._batch.recipe is None:
-            return False
-        try:
-            self._batch.choose_budget(self.budget.value)
-        except FinegrainError as error:
-            self._controller.report(error)
-            return False
-        return True
-
-    @property
-    def _rows(self) -> list[dict[str, Any]]:
-        return self._batch.rows if self._batch else []
-
-    def _columns(self, _: object = None) -> list[tuple[str, str]]:
-        names = dict.fromkeys(name for each in self._rows for name in each if name.startswith("reviewed_"))
-        names["flagged_mm2"] = None
-        return [
-            (_SHARES, _SHARES),
-            *((f"Area of {name.removeprefix('reviewed_').removesuffix('_mm2')}", name) for name in names),
-        ]
-
-    def _fill(self, _: object = None) -> None:
-        chosen = self.shown_column.value
-        header = [c.name for c in Category] if chosen == _SHARES else ["mm²", "% of tissue"]
-
-        cost, unit = (
-            ("minutes", "Min") if any("minutes" in own for own in self._rows) else ("percent_of_hi", "Cost %")
-        )
-
-        def cells(own: dict[str, Any]) -> list[object]:
-            if own["status"] in ("failed", "missing"):
-                return [own["core"], own["status"], *[""] * (len(header) + 1)]
-            flag = "ALARM" if own["unfamiliar"] else own["status"].replace("analysed", "")
-            if chosen == _SHARES:
-                return [
-                    own["core"],
-                    flag,
-                    round(own.get(cost, 0), 1),
-                    *(round(100 * own[f"current_{name}"]) for name in header),
-                ]
-            if (area := own.get(chosen, "")) == "":
-                return [own["core"], flag, round(own.get(cost, 0), 1), "not known", ""]
-            return [
-                own["core"],
-                flag,
-                round(own.get(cost, 0), 1),
-                round(area, 4),
-                round(100 * area / (own["tissue_mm2"] or 1), 1),
-            ]
-
-        self.table.fill(["Core", "Status", unit, *header], [cells(own) for own in self._rows])
-        caveats = list(dict.fromkeys(own.get("model_caveats", "") for own in self._rows))
-        if simulated := sum(own.get("fused_from") == "simulated re-scans" for own in self._rows):
-            caveats.insert(0, f"The figures of {counted(simulated, 'core')} come from simulated re-scans.")
-        self.caveats.setText(" ".join(filter(None, caveats)))
-        if self._batch and self.gallery.isVisible():
+    def _fill(self) -> None:
+        assert self._batch is not None
+        self.cores.show_rows(self._batch.rows)
+        self.day.plan.setText(self._batch.plan)
+        if self.gallery.isVisible():
             self.gallery.show_batch(self._batch)
-
-    def _open_core(self, shown_row: int, _: int) -> None:
-        if (position := self.table.position(shown_row)) is not None:
-            self._open_entry(position)
 
     def _open_entry(self, position: int) -> None:
         assert self._batch is not None
-        if self._rows[position]["status"] in ("failed", "missing"):
-            self._controller.report(FinegrainError(self._rows[position]["note"]))
+        if self._batch.rows[position]["status"] in ("failed", "missing"):
+            self._controller.report(FinegrainError(self._batch.rows[position]["note"]))
         else:
             self._controller.open_stack(self._batch.folder / self._batch.entries[position].folder)

@@ -4,15 +4,13 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from qtpy.QtCore import QUrl
-from qtpy.QtGui import QDesktopServices
 from qtpy.QtWidgets import QWidget
 
 from ...core.errors import FinegrainError
 from ...io.files import safe_name
 from ...session import memory
 from ...session.controller import Controller
-from ..widgets import ACCENT, ask_path, button, column, menu_button, row
+from ..widgets import ACCENT, ask_path, button, column, menu_button, open_page, row
 
 
 class ExportPanel(QWidget):
@@ -64,7 +62,7 @@ class ExportPanel(QWidget):
 
     def _open(self, name: str) -> None:
         if self._state.folder:
-            QDesktopServices.openUrl(QUrl.fromLocalFile(str(self._state.folder.absolute() / name)))
+            open_page(self._state.folder / name)
         else:
             self._controller.say("Save the review first: that writes the report and the sheet.")
 

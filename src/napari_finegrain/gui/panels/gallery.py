@@ -1,9 +1,6 @@
 """A study at a glance: its cores laid out like the array, and each patient's measure with its interval."""
 
-import math
-import re
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 import pyqtgraph as pg
@@ -11,36 +8,14 @@ from qtpy.QtCore import QSize, Qt
 from qtpy.QtGui import QIcon, QKeySequence, QPainter, QPixmap, QShortcut  # type: ignore[attr-defined]
 from qtpy.QtWidgets import QComboBox, QDialog, QLineEdit, QTableWidget, QTableWidgetItem, QWidget
 
+from ...report.array_layout import needing_eyes, places_of
+from ...report.measures import CALL_COLOURS, MeasureRow, patients_of
 from ...session.batches import ListedBatch
-from ...store.measures_table import MeasureRow
 from ...store.names import THUMBNAIL
 from ..plots import GREY, Plot
-from ..widgets import ACCENT, NOTE, Table, Text, button, column, row, tooltip
+from ..widgets import NOTE, Table, Text, button, column, row, tooltip
 
-_GRID_NAME = re.compile(r"([A-Z]{1,2})(\d{1,3})")
 _TILE = 72
-_CALL_COLOURS = {"above": "#D55E00", "below": "#0072B2", "undecided": "#999999", "": ACCENT}
-
-
-def places_of(names: Sequence[str]) -> list[tuple[int, int]]:
-    """By row letter and column number, and any other names in rows below."""
-    found = {
-        name: (len(own[1]), own[1], int(own[2])) for name in names if (own := _GRID_NAME.fullmatch(name))
-    }
-    rows, cols = sorted({own[:2] for own in found.values()}), sorted({own[2] for own in found.values()})
-    width = max(len(cols), math.ceil(math.sqrt(len(names))))
-    others = (divmod(len(rows) * width + k, width) for k in range(len(names)))
-    return [
-        (rows.index(found[name][:2]), cols.index(found[name][2])) if name in found else next(others)
-        for name in names
-    ]
-
-
-def needing_eyes(rows: Sequence[dict[str, Any]]) -> list[int]:
-    """Alarms first, then by the share that needs a pathologist and has no mark yet."""
-    left = [k for k, own in enumerate(rows) if own.get("unfamiliar") or own.get("unjudged")]
-    left = [k for k in left if rows[k]["status"] != "excluded"]
-    return sorted(left, key=lambda k: (not rows[k]["unfamiliar"], -rows[k]["unjudged"]))
 
 
 class Gallery(QDialog):
@@ -106,7 +81,7 @@ class Gallery(QDialog):
         rows = [own for own in self._batch.measures if own.measure.name == self.measure.currentText()]
         cores = [own for own in rows if own.core]
         self._draw_cores(self._batch, {own.core: own for own in cores})
-        self._draw_patients([own for own in rows if not own.core or not own.patient])
+        self._draw_patients(patients_of(rows))
         sources = dict.fromkeys(word for own in cores for word in own.source.split("; ") if word)
         caveats = dict.fromkeys(own.get("model_caveats", "") for own in self._batch.rows)
         self.source.setText(
@@ -137,26 +112,24 @@ class Gallery(QDialog):
                 _tile(picture, entry.core, words, None if value is None else value / most), ""
             )
             tooltip(
-                item, f"{entry.core}, patient {entry.patient or 'unknown'}: {_words(own) if own else words}"
+                item, f"{entry.core}, patient {entry.patient or 'unknown'}: {own.words if own else words}"
             )
             self.cores.setItem(*place, item)
         self.cores.setCurrentCell(*current)
         self.cores.blockSignals(False)
 
     def _draw_patients(self, rows: list[MeasureRow]) -> None:
-        rows.sort(key=lambda own: math.inf if own.estimate.value is None else own.estimate.value)
-        names = [own.patient or f"unknown ({own.core})" for own in rows]
-        calls = [own.estimate.call(own.measure.cut_off) for own in rows]
-        unit = "Ratio" if rows and rows[0].measure.per else "% of tissue"
+        names, calls = [own.who for own in rows], [own.call for own in rows]
+        unit = rows[0].measure.unit if rows else ""
         header = ["Patient", f"{unit} (90% interval)", "Call"]
         self.patients.fill(
-            header, [[name, _words(own), call] for name, own, call in zip(names, rows, calls, strict=True)]
+            header, [[name, own.words, call] for name, own, call in zip(names, rows, calls, strict=True)]
         )
         self.bars.clear()
         if not (known := [own.estimate for own in rows if own.estimate.value is not None]):
             return
         values, lows, highs = np.array(known, float).T
-        places, colours = np.arange(len(known)), [_CALL_COLOURS[call] for call in calls[: len(known)]]
+        places, colours = np.arange(len(known)), [CALL_COLOURS[call] for call in calls[: len(known)]]
         self.bars.addItem(pg.BarGraphItem(x=places, height=values, width=0.8, brushes=colours, pen=None))
         above, below = np.nan_to_num(highs - values), np.nan_to_num(values - lows)
         self.bars.addItem(
@@ -180,10 +153,6 @@ class Gallery(QDialog):
     def _next(self) -> None:
         if self._ranked:
             self.ranking.setCurrentCell((self.ranking.currentRow() + 1) % len(self._ranked), 0)
-
-
-def _words(own: MeasureRow) -> str:
-    return own.estimate.words(2 if own.measure.per else 1)
 
 
 def _tile(picture: QPixmap, name: str, words: str, level: float | None) -> QIcon:

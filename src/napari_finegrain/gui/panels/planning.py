@@ -1,23 +1,20 @@
 """The budget, and the plan that it buys."""
 
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from magicgui.widgets import ComboBox, FloatSpinBox, SpinBox
 from qtpy.QtWidgets import QWidget
 from superqt import QCollapsible
 
-from ...core.errors import FinegrainError
-from ...io.instrument_file import EXAMPLES, read_instrument
 from ...planning.settings import MOST_ROUNDS, Budget
 from ...report.sentences import cost_sentence, forecast_sentence
 from ...scan.instrument import Instrument
 from ...session import memory
 from ...session.controller import Controller
 from ..controls import BudgetControl
-from ..widgets import NOTE, Table, Text, ask_path, button, column, form, heading, shrinkable
-from .instrument_form import InstrumentForm
+from ..widgets import NOTE, Table, Text, button, column, form, heading, shrinkable
+from .instrument_choice import InstrumentChoice
 
 if TYPE_CHECKING:
     from ...review.reviewer import Review
@@ -29,7 +26,6 @@ _POLICIES = [
     ("At random (random)", "random"),
 ]
 _FIRST_TIMED_PERCENT = 25  # set-up alone can take more than the usual budget
-_NO_INSTRUMENT, _OTHER, _NEW, _OWN = "None", "Open a profile…", "Describe your instrument…", "own"
 
 
 class PlanPanel(QWidget):
@@ -55,11 +51,7 @@ class PlanPanel(QWidget):
             choices=_POLICIES,
             tooltip="gain picks regions and their modes. The other three are the paper's, and scan at HI.",
         )
-        self.instrument = ComboBox(
-            label="Instrument",
-            choices=self._instruments,
-            tooltip="With a profile, the budget is in minutes and regions are whole frames.",
-        )
+        self.instrument = InstrumentChoice(self, controller, self._use_instrument)
         self.tile = FloatSpinBox(
             label="Tile side (µm)",
             min=0,
@@ -75,12 +67,11 @@ class PlanPanel(QWidget):
             max=MOST_ROUNDS,
             tooltip="The one budget is spread over them, and each goes where the last left doubt.",
         )
-        self.profile_form: InstrumentForm | None = None
         self.rounds.native.setObjectName("rounds")
         self.policy.native.setObjectName("policy")
         self.tile.native.setKeyboardTracking(False)
         self.tile.native.setSpecialValueText("Automatic")
-        self._form = form(self.rounds, self.policy, self.instrument)
+        self._form = form(self.rounds, self.policy, self.instrument.box)
         self._weights = form()
         self._tile_form = form(self.tile)
         self._more = QCollapsible("Tile size and class weights")
@@ -104,56 +95,13 @@ class PlanPanel(QWidget):
         self.policy.changed.connect(lambda policy: controller.change(policy=policy, uniform=None))
         self.rounds.changed.connect(lambda rounds: controller.change(rounds=rounds))
         self.tile.changed.connect(lambda side: controller.change(tile_um=side or None))
-        self.instrument.changed.connect(self._choose_instrument)
         controller.state.on("snapshot", self._follow)
         controller.state.on("settings", self._follow_settings)
         if remembered := memory.recall("instrument"):
-            self._use_instrument(remembered)
+            self.instrument.use(remembered)
         self._follow_settings()
 
-    def _instruments(self, _: object = None) -> list[tuple[str, str]]:
-        own = self._state.settings.instrument
-        examples = [(f"Example: {name}", str(path)) for name, path in EXAMPLES.items()]
-        return [
-            (_NO_INSTRUMENT, ""),
-            *([(f"{own.name} (in use)", _OWN)] if own else []),
-            *examples,
-            (_NEW, _NEW),
-            (_OTHER, _OTHER),
-        ]
-
-    def _choose_instrument(self, choice: str) -> None:
-        if choice == _OTHER:
-            for path in ask_path(self, "Open an instrument profile", patterns="Profiles (*.toml)"):
-                self._use_instrument(path)
-        elif choice == _NEW:
-            self._describe_instrument()
-        elif choice != _OWN:
-            self._use_instrument(Path(choice) if choice else None)
-        self._follow_settings()
-
-    def _describe_instrument(self) -> None:
-        model, own = self._state.model, self._state.settings.instrument
-        pixels = sorted({mode.pixel_um for mode in model.modes}, reverse=True) if model else []
-        start = None if own is None or own.example else own  # an example's times must not pass for real ones
-        self.profile_form = InstrumentForm(self, start, pixels, self._check_instrument, self._use_instrument)
-        self.profile_form.open()
-
-    def _check_instrument(self, instrument: Instrument) -> None:
-        if self._state.model:
-            from ...planning.offers import check_instrument
-
-            check_instrument(self._state.model, instrument)
-
-    def _use_instrument(self, path: Path | None) -> None:
-        try:
-            instrument = read_instrument(path) if path else None
-            if instrument:
-                self._check_instrument(instrument)
-        except FinegrainError as error:
-            self._controller.report(error)
-            return
-        memory.remember("instrument", path)
+    def _use_instrument(self, instrument: Instrument | None) -> None:
         percent = max(self.budget.value(), _FIRST_TIMED_PERCENT if instrument else 0)
         self._controller.change(instrument=instrument, budget=Budget(amount=percent, unit="%"), uniform=None)
 
@@ -269,9 +217,8 @@ class PlanPanel(QWidget):
             (field, settings.class_weights.get(name, 1))
             for name, field in zip(self._names, self._weights, strict=True)
         ]
-        with self.instrument.changed.blocked():
-            self.instrument.reset_choices()
-        for field, value in [*values, (self.instrument, _OWN if settings.instrument else "")]:
+        self.instrument.show(settings.instrument)
+        for field, value in values:
             if field.value != value:
                 with field.changed.blocked():
                     field.value = value

@@ -11,8 +11,7 @@ import numpy as np
 import pyqtgraph as pg
 from magicgui.types import FileDialogMode
 from magicgui.widgets import ComboBox, FileEdit, FloatSpinBox, LineEdit, SpinBox
-from qtpy.QtCore import QTimer, QUrl
-from qtpy.QtGui import QDesktopServices
+from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QWidget
 
 from ...core.bands import band_names, parse_bands
@@ -36,6 +35,7 @@ from ..widgets import (
     column,
     form,
     heading,
+    open_page,
     row,
     scan_patterns,
     unused_model_file,
@@ -289,9 +289,7 @@ class TrainPanel(QWidget):
             for folder in ask_path(
                 self, "Name the folder for the results", "new", suggestion=table.with_name("evaluation")
             ):
-                self.evaluate(
-                    table, folder, lambda page: QDesktopServices.openUrl(QUrl.fromLocalFile(str(page)))
-                )
+                self.evaluate(table, folder, open_page)
 
     def _ask_recalibration(self) -> None:
         self._model()
