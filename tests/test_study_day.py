@@ -145,3 +145,10 @@ def test_spot_checks_catch_a_survey_that_is_sure_and_wrong_and_the_next_round_fo
     (usual, usual_margin), (followed, margin) = found
     assert followed > 2 * usual
     assert margin > usual_margin + 0.3 * 100 * where.sum() / analysis.tissue.sum()
+
+
+def test_a_short_day_is_not_spent_on_setting_up_the_slowest_mode(surveys, tmp_path):
+    study = tmp_path / "study"
+    budget = "--instrument", EXAMPLES["laser"], "--budget", "4 min"
+    finegrain("batch", SAMPLE, surveys, "-o", study, "--for-question", *budget)
+    assert any(float(row["pixel_um"]) > 5 for row in table(study / "plan.csv"))

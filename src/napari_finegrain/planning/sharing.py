@@ -37,8 +37,8 @@ class Demand:
     weight: float = 0.0  # its claim on what no stack asks for
 
     def weighted(self, weight: float) -> "Demand":
-        """For a stack whose gains count this many times. No one scan of all stacks suits such."""
-        return replace(self, prices=self.prices * weight, uniform_scans=(), weight=weight)
+        """For a stack whose gains count this many times. No one scan of all stacks then suits."""
+        return replace(self, prices=self.prices * weight, weight=weight)
 
 
 def demand_of(planner: Planner, settings: Settings) -> Demand:
@@ -145,7 +145,8 @@ def shared_settings(
 
 
 def _setups(demands: Sequence[Demand], settings: Settings, pool: float) -> dict[str, float]:
-    """The slide's modes, each set up once a round: the busiest, while most of the time is left to scan."""
+    """The slide's modes, each set up once a round: the one that would gain most alone, and then the busiest,
+    while most of the time is left to scan."""
     minutes = {mode: own for demand in demands for mode, own in demand.setups.items()}
     if uniform := _one_for_all(demands, settings, pool):
         return {mode: own for mode, own in minutes.items() if mode.casefold() == uniform.casefold()}
@@ -153,13 +154,21 @@ def _setups(demands: Sequence[Demand], settings: Settings, pool: float) -> dict[
     for share, demand in zip(_shares(demands, pool), demands, strict=True):
         for mode, own in demand.by_mode.items():
             used[mode] += float(np.interp(share, demand.curve[0], own))
-    chosen: dict[str, float] = {}
-    for mode in sorted(used, key=lambda mode: -used[mode]):
+    alone = {mode: _worth_alone(demands, mode, pool - settings.rounds * own) for mode, own in minutes.items()}
+    ranked = sorted(minutes, key=lambda mode: (-alone[mode], minutes[mode]))
+    chosen = {mode: minutes[mode] for mode in ranked[:1]}
+    for mode in sorted(ranked[1:], key=lambda mode: -used[mode]):
         is_affordable = settings.rounds * (sum(chosen.values()) + minutes[mode]) <= _MOST_FOR_SETUP * pool
-        if is_affordable and (not chosen or used[mode] > minutes[mode]):
+        if is_affordable and used[mode] > minutes[mode]:
             chosen[mode] = minutes[mode]
-    quickest = sorted(minutes, key=lambda mode: (minutes[mode], -used[mode]))
-    return chosen or {mode: minutes[mode] for mode in quickest[:1]}
+    return chosen
+
+
+def _worth_alone(demands: Sequence[Demand], mode: str, pool: float) -> float:
+    """The least that the pool gains in one mode: that of as much tissue as it covers, taken at random."""
+    scans = [scan for scan in _uniform(demands, mode) if scan]
+    covered = np.clip(pool / max(sum(scan.spent for scan in scans), 1e-9), 0, 1)
+    return float(covered * sum(max(0, scan.worth) for scan in scans))
 
 
 def _only_in(demands: Sequence[Demand], modes: Collection[str]) -> list[Demand]:
@@ -183,7 +192,8 @@ def _one_for_all(demands: Sequence[Demand], settings: Settings, pool: float) -> 
         needed = sum(scan.spent for scan in _uniform(demands, settings.uniform) if scan)
         return settings.uniform if needed and fits(needed, pool) >= 0 else None
     best, totals = _best_uniform(demands, pool)
-    is_best = not settings.is_steered and totals[0] >= (1 - HOPEFULNESS) * _planned(demands, pool)[0]
+    is_steered = settings.is_steered or any(demand.weight for demand in demands)
+    is_best = not is_steered and totals[0] >= (1 - HOPEFULNESS) * _planned(demands, pool)[0]
     return best if is_best else None
 
 
@@ -215,4 +225,4 @@ def _better_uniform(demands: Sequence[Demand], settings: Settings) -> str | None
     pool = _pool(demands, settings.budget)
     best, totals = _best_uniform(demands, pool)
     is_better = beats(totals, _planned(demands, pool), weighted=bool(settings.class_weights))
-    return best if is_better and best != settings.uniform else None
+    return best if is_better and best != settings.uniform and not any(own.weight for own in demands) else None
