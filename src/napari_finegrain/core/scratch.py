@@ -4,6 +4,7 @@ import math
 import mmap
 import os
 import tempfile
+from contextlib import suppress
 from typing import IO
 
 import numpy as np
@@ -24,7 +25,10 @@ def scratch(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     try:
         with tempfile.TemporaryFile() as file:
             _reserve(file, size)
-            return np.memmap(file, dtype=dtype, mode="r+", shape=shape)
+            values = np.memmap(file, dtype=dtype, mode="r+", shape=shape)
+            with suppress(OSError):  # a system may lack large pages, which spare most page faults
+                _advise(values.base, "MADV_HUGEPAGE")
+            return values
     except OSError as error:
         raise FinegrainError(
             f"The temporary folder {tempfile.gettempdir()} cannot take another {size / 1e9:.2g} GB "
@@ -45,9 +49,10 @@ def _reserve(file: IO[bytes], size: int) -> None:
 def release(*arrays: object) -> None:
     """Let the system drop the touched pages of disk-backed arrays. Their values stay on disk."""
     for array in arrays:
-        if (
-            isinstance(array, np.memmap)
-            and isinstance(array.base, mmap.mmap)
-            and hasattr(mmap, "MADV_DONTNEED")
-        ):
-            array.base.madvise(mmap.MADV_DONTNEED)
+        if isinstance(array, np.memmap) and array.mode != "c":  # whose changes are in memory alone
+            _advise(array.base, "MADV_DONTNEED")
+
+
+def _advise(mapping: object, advice: str) -> None:
+    if isinstance(mapping, mmap.mmap) and hasattr(mmap, advice):
+        mapping.madvise(getattr(mmap, advice))

@@ -21,6 +21,8 @@ PYRAMID_ABOVE = 4096  # pixels on the longer side
 PYRAMID_STEP = 4
 BIGTIFF_ABOVE_BYTES = 3 * 2**30
 BATCH_BYTES = 32 * 2**20
+_DENSE = 0.75
+_COMPRESSORS = 4  # threads
 
 
 def write_stack(path: str | Path, stack: Stack) -> None:
@@ -41,7 +43,9 @@ def write_map(path: str | Path, array: Sliceable, pixel_um: tuple[float, float],
     steps = [1]
     while max(array.shape) > PYRAMID_ABOVE and max(array.shape) / steps[-1] > 1024:
         steps.append(steps[-1] * PYRAMID_STEP)
-    _write(Path(path), Stack(_OneBand(array), (name,), pixel_um), name, MAP_TILE, steps[1:])
+    # Scores shrink by a sixth, for a third of an analysis's time. Only bare slide makes it worth that.
+    is_dense = array.dtype.kind == "f" and np.isfinite(array[::16, ::16]).mean() > _DENSE
+    _write(Path(path), Stack(_OneBand(array), (name,), pixel_um), name, MAP_TILE, steps[1:], not is_dense)
 
 
 def read_map(path: str | Path) -> Array:
@@ -71,7 +75,9 @@ class _OneBand:
         return strip
 
 
-def _write(path: Path, stack: Stack, name: str, tile: int, pyramid_steps: list[int]) -> None:
+def _write(
+    path: Path, stack: Stack, name: str, tile: int, pyramid_steps: list[int], compress: bool = True
+) -> None:
     bands, rows, cols = stack.shape
     dtype = np.dtype("float32") if stack.calibration else _storable(stack.data)
     big = math.prod(stack.shape) * dtype.itemsize > BIGTIFF_ABOVE_BYTES
@@ -85,13 +91,14 @@ def _write(path: Path, stack: Stack, name: str, tile: int, pyramid_steps: list[i
                 dtype=dtype,
                 tile=(height, width),
                 photometric="minisblack",
-                compression="zlib",
-                compressionargs={"level": 1},
+                compression="zlib" if compress else None,
+                compressionargs={"level": 1} if compress else None,
                 subifds=len(pyramid_steps) if step == 1 else None,
                 subfiletype=0 if step == 1 else 1,
                 software="napari-finegrain",
                 metadata=ome_xml.metadata(stack, name) if step == 1 else None,
                 buffersize=BATCH_BYTES,
+                maxworkers=_COMPRESSORS if rows * cols > 4 * tile**2 else 1,
             )
 
 

@@ -6,6 +6,8 @@ import numpy as np
 
 from ..core.arrays import Array
 
+_PIXELS_AS_SLOW_AS_A_BOX = 500
+
 
 @dataclass(frozen=True, eq=False)
 class Regions:
@@ -50,6 +52,11 @@ class Regions:
 def _raster(boxes: Array, values: Array, rows: Array, cols: Array) -> Array:
     top, bottom = np.searchsorted(rows + 0.5, boxes[:, ::2].T)
     left, right = np.searchsorted(cols + 0.5, boxes[:, 1::2].T)
+    if len(boxes) * _PIXELS_AS_SLOW_AS_A_BOX < len(rows) * len(cols):
+        painted = np.zeros((len(rows), len(cols)), np.uint8)
+        for k, value in enumerate(values.tolist()):
+            painted[top[k] : bottom[k], left[k] : right[k]] += np.uint8(value)
+        return painted
     steps = np.zeros((len(rows) + 1, len(cols) + 1), np.int16)
     for row, col, sign in ((top, left, 1), (top, right, -1), (bottom, left, -1), (bottom, right, 1)):
         np.add.at(steps, (row, col), sign * values.astype(np.int16))

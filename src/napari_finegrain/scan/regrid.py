@@ -73,6 +73,8 @@ class Regridded:
 
     def read(self, window: Window, scale: int = 1) -> Array:
         """(band, row, col) float32, where the grid is `scale` times as fine as the window's."""
+        if self.step == (1, 1) and self.offset == (0, 0):
+            return self._padded(Window(*(edge * scale for edge in window)))
         rows, cols = (
             offset + np.arange(span.start, span.stop + 1) * step
             for span, step, offset in zip(window.slices(scale), self.step, self.offset, strict=True)

@@ -86,7 +86,8 @@ class Stack:
                 values = -np.log10(values)
             elif self.signal == "percent transmittance":
                 values = 2 - np.log10(values)
-        values[np.isinf(values)] = np.nan
+        if self.data.dtype.kind == "f" or self.calibration or "transmittance" in self.signal:
+            values[np.isinf(values)] = np.nan
         return values
 
     def calibrated(self, bands: Sequence[int], rows: slice, cols: slice) -> Array:

@@ -2,7 +2,8 @@
 
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -182,11 +183,16 @@ def load_survey(
     values = scratch((len(bands), grid.shape[0] * scale, grid.shape[1] * scale), np.float32)
     measured, blank = np.zeros((2, *grid.shape), bool)
     pixels = _READ_VALUES / (len(bands) * source.step[0] * source.step[1] * scale**2)
-    for strip in Window.whole(grid.shape).strips(int(pixels)):
+    # A power of two of rows takes a file's tiles whole, which then need no place in the cache.
+    height = 2 ** max(0, math.floor(math.log2(pixels / grid.shape[1])))
+    strips = list(Window.whole(grid.shape).tiles(height, grid.shape[1]))
+    for strip, piece in zip(strips, _read_ahead(source, strips, scale), strict=True):
         progress(strip.top / grid.shape[0], "Reading")
-        values[:, *strip.slices(scale)] = piece = source.read(strip, scale)
-        measured[strip.slices()] = block_mean(has_data(piece[needed]), scale) >= 0.5
-        blank[strip.slices()] = block_mean(np.abs(piece[: len(modes[0].bands)]).sum(axis=0), scale) == 0
+        values[:, *strip.slices(scale)] = piece
+        has = has_data(piece if len(needed) == len(piece) else piece[needed])
+        measured[strip.slices()] = has if scale == 1 else block_mean(has, scale) >= 0.5
+        lit = (piece[: len(modes[0].bands)] != 0).any(axis=0)
+        blank[strip.slices()] = ~lit if scale == 1 else block_mean(lit, scale) == 0
         release(values)
     notes = []
     if max(source.step) > 1 + SAME_PIXEL:
@@ -205,6 +211,17 @@ def load_survey(
         origin_pixel=(row / source.step[0], col / source.step[1]),
     )
     return Survey(own, grid, start, measured, size, blank | ~measured, tuple(notes))
+
+
+def _read_ahead(source: Regridded, strips: Sequence[Window], scale: int) -> Iterator[Array]:
+    """The next strip is read while the caller works on this one."""
+    piece = source.read(strips[0], scale)
+    with ThreadPoolExecutor(1) as reader:
+        for strip in strips[1:]:
+            following = reader.submit(source.read, strip, scale)
+            yield piece
+            piece = following.result()
+    yield piece
 
 
 def with_levels(survey: Survey, li: Preprocessing, usual: UsualLevels | None, sampling: Sampling) -> Survey:
