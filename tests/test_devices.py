@@ -1,12 +1,20 @@
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from remote_device import DEVICE, HOST, RemoteDevice, is_remote
 
 import napari_finegrain as fg
-from napari_finegrain.networks.runtime import Runtime, choose_runtime
+from napari_finegrain.analysis.maps import run_analysis
+from napari_finegrain.core.errors import Cancelled
+from napari_finegrain.core.progress import silent
+from napari_finegrain.networks.parallel import for_each, in_parallel
+from napari_finegrain.networks.runtime import PLAIN, Runtime, choose_runtime
+from napari_finegrain.scan.survey import load_survey
 
 _SETTINGS = """
 import logging, os, torch
@@ -48,3 +56,64 @@ def test_tf32_is_off_only_while_we_compute():
 
 def test_the_users_process_keeps_its_settings():
     subprocess.run([sys.executable, "-c", _SETTINGS], check=True)
+
+
+@pytest.fixture
+def one_thread():
+    """A function mode holds for one thread alone."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)
+
+
+@pytest.mark.parametrize("rounds", [1, 2])
+def test_features_stay_on_the_device_and_only_maps_come_back(model, core, one_thread, rounds):
+    def review_on(device):
+        survey = load_survey(core.li, model.modes, model.card.sampling)
+        analysis = run_analysis(model, survey, Runtime(device, torch.float32))
+        return fg.plan(analysis, fg.Settings(rounds=rounds), hi=core.hi)
+
+    with RemoteDevice() as device:
+        review = review_on(DEVICE)
+    analysis, expected = review.case.analysis, review_on(HOST)
+    assert is_remote(analysis.kept)
+    assert is_remote(review.fused.answers.features)
+    # The largest is the gain of each kind and mode. Features have more, or a finer grid.
+    assert set(device.returned).isdisjoint({analysis.kept.numel(), 64 * analysis.tissue.size})
+    assert max(device.returned) <= max(
+        3 * len(model.offers) * analysis.tissue.size, review.fused.classes.size
+    )
+    assert np.mean(review.sorting.categories == expected.sorting.categories) > 0.995
+    assert np.mean(review.fused.classes == expected.fused.classes) > 0.995
+
+
+def test_a_network_for_each_mode_runs_on_the_device_too(one_thread):
+    (path,) = (Path(__file__).parent / "format1").rglob("*.finegrain")
+    model, core = fg.load_model(path), fg.simulate_core(1, side=24)
+    with RemoteDevice():
+        survey = load_survey(core.li, model.modes, model.card.sampling)
+        analysis = run_analysis(model, survey, Runtime(DEVICE, torch.float32))
+        review = fg.plan(analysis, fg.Settings(accept_flagged=True, rounds=2), hi=core.hi)
+    assert is_remote(analysis.kept)
+    assert review.fused.answers.modes.any()
+
+
+def test_work_side_by_side_comes_in_order_stops_on_request_and_leaves_torchs_threads():
+    before, begun = torch.get_num_threads(), []
+
+    def stop(share, _):
+        if share:
+            raise Cancelled
+
+    torch.set_num_threads(2)
+    try:
+        found = list(in_parallel(lambda k: (k, torch.get_num_threads()), range(9), PLAIN, silent))
+        with pytest.raises(Cancelled):
+            for_each(begun.append, range(100), PLAIN, stop)
+        with ThreadPoolExecutor(1) as fresh:
+            assert torch.get_num_threads() == fresh.submit(torch.get_num_threads).result() == 2
+    finally:
+        torch.set_num_threads(before)
+    assert found == [(k, 1) for k in range(9)]
+    assert len(begun) <= 4

@@ -4,7 +4,6 @@ up, and whether the scan's lines show. None of it depends on which way the tissu
 from collections.abc import Iterator
 from itertools import combinations
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -46,20 +45,33 @@ class _Tissue:
 
 
 def _box_sums(values: Tensor, side: int) -> Tensor:
-    def near(size: int) -> Tensor:
-        at = torch.arange(size)
-        return ((at[:, None] - at).abs() <= side // 2).float()
+    """Over `side` x `side` pixels, with zeros beyond the edge."""
+    if side == 9:  # three runs of three
+        return _run_sums(_run_sums(functional.pad(values, (4,) * 4), 3, 1), 3, 3)
+    return _run_sums(functional.pad(values, (side // 2,) * 4), side, 1)
 
-    return near(values.shape[2]) @ values @ near(values.shape[3])
+
+def _run_sums(values: Tensor, count: int, lag: int) -> Tensor:
+    for axis in (2, 3):
+        length = values.shape[axis] - (count - 1) * lag
+        total = values.narrow(axis, 0, length) + values.narrow(axis, lag, length)
+        for k in range(2, count):
+            total += values.narrow(axis, k * lag, length)
+        values = total
+    return values
+
+
+def _tanh(values: Tensor) -> Tensor:
+    return (2 * values).sigmoid_().mul_(2).sub_(1)  # several times as fast as torch's own on a CPU
 
 
 @torch.inference_mode()
-def measure(bands: Array, tissue: Array) -> Array:
+def measure(bands: Array | Tensor, tissue: Array) -> Array:
     """(piece, measurement), from the LI network's (piece, band, row, col) input, and each piece's mask."""
-    margins = (0, max(0, 4 - bands.shape[3]), 0, max(0, 4 - bands.shape[2]))
-    within = _Tissue(functional.pad(torch.tensor(tissue[:, None], dtype=torch.float32), margins))
-    x = functional.pad(torch.from_numpy(np.ascontiguousarray(bands)), margins) * within.mask
-    return torch.cat([*_measurements(x, within), within.pixels.log()], dim=1).numpy()
+    x, margins = torch.as_tensor(bands), (0, max(0, 4 - bands.shape[3]), 0, max(0, 4 - bands.shape[2]))
+    within = _Tissue(functional.pad(torch.tensor(tissue[:, None]).to(x), margins))
+    x = functional.pad(x.contiguous(), margins) * within.mask
+    return torch.cat([*_measurements(x, within), within.pixels.log()], dim=1).cpu().numpy()
 
 
 def _measurements(x: Tensor, within: _Tissue) -> Iterator[Tensor]:
@@ -82,7 +94,7 @@ def _measurements(x: Tensor, within: _Tissue) -> Iterator[Tensor]:
         yield (within.mean(values * lit) / within.mean(lit).clamp(min=1e-3)).asinh()
 
     for level in _LEVELS:
-        yield within.mean((3 * (x - level)).tanh())
+        yield within.mean(_tanh(3 * (x - level)))
     yield from _lines(x, fine, spread, within)
     yield from _shading(x - lowest, within)
     yield from _echoes(fine.clamp(-2, 2))
@@ -90,7 +102,7 @@ def _measurements(x: Tensor, within: _Tissue) -> Iterator[Tensor]:
     pairs = [(a, b) for a, b in combinations(range(x.shape[1]), 2) if b - a <= _NEIGHBOURS]
     if not pairs:
         return
-    first, second = torch.tensor(pairs).T
+    first, second = torch.tensor(pairs, device=x.device).T
     edges, outline = within.smoothed(fine.abs(), 3), within.smoothed(x, 5).clamp(-1.5, 1.5)
     views = [within.standardised(each)[0] for each in (lit, edges, outline, lit - within.smoothed(lit, 5))]
     for view in (whole, fine, coarse, *views):
@@ -106,7 +118,7 @@ def _lines(x: Tensor, fine: Tensor, spread: Tensor, within: _Tissue) -> Iterator
         steps, size = within.steps(x, 1, axis)
         sizes.append(size.log())
         blur.append((size / within.steps(x, 2, axis)[1]).log())
-        votes, along = (steps / size[..., None, None]).tanh(), 5 - axis
+        votes, along = _tanh(steps / size[..., None, None]), 5 - axis
         seams.append((votes.sum(along).abs() / ((votes * votes).sum(along) + 1).sqrt()).amax(2))
         votes = votes.sum(1)
         streaks.append((votes.sum(along - 1) ** 2).sum(1).log1p() - (votes * votes).sum((1, 2)).log1p())
@@ -118,7 +130,7 @@ def _lines(x: Tensor, fine: Tensor, spread: Tensor, within: _Tissue) -> Iterator
         torch.maximum(*seams).amax(1, keepdim=True),
         torch.maximum(*streaks)[:, None],
     )
-    power = torch.fft.rfft2(fine.tanh().sum(1)).abs() ** 2
+    power = torch.fft.rfft2(_tanh(fine).sum(1)).abs() ** 2
     yield (power.amax((1, 2)).log1p() - power.mean((1, 2)).log1p())[:, None]
 
 
@@ -136,7 +148,7 @@ def _breaks(values: Tensor, within: _Tissue) -> Iterator[Tensor]:
 
 def _shading(signal: Tensor, within: _Tissue) -> Iterator[Tensor]:
     """How the bands' strength changes from side to side, and from the middle outwards."""
-    rows, cols = (torch.arange(size, dtype=torch.float32) for size in signal.shape[2:])
+    rows, cols = (torch.arange(size).to(signal) for size in signal.shape[2:])
     down, across = (within.standardised(at.expand_as(within.mask))[0] for at in (rows[:, None], cols))
     outwards = within.standardised(down**2 + across**2)[0]
     share = signal / (within.mean(signal)[..., None, None] + _FLOOR)
@@ -154,7 +166,7 @@ def _echoes(fine: Tensor) -> Iterator[Tensor]:
     """How like itself the fine detail is when it is moved."""
     spectra = torch.fft.rfft2(fine, _padded(fine))
     alike = torch.fft.irfft2((spectra.real**2 + spectra.imag**2).sum(1), _padded(fine))
-    shifts = torch.arange(-_SHIFT, _SHIFT + 1)
+    shifts = torch.arange(-_SHIFT, _SHIFT + 1, device=fine.device)
     alike = alike[:, shifts][..., shifts] / (alike[:, :1, :1] + 1)
     reach = torch.maximum(shifts[:, None].abs(), shifts.abs())
     for ring in (reach == 1, reach == 2, reach > 2):
@@ -166,7 +178,7 @@ def _alignment(detail: Tensor, first: Tensor, second: Tensor, within: _Tissue) -
     size = _padded(detail)
     spectra = torch.fft.rfft2(detail, size)
     moved = torch.fft.irfft2(spectra[:, first] * spectra[:, second].conj(), size)
-    shifts = torch.arange(-_SHIFT, _SHIFT + 1)
+    shifts = torch.arange(-_SHIFT, _SHIFT + 1, device=detail.device)
     moved = moved[:, :, shifts][..., shifts] / within.pixels[..., None, None]
     unmoved = moved[..., _SHIFT, _SHIFT].clone()
     moved[..., _SHIFT, _SHIFT] = 0

@@ -4,13 +4,19 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import torch
 
 from ..core.arrays import Array
-from ..core.progress import Progress, silent
+from ..core.progress import Progress, part, silent
 from ..core.scratch import release, scratch
-from ..uncertainty.blind import fit_blind_rule
+from ..core.windows import Window
+from ..networks.parallel import for_each, in_parallel
+from ..uncertainty.blind import BlindRule, fit_blind_rule
 from ..uncertainty.thresholds import Category, Thresholds
 from .maps import Analysis
+
+_STRIP_PIXELS = 2**16
+_RELEASE_PIXELS = 2**19
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,20 +57,57 @@ def where_uncertain(categories: Array, uar_score: Array) -> Array:
     return np.where(uncertain, uar_score, np.float32("nan"))
 
 
-def sort_pixels(analysis: Analysis, thresholds: Thresholds, progress: Progress = silent) -> Categories:
-    rule = fit_blind_rule(analysis.model.calibration, analysis.survey.start, thresholds)
-    scores = scratch((2, *analysis.shape), np.float32)
-    uar_score, to_uar = scores
-    is_richest = analysis.survey.start == len(analysis.model.modes) - 1
-    uar_score[:] = -1 if is_richest else 1
-    unfamiliar = thresholds.unfamiliar(analysis.eu, analysis.drue, analysis.flagged)
-    uncertain = (analysis.au >= thresholds.au) & ~unfamiliar & (not is_richest)
-    for strip, own, features in analysis.feature_strips(uncertain, progress):
-        near, score = rule(features)
-        to_uar[strip.slices()][own] = near.numpy()
-        uar_score[strip.slices()][own] = score.numpy()
-    categories = thresholds.categorise(
-        analysis.eu, analysis.au, analysis.drue, uar_score > 0, analysis.flagged
+def rule_for(analysis: Analysis, thresholds: Thresholds) -> BlindRule:
+    if analysis.survey.start == len(analysis.model.modes) - 1:  # nothing richer is left to scan
+        return BlindRule(None, None)
+    return fit_blind_rule(analysis.model.calibration, analysis.survey.start, thresholds)
+
+
+def sort_part(
+    analysis: Analysis, thresholds: Thresholds, rule: BlindRule, rows: slice, cols: slice
+) -> tuple[Array, Array, Array]:
+    """The categories, UAR scores and distances to the UAR set in these rows and columns."""
+    eu, au, drue, flagged = (
+        own[rows, cols] for own in (analysis.eu, analysis.au, analysis.drue, analysis.flagged)
     )
+    is_richest = analysis.survey.start == len(analysis.model.modes) - 1
+    uar_score, to_uar = np.full(au.shape, -1 if is_richest else 1, np.float32), np.zeros(au.shape, np.float32)
+    uncertain = (au >= thresholds.au) & ~thresholds.unfamiliar(eu, drue, flagged)
+    if uncertain.any():
+        found = zip(*map(rule, analysis.feature_parts(rows, cols, uncertain)), strict=True)
+        places = np.flatnonzero(uncertain)
+        to_uar.ravel()[places], uar_score.ravel()[places] = (torch.cat(own).cpu().numpy() for own in found)
+    return thresholds.categorise(eu, au, drue, uar_score > 0, flagged), uar_score, to_uar
+
+
+def sort_view(analysis: Analysis, thresholds: Thresholds, rule: BlindRule, rows: slice, cols: slice) -> Array:
+    """The categories alone, of a screenful."""
+    shown = range(analysis.shape[0])[rows]
+    height = max(1, _RELEASE_PIXELS // (analysis.shape[1] * shown.step))
+
+    def sort(start: int) -> Array:
+        own = shown[start : start + height]
+        categories = sort_part(analysis, thresholds, rule, slice(own.start, own.stop, own.step), cols)[0]
+        analysis.release()
+        return categories
+
+    starts = range(0, max(1, len(shown)), height)
+    return np.concatenate(list(in_parallel(sort, starts, analysis.runtime, silent)))
+
+
+def sort_pixels(analysis: Analysis, thresholds: Thresholds, progress: Progress = silent) -> Categories:
+    rule, categories = rule_for(analysis, thresholds), np.zeros(analysis.shape, np.uint8)
+    scores = scratch((2, *analysis.shape), np.float32)
+    strips = list(Window.whole(analysis.shape).strips(analysis.runtime.batch_size(_STRIP_PIXELS)))
+
+    def sort(strip: Window) -> None:
+        box = strip.slices()
+        categories[box], scores[0][box], scores[1][box] = sort_part(analysis, thresholds, rule, *box)
+        if strip.bottom * analysis.shape[1] % _RELEASE_PIXELS < strip.shape[0] * analysis.shape[1]:
+            analysis.release()
+            release(scores)
+
+    for_each(sort, strips, analysis.runtime, part(progress, 0, 1, "Sorting pixels"))
     release(scores)
-    return Categories(thresholds, categories, uar_score, to_uar, None if is_richest else rule.note)
+    is_richest = analysis.survey.start == len(analysis.model.modes) - 1
+    return Categories(thresholds, categories, scores[0], scores[1], None if is_richest else rule.note)

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import groupby
 
 import numpy as np
 from scipy import ndimage, special
@@ -13,9 +15,11 @@ from ..alarm.pieces import LEAST_PIXELS, Piece, pieces_of
 from ..alarm.verdict import CERTAIN, FLAGGED, MISSING, Finding, Verdict
 from ..core.arrays import Array
 from ..core.bands import band_name
-from ..core.progress import Progress
+from ..core.progress import Progress, part
 from ..core.windows import Window
 from ..model.trained import Model
+from ..networks.parallel import in_parallel
+from ..networks.runtime import Runtime
 from ..scan.survey import Survey
 from .inputs import STRIP_PIXELS, li_bands, survey_input
 
@@ -28,19 +32,20 @@ _BESIDE_MISSING = 3  # LI pixels, in which the network still sees the gap
 class Checks:
     model: Model
     survey: Survey
+    runtime: Runtime
     tissue: Array
     eu: Array  # in the LI mode, whichever mode the analysis starts from
     drue: Array
 
     def verdict(self, missing: Sequence[Window], progress: Progress) -> Verdict:
         pieces = sorted(pieces_of(self.tissue), key=lambda piece: piece.window.shape)
-        measurements = self._measured(pieces, progress)
-        tried = [list(self._by_rule(piece)) for piece in pieces]
+        size = self.runtime.batch_size(_BATCH)
+        batches = [pieces[start : start + size] for start in range(0, len(pieces), size)]
+        check, own_progress = partial(self._checked, len(pieces)), part(progress, 0, 1, "Checking the scan")
+        results = list(in_parallel(check, batches, self.runtime, own_progress))
+        tried = [own for findings, _ in results for own in findings]
+        measurements = np.concatenate([own for _, own in results] or [np.zeros((0, 0))])
         self._spare_sparse_bands(tried)
-        for k, finding in enumerate(self._by_learning(pieces, measurements)):
-            tried[k].append(finding)
-        for piece, own in zip(pieces, tried, strict=True):
-            own.extend(self._by_unfamiliarity(piece))
         where = np.zeros(self.tissue.shape, np.uint8)
         findings = [Finding(Cause.MISSING, window, CERTAIN) for window in missing]
         findings += self._lost_tissue(where)
@@ -66,10 +71,20 @@ class Checks:
             measurements,
         )
 
+    def _checked(self, count: int, pieces: Sequence[Piece]) -> tuple[list[list[Finding]], Array]:
+        """Some of the scan's `count` pieces: the findings on each, plainest first, and their measurements."""
+        measurements = self._measured(pieces)
+        learned = list(self._by_learning(pieces, measurements, count))
+        return [
+            [*self._by_rule(piece), *learned[k : k + 1], *self._by_unfamiliarity(piece)]
+            for k, piece in enumerate(pieces)
+        ], measurements
+
     def _by_rule(self, piece: Piece) -> Iterator[Finding]:
         card, window = self.model.card, piece.window
-        raw = self.survey.read(self.model.li.bands, window, 1, card.sampling)[:, piece.tissue]
-        at_highest = (raw == raw.max(axis=1, keepdims=True)).mean(axis=1)
+        raw = self.survey.read(self.model.li.bands, window, 1, card.sampling)
+        raw = raw.reshape(len(raw), -1).compress(piece.tissue.ravel(), axis=1)
+        at_highest = np.count_nonzero(raw == raw.max(axis=1, keepdims=True), axis=1) / raw.shape[1]
         for band, share in zip(self.model.li.bands, at_highest.tolist(), strict=True):
             if share == 1:
                 yield Finding(Cause.FLAT, window, CERTAIN, band_name(band))
@@ -82,7 +97,7 @@ class Checks:
             (Cause.EU, self.eu, card.alarm_eu * card.modes[0].tau_eu),
             (Cause.DRUE, self.drue, card.alarm_drue * card.tau_drue),
         ):
-            yield Finding(cause, window, float(np.median(values[window.slices()][piece.tissue])) / limit)
+            yield Finding(cause, window, _median(values[window.slices()][piece.tissue]) / limit)
 
     def _spare_sparse_bands(self, tried: Sequence[list[Finding]]) -> None:
         """Counts can be zero throughout a piece of sound tissue, so they must be flat in every piece."""
@@ -99,31 +114,32 @@ class Checks:
                 for own, finding in flat:
                     own.remove(finding)
 
-    def _measured(self, pieces: Sequence[Piece], progress: Progress) -> Array:
-        if self.model.damage is None or not pieces:
+    def _measured(self, pieces: Sequence[Piece]) -> Array:
+        if self.model.damage is None:
             return np.zeros((0, 0))
         found = []
-        for start in range(0, len(pieces), _BATCH):
-            progress(start / len(pieces), "Checking the scan")
-            own = pieces[start : start + _BATCH]
-            shape = np.max([piece.window.shape for piece in own], axis=0)
+        # A piece is padded to the largest of its sixteen, on any device, since that moves its measurements.
+        groups = [pieces[start : start + _BATCH] for start in range(0, len(pieces), _BATCH)]
+        for shape, alike in groupby(groups, lambda own: np.max([p.window.shape for p in own], 0).tolist()):
+            own = [piece for group in alike for piece in group]
             bands = np.zeros((len(own), len(self.model.li.bands), *shape), np.float32)
             tissue = np.zeros((len(own), *shape), bool)
             for k, piece in enumerate(own):
                 height, width = piece.window.shape
                 bands[k, :, :height, :width] = survey_input(self.model, self.survey, piece.window)
                 tissue[k, :height, :width] = piece.tissue
-            found.append(measure(bands, tissue))
+            found.append(measure(self.runtime.tensor(bands), tissue))
         return np.concatenate(found)
 
-    def _by_learning(self, pieces: Sequence[Piece], measurements: Array) -> Iterator[Finding]:
-        if self.model.damage is None or not pieces:
+    def _by_learning(self, pieces: Sequence[Piece], measurements: Array, count: int) -> Iterator[Finding]:
+        if self.model.damage is None:
             return
         # The more pieces, the more chances of a false alarm.
-        limit = float(self.model.damage.limit[0] + np.log(len(pieces)))
-        for piece, log_odds in zip(pieces, self.model.damage.log_odds(measurements), strict=True):
+        limit = float(self.model.damage.limit[0] + np.log(count))
+        odds = self.model.damage.log_odds(measurements)
+        scores = np.logaddexp(0, special.logsumexp(odds, axis=1)) / np.logaddexp(0, limit)
+        for piece, log_odds, score in zip(pieces, odds, scores, strict=True):
             cause, band = likeliest_cause(log_odds)
-            score = np.logaddexp(0, special.logsumexp(log_odds)) / np.logaddexp(0, limit)
             yield Finding(cause, piece.window, float(score), band_name(self.model.li.bands[band]))
 
     def _lost_tissue(self, where: Array) -> list[Finding]:
@@ -146,3 +162,9 @@ class Checks:
         if not findings and not self.tissue.any() and survey.measured.any():
             findings.append(Finding(Cause.NO_TISSUE, Window.whole(hidden.shape), CERTAIN))
         return findings
+
+
+def _median(values: Array) -> float:
+    """Several times as fast as NumPy's, whose partition at two places is not vectorised."""
+    ordered = np.sort(values)
+    return float(ordered[(len(values) - 1) // 2] + ordered[len(values) // 2]) / 2

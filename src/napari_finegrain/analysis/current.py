@@ -10,13 +10,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from ..core.arrays import Array
 from ..core.modes import Mode, scales_in
 from ..core.scratch import release, scratch
 from ..core.windows import Window
 from ..model.trained import MixedCard, ModeCard
-from ..networks.unet import FEATURES
 from ..uncertainty.thresholds import Category, Thresholds
 from .categories import Categories, category_counts, shares_of
 from .maps import Analysis
@@ -29,7 +29,7 @@ class LiAnswer(NamedTuple):
     au: Array
     eu: Array
     held: Array
-    features: Array | None
+    features: torch.Tensor | None
 
 
 class RescanAnswers:
@@ -47,7 +47,7 @@ class RescanAnswers:
         self.complete = np.zeros(shape, bool)  # where all of HI is held
         self.held = scratch((len(analysis.model.hi.bands), *shape), np.uint8)  # each HI band's scale, or 0
         self.probabilities = scratch((len(analysis.model.classes), *shape), np.float16)
-        self.features = scratch((*shape, FEATURES), np.float16) if analysis.model.card.mixed else None
+        self.features = analysis.runtime.feature_map(shape) if analysis.model.card.mixed else None
         self.au, self.eu = scratch((2, *shape), np.float32)
         self.au[:], self.eu[:] = analysis.au, analysis.eu
 
@@ -57,9 +57,11 @@ class RescanAnswers:
         self.modes[box][where] = modes[where]
         self.complete[box][where] = answer.held.min(axis=0)[where] == self._analysis.model.hi.scale
         np.copyto(self.held[:, *box], answer.held, where=where)
-        self.probabilities[:, *box][:, where] = answer.probabilities[:, where]
+        np.copyto(self.probabilities[:, *box], torch.tensor(answer.probabilities).half().numpy(), where=where)
         if self.features is not None and answer.features is not None:
-            np.copyto(self.features[box], answer.features, where=where[..., None])
+            kept = torch.as_tensor(self.features[box])
+            new, is_new = answer.features.to(kept.device), torch.from_numpy(where[..., None]).to(kept.device)
+            kept.copy_(new if where.all() else torch.where(is_new, new, kept))
         self.au[box][where] = np.interp(answer.au[where], [0, own.tau_au, 1], [0, survey.survey_tau_au, 1])
         # A fold or a fibre does not become familiar by being scanned again.
         self.eu[box][where] = np.maximum(self.eu[box][where], answer.eu[where] * survey.tau_eu / own.tau_eu)

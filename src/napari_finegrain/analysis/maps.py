@@ -16,17 +16,23 @@ from ..core.scratch import release, scratch
 from ..core.windows import Window
 from ..model.trained import Model
 from ..networks.drue import EXTRA_REACH
-from ..networks.inference import Segmented, pooled_features, segment, with_context
+from ..networks.inference import (
+    Segmented,
+    features_from,
+    pooled_features,
+    segment,
+    values_at,
+    with_context,
+)
+from ..networks.parallel import for_each
 from ..networks.runtime import Runtime, choose_runtime, within_memory
 from ..networks.unet import FEATURES
 from ..scan.stack import Stack
 from ..scan.survey import Survey, load_survey
+from ..uncertainty.distances import in_cached_parts
 from .checks import Checks
 from .inputs import find_tissue, levelled_for, survey_input
 from .rescanned import no_pieces, segment_rescan
-
-STRIP_PIXELS = 2**15  # keeps a strip's features in the processor's cache
-_RELEASE_PIXELS = 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +47,9 @@ class Analysis:
     eu: Array
     au: Array
     drue: Array
-    features: Array  # (row, col, feature), half precision
+    # (row, col, value) in half precision, on the GPU if there is one. For a survey in the LI mode, what the
+    # features are made from, which is half their size. Read them with `features_at`.
+    kept: Array | torch.Tensor
     probabilities: Array  # (class, row, col) on the survey's own grid, half precision
     verdict: Verdict
 
@@ -54,23 +62,18 @@ class Analysis:
         """The tissue on which the alarm was raised."""
         return np.asarray(self.verdict.where == FLAGGED)
 
-    def feature_strips(
-        self, where: Array, progress: Progress = silent
-    ) -> Iterator[tuple[Window, Array, torch.Tensor]]:
-        """Each strip that has any of these pixels, its part of `where`, and their float32 features."""
-        unreleased = 0
-        for strip in Window.whole(self.shape).strips(STRIP_PIXELS):
-            progress(strip.top / self.shape[0], "Sorting pixels")
-            if (own := where[strip.slices()]).any():
-                features = torch.from_numpy(self.features[strip.slices()]).view(-1, FEATURES)
-                chosen = (
-                    features if own.all() else features.index_select(0, torch.from_numpy(np.flatnonzero(own)))
-                )
-                yield strip, own, chosen.float()
-            unreleased += own.size
-            if unreleased > _RELEASE_PIXELS:
-                release(self.features, self.probabilities)
-                unreleased = 0
+    def features_at(self, rows: slice, cols: slice, where: Array) -> torch.Tensor:
+        """(pixel, feature) float32 on the device, for a mask over these rows and columns."""
+        return torch.cat(list(self.feature_parts(rows, cols, where)))
+
+    def feature_parts(self, rows: slice, cols: slice, where: Array) -> Iterator[torch.Tensor]:
+        """The same, as many at a time as stay in the processor's cache."""
+        network = self.model.segmenters[0].network
+        for own in in_cached_parts(values_at(self.kept[rows, cols], where, self.runtime)):
+            yield own.float() if self.survey.start else features_from(own, network, self.runtime)
+
+    def release(self) -> None:
+        release(self.kept, self.probabilities)
 
     def li_probabilities(self, window: Window, step: int = 1) -> Array:
         """(class, row, col), of every `step`th row and column."""
@@ -126,7 +129,7 @@ def run_analysis(
         eu=np.full(shape, np.nan, np.float32),
         au=np.full(shape, np.nan, np.float32),
         drue=np.full(shape, np.nan, np.float32),
-        features=scratch((*shape, FEATURES), np.float16),
+        kept=runtime.feature_map(shape, FEATURES if start else model.segmenters[0].network.widths[0]),
         probabilities=scratch((len(model.classes), shape[0] * scale, shape[1] * scale), np.float16),
         verdict=Verdict(np.zeros(shape, np.uint8)),
     )
@@ -146,9 +149,9 @@ def run_analysis(
             if same
             else functional.adaptive_avg_pool2d(own.cpu(), (probabilities.shape[1], probabilities.shape[2]))
         )
-        torch.from_numpy(analysis.features[window.slices()]).copy_(
-            pooled_features(found.features, window.shape)
-        )
+        kept = pooled_features(found.features, window.shape) if mode else found.stem
+        assert kept is not None
+        torch.as_tensor(analysis.kept[window.slices()]).copy_(kept)
         put(analysis.classes, window, model.class_values[winner(analysis.li_probabilities(window))])
         put(analysis.eu, window, pooled(eu_of(model, mode, found), window.shape))
         put(analysis.au, window, pooled(found.au.cpu().numpy(), window.shape))
@@ -175,16 +178,19 @@ def run_analysis(
             (in_start_mode, window)
             for window in Window.whole(shape).even_tiles(rescan_tile(model, start, side))
         ]
-    for done, (job, window) in enumerate(jobs):
-        progress(0.9 * done / len(jobs), "Analysing")
+
+    def run(job: tuple[Callable[[Window], None], Window]) -> None:
+        work, window = job
         if tissue[window.grown(1, shape).slices()].any():
-            within_memory(job, window)
+            within_memory(work, window)
         if window.right == shape[1]:
-            release(analysis.features, analysis.probabilities)
+            analysis.release()
+
+    for_each(run, jobs, runtime, part(progress, 0, 0.65, "Analysing"))
     if not drue:
         return analysis
-    checks = Checks(model, survey, tissue, li_eu, analysis.drue)
-    return replace(analysis, verdict=checks.verdict(missing, part(progress, 0.9, 1)))
+    checks = Checks(model, survey, runtime, tissue, li_eu, analysis.drue)
+    return replace(analysis, verdict=checks.verdict(missing, part(progress, 0.65, 1)))
 
 
 def analyze(

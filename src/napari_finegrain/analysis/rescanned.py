@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
+from torch import Tensor
 
 from ..core.arrays import Array, block_mean, enlarge, has_data
 from ..core.modes import Mode, scales_in
@@ -33,7 +34,14 @@ def no_pieces(window: Window, mode: Mode | None) -> Iterable[Piece]:
 
 
 def segment_rescan(
-    model: Model, survey: Survey, mode: Mode, read: ReadPieces, window: Window, runtime: Runtime
+    model: Model,
+    survey: Survey,
+    mode: Mode,
+    read: ReadPieces,
+    window: Window,
+    runtime: Runtime,
+    *,
+    brief: bool = False,
 ) -> tuple[Segmented, Array]:
     """With the network of this mode, or else with the one for any mix, which takes every piece.
 
@@ -43,7 +51,9 @@ def segment_rescan(
         network, scale = model.segmenters[1].network, model.card.mixed.inputs.cells.scale
         outer = with_context(window, survey.grid.shape, network, scale)
         held = _held(model, model.card.mixed.inputs, survey, read(outer, None), outer)
-        image = model.card.mixed.inputs(survey_input(model, survey, outer)[None], held)[0].numpy()
+        image: Array | Tensor = model.card.mixed.inputs(
+            survey_input(model, survey, outer)[None], held, runtime
+        )[0]
         scales = held.scales[0]
     else:
         index, scale = model.modes.index(mode), mode.scale
@@ -55,7 +65,9 @@ def segment_rescan(
         own = np.array(scales_in(mode, model.hi.bands), np.uint8)[:, None, None]
         scales = own * (block_mean(has_data(raw), scale) >= 0.5)
     inner = window.inside(outer)
-    found = segment(network, image, runtime, inner.slices(scale))
+    found = segment(
+        network, image, runtime, inner.slices(scale), brief=brief and not model.card.added_classes
+    )
     if model.card.added_classes:
         added = segment_survey(model, survey, window, runtime).probabilities[model.card.trained_classes :]
         found = found.with_classes_of(added)

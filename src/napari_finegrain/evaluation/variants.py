@@ -70,7 +70,9 @@ def views_of(labelled: LabelledCore) -> tuple[View, View]:
         probabilities[:, *window.slices(scale)] = found.probabilities.cpu().numpy()
         features[window.slices()] = pooled_features(found.features, window.shape).cpu().numpy()
         au[window.slices()] = block_mean(found.au.cpu().numpy(), scale)
-    return View(analysis.probabilities, analysis.features, analysis.au), View(probabilities, features, au)
+    surveyed = analysis.features_at(slice(None), slice(None), np.ones(analysis.shape, bool))
+    li_features = surveyed.half().unflatten(0, analysis.shape).cpu().numpy()
+    return View(analysis.probabilities, li_features, analysis.au), View(probabilities, features, au)
 
 
 def _measure(distance: Callable[[torch.Tensor], torch.Tensor], features: Array) -> Array:

@@ -14,6 +14,7 @@ from torch.nn import functional
 from ..core.progress import Progress, part, silent
 from .optimise import optimise
 from .runtime import Runtime
+from .unet import RectifiedConv
 
 _NARROWEST = 16
 EXTRA_REACH = 2  # pixels that the decoders see beyond what a two-level U-Net does
@@ -27,10 +28,10 @@ class DrueDecoders(nn.Module):
         self.channels = tuple(channels)
         *shallow, last = channels
         narrow = max(_NARROWEST, shallow[1] // 2)
-        self.g0 = nn.Conv2d(last, shallow[-1], 3, padding=1)
-        self.g0_detail = nn.Conv2d(shallow[-1], shallow[-1], 3, padding=1)
+        self.g0 = RectifiedConv(last, shallow[-1], 3, padding=1)
+        self.g0_detail = RectifiedConv(shallow[-1], shallow[-1], 3, padding=1)
         self.g1 = nn.ModuleList(
-            nn.Conv2d(shallow[k], shallow[k - 1] if k > 1 else narrow, 3, padding=1)
+            RectifiedConv(shallow[k], shallow[k - 1] if k > 1 else narrow, 3, padding=1)
             for k in range(len(shallow) - 1, 0, -1)
         )
         self.g1_out = nn.Conv2d(narrow, shallow[0], 1)
@@ -39,8 +40,8 @@ class DrueDecoders(nn.Module):
         return self._g1(blocks[-2], [x, *blocks[:-2]])
 
     def from_last(self, x: Tensor, blocks: Sequence[Tensor]) -> Tensor:
-        guess = self.g0_detail(_resized(torch.relu_(self.g0(blocks[-1])), blocks[-2]))
-        return self._g1(torch.relu_(guess), [x, *blocks[:-2]])
+        guess = self.g0_detail(_resized(self.g0(blocks[-1]), blocks[-2]))
+        return self._g1(guess, [x, *blocks[:-2]])
 
     def forward(self, x: Tensor, blocks: Sequence[Tensor]) -> Tensor:
         """The difference of the two reconstructions of `x`, for each of its channels."""
@@ -48,7 +49,7 @@ class DrueDecoders(nn.Module):
 
     def _g1(self, z: Tensor, earlier: Sequence[Tensor]) -> Tensor:
         for layer, size_of in zip(self.g1, earlier[::-1], strict=True):  # sizes only: no skip connections
-            z = _resized(torch.relu_(layer(z)), size_of)
+            z = _resized(layer(z), size_of)
         rebuilt: Tensor = self.g1_out(z)
         return rebuilt
 

@@ -11,9 +11,10 @@ from torch.nn import functional
 
 from ..core.arrays import Array, enlarge
 from ..core.windows import Window
-from ..uncertainty.distances import Mahalanobis, project
+from ..uncertainty.distances import ROW, Mahalanobis, in_cached_parts, in_whole_rows, project
 from ..uncertainty.entropy import probabilities_and_entropy
 from .drue import DrueDecoders
+from .mixed import MixedScanNetwork
 from .runtime import Runtime
 from .unet import FEATURES, AttentionUNet
 
@@ -27,6 +28,10 @@ class Segmented:
     au: Tensor  # (row, col)
     drue: Tensor | None  # (row, col), when decoders were given
     judged: Tensor | None = None  # on the features' grid: how much of the answer is this network's own
+    winners: Tensor | None = None  # of a brief answer: each HI pixel's class, by its position
+    stem: Tensor | None = (
+        None  # (row, col, width): what the features are made from, in the network's precision
+    )
 
     def eu(self, distance: Mahalanobis) -> Array:
         eu = distance(self.features.view(-1, FEATURES)).view(self.features.shape[:2])
@@ -64,37 +69,50 @@ def with_context(
 @torch.inference_mode()
 def segment(
     network: AttentionUNet,
-    image: Array,
+    image: Array | Tensor,
     runtime: Runtime,
     keep: tuple[slice, slice] | None = None,
     decoders: DrueDecoders | None = None,
     *,
     centres_only: bool = False,
+    brief: bool = False,
 ) -> Segmented:
-    """Segment a (channel, row, col) input, and keep the given rows and columns."""
+    """Segment a (channel, row, col) input, and keep the given rows and columns.
+
+    If `brief`, a network for any mix gives only its winners on the HI grid, and the rest on its cells.
+    """
     _, height, width = image.shape
     rows, cols = keep or (slice(0, height), slice(0, width))
+    x, running = runtime.tensor(image)[None], runtime.ready(network)
     if height % network.grid or width % network.grid:
-        image = np.pad(image, ((0, 0), (0, -height % network.grid), (0, -width % network.grid)), mode="edge")
-    x, running = runtime.batch(image[None]), runtime.ready(network)
+        x = functional.pad(x, (0, -width % network.grid, 0, -height % network.grid), mode="replicate")
+    x = runtime.batch(x)
     with runtime.precise():
         blocks = running.encode(x)
-        features = running.decode(blocks)[0].permute(1, 2, 0)[rows, cols]
-        drue = runtime.ready(decoders)(x, blocks)[0, :, rows, cols].abs().mean(dim=0) if decoders else None
+        merged = running.merge(blocks)
+        features, stem = (own[0].permute(1, 2, 0)[rows, cols] for own in (running.feature(merged), merged))
+        drue = runtime.ready(decoders)(x, blocks)[0, :, rows, cols] if decoders else None
+    drue = None if drue is None else drue.contiguous().abs_().mean(dim=0)
     features = features.to(torch.float32, memory_format=torch.contiguous_format).contiguous()
-    head = Runtime(runtime.device, torch.float32).ready(network.classifier)  # AU needs the full precision
+    head = runtime.exactly(network.classifier)  # AU needs the full precision
     assert head.bias is not None
-    outputs = project(features.view(-1, FEATURES), head.weight.flatten(1), head.bias).T
-    logits = network.logits(
-        outputs.unflatten(1, features.shape[:2]), x[0, :, rows, cols], centres_only
-    ).contiguous()
-    return Segmented(features, *probabilities_and_entropy(logits), drue)
+    parts = in_cached_parts(features.view(-1, FEATURES))
+    outputs = torch.cat([project(own, head.weight.flatten(1), head.bias) for own in parts], dim=1)
+    outputs, x = outputs.unflatten(1, features.shape[:2]), x[0, :, rows, cols]
+    exact = runtime.exactly(network)
+    if brief and isinstance(exact, MixedScanNetwork):
+        probabilities, au, winners = exact.brief_answer(outputs, x)
+        return Segmented(features, probabilities, au, drue, winners=winners)
+    logits = exact.logits(outputs, x, centres_only).contiguous()
+    return Segmented(features, *probabilities_and_entropy(logits), drue, stem=stem)
 
 
 def pooled_features(features: Tensor, shape: tuple[int, ...]) -> Tensor:
     """(row, col, feature) averaged onto the LI grid of this shape."""
-    (rows, cols), scale = shape, len(features) // shape[0]
-    return features if scale == 1 else features.view(rows, scale, cols, scale, FEATURES).mean(dim=(1, 3))
+    scale = len(features) // shape[0]
+    if scale == 1:
+        return features
+    return functional.avg_pool2d(features[None].permute(0, 3, 1, 2), scale)[0].permute(1, 2, 0)
 
 
 @torch.inference_mode()
@@ -112,3 +130,23 @@ def sharpened(probabilities: Array) -> Array:
         blurred = ndimage.convolve1d(blurred, [0.25, 0.5, 0.25], axis, mode="nearest")
     values = (2 * probabilities - blurred).clip(min=0)
     return np.asarray(values / np.maximum(values.sum(axis=0), 1e-6))
+
+
+def values_at(features: Array | Tensor, where: Array, runtime: Runtime) -> Tensor:
+    """(pixel, feature) on the runtime's device, from a (row, col, feature) map and a mask."""
+    held = torch.as_tensor(features)
+    rows, cols = (torch.from_numpy(own).to(held.device) for own in np.nonzero(where))
+    if held.is_contiguous():  # several times as fast
+        return runtime.tensor(held.flatten(0, 1).index_select(0, rows * where.shape[1] + cols))
+    return runtime.tensor(held[rows, cols])
+
+
+@torch.inference_mode()
+def features_from(stem: Tensor, network: AttentionUNet, runtime: Runtime) -> Tensor:
+    """(pixel, feature) float32, from (pixel, width)."""
+    if not len(stem):
+        return stem.new_zeros((0, FEATURES), dtype=torch.float32)
+    rows = in_whole_rows(stem.to(runtime.dtype)).unflatten(0, (1, -1, ROW))
+    with runtime.precise():
+        features: Tensor = runtime.ready(network).feature(runtime.batch(rows.permute(0, 3, 1, 2)))
+    return features.permute(0, 2, 3, 1).flatten(0, 2)[: len(stem)].float()

@@ -7,11 +7,16 @@ from functools import cached_property
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from ..core.arrays import Array, enlarge
 from ..scan.preprocess import Preprocessing
+from ..uncertainty.entropy import probabilities_and_entropy
 from .cells import Cells
+from .runtime import PLAIN, Runtime
 from .unet import AttentionUNet, ConvUnit
+
+_CACHED = 2**10  # cells whose answers stay in a processor's cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,19 +55,25 @@ class MixedInput:
             torch.from_numpy(details).asinh_()
         return means, details
 
-    def __call__(self, survey: Array, held: Held) -> Tensor:
+    def __call__(self, survey: Array, held: Held, runtime: Runtime = PLAIN) -> Tensor:
         """(image, channel, row, col) on the cells, from the (image, band, row, col) input of the survey."""
         scale = self.cells.scale
         has = enlarge(held.scales > 0, scale)
         means = self.preprocessing.apply_to_some(held.means.swapaxes(0, 1), has.swapaxes(0, 1)).swapaxes(0, 1)
         coarse = np.concatenate([survey, *(held.scales >= own for own in self.scales)], 1, dtype=np.float32)
-        images, bands, rows, cols = means.shape
-        x = torch.zeros(images, self.channels(survey.shape[1]), rows, cols)
-        x[:, :bands] = torch.from_numpy(means)
-        x[:, bands : bands + coarse.shape[1]] = torch.from_numpy(enlarge(coarse, scale))
+        (images, bands, rows, cols), end = means.shape, means.shape[1] + coarse.shape[1]
+
+        def channels_last(values: Array) -> Tensor:
+            return runtime.tensor(values).to(runtime.dtype).flatten(1, -3).permute(0, 2, 3, 1)
+
+        shape = images, rows, cols, self.channels(survey.shape[1])
+        x = torch.zeros(shape, dtype=runtime.dtype, device=runtime.device)
+        x[..., :bands] = channels_last(means)
+        by_li_pixel = x.unflatten(2, (-1, scale)).unflatten(1, (-1, scale))
+        by_li_pixel[..., bands:end] = channels_last(coarse).contiguous()[:, :, None, :, None]
         if held.details is not None:
-            x[:, bands + coarse.shape[1] :] = torch.from_numpy(held.details).flatten(1, 2)
-        return x
+            x[..., end:] = channels_last(held.details)
+        return x.permute(0, 3, 1, 2)
 
 
 class MixedScanNetwork(AttentionUNet):
@@ -86,8 +97,10 @@ class MixedScanNetwork(AttentionUNet):
         mean, finer, trust = torch.tensor_split(outputs.unflatten(1, (classes, -1)), [1, -1], dim=2)
         if not details:
             return mean
-        own = x[:, -bands * details :].unflatten(1, (bands, details))[:, :, :-1]
-        shortcut = torch.einsum("cb,ibthw->icthw", self.shortcut.to(own), own)
+        # Each class's term from that term of every band. As a convolution, it needs no reordering.
+        kernel = torch.kron(self.shortcut, torch.eye(details - 1, details, device=x.device)).to(x)
+        own = functional.conv2d(x[:, -bands * details :], kernel[:, :, None, None])
+        shortcut = own.to(outputs.dtype, memory_format=torch.contiguous_format).unflatten(1, (classes, -1))
         return torch.cat([mean, finer + 2 * trust.sigmoid() * shortcut], dim=2)
 
     def logits(self, outputs: Tensor, x: Tensor, centres_only: bool = False) -> Tensor:
@@ -97,3 +110,24 @@ class MixedScanNetwork(AttentionUNet):
         if centres_only:
             return torch.matmul(terms, basis[:, cells.side // 2 * (cells.side + 1)])
         return cells.on_hi_grid(terms @ basis)
+
+    def brief_answer(self, outputs: Tensor, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Each cell's mean probabilities and AU, and the winner on the HI grid, a few cells at a time."""
+        cells, terms = self.inputs.cells, self.terms(outputs[None], x[None])[0]
+        basis, shape = cells.basis.to(outputs.device).T.contiguous(), terms.shape[2:]
+        parts = []
+        for own in terms.flatten(2).split(_CACHED if x.device.type == "cpu" else shape.numel(), dim=2):
+            logits = basis @ own
+            probabilities, au = probabilities_and_entropy(logits)
+            parts.append((probabilities.mean(dim=1), au.mean(dim=0), _winner(logits)))
+        probabilities, au, best = (
+            torch.cat(own, dim=-1).unflatten(-1, shape) for own in zip(*parts, strict=True)
+        )
+        return probabilities, au, cells.on_hi_grid(best.permute(1, 2, 0))
+
+
+def _winner(scores: Tensor) -> Tensor:
+    """`argmax` over a short first axis, many times faster than torch's. The first of equals wins."""
+    is_behind = (scores.amax(dim=0) - scores).sign_()
+    positions = torch.arange(len(scores)).to(scores).view(-1, *(1,) * (scores.ndim - 1))
+    return torch.add(positions, is_behind, alpha=len(scores)).amin(dim=0).to(torch.uint8)

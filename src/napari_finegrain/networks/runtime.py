@@ -2,21 +2,25 @@
 
 import copy
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import TypeVar, cast
 from weakref import WeakKeyDictionary
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from ..core.arrays import Array
 from ..core.errors import FinegrainError
+from ..core.scratch import scratch
 from ..core.windows import Window
-from .unet import ConvUnit
+from ..uncertainty.distances import has_onednn
+from .unet import FEATURES, ConvUnit, RectifiedConv
 
 Network = TypeVar("Network", bound=nn.Module)
 
+_HOST = torch.device("cpu")
 _copies: WeakKeyDictionary[nn.Module, dict["Runtime", nn.Module]] = WeakKeyDictionary()
 
 
@@ -32,7 +36,11 @@ class Runtime:
     @property
     def tile(self) -> int:
         """A window's side, in a network's own pixels: on a CPU, one that stays in its cache."""
-        return 300 if self.device.type == "cpu" else 1536
+        return 228 if self.device.type == "cpu" else 1536
+
+    def batch_size(self, on_a_cpu: int) -> int:
+        """A GPU needs larger batches to be busy than fit in a processor's cache."""
+        return on_a_cpu if self.device.type == "cpu" else 32 * on_a_cpu
 
     @property
     def layout(self) -> torch.memory_format:
@@ -56,18 +64,34 @@ class Runtime:
         copies = _copies.setdefault(network, {})
         if self not in copies:
             moved = copy.deepcopy(network).to(self.device, self.dtype)
-            copies[self] = moved.to(memory_format=self.layout)  # type: ignore[call-overload]
-            if (
-                self.device.type == "cpu"
-                and torch.backends.cpu.get_cpu_capability().startswith("AVX")
-                and torch.backends.mkldnn.is_available()
-            ):
+            moved.to(memory_format=self.layout)  # type: ignore[call-overload]
+            if has_onednn(self.device):
                 _fuse_units(moved)
+            copies[self] = moved
         return cast(Network, copies[self])
 
-    def batch(self, images: Array) -> Tensor:
+    def exactly(self, network: Network) -> Network:
+        """A small network on this device, in float32."""
+        return network if self.device == _HOST else Runtime(self.device, torch.float32).ready(network)
+
+    def tensor(self, values: Array | Tensor) -> Tensor:
+        """On this device, with no copy if it is there already."""
+        return torch.as_tensor(values).to(self.device)
+
+    def feature_map(self, shape: tuple[int, int], width: int = FEATURES) -> Array | Tensor:
+        """(row, col, feature) zeros in half precision: on a GPU while it has room, and else in scratch."""
+        if self.device != _HOST and self.device.type != "mps":  # whose memory is the host's
+            with suppress(torch.OutOfMemoryError):
+                torch.empty((*shape, 2 * width), dtype=torch.float16, device=self.device)  # and to spare
+                return torch.zeros((*shape, width), dtype=torch.float16, device=self.device)
+        return scratch((*shape, width), np.float16)
+
+    def batch(self, images: Array | Tensor) -> Tensor:
         """(image, channel, row, col) as a network takes it."""
-        return torch.from_numpy(images).to(self.device, self.dtype, memory_format=self.layout)
+        return self.tensor(images).to(self.dtype, memory_format=self.layout)
+
+
+PLAIN = Runtime(_HOST, torch.float32)
 
 
 class _FusedUnit(nn.Module):
@@ -98,6 +122,8 @@ def _fuse_units(network: nn.Module) -> None:
         for name, unit in parent.named_children():
             if isinstance(unit, ConvUnit):
                 setattr(parent, name, _FusedUnit(unit.conv))
+            elif isinstance(unit, RectifiedConv):
+                setattr(parent, name, _FusedUnit(unit))
 
 
 def choose_runtime(device: str = "auto", precision: str = "auto") -> Runtime:

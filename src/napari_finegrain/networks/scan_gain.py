@@ -43,7 +43,7 @@ class ScanGain(nn.Module):
 
     def steps(self, scales: Tensor) -> Tensor:
         """(..., band x scale): which steps a scan with these (..., band) scales takes."""
-        return (scales[..., None] >= torch.tensor(self._scales)).flatten(-2).float()
+        return (scales[..., None] >= torch.tensor(self._scales, device=scales.device)).flatten(-2).float()
 
     def forward(self, features: Tensor, probabilities: Tensor, au: Tensor, held: Tensor) -> Doubts:
         """From (pixel, feature), (pixel, class), (pixel,) and the (pixel, band) scales that are held."""

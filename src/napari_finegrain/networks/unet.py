@@ -24,6 +24,13 @@ class ConvUnit(nn.Module):
         return torch.relu_(x if self.norm is None else self.norm(x))
 
 
+class RectifiedConv(nn.Conv2d):
+    """Convolution and ReLU."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.relu_(super().forward(x))
+
+
 def fold_batch_norm(network: nn.Module) -> None:
     """End training: merge each batch norm into its convolution, and freeze the weights."""
     network.eval()
@@ -78,12 +85,15 @@ class AttentionUNet(nn.Module):
             blocks.append(x)
         return blocks
 
-    def decode(self, blocks: Sequence[Tensor]) -> Tensor:
-        """The feature of each pixel, from the output of every encoder block."""
+    def merge(self, blocks: Sequence[Tensor]) -> Tensor:
         x = blocks[-1]
         for level, skip in zip(self.decoder, blocks[-2::-1], strict=True):
             x = level(x, skip)
-        features: Tensor = self.feature(x)
+        return x
+
+    def decode(self, blocks: Sequence[Tensor]) -> Tensor:
+        """The feature of each pixel, from the output of every encoder block."""
+        features: Tensor = self.feature(self.merge(blocks))
         return features
 
     def logits(self, outputs: Tensor, x: Tensor, centres_only: bool = False) -> Tensor:

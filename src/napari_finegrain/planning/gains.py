@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
 
 import numpy as np
@@ -14,11 +15,13 @@ from ..analysis.surprises import is_sure, surveyed_classes
 from ..core.arrays import Array, winner
 from ..core.errors import FinegrainError
 from ..core.modes import Mode, scales_in
-from ..core.progress import Progress, silent
+from ..core.progress import Progress, part, silent
 from ..core.scratch import release
 from ..core.windows import Window
 from ..model.trained import Model
 from ..networks.gain import GainRegressor
+from ..networks.inference import values_at
+from ..networks.parallel import in_parallel
 from ..networks.scan_gain import ScanGain
 from .costs import CostModel
 from .tiles import TileGrid
@@ -70,33 +73,31 @@ def pixel_gains(
     tissue = analysis.tissue[rows, cols]
     window = Window(rows.start, cols.start, rows.stop, cols.stop)
     probabilities = analysis.li_probabilities(window, rows.step or 1)[:, tissue]
-    features, au = (
-        torch.from_numpy(analysis.features[rows, cols][tissue]).float(),
-        analysis.au[rows, cols][tissue],
-    )
-    gain = analysis.model.segmenter(analysis.survey.start).gain
+    features, au = analysis.features_at(rows, cols, tissue), analysis.au[rows, cols][tissue]
+    runtime, moved = analysis.runtime, analysis.runtime.tensor
+    gain = runtime.exactly(analysis.model.segmenter(analysis.survey.start).gain)
     # No re-scan changes a class that was taught to the survey alone.
     trained = analysis.model.card.trained_classes
-    at_stake, weights = torch.from_numpy(1 - probabilities[trained:].sum(axis=0)), weights[:trained]
+    at_stake, weights = moved(1 - probabilities[trained:].sum(axis=0)), weights[:trained]
     probabilities = probabilities[:trained]
     if isinstance(gain, GainRegressor):
         gains, right = _by_mode(current, gain, features, probabilities, au, rows, cols, modes, weights)
         return gains.mul_(at_stake), right
-    scans = torch.tensor([scales_in(mode, analysis.model.hi.bands) for mode in modes])
-    held = torch.from_numpy(np.ascontiguousarray(current.held(rows, cols)[:, tissue].T))
+    scans = moved(np.array([scales_in(mode, analysis.model.hi.bands) for mode in modes]))
+    held = moved(np.ascontiguousarray(current.held(rows, cols)[:, tissue].T))
     gains, right = _by_band(gain, features, probabilities, au, held, scans, weights)
     if current.surprises.any():
-        suspicion = torch.from_numpy(_suspicion(current, rows, cols)[tissue])
+        suspicion = moved(_suspicion(current, rows, cols)[tissue])
         gains[:CERTAINTY] += _like_the_check(current, gain, scans)[:, None] * suspicion
     if answers and (where := answers.modes[rows, cols] > 0).any():
-        later = analysis.model.segmenters[1].gain
+        later = runtime.exactly(analysis.model.segmenters[1].gain)
         assert mixed is not None
         assert answers.features is not None
         assert isinstance(later, ScanGain)
-        own = torch.from_numpy(where[tissue])
+        own = moved(where[tissue])
         gains[..., own], right[own] = _by_band(
             later,
-            torch.from_numpy(answers.features[rows, cols][where]).float(),
+            values_at(answers.features[rows, cols], where, runtime).float(),
             answers.probabilities[:trained, rows, cols][:, where].astype(np.float32),
             answers.unstretched(answers.au[rows, cols][where], mixed),
             held[own],
@@ -115,9 +116,9 @@ def _suspicion(current: CurrentState, rows: slice, cols: slice) -> Array:
 
 def _like_the_check(current: CurrentState, gain: ScanGain, scans: Tensor) -> Tensor:
     """Each scan's share of what the commonest re-scan added to the survey, which showed the mistake."""
-    model = current.analysis.model
-    surveyed = torch.from_numpy(surveyed_scales(model, current.analysis.survey)).ravel()
-    checked = torch.tensor(scales_in(current.commonest_scan, model.hi.bands))
+    model, moved = current.analysis.model, current.analysis.runtime.tensor
+    surveyed = moved(surveyed_scales(model, current.analysis.survey)).ravel()
+    checked = moved(np.array(scales_in(current.commonest_scan, model.hi.bands)))
     added = gain.steps(checked) * (1 - gain.steps(surveyed))
     return gain.steps(scans) @ added / added.sum().clamp(min=1)
 
@@ -131,8 +132,9 @@ def _by_band(
     scans: Tensor,
     weights: Array,
 ) -> tuple[Tensor, Tensor]:
-    doubts = gain(features, torch.from_numpy(probabilities).T, torch.from_numpy(au), held)
-    stakes = [doubts.stakes @ torch.from_numpy(weights), doubts.stakes.sum(dim=2), doubts.certainty]
+    moved = partial(torch.as_tensor, device=features.device)
+    doubts = gain(features, moved(probabilities).T, moved(au), held)
+    stakes = [doubts.stakes @ moved(weights), doubts.stakes.sum(dim=2), doubts.certainty]
     gains = torch.stack(stakes, dim=1) @ gain.settled(doubts, scans)
     return gains.permute(1, 2, 0), doubts.right.sigmoid()
 
@@ -150,23 +152,22 @@ def _by_mode(
 ) -> tuple[Tensor, Tensor]:
     """A network for each mode is forecast from the survey alone, less what has been acquired since."""
     analysis, answers, chosen = current.analysis, current.rescans, winner(probabilities)
+    moved = analysis.runtime.tensor
     known, start, tissue = analysis.model.modes, analysis.survey.start, analysis.tissue[rows, cols]
     one_hot = (chosen == np.arange(len(weights), dtype=np.uint8)[:, None]).astype(np.float32)
-    right, certain = gain.expect(features, *map(torch.from_numpy, (probabilities, one_hot, au)))
+    right, certain = gain.expect(features, *map(moved, (probabilities, one_hot, au)))
     # A mistake matters both for the class that was missed and for the class that was wrongly called.
-    by_truth, accuracy = (torch.from_numpy(np.stack([weights, np.ones_like(weights)])) @ right).unbind(dim=1)
-    worth = (by_truth + accuracy * torch.from_numpy(weights[chosen])) / 2
+    by_truth, accuracy = (moved(np.stack([weights, np.ones_like(weights)])) @ right).unbind(dim=1)
+    worth = (by_truth + accuracy * moved(weights[chosen])) / 2
     expected = torch.stack([worth, accuracy, certain])
     now = expected[:, start, None]
     if answers:
         positions = np.full(256, start)
         positions[list(answers.scans)] = [known.index(mode) for mode in answers.scans.values()]
-        now = expected.take_along_dim(
-            torch.from_numpy(positions[answers.modes[rows, cols][tissue]])[None, None], 1
-        )
+        now = expected.take_along_dim(moved(positions[answers.modes[rows, cols][tissue]])[None, None], 1)
     gains = expected[:, [known.index(mode) for mode in modes]] - now
     if answers:
-        gains *= torch.from_numpy(np.stack([~current.holds(mode, rows, cols)[tissue] for mode in modes]))
+        gains *= moved(np.stack([~current.holds(mode, rows, cols)[tissue] for mode in modes]))
     return gains, now[ACCURACY, 0]
 
 
@@ -189,22 +190,29 @@ def expected_gains(
     totals = [np.zeros((3, len(own), *grid.shape), np.float32) for grid, own in runs]
     sampled = scannable[kept_rows, cols]
     stakes, right, counted = np.zeros(sampled.shape, np.float32), 0.0, 0
-    for strip in Window.whole(stakes.shape).strips(_STRIP_PIXELS):
-        progress(strip.top / len(stakes), "Planning")
+
+    def gains_in(strip: Window) -> tuple[Array, Array] | None:
+        """(row, col, kind, mode) gains, and each tissue pixel's chance of being right."""
         first = kept_rows.start + strip.top * step
         rows = slice(first, first + (strip.shape[0] - 1) * step + 1, step)
         if not (tissue := analysis.tissue[rows, cols]).any():
-            continue
+            return None
         found, own_right = pixel_gains(current, rows, cols, modes, weights)
-        right, counted = right + float(own_right.sum()), counted + len(own_right)
         gains = np.zeros((*tissue.shape, 3, len(modes)), np.float32)
-        gains[tissue] = found.permute(2, 0, 1).numpy()
+        gains[tissue] = found.permute(2, 0, 1).cpu().numpy()
         gains[~sampled[strip.slices()]] = 0
         stakes[strip.slices()] = gains[:, :, WORTH].max(axis=2).clip(min=0)
-        for (grid, own), total in zip(runs, totals, strict=True):
-            grid.add(total, gains[..., own[0] : own[-1] + 1].transpose(2, 3, 0, 1), strip.top)
         if strip.bottom * step * analysis.shape[1] % _RELEASE_PIXELS < _STRIP_PIXELS * step**2:
-            release(analysis.features, analysis.probabilities, current.rescans and current.rescans.features)
+            release(analysis.kept, analysis.probabilities, current.rescans and current.rescans.features)
+        return gains, own_right.cpu().numpy()
+
+    strips = list(Window.whole(stakes.shape).strips(_STRIP_PIXELS))
+    results = in_parallel(gains_in, strips, analysis.runtime, part(progress, 0, 1, "Planning"))
+    for strip, found in zip(strips, results, strict=True):
+        if found:
+            right, counted = right + float(found[1].sum()), counted + len(found[1])
+            for (grid, own), total in zip(runs, totals, strict=True):
+                grid.add(total, found[0][..., own[0] : own[-1] + 1].transpose(2, 3, 0, 1), strip.top)
     for (grid, _), total in zip(runs, totals, strict=True) if step > 1 else ():
         total *= replace(grid, step=1).sum(scannable) / np.maximum(grid.sum(sampled), 1)
     tiles = tuple(total[:, k] for total in totals for k in range(total.shape[1]))

@@ -9,11 +9,12 @@ from scipy import ndimage
 
 from ..analysis.current import RescanAnswers
 from ..analysis.maps import Analysis
-from ..core.arrays import Array, enlarge, winner
-from ..core.progress import Progress, silent
+from ..core.arrays import Array, block_mean, enlarge, winner
+from ..core.progress import Progress, part, silent
 from ..core.scratch import release, scratch
 from ..core.windows import Window
 from ..networks.inference import on_finer_grid
+from ..networks.parallel import in_parallel
 from .interpolate import as_blocks, to_hi_blocks
 from .predict import Prediction, predict
 from .sources import Rescans
@@ -50,19 +51,20 @@ def fuse(
     if on_start:
         on_start(fused)
     windows = sorted(work_windows(analysis), key=lambda w: np.hypot(*(np.add(w[:2], w[2:]) / 2 - first)))
-    for count, window in enumerate(windows):
-        progress(count / len(windows), "Fusing")
+
+    def fill(window: Window) -> None:
         if analysis.tissue[window.slices()].any():
-            for found in predict(analysis, rescans, window):
-                box = found.window.slices()
-                blocks = as_blocks(classes, fine)[box]
-                _place(analysis, found, blocks)
+            for found in predict(analysis, rescans, window, brief=True):
+                box, on_hi_grid = found.window.slices(), classes[found.window.slices(fine)]
+                _place(analysis, found, on_hi_grid)
                 if own := found.rescan:
                     answer = own.on_li_grid(found.probabilities)
                     answers.add(found.window, rescans.modes[box] * own.where, own.card, answer)
-                    differs = blocks[own.where] != analysis.classes[box][own.where, None, None]
-                    fused.changed[box][own.where] = differs.mean(axis=(1, 2)) > 0.5
+                    differs = block_mean(on_hi_grid != enlarge(analysis.classes[box], fine), fine)
+                    np.copyto(fused.changed[box], differs > 0.5, where=own.where)
         fused.done[window.slices()] = True
+
+    for count, _ in enumerate(in_parallel(fill, windows, analysis.runtime, part(progress, 0, 1, "Fusing"))):
         if count % 8 == 7:
             release(classes, analysis.probabilities)
             answers.release()
@@ -85,9 +87,13 @@ def fine_doubt(analysis: Analysis, rescans: Rescans) -> Array:
     return doubt
 
 
-def _place(analysis: Analysis, found: Prediction, blocks: Array) -> None:
-    """Into the (row, col, row, col) blocks of its window."""
-    model, scale, best = analysis.model, found.scale, winner(found.probabilities)
+def _place(analysis: Analysis, found: Prediction, classes: Array) -> None:
+    """Into the HI grid of its window."""
+    model, scale = analysis.model, found.scale
+    if found.winners is not None:
+        np.copyto(classes, model.class_values.take(found.winners), where=enlarge(found.taken, model.hi.scale))
+        return
+    best, blocks = winner(found.probabilities), as_blocks(classes, model.hi.scale)
     if scale == model.hi.scale:
         blocks[found.taken] = model.class_values[as_blocks(best, scale)[1:-1, 1:-1][found.taken]]
         return

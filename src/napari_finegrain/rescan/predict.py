@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import ndimage
+from torch import Tensor
 
 from ..analysis.current import LiAnswer
 from ..analysis.maps import Analysis, rescan_tile, to_float32
@@ -26,6 +28,7 @@ class Prediction:
     taken: Array  # the window's LI pixels that show this answer
     probabilities: Array
     rescan: "RescanPart | None" = None
+    winners: Array | None = None  # on the HI grid and without the border, if the other maps are only brief
 
     @property
     def scale(self) -> int:
@@ -39,7 +42,7 @@ class RescanPart:
     au: Array
     eu: Array
     held: Array  # on the LI grid, like the features, and without the border
-    features: Array | None
+    features: Tensor | None  # on the device
 
     def on_li_grid(self, probabilities: Array) -> LiAnswer:
         bordered = (self.where.shape[0] + 2, self.where.shape[1] + 2)
@@ -49,9 +52,12 @@ class RescanPart:
         return LiAnswer(probabilities, au, eu, self.held, self.features)
 
 
-def predict(analysis: Analysis, rescans: Rescans, window: Window) -> Iterator[Prediction]:
+def predict(
+    analysis: Analysis, rescans: Rescans, window: Window, *, brief: bool = False
+) -> Iterator[Prediction]:
+    """A `brief` answer has all that the fused map needs, and spares the probabilities on the HI grid."""
     left = analysis.tissue[window.slices()].copy()
-    found = _any_mix if analysis.model.card.mixed else _each_mode
+    found = partial(_any_mix, brief=brief) if analysis.model.card.mixed else _each_mode
     for prediction in found(analysis, rescans, window):
         left[prediction.window.inside(window).slices()] &= ~prediction.taken
         yield prediction
@@ -66,14 +72,16 @@ def predict(analysis: Analysis, rescans: Rescans, window: Window) -> Iterator[Pr
         yield Prediction(window, left, _bordered(own, window, outer))
 
 
-def _any_mix(analysis: Analysis, rescans: Rescans, area: Window) -> list[Prediction]:
+def _any_mix(analysis: Analysis, rescans: Rescans, area: Window, brief: bool) -> list[Prediction]:
     """A survey that is richer than LI is this network's too, and gets its answer on the HI grid."""
     model, survey, predictions = analysis.model, analysis.survey, []
     wanted = analysis.tissue[area.slices()] & ((rescans.modes[area.slices()] > 0) | bool(survey.start))
 
     def run(window: Window) -> None:
         outer = window.grown(1, analysis.shape)
-        found, held = segment_rescan(model, survey, model.hi, rescans.pieces, outer, analysis.runtime)
+        found, held = segment_rescan(
+            model, survey, model.hi, rescans.pieces, outer, analysis.runtime, brief=brief
+        )
         inner, own = window.inside(outer).slices(), wanted[window.inside(area).slices()]
         rescanned = own & (held[:, *inner] > surveyed_scales(model, survey)).any(axis=0)
         maps = (
@@ -82,9 +90,12 @@ def _any_mix(analysis: Analysis, rescans: Rescans, area: Window) -> list[Predict
             found.eu(model.segmenters[1].eu_distance),
         )
         probabilities, au, eu = (_bordered(each, window, outer) for each in maps)
-        features = pooled_features(found.features, outer.shape)[inner].half().cpu().numpy()
+        features = pooled_features(found.features, outer.shape)[inner].half()
         part = RescanPart(rescanned, model.rescan_card(model.hi), au, eu, held[:, *inner], features)
-        predictions.append(Prediction(window, own if survey.start else rescanned, probabilities, part))
+        on_hi_grid = window.inside(outer).slices(model.hi.scale)
+        winners = None if found.winners is None else found.winners[on_hi_grid].cpu().numpy()
+        taken = own if survey.start else rescanned
+        predictions.append(Prediction(window, taken, probabilities, part, winners))
 
     if box := bounds_of(wanted, area):
         within_memory(run, box)

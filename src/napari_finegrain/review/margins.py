@@ -12,6 +12,7 @@ from ..core.windows import Window
 from ..uncertainty.share_intervals import LEAST_CORES, class_doubts, lean
 from .reviewer import Review
 
+_STRIP_ROWS = 32
 _MOST_PIXELS = 2**18  # a slide's doubt is taken from a sample
 
 Areas = dict[str, float | None]
@@ -60,7 +61,11 @@ def share_doubt(review: Review, areas: dict[str, Areas | None]) -> ShareDoubt:
     counted = tissue & (edits.excluded[middles] == 0 if edits.excluded else True)
     unmarked = counted & (edits.classes[middles] == 0 if edits.classes else True)
     total, scans = max(1, int(np.count_nonzero(counted))), answers.modes[few] if answers else np.uint8(0)
-    probabilities = review.current.probabilities(Window.whole(analysis.shape), step)
+    strips = []
+    for strip in Window.whole(analysis.shape).tiles(_STRIP_ROWS * step, analysis.shape[1]):
+        strips.append(review.current.probabilities(strip, step))
+        analysis.release()
+    probabilities = np.concatenate(strips, axis=1)
 
     by_scan: dict[Mode | None, Array] = {}
     for key, mode in {0: None, **(answers.scans if answers else {})}.items():

@@ -39,7 +39,7 @@ class BlindRule:
     def __call__(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """The distance to the UAR set, and the UAR score: positive where a re-scan helps."""
         if self.to_uar is None:
-            return torch.zeros(len(features)), torch.full((len(features),), -1.0)
+            return features.new_zeros(len(features)), features.new_full((len(features),), -1.0)
         near = self.to_uar(features)
         return near, torch.ones_like(near) if self.to_uai is None else self.to_uai(features) - near
 

@@ -10,11 +10,12 @@ from typing import Protocol
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from ..core.arrays import Array
 
 MIN_PER_CLASS = 8
+ROW = 2**9  # pixels
+_CACHED = 2**12  # pixels whose projections stay in a processor's cache
 
 
 class Distance(Protocol):
@@ -37,17 +38,36 @@ class Mahalanobis:
 
     def __call__(self, features: Tensor, /) -> Tensor:
         weights, shift = (term.to(features.device) for term in self._projection)
-        white, rest = project(features, weights, shift).split([len(self.centre), len(self.centroids)], dim=1)
-        squares: Tensor = rest.amin(dim=1).add_(torch.linalg.vector_norm(white, dim=1).square_())
-        return squares.clamp_(min=0).sqrt_()
+        squares = []
+        for own in in_cached_parts(features):
+            white, rest = project(own, weights, shift).tensor_split([len(self.centre)])
+            squares.append(white.square_().sum(dim=0).add_(rest.amin(dim=0)))
+        return torch.cat(squares).clamp_(min=0).sqrt_()
+
+
+def has_onednn(device: torch.device) -> bool:
+    is_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    return device.type == "cpu" and is_x86 and bool(torch.backends.mkldnn.is_available())
 
 
 def project(features: Tensor, weights: Tensor, shift: Tensor) -> Tensor:
-    """`features @ weights.T + shift`, as a 1 x 1 convolution, which is twice as fast on some processors."""
-    if not len(features):
-        return features @ weights.T
-    image = features.reshape(1, 1, *features.shape).permute(0, 3, 1, 2)
-    return functional.conv2d(image, weights[:, :, None, None], shift)[0, :, 0].T
+    """(output, pixel), from (pixel, feature). oneDNN is twice as fast as torch's own on AMD's processors."""
+    if not len(features) or not has_onednn(features.device):
+        return torch.addmm(shift[:, None], weights, features.T)
+    rows = in_whole_rows(features).contiguous()
+    product: Tensor = torch.ops.mkldnn._linear_pointwise(weights, rows, None, "none", [], "")
+    return product.add_(shift[:, None])[:, : len(features)]
+
+
+def in_cached_parts(pixels: Tensor) -> tuple[Tensor, ...]:
+    parts: tuple[Tensor, ...] = pixels.split(_CACHED if pixels.device.type == "cpu" else max(1, len(pixels)))
+    return parts
+
+
+def in_whole_rows(pixels: Tensor) -> Tensor:
+    """Padded to a multiple of `ROW` pixels, since oneDNN compiles and keeps a kernel for each shape."""
+    spare = -len(pixels) % ROW
+    return torch.cat([pixels, pixels.new_zeros((spare, *pixels.shape[1:]))]) if spare else pixels
 
 
 def fit_mahalanobis(features: Array, labels: Array, shrinkage: float | None = None) -> Mahalanobis | None:
