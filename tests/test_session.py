@@ -121,6 +121,27 @@ def test_the_preview_is_far_nearer_to_the_result_than_what_it_replaces(start, co
     np.testing.assert_array_equal(np.isin(categories, (2, 3)), np.isin(exact.sorting.categories, (2, 3)))
 
 
+def test_a_slides_view_is_exact_before_the_rest_of_it(start, core_files, monkeypatch):
+    monkeypatch.setattr("napari_finegrain.session.controller._SLOW_TO_SORT", 0)
+    own, shown, view = start(core_files[0], SAMPLE), [], (slice(3, 60, 2), slice(5, 50, 2))
+    before = own.state.snapshot
+
+    def look():
+        if own.state.refit:
+            assert own.state.snapshot is before
+            shown.append(
+                preview.live_maps(before, own.state.case, own.state.refit).survey_doubt.source(*view)
+            )
+
+    own.state.on("refit", look)
+    own.change(tau_au=0.05)
+    rough = preview.live_maps(before, own.state.case).survey_doubt.source(*view)
+    own.tasks.wait()
+    exact = own.state.snapshot.review.sorting.categories[view]
+    np.testing.assert_array_equal(shown, [exact])
+    assert (rough != exact).any()
+
+
 def test_the_preview_of_a_uniform_scan_is_that_scan(start, core_files):
     own = start(core_files[0], SAMPLE)
     own.change(uniform="10bands-11um")

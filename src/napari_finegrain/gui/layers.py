@@ -60,6 +60,7 @@ class Layers(QObject):
         self._redraw.timeout.connect(self._watched)
         self._throttled = qthrottled(self.preview, _THROTTLE_MS, leading=True, parent=self)
         state.on("settings", self._settings_moved)
+        state.on("refit", self._refitted)
         state.on("case", self._follow_marks)
         state.on("snapshot", self.update)
         state.on("growing", self._watch)
@@ -87,7 +88,7 @@ class Layers(QObject):
         snapshot, case = self._state.snapshot, self._state.case
         if snapshot is None or case is None or snapshot.ranges is not self._ranges or not self._state.busy:
             return
-        self.live, self._drawn = live_maps(snapshot, case), None
+        self.live, self._drawn = live_maps(snapshot, case, self._state.refit), None
         self._put_live(self.live, tuple(filter(self._is_watched, ("categories", "current", "plan", "fused"))))
         self.previewed.emit()
 
@@ -142,6 +143,10 @@ class Layers(QObject):
 
     def _settings_moved(self) -> None:
         self._throttled()
+
+    def _refitted(self) -> None:
+        if self._state.refit:
+            self.preview()
 
     def _is_watched(self, role: str) -> bool:
         layer = self.canvas.get(role)

@@ -13,12 +13,14 @@ from .. import sample
 from ..core.arrays import Array
 from ..core.errors import FinegrainError
 from ..core.progress import Progress
+from ..planning.settings import thresholds_for
 from ..review.edits import Edits
 from ..scan.stack import Stack
 from ..store.names import SUMMARY, is_review
 from . import jobs, memory
 from .history import History
 from .keeper import Keeper
+from .preview import Refit
 from .state import DockState, Message
 from .tasks import Task, TaskQueue, Work
 
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
     from .snapshot import ReviewSnapshot
 
 REST_SECONDS = 0.15
+_SLOW_TO_SORT = 2**20  # LI pixels
 _OPENING = ("model", "stack", "analyse", "hi")
 _DRAWING = ("plan", "fuse")  # which any change makes out of date
 _WORK = ("tissue", "rescans", "stain", "save")  # the user's own, which closing the window does not drop
@@ -364,6 +367,9 @@ class Controller:
         if not self._closed:
             self.tasks.add(Task("keep", self._prepare_keeping, _ignore))
             if snapshot is None or snapshot.review.case is not case:
+                if delay and case.analysis.tissue.size > _SLOW_TO_SORT:
+                    self.tasks.add(Task("plan", self._prepare_refit, self._show_refit, delay))
+                    delay = 0
                 self.tasks.add(Task("plan", self._prepare_plan, self._show, delay))
             self.tasks.add(Task("fuse", self._prepare_fusion, self._show))
         self.state.settings = case.settings
@@ -375,6 +381,16 @@ class Controller:
         if case is None or self._keeper.is_up_to_date(case):
             return None
         return lambda _: self._keeper.keep(case, folder)
+
+    def _prepare_refit(self) -> Work | None:
+        case, snapshot = self.state.case, self.state.snapshot
+        if case is None or snapshot is None:
+            return None
+        is_sorted = snapshot.review.sorting.thresholds == thresholds_for(case.analysis, case.settings)
+        return None if is_sorted else lambda _: Refit.of(case)
+
+    def _show_refit(self, refit: Refit) -> None:
+        self.state.refit = refit
 
     def _prepare_plan(self) -> Work:
         from .snapshot import snapshot_of
@@ -399,6 +415,7 @@ class Controller:
     def _show(self, snapshot: "ReviewSnapshot") -> None:
         self.state.growing = None
         self.state.snapshot = snapshot
+        self.state.refit = None
 
     def _return_to_snapshot(self) -> None:
         """Settings that were not carried through go back to what the layers show. Work never does."""

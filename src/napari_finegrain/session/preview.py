@@ -2,9 +2,10 @@
 
 They use the exact result's own rules for the categories and for which tiles may be scanned. What they spare
 is refitting the blind rule, ranking every tile, and running the re-scan networks. They are never saved.
+Once a threshold rests, the survey's categories in view are exact, before a slide's others are.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -18,15 +19,50 @@ from ..report import maps
 from ..report.textures import LabelMap
 
 if TYPE_CHECKING:
+    from ..analysis.maps import Analysis
     from ..review.case import Case
+    from ..uncertainty.blind import BlindRule
+    from ..uncertainty.thresholds import Thresholds
     from .snapshot import ReviewSnapshot
 
 _FOLLOWED = {"tau_eu", "tau_au", "tau_drue", "ue_rule", "budget", "rounds", "round_budgets"}
 
 
-def _survey_categories(snapshot: "ReviewSnapshot", case: "Case") -> Source:
+@dataclass(frozen=True, eq=False)
+class Refit:
+    """The blind rule for thresholds that have come to rest. It is ready long before a slide is sorted."""
+
+    analysis: "Analysis"
+    thresholds: "Thresholds"
+    rule: "BlindRule"
+    _views: dict[tuple[range, range], Array] = field(default_factory=dict)  # several layers show each
+
+    @classmethod
+    def of(cls, case: "Case") -> "Refit":
+        from ..analysis.categories import rule_for
+
+        thresholds = thresholds_for(case.analysis, case.settings)
+        return cls(case.analysis, thresholds, rule_for(case.analysis, thresholds))
+
+    def is_for(self, case: "Case") -> bool:
+        return self.analysis is case.analysis and self.thresholds == thresholds_for(
+            case.analysis, case.settings
+        )
+
+    def categories(self, rows: slice, cols: slice) -> Array:
+        from ..analysis.categories import sort_view
+
+        view = range(self.analysis.shape[0])[rows], range(self.analysis.shape[1])[cols]
+        if view not in self._views:
+            self._views[view] = sort_view(self.analysis, self.thresholds, self.rule, rows, cols)
+        return self._views[view]
+
+
+def _survey_categories(snapshot: "ReviewSnapshot", case: "Case", refit: Refit | None) -> Source:
     from ..analysis.current import CurrentState
 
+    if refit and refit.is_for(case):
+        return refit.categories
     survey = CurrentState(snapshot.ranges.analysis, snapshot.review.sorting)
     return partial(survey.categorised, thresholds_for(survey.analysis, case.settings))
 
@@ -93,7 +129,7 @@ class LiveMaps:
         return self.fused or self.survey
 
 
-def live_maps(snapshot: "ReviewSnapshot", case: "Case") -> LiveMaps:
+def live_maps(snapshot: "ReviewSnapshot", case: "Case", refit: Refit | None = None) -> LiveMaps:
     review, analysis = snapshot.review, snapshot.ranges.analysis
     is_moving = case.analysis is analysis and case.settings != review.case.settings
     is_simulated = review.case.hi is not None and not review.case.delivered.patches
@@ -102,7 +138,7 @@ def live_maps(snapshot: "ReviewSnapshot", case: "Case") -> LiveMaps:
     if not is_moving:
         case = review.case
     if is_moving or not snapshot.exact:
-        doubt = _survey_categories(snapshot, case) if is_moving else doubt
+        doubt = _survey_categories(snapshot, case, refit) if is_moving else doubt
         drafted = _plan(snapshot, case) if is_moving else None
         modes = drafted or modes
         if is_simulated or review.current.rescans:

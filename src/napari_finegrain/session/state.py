@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ..model.trained import Model
     from ..rescan.fuse import Fused
     from ..review.case import Case
+    from .preview import Refit
     from .snapshot import ReviewSnapshot
     from .trial import Trial
 
@@ -46,6 +47,7 @@ class DockState:
     case_inputs: "tuple[Model, Stack] | None" = None
     folder: Path | None = None  # where the case was opened from or saved to
     snapshot: "ReviewSnapshot | None" = None  # of the case, as it last rested
+    refit: "Refit | None" = None  # by which a slide's view is exact before its snapshot is
     growing: "Analysis | Fused | None" = None  # a map that is still being filled
 
     trial: "Trial | None" = None
