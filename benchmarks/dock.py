@@ -18,15 +18,13 @@ def start(with_dock: bool) -> None:
     print(time.perf_counter() - started)
 
 
-def drag(path: str) -> None:
+def drag(model: str, path: str) -> None:
     """From a control's move to the repainted canvas, as a ratio to the repaint of a plain Labels layer."""
     os.environ["FINEGRAIN_HOME"] = tempfile.mkdtemp()
     import napari
     import numpy as np
     from qtpy.QtTest import QTest
     from qtpy.QtWidgets import QApplication, QOpenGLWidget, QWidget
-
-    from napari_finegrain import sample
 
     viewer = napari.Viewer()
     viewer.window.resize(1366, 768)
@@ -51,7 +49,20 @@ def drag(path: str) -> None:
         canvas.grabFramebuffer()  # draws, and waits for the drawing
         return time.perf_counter() - started
 
-    settled(lambda: dock.open_model(sample.MODEL))
+    def exact_in_view(control, value: float) -> float:
+        """From the last move, with the whole stack in view."""
+        started, before = time.perf_counter(), dock.state.snapshot
+        control.setValue(value)
+        while dock.state.refit is None and dock.state.snapshot is before:
+            QApplication.processEvents()
+            time.sleep(0.002)
+        canvas.grabFramebuffer()
+        took = time.perf_counter() - started
+        settled(lambda: None)
+        return took
+
+    settled(lambda: dock.open_model(model))
+    dock.controller.change(accept_flagged=True)
     opening, drags, rests = settled(lambda: dock.open_stack(path)), [], []
     for name, view in (("tau_au", "Doubt"), ("tau_eu", "Doubt"), ("tau_drue", "Doubt"), ("budget", "Plan")):
         dock.views.show(view)
@@ -61,6 +72,10 @@ def drag(path: str) -> None:
             statistics.median(repainted(lambda v=v, control=control: control.setValue(v)) for v in values)
         )
         rests.append(settled(lambda: None))
+    dock.views.show("Doubt")
+    in_view = statistics.median(
+        exact_in_view(dock.findChild(QWidget, "tau_au"), to) for to in (0.3, 0.2, 0.4)
+    )
     # The same in both cases: a map the size of a biopsy, which is about what a screen shows.
     maps = [
         np.ascontiguousarray(np.roll(dock.controller.state.snapshot.review.sorting.categories[:909, :909], k))
@@ -72,6 +87,6 @@ def drag(path: str) -> None:
     print(
         f"{opening:.1f} | {1000 * plain:.0f} | "
         + " | ".join(f"{each / plain:.1f}x" for each in drags)
-        + f" | {rests[0]:.1f}"
+        + f" | {in_view:.2f} | {rests[0]:.1f}"
     )
     viewer.close()

@@ -1,7 +1,9 @@
-"""Speed beside the peers, and through each interface. Every figure is a ratio or a time from this one run."""
+"""Speed beside the peers, and through each interface. The tissue is tiled from breast-tma/test."""
 
 import argparse
 import copy
+import inspect
+import os
 import platform
 import subprocess
 import sys
@@ -14,10 +16,10 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from cohorts import Cohorts
 from peers import mahalanobis_detector
 
 import napari_finegrain as fg
-from napari_finegrain import sample
 from napari_finegrain.analysis.categories import sort_pixels
 from napari_finegrain.analysis.inputs import survey_input
 from napari_finegrain.core.windows import Window
@@ -27,15 +29,18 @@ from napari_finegrain.planning.settings import thresholds_for
 from napari_finegrain.review.reviewer import Reviewer
 from napari_finegrain.uncertainty.thresholds import Category
 
-SIZES = {"core": (64, 64), "biopsy": (909, 909), "ten biopsies": (2874, 2874), "slide": (2273, 6818)}
+SIZES = {"core": (51, 51), "biopsy": (909, 909), "slide": (2273, 6818)}
+ACCEPT = ("--accept-flagged",)  # the seams between cores raise the alarm, and flagged tissue is less work
 
 
-def tissue(shape: tuple[int, int], stack: fg.Stack | None = None, scale: int = 1) -> fg.Stack:
-    """Simulated tissue from edge to edge: the worst case, since bare slide is skipped."""
-    stack = stack or fg.simulate_core(3).li
-    middle = np.asarray(stack.data)[:, 11 * scale : 53 * scale, 11 * scale : 53 * scale]
-    padding = [(0, 0), *((0, size * scale - middle.shape[1]) for size in shape)]
-    return replace(stack, data=np.pad(middle, padding, "symmetric"))
+def tissue(table: Path, shape: tuple[int, int], scan: str = "li") -> fg.Stack:
+    """The table's cores, drawn at random and laid edge to edge: the worst case, as bare slide is skipped."""
+    cores = fg.read_cores(table).cores
+    stacks, side = [fg.read_stack(getattr(core, scan)) for core in cores], fg.read_stack(cores[0].li).shape[1]
+    values, scale = [np.asarray(own.data) for own in stacks], stacks[0].shape[1] // side
+    drawn = np.random.default_rng(0).integers(len(cores), size=[-(-size // side) for size in shape])
+    whole = np.block([[values[k] for k in row] for row in drawn])
+    return replace(stacks[0], data=whole[:, : shape[0] * scale, : shape[1] * scale])
 
 
 def seconds(work: Callable[[], object], repeats: int = 1) -> float:
@@ -47,7 +52,7 @@ def seconds(work: Callable[[], object], repeats: int = 1) -> float:
     return min(times)
 
 
-def in_a_process(program: str, *arguments: object) -> tuple[float, float, str]:
+def in_a_process(program: str, *arguments: object, source: Path | None = None) -> tuple[float, float, str]:
     """Seconds, peak resident memory in GB, and what it printed. The memory needs Linux."""
     peak = (
         "import atexit; atexit.register(lambda: "
@@ -59,6 +64,7 @@ def in_a_process(program: str, *arguments: object) -> tuple[float, float, str]:
         capture_output=True,
         text=True,
         cwd=Path(__file__).parent,
+        env=os.environ | ({"PYTHONPATH": str(source)} if source else {}),
     )
     if run.returncode:
         raise SystemExit(run.stderr)
@@ -66,15 +72,14 @@ def in_a_process(program: str, *arguments: object) -> tuple[float, float, str]:
     return time.perf_counter() - started, int(kilobytes) * 1024 / 1e9, "\n".join(lines)
 
 
-def command(*arguments: object) -> tuple[float, float, str]:
-    return in_a_process("from napari_finegrain.cli import main; main()", *arguments)
+def command(*arguments: object, source: Path | None = None) -> tuple[float, float, str]:
+    return in_a_process("from napari_finegrain.cli import main; main()", *arguments, source=source)
 
 
 @torch.inference_mode()
-def against_peers(model) -> None:
+def against_peers(model, stack: fg.Stack) -> None:
     from monai.inferers import sliding_window_inference  # here, so that it is not counted in our memory
 
-    stack = tissue(SIZES["biopsy"])
     analysis, segmenter = fg.analyze(model, stack, drue=False), model.segmenters[0]
     bands = survey_input(model, analysis.survey, Window.whole(analysis.shape))
     image = torch.tensor(np.pad(bands, ((0, 0), (0, 1), (0, 1)), "edge"))[None]
@@ -183,21 +188,23 @@ def against_peers(model) -> None:
     )
 
 
-def steps_in_python(path: str) -> None:
-    model, times, made = fg.load_model(sample.MODEL), [], {}
-    fg.plan(fg.analyze(model, tissue(SIZES["core"])))  # the first call of each kernel is slow
+def steps_in_python(model_path: str, path: str) -> None:
+    model, times, made = fg.load_model(model_path), [], {}
+    fg.plan(
+        fg.analyze(model, fg.read_stack(path).crop(0, 0, 40, 40))
+    )  # the first call of each kernel is slow
     reviewer = Reviewer()
 
     def replan(**changes: object) -> None:
-        made["review"] = reviewer.plan(replace(made["review"].case, settings=fg.Settings(**changes)))
+        settings = fg.Settings(accept_flagged=True, **changes)
+        made["review"] = reviewer.plan(replace(new_case(made["analysis"]), settings=settings))
 
     from napari_finegrain.review.starting import new_case
 
     with tempfile.TemporaryDirectory() as folder:
         for step in (
-            lambda: made.update(stack=(stack := fg.read_stack(path)), values=stack.data[:].shape),
-            lambda: made.update(analysis=fg.analyze(model, made["stack"])),
-            lambda: made.update(review=reviewer.plan(new_case(made["analysis"]))),
+            lambda: made.update(analysis=fg.analyze(model, fg.read_stack(path))),
+            replan,
             lambda: replan(tau_au=0.3),
             lambda: replan(tau_au=0.3, budget="1%"),
             lambda: fg.save_review(made["review"], Path(folder) / "review"),
@@ -206,62 +213,76 @@ def steps_in_python(path: str) -> None:
     print(*times)
 
 
-def by_size(folder: Path, names: list[str]) -> None:
+def by_size(folder: Path, model: Path, names: list[str]) -> None:
     print(
-        "\n| Python (s) | Read | Analyse | Plan | After a τ move | After a budget move | Export | Analyse, "
-        "s/mm² | Peak GB | Command (s) | Peak GB |\n|---|" + "---|" * 10
+        "\n| Python (s) | Read and analyse | Plan | After a τ move | After a budget move | Export | Analyse, "
+        "s/mm² | Peak GB | Command (s) | Peak GB |\n|---|" + "---|" * 9
     )
     for name in names:
         _, peak, printed = in_a_process(
-            "import speed, sys; speed.steps_in_python(sys.argv[1])", folder / f"{name}.ome.tif"
+            "import speed, sys; speed.steps_in_python(*sys.argv[1:])", model, folder / f"{name}.ome.tif"
         )
-        times, area = list(map(float, printed.split())), np.prod(SIZES[name]) * 0.011**2
+        times, area = list(map(float, printed.split())), np.prod(SIZES[name]) * 0.010**2
         whole, whole_peak, _ = command(
-            "analyze", sample.MODEL, folder / f"{name}.ome.tif", "-o", folder / name
+            "analyze", model, folder / f"{name}.ome.tif", "-o", folder / name, *ACCEPT
         )
         cells = " | ".join(f"{each:.2f}" for each in times)
         print(
-            f"| {name} | {cells} | {times[1] / area:.4f} | {peak:.2f} | {whole:.1f} | {whole_peak:.2f} |",
+            f"| {name} | {cells} | {times[0] / area:.4f} | {peak:.2f} | {whole:.1f} | {whole_peak:.2f} |",
             flush=True,
         )
 
 
-def fusing(folder: Path) -> None:
-    """A 1 cm² HI stack, as an ENVI file written a band at a time."""
-    hi = fg.simulate_core(3).hi
-    with (folder / "hi.dat").open("wb") as file:
-        for band in np.asarray(hi.data):
-            tissue(SIZES["biopsy"], replace(hi, data=band[None]), 10).data.tofile(file)
-    fields = (
-        "samples = 9090\nlines = 9090\nbands = 10\ndata type = 4\nbyte order = "
-        f"0\ninterleave = bsq\nwavelength = {{{', '.join(map(str, hi.bands))}}}"
+def fusion_alone(model: str, survey: str, hi: str) -> None:
+    """By calls that release 0.1.0 has too."""
+    analysis = fg.analyze(fg.load_model(model), fg.read_stack(survey))
+    settings = fg.Settings(**{"accept_flagged": True} if "accept_flagged" in fg.Settings.model_fields else {})
+    planning = seconds(lambda: fg.plan(analysis, settings), 2)
+    print(seconds(lambda: fg.plan(analysis, settings, hi=fg.read_stack(hi))) - planning)
+
+
+def against_release(folder: Path, ours: Path, theirs: Path, checkout: Path) -> None:
+    """Each with its own default model and plan. The better of two turns, taken in alternation."""
+    slide, biopsy, hi = (folder / f"{name}.ome.tif" for name in ("slide", "biopsy", "hi"))
+    fusing = "\n".join(
+        [
+            "import sys, time, napari_finegrain as fg; from collections.abc import Callable",
+            *map(inspect.getsource, (seconds, fusion_alone)),
+            "fusion_alone(*sys.argv[1:])",
+        ]
     )
-    (folder / "hi.hdr").write_text(f"ENVI\n{fields}\npixel size = {{1.1, 1.1, units=Micrometers}}\n")
-    for options in ((), ("--policy", "uar", "--budget", "20%")):
-        took, peak, _ = command(
-            "analyze",
-            sample.MODEL,
-            folder / "biopsy.ome.tif",
-            "--hi",
-            folder / "hi.hdr",
-            "-o",
-            folder / "fused",
-            *options,
-        )
-        print(
-            "Command, fusing a biopsy with its HI stack (9,090² x "
-            f"10) {' '.join(options)}: {took:.1f} s, {peak:.2f} GB",
-            flush=True,
-        )
+
+    def analysed(model: Path, source: Path | None, *arguments: object) -> float:
+        with tempfile.TemporaryDirectory() as output:
+            flags = () if source else ACCEPT
+            return command("analyze", model, *arguments, "-o", output, *flags, source=source)[0]
+
+    jobs = {
+        "A slide, from file to review folder": lambda *own: analysed(*own, slide),
+        "A biopsy and its HI stack, from files to review folder": lambda *own: analysed(
+            *own, biopsy, "--hi", hi
+        ),
+        "The fusion in that": lambda model, source: float(
+            in_a_process(fusing, model, biopsy, hi, source=source)[2]
+        ),
+    }
+    print("\n| Work | Ours (s) | The other (s) | Ratio |\n|---|---|---|---|")
+    for name, job in jobs.items():
+        own, other = np.min([(job(ours, None), job(theirs, checkout / "src")) for _ in range(2)], axis=0)
+        print(f"| {name} | {own:.1f} | {other:.1f} | {other / own:.2f} |", flush=True)
 
 
 def main() -> None:
-    parts = ("peers", "sizes", "fusion", "dock", "start")
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=parts, help=f"any of {', '.join(parts)}")
-    parser.add_argument("--sizes", nargs="+", default=list(SIZES), choices=list(SIZES))
-    chosen = parser.parse_args()
-    runtime = choose_runtime()
+    parts = ("peers", "sizes", "dock", "start")
+
+    def options(parser: argparse.ArgumentParser) -> None:
+        parser.add_argument("--parts", nargs="*", default=parts, choices=parts)
+        parser.add_argument("--sizes", nargs="+", default=list(SIZES), choices=list(SIZES))
+        parser.add_argument("--release", type=Path, help="a checkout to compare with; see training_time.py")
+
+    cohorts, runtime = Cohorts(__doc__, options), choose_runtime()
+    chosen, table, trained = cohorts.arguments, cohorts.table("default", "test"), cohorts.model(seed=0)
+    model = cohorts.results.resolve() / "default-seed0.finegrain"
     print(
         f"{platform.machine()}, {torch.get_num_threads()} threads, "
         f"torch {torch.__version__}, {runtime.device}, {runtime.dtype}"
@@ -269,22 +290,22 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for size, shape in SIZES.items():
-            fg.write_stack(folder / f"{size}.ome.tif", tissue(shape))
+            fg.write_stack(folder / f"{size}.ome.tif", tissue(table, shape))
+        if chosen.release:
+            fg.write_stack(folder / "hi.ome.tif", tissue(table, SIZES["biopsy"], "hi"))
+            against_release(folder, model, model.with_name("other-seed0.finegrain"), chosen.release.resolve())
         if "peers" in chosen.parts:
-            against_peers(fg.load_model(sample.MODEL))
+            against_peers(trained, tissue(table, SIZES["biopsy"]))
         if "sizes" in chosen.parts:
-            by_size(folder, chosen.sizes)
-        if "fusion" in chosen.parts:
-            fusing(folder)
+            by_size(folder, model, chosen.sizes)
         if "dock" in chosen.parts:
             print(
-                "\n| Dock | Open (s) | Plain Labels repaint (ms) | τ_AU | "
-                "τ_EU | τ_DRUE | Budget | Exact at rest (s) | Peak GB |\n|---|" + "---|" * 8
+                "\n| Dock | Open (s) | Plain Labels repaint (ms) | τ_AU | τ_EU | τ_DRUE | Budget | "
+                "Exact in view (s) | Exact everywhere (s) | Peak GB |\n|---|" + "---|" * 9
             )
-            for size in (size for size in chosen.sizes if size != "ten biopsies"):
-                _, peak, printed = in_a_process(
-                    "import dock, sys; dock.drag(sys.argv[1])", folder / f"{size}.ome.tif"
-                )
+            for size in chosen.sizes:
+                program = "import dock, sys; dock.drag(*sys.argv[1:])"
+                _, peak, printed = in_a_process(program, model, folder / f"{size}.ome.tif")
                 print(f"| {size} | {printed} | {peak:.2f} |", flush=True)
     if "start" in chosen.parts:
         plain, ours = (

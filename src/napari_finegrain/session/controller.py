@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from .snapshot import ReviewSnapshot
 
 REST_SECONDS = 0.15
-_SLOW_TO_SORT = 2**20  # LI pixels
+_SLOW_TO_SORT = 2**18  # LI pixels
 _OPENING = ("model", "stack", "analyse", "hi")
 _DRAWING = ("plan", "fuse")  # which any change makes out of date
 _WORK = ("tissue", "rescans", "stain", "save")  # the user's own, which closing the window does not drop
