@@ -193,3 +193,29 @@ def test_one_returned_folder_finds_each_core_by_name_or_by_place(mosaic, tmp_pat
     write_cores(tmp_path / "cores.csv", [replace(a, box_um=b.box_um), b], None)
     assert "another place" in finegrain("batch", SAMPLE, tmp_path / "cores.csv", "-o", study, status=1).err
     assert {row["value"] for row in table(study / "measures.csv") if row["core"] == a.name} == {""}
+
+
+def test_merged_cells_are_one_patients_and_two_spellings_of_a_patient_are_refused(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (
+        ["TMA 7"],
+        ["", 1, 2, 3],
+        ["A", "ann", None, "bo"],
+        ["B", "cy", "di", None],
+        ["Cut on Monday"],
+    ):
+        book.active.append(row)
+    for span in ("A1:D1", "B3:C3", "D3:D4", "A5:D5"):
+        book.active.merge_cells(span)
+    book.save(tmp_path / "map.xlsx")
+    assert [core.patient for core in read_map(tmp_path / "map.xlsx")] == [
+        "ann",
+        "ann",
+        "bo",
+        "cy",
+        "di",
+        "bo",
+    ]
+    (tmp_path / "map.csv").write_text(",1,2\nA,H21-3,h21-3\n")
+    with pytest.raises(fg.FinegrainError, match="row 2: h21-3 is also written H21-3"):
+        read_map(tmp_path / "map.csv")

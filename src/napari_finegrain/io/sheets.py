@@ -62,7 +62,7 @@ def read_grids(path: Path) -> list[Cells]:
     """For a sheet with no named columns: each worksheet's cells, or a text file's under each separator."""
     with reading(path):
         if _is_workbook(path):
-            return list(_worksheets(path))
+            return list(_worksheets(path, spread_merged=True))
         lines = io.StringIO(read_text(path), newline=None).readlines()
         return [_split(lines, separator) for separator in _SEPARATORS[0]]
 
@@ -154,7 +154,7 @@ def _split(lines: Iterable[str], separator: str) -> Cells:
     return [[_cleaned(cell) for cell in row] for row in rows]
 
 
-def _worksheets(path: Path) -> Iterator[Cells]:
+def _worksheets(path: Path, *, spread_merged: bool = False) -> Iterator[Cells]:
     import openpyxl
 
     with zipfile.ZipFile(path) as archive:
@@ -164,7 +164,24 @@ def _worksheets(path: Path) -> Iterator[Cells]:
         for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
             if sheet.sheet_state == "visible":
                 sheet.reset_dimensions()  # some programs state a wrong size
-                yield [[_cleaned(_shown(cell)) for cell in row[:MAX_COLUMNS]] for row in sheet.iter_rows()]
+                grid = [[_cleaned(_shown(cell)) for cell in row[:MAX_COLUMNS]] for row in sheet.iter_rows()]
+                if spread_merged:
+                    with sheet._get_source() as source:  # a read-only sheet does not list its merged cells
+                        _spread_merged(grid, source.read())
+                yield grid
+
+
+def _spread_merged(grid: Cells, sheet_xml: bytes) -> None:
+    """A merged cell's text fills all that it covers, unless it starts its row, as a title does."""
+    from openpyxl.utils import range_boundaries
+
+    for span in re.findall(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"', sheet_xml):
+        left, top, right, bottom = range_boundaries(span.decode())
+        rows, right = grid[top - 1 : bottom], min(right, MAX_COLUMNS)
+        if rows and len(rows[0]) >= left and any(rows[0][: left - 1]):
+            for row in rows:
+                row += [""] * (right - len(row))
+                row[left - 1 : right] = [rows[0][left - 1]] * (right - left + 1)
 
 
 def _shown(cell: Any) -> str:

@@ -85,6 +85,12 @@ def _cores(path: Path, grid: Cells, top: int, columns: dict[int, int]) -> list[M
             if k in patients
         ]
         letters.append(letter)
+    spellings: dict[str, str] = {}
+    for core in cores:
+        if (first := spellings.setdefault(core.patient.casefold(), core.patient)) != core.patient:
+            problems.append(
+                (core.spaced_cell[0] + 1, f"{core.patient} is also written {first}; use one of the two")
+            )
     report_problems(path, problems)
     return cores
 

@@ -33,6 +33,7 @@ class ArrayEditor(QDialog):
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self._overview, self._radius, self._saved = overview, found.radius, saved
         self._map: list[MappedCore] | None = None
+        self._refusal = ""  # of the last map that was chosen
         self._inputs, self._dots, self._names = [overview.path], list[Any](), list[Any]()
         self.result_shown: Dearrayed | None = None
         self.slide = pg.PlotWidget(background="w", enableMenu=False)
@@ -76,11 +77,11 @@ class ArrayEditor(QDialog):
     def _ask_map(self) -> None:
         for path in ask_path(self, "The lab's map", patterns="Sheets (*.csv *.xlsx *.tsv *.txt)"):
             try:
-                self._map = read_map(path)
-                self._inputs.append(path)
-                self._rename()
+                self._map, self._refusal = read_map(path), ""
             except FinegrainError as error:
-                self._tell(str(error), PROBLEM)
+                self._map, self._refusal = None, f"{error} Until then, no core has a patient."
+            self._inputs.append(path)
+            self._rename()
 
     def _rename(self, _: object = None) -> None:
         while self._names:
@@ -89,7 +90,7 @@ class ArrayEditor(QDialog):
         layout, self.result_shown = _LAYOUTS[self.first_cell.currentIndex()], None
         try:
             self.result_shown = named(self._overview, centres, self._radius, self._map, layout)
-            self._tell(" ".join(self.result_shown.notes), NOTE)
+            self._tell(self._refusal or " ".join(self.result_shown.notes), PROBLEM if self._refusal else NOTE)
         except FinegrainError as error:
             self._tell(str(error).partition(" (--corner")[0].rstrip(".") + ".", PROBLEM)
         self._save.setEnabled(self.result_shown is not None)
