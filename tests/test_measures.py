@@ -104,3 +104,13 @@ def test_a_study_writes_tidy_measures_that_hold_the_truth_and_keeps_their_defini
             held.append(own.low[entry.name] - 0.05 <= truth <= own.high[entry.name] + 0.05)
     assert np.mean(held) >= 0.75
     assert len(table(study / "measures.csv")) == 6 * (len(known.classes) + 1)
+
+
+def test_a_measure_can_be_built_from_earlier_ones_and_get_its_cut_off_later():
+    typed = ["stroma = b + c", "TSR = a / Stroma", "tsr >= 0,3", "stroma > 53"]
+    assert measures_of("abc", typed)[3:] == [
+        Measure("stroma", ("b", "c"), cut_off=53),
+        Measure("TSR", ("a",), ("b", "c"), 0.3),
+    ]
+    with pytest.raises(fg.FinegrainError, match="adds or divides a ratio"):
+        measures_of("abc", [*typed, "TSR + a"])

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ from ..core.errors import FinegrainError
 
 Summary = dict[str, Any]
 
-_EXAMPLE = "such as: tumour = A + B; ratio = A / B; A > 30"
+_EXAMPLE = "such as: tumour = A + B; ratio = tumour / C > 0.5; A > 30"
 CALL_COLOURS = {"above": "#D55E00", "below": "#0072B2", "undecided": "#999999", "": "#009E73"}
 
 
@@ -76,10 +76,10 @@ def patients_of(rows: Sequence[MeasureRow]) -> list[MeasureRow]:
 
 def measures_of(classes: Sequence[str], typed: Sequence[str] = ()) -> list[Measure]:
     """One for each class, then those typed as NAME = CLASS + CLASS / CLASS > CUT-OFF. Each part but the first
-    class may be left out."""
+    class may be left out, and an earlier measure may stand for its classes."""
     measures = {name: Measure(name, (name,)) for name in classes}
     for text in filter(str.strip, typed):
-        own = _parsed(text, classes)
+        own = _parsed(text, measures)
         if own.name in measures and (own.classes, own.per) != (
             measures[own.name].classes,
             measures[own.name].per,
@@ -91,25 +91,31 @@ def measures_of(classes: Sequence[str], typed: Sequence[str] = ()) -> list[Measu
     return list(measures.values())
 
 
-def _parsed(text: str, classes: Sequence[str]) -> Measure:
+def _parsed(text: str, earlier: Mapping[str, Measure]) -> Measure:
     # A class's own name may hold + or /, so the names are matched, the longest first.
-    one = "|".join(map(re.escape, sorted(classes, key=len, reverse=True)))
+    one = "|".join(map(re.escape, sorted(earlier, key=len, reverse=True)))
     group = rf"\(?\s*(?:{one})(?:\s*\+\s*(?:{one}))*\s*\)?"
     found = re.fullmatch(
-        rf"(?:([^=]+?)\s*=\s*)??(({group})(?:\s*/\s*({group}))?)\s*(?:>\s*(\d+(?:[.,]\d+)?)\s*(%?))?",
+        rf"(?:([^=]+?)\s*=\s*)??(({group})(?:\s*/\s*({group}))?)\s*(?:(?:>=?|≥)\s*(\d+(?:[.,]\d+)?)\s*(%?))?",
         text.strip(),
         re.IGNORECASE,
     )
     if found is None:
-        raise FinegrainError(f"{text!r} is no measure. Use the classes {', '.join(classes)}, {_EXAMPLE}")
-    if found[4] and found[6]:
-        raise FinegrainError(f"{text!r} is a ratio, so its cut-off is a plain number, such as 0.5.")
-    known = {name.casefold(): name for name in classes}
-    above, below = (
-        tuple(dict.fromkeys(known[name.casefold()] for name in re.findall(one, own or "", re.IGNORECASE)))
+        raise FinegrainError(f"{text!r} is no measure. Use {', '.join(earlier)}, {_EXAMPLE}")
+    known = {name.casefold(): own for name, own in earlier.items()}
+    over, under = (
+        list(dict.fromkeys(known[name.casefold()] for name in re.findall(one, own or "", re.IGNORECASE)))
         for own in (found[3], found[4])
     )
-    name = found[1] or " / ".join(" + ".join(own) for own in (above, below) if own)
+    if len(over + under) > 1 and any(own.per for own in over + under):
+        raise FinegrainError(f"{text!r} adds or divides a ratio. Write it in classes and groups.")
+    above, below = (
+        tuple(dict.fromkeys(name for own in side for name in own.classes)) for side in (over, under)
+    )
+    below = below or over[0].per
+    if below and found[6]:
+        raise FinegrainError(f"{text!r} is a ratio, so its cut-off is a plain number, such as 0.5.")
+    name = found[1] or " / ".join(" + ".join(own.name for own in side) for side in (over, under) if side)
     return Measure(name, above, below, float(found[5].replace(",", ".")) if found[5] else None)
 
 
