@@ -43,6 +43,12 @@ def test_from_a_mosaic_and_the_labs_map_to_each_patients_share(window, tmp_path)
         window.qtbot.mouseDClick(editor.slide.viewport(), Qt.MouseButton.LeftButton, pos=point)
         window.qtbot.mouseRelease(editor.slide.viewport(), Qt.MouseButton.LeftButton, pos=point)
         assert len(editor.result_shown.cores) == count
+    (tmp_path / "list.csv").write_text("Position,Patient\nA1,ann\n")
+    with choosing("getOpenFileName", tmp_path / "list.csv"):
+        window.click("array_map")
+    editor.first_cell.setCurrentIndex(1)
+    editor.first_cell.setCurrentIndex(0)
+    assert "no core has a patient" in editor.notes.text()
     with choosing("getOpenFileName", tmp_path / "map.csv"):
         window.click("array_map")
     assert "more than one way" in editor.notes.text()
@@ -82,6 +88,8 @@ def test_from_a_mosaic_and_the_labs_map_to_each_patients_share(window, tmp_path)
     window.settle(panel.tasks)
     assert "real re-scans" in gallery.source.text()
     assert panel.day.plan.text() == "All planned regions have come back."
+    assert {own["status"] for own in table(study / "plan.csv")} == {"came back"}
+    assert {own["status"] for own in table(study / "cohort.csv")} <= {"re-scanned", "analysed"}
     (row,) = [
         own
         for own in table(study / "measures.csv")

@@ -97,7 +97,8 @@ def _figures(folder: Path, entry: Entry) -> dict[str, Any]:
     if reason := summary["pathologist"]["core_excluded"]:
         status, note = "excluded", f"Excluded by the pathologist: {reason}"
     elif summary["edited"]:
-        status = "reviewed"
+        is_marked = any(summary["other_areas_mm2"].get(kind) for kind in ("relabelled", "excluded"))
+        status = "re-scanned" if summary["rescans"] and not is_marked else "reviewed"
     elif not entry.reached:
         status = "interrupted"
     agreement = summary.get("agreement") or {}  # format 1 has none
@@ -153,12 +154,19 @@ def alarm_sentences(folder: Path) -> list[str]:
 
 def plan_sentence(folder: Path) -> str:
     with stored.reading_review(folder):
-        regions = slide_plan(_planned_cores(folder, read_entries(folder)))
+        planned, recipe = _planned_cores(folder, read_entries(folder)), read_recipe(folder)
+        regions = slide_plan(planned)
     if not (to_do := [region for region in regions if not region["is_back"]]):
         return "All planned regions have come back." if regions else "No re-scans are planned."
     cores, minutes = {region["core"] for region in to_do}, sum(region.get("minutes", 0) for region in to_do)
     time = f", {minutes:.1f} minutes in all" if minutes else ""
-    return f"The plan has {counted(len(to_do), 'region')} to scan in {counted(len(cores), 'core')}{time}."
+    sentence = f"The plan has {counted(len(to_do), 'region')} to scan in {counted(len(cores), 'core')}{time}."
+    budget = (
+        recipe.settings.budget if recipe and recipe.share_budget and recipe.settings.rounds == 1 else None
+    )
+    if budget and budget.unit == "min" and len(to_do) == len(regions) and minutes < budget.amount / 2:
+        sentence += " More scanning is forecast to change little, so the rest of the budget is not used."
+    return sentence
 
 
 def _patient_rows(rows: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -230,7 +238,9 @@ def _write_overview(draft: Path, folder: Path, entries: Sequence[Entry], recipe:
             draft, folder.name, cores, rows, regions, measures, bool(recipe and recipe.for_question)
         )
     plan = [
-        {name: own for name, own in region.items() if name not in ("later", "is_back")} for region in regions
+        {name: own for name, own in region.items() if name not in ("later", "is_back")}
+        | {"status": "came back" if region["is_back"] else "to scan"}
+        for region in regions
     ]
     for name, table in {"cohort.csv": rows, "patients.csv": _patient_rows(rows), "plan.csv": plan}.items():
         header = list(dict.fromkeys(column for row in table for column in row)) or ["core", "region"]

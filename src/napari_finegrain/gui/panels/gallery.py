@@ -67,9 +67,13 @@ class Gallery(QDialog):
         ranked = [batch.rows[k] for k in self._ranked]
         self.ranking.blockSignals(True)
         self.ranking.fill(
-            ["Needs a pathologist", "Unjudged, %"],
+            ["Needs a pathologist", "Patient", "Unjudged, %"],
             [
-                [own["core"], "ALARM" if own["unfamiliar"] else round(100 * own["unjudged"], 1)]
+                [
+                    own["core"],
+                    own["patient"],
+                    "ALARM" if own["unfamiliar"] else round(100 * own["unjudged"], 1),
+                ]
                 for own in ranked
             ],
         )
