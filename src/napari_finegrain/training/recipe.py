@@ -98,6 +98,7 @@ class Recipe:
     # tells no class from another, and EU cannot see that this has changed.
     rebuild: float = 0.0
     hi_alone: bool = False  # ignore the survey, and take all as acquired
+    sees_survey: bool = True  # beside its own mode's bands
     any_mix: bool = False  # the one re-scan network, whose pixels are its cells
 
     def class_weights(self, counts: Array) -> Array:
@@ -129,7 +130,19 @@ def recipe_for(scale: int, options: TrainOptions, *, is_li: bool) -> Recipe:
     crop = 24 if scale < 4 else min(64, 24 * scale**0.4)
     if options.preset == "paper":
         steps = options.steps or 5000
-        return Recipe(widths, steps, 16, crop, 1e-4, 0.01, False, balance=0, focus=2, pixel_dropout=0.1)
+        return Recipe(
+            widths,
+            steps,
+            16,
+            crop,
+            1e-4,
+            0.01,
+            False,
+            balance=0,
+            focus=2,
+            pixel_dropout=0.1,
+            sees_survey=is_li,
+        )
     if options.preset == "quick":
         return Recipe(widths, options.steps or 400, 16, crop, rate=1e-2, rebuild=float(is_li))
     return Recipe(widths, options.steps or 2200, 16, crop, rebuild=float(is_li))

@@ -81,6 +81,8 @@ def train_segmenter(
     def losses() -> Iterator[Tensor]:
         for image, shares in crops():
             x = Runtime(device, torch.float32).batch(image)
+            if not recipe.sees_survey:
+                x[:, : len(context.modes[0].bands)] = 0
             if recipe.pixel_dropout:
                 x = x * (torch.rand(x[:, :1].shape).to(device) >= recipe.pixel_dropout)
             with torch.autocast(device.type, torch.bfloat16, enabled=context.runtime.reduced):
@@ -106,7 +108,7 @@ def train_segmenter(
         on_loss=on_loss,
     )
     fold_batch_norm(network)
-    if recipe.hi_alone:
+    if recipe.hi_alone or not recipe.sees_survey:
         network.get_parameter("encoder.0.0.conv.weight")[:, : len(context.modes[0].bands)] = 0
     return network.cpu().half().float()  # as the model file will hold it
 

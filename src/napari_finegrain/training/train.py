@@ -47,6 +47,9 @@ OnLoss = Callable[[str, float], None]  # the network's name, and one step's loss
 _CALIBRATION_FIELDS = 32
 _SMALL_STEPS = 500  # for each DRUE decoder and gain regressor
 _ALARM_STEPS = 2000
+_AS_IN_OH = (
+    "As in Oh's recipe, the thresholds come from training pixels, so they and the forecasts are too hopeful."
+)
 _QUICK_HASTE = 4  # times less of each of those
 _SPARSE = 0.5  # annotation that covers less of the tissue is taken to leave out the borders
 _MASK_WARNING = 0.05
@@ -107,6 +110,8 @@ def train(
         )
 
     training, held_out, split_note = hold_out(fields, len(classes), options.seed)
+    if options.preset == "paper":
+        training, held_out, split_note = list(fields), [], _AS_IN_OH
     is_ir = infrared.is_infrared(training, hi, readers[0].core.hi.signal, options)
     real = [scan_mode(scan, li, hi) for reader in readers for scan in reader.core.scans]
     modes = read_real_scans(fields, readers, build_ladder(li, hi, real, training, options), cache)
@@ -193,6 +198,8 @@ def _calibrated(
     )
     seen_spots = stratified_spots(seen, 4 * options.calibration_pixels, context.rng)
     spots = stratified_spots(unseen, options.calibration_pixels, context.rng)
+    if options.preset == "paper":  # Oh has one set of pixels for the distances and the thresholds
+        seen_spots = spots
     samples, own = Samples(seen, seen_spots, unseen, spots), part(progress, 0, 0.42)
     if isinstance(networks[-1], MixedScanNetwork):
         offers = options.modes is None and options.instrument is None
