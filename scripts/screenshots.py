@@ -3,17 +3,22 @@
 import argparse
 import os
 import tempfile
+from dataclasses import replace
 from pathlib import Path
+from string import ascii_uppercase
+from unittest import mock
 
 import napari
 import numpy as np
 from qtpy.QtTest import QTest
+from qtpy.QtWidgets import QFileDialog, QWidget
 from scipy import ndimage
 from skimage.morphology import disk
 
 import napari_finegrain as fg
 from napari_finegrain import sample
 from napari_finegrain.core.sparse_map import Stroke
+from napari_finegrain.gui.panels.array_editor import ArrayEditor
 from napari_finegrain.gui.panels.view_bar import napari_panels
 from napari_finegrain.session import memory
 from napari_finegrain.simulation.cohort import write_cohort
@@ -34,9 +39,9 @@ def main(folder: Path, theme: str, scratch: Path) -> None:
             QTest.qWait(100)
         QTest.qWait(400)
 
-    def shoot(name: str, *queues) -> None:
+    def shoot(name: str, *queues, window=None) -> None:
         settle(*queues)
-        dock.window().grab().save(str(folder / f"{name}.jpg"), quality=88)
+        (window or dock.window()).grab().save(str(folder / f"{name}.jpg"), quality=88)
 
     for panel in napari_panels(dock):
         panel.hide()
@@ -73,7 +78,41 @@ def main(folder: Path, theme: str, scratch: Path) -> None:
         panel.painting.job.paint(Stroke(disk(12) > 0, int(row) - 12, int(col) - 12), entry.value)
     shoot("paint", panel.painting.tasks)
     panel.painting.stop()
+
+    write_microarray()
+    panel = dock.show_tab("Study")
+    with mock.patch.object(
+        QFileDialog, "getOpenFileName", side_effect=[("slide.ome.tif", ""), ("map.csv", "")]
+    ):
+        panel.findChild(QWidget, "choose_microarray").click()
+        settle(panel.tasks)
+        editor = panel.findChild(ArrayEditor)
+        editor.findChild(QWidget, "array_map").click()
+    editor.first_cell.setCurrentText("First cell: top-left")
+    shoot("study-names", window=editor)
+    with mock.patch.object(QFileDialog, "getSaveFileName", return_value=("slide.csv", "")):
+        editor.findChild(QWidget, "array_save").click()
+    settle(panel.tasks)
+    panel.findChild(QWidget, "show_gallery").click()
+    QTest.keyClicks(panel.gallery.typed, "malignant epithelium > 13\r")
+    shoot("study-gallery", panel.tasks, window=panel.gallery)
+    panel.gallery.findChild(QWidget, "gallery_next").click()
+    settle()
+    dock.views.show("Doubt")
+    shoot("study-core")
     viewer.close()
+
+
+def write_microarray(rows: int = 6, cols: int = 6) -> None:
+    cores = [fg.simulate_core(seed).li for seed in range(rows * cols)]
+    bare = np.median(cores[0].data[:, :4, :4], axis=(1, 2), keepdims=True)
+    padded = [np.pad(own.data - bare, ((0, 0), (8, 8), (8, 8))) + bare for own in cores]
+    slide = np.block([padded[row * cols : (row + 1) * cols] for row in range(rows)])
+    fg.write_stack("slide.ome.tif", replace(cores[0], data=slide))
+    patients = [["", *map(str, range(1, cols + 1))]]
+    for row, letter in enumerate(ascii_uppercase[:rows]):
+        patients.append([letter, *(f"P{(row * cols + col) // 3 + 1}" for col in range(cols))])
+    Path("map.csv").write_text("\n".join(map(",".join, patients)))
 
 
 if __name__ == "__main__":
