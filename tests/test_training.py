@@ -170,9 +170,16 @@ def test_an_instrument_gives_the_modes(cores):
     assert len(model.modes) == 3
 
 
-def test_the_paper_preset_has_two_modes_and_samples_sparsely(cohort):
+def test_the_paper_preset_is_as_oh_has_it(cohort):
     model = fg.train(cohort, options=fg.TrainOptions(preset="paper", steps=4, calibration_pixels=300))
     assert (len(model.modes), model.card.sampling, model.li.simulated) == (2, "sparse", True)
+    assert (model.card.training_cores, model.card.held_out_cores) == (4, 0)
+    calibration, survey = model.calibration, model.segmenters[0]
+    assert len(calibration.labels) == pytest.approx(300, rel=0.2)
+    first_layer = model.segmenters[1].network.get_parameter("encoder.0.0.conv.weight")
+    assert not first_layer[:, : len(model.li.bands)].any()
+    assert first_layer[:, len(model.li.bands) :].any()
+    assert survey.network.get_parameter("encoder.0.0.conv.weight").all()
 
 
 def test_where_only_finer_pixels_help_it_chooses_finer_pixels(tmp_path):
@@ -272,7 +279,7 @@ def test_on_real_tissue_the_papers_claims_hold(real_data):
     """Two modes and shorter training than the default, for time's sake; benchmarks/quality.py has the full
     figures."""
     model = fg.train(
-        real_data / "breast-tma" / "train" / "cores.csv", options=fg.TrainOptions(steps=1200, modes=())
+        real_data / "breast-tma" / "train" / "cores.csv", options=fg.TrainOptions(steps=2000, modes=())
     )
     metrics = fg.evaluate(
         [model],
@@ -288,5 +295,5 @@ def test_on_real_tissue_the_papers_claims_hold(real_data):
     assert li["f1"] >= 58
     assert metrics["hi"]["f1"] >= 85
     assert 0.01 <= metrics["fractions"]["UE"] <= 0.1
-    assert uar["f1"] >= 66.5
+    assert uar["f1"] >= 67
     assert uar["pac"] - li["pac"] >= 1.8 * (random["pac"] - li["pac"])
