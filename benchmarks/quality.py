@@ -9,6 +9,7 @@ import napari_finegrain as fg
 from napari_finegrain.evaluation.figures import forecast_error
 from napari_finegrain.evaluation.policies import Experiment, ScanResult
 from napari_finegrain.evaluation.scoring import pooled
+from napari_finegrain.evaluation.variants import table_two
 
 COSTS = (1.5, 2.5, 4, 5, 6, 11, 13.5)
 BUDGETS = np.linspace(0.2, 5, 25)  # percent
@@ -49,6 +50,8 @@ def report(cohorts: Cohorts, cohort: str) -> None:
     ladder = (f"{own.mode} {own.cost:.2f}, {figure(own):.1f}" for own in uniform[: len(model.modes)])
     print(f"One mode everywhere (cost, F1): {'; '.join(ladder)}")
     papers_policies(experiment)
+    shipped = table_two(experiment)[0]["the default"]
+    print(f"\nIts row of Oh's Table 2: {', '.join(f'{name} {value:.1f}' for name, value in shipped.items())}")
     tiles = 3 * model.li.pixel_um
     plans = {
         "default": experiment.policy(COSTS, share=False),

@@ -73,7 +73,8 @@ def test_several_models_give_spreads_and_an_ensemble_and_seen_cores_are_left_out
     assert "$disguised^" in run.err
     assert found["cores"] == 2
     assert found["li"]["f1_sd"] > 0
-    assert len(found["variants"]) == 5
+    assert len(found["variants"]) == 6
+    assert found["variants"]["the default"]["blind_f1"] == pytest.approx(found["blind_f1"])
     assert found["faults"]["dead band"]["auroc"] == 1
     assert all(
         point["cost"] <= point["allowed"] + 1e-6

@@ -179,7 +179,7 @@ def _run(experiment: Experiment, costs: Sequence[float], quick: bool, progress: 
     results = _Results(uniform, policies, singles, blind, experiment.oracles, {}, [], {})
     if quick:
         return results
-    variants, readings = table_two(labelled_cores, part(progress, 0.75, 0.92))
+    variants, readings = table_two(experiment, part(progress, 0.75, 0.92))
     level = np.mean(
         [
             np.nanmean(np.asarray(s.analysis.survey.stack.data)[:, s.analysis.tissue])

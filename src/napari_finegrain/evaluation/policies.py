@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..analysis.current import CurrentState
-from ..core.arrays import Array, block_mean
+from ..core.arrays import Array
 from ..core.modes import Mode
 from ..core.progress import Progress, part, silent
 from ..planning.costs import pixel_cost
@@ -33,10 +33,14 @@ class ScanResult:
     mode: str | None = None  # if all was scanned in one
 
 
-def oracle_categories(review: Review, hi: Answers) -> Array:
-    """Oh's Eq. 3. An LI pixel is certain at HI if most of it is."""
+def resolved_by(hi: Answers, shape: tuple[int, int]) -> Array:
+    """Oh's Eq. 3 asks whether one HI pixel is certain. Calibration draws it; here it is the middle one."""
+    scale = len(hi.certain) // shape[0]
+    return hi.certain[scale // 2 :: scale, scale // 2 :: scale]
+
+
+def oracle_categories(review: Review, resolved: Array) -> Array:
     analysis = review.case.analysis
-    resolved = block_mean(hi.certain, analysis.model.hi.scale) >= 0.5
     return review.sorting.thresholds.categorise(
         analysis.eu, analysis.au, analysis.drue, resolved, analysis.flagged
     )
@@ -56,9 +60,11 @@ class Experiment:
             progress(done / len(labelled_cores), "Scanning each core in each mode")
             categories = review.sorting.categories
             self.whole_scans.append({m.name: whole_scan(labelled, m, categories) for m in self.model.modes})
-        self.oracles = [
-            oracle_categories(r, scans["HI"]) for r, scans in zip(self.reviews, self.whole_scans, strict=True)
+        self.resolved = [
+            resolved_by(scans["HI"], labelled.analysis.shape)
+            for labelled, scans in zip(labelled_cores, self.whole_scans, strict=True)
         ]
+        self.oracles = [*map(oracle_categories, self.reviews, self.resolved)]
 
     @property
     def hi_cost(self) -> float:

@@ -1,7 +1,8 @@
 """Oh's Table 2: the `uar` policy under other distances, and under a deep ensemble.
 
 All rows follow Oh's protocol (LI and HI alone, single LI pixels, full context). As in Oh, uncertainty is
-computed on a coarser grid than HI's, here the LI grid, and each distance is fitted to the calibration set.
+computed on a coarser grid than HI's, here the LI grid, and each distance but the default's is
+fitted to the calibration set.
 """
 
 from collections.abc import Callable, Sequence
@@ -21,12 +22,13 @@ from ..networks.inference import on_finer_grid, pooled_features
 from ..networks.unet import FEATURES
 from ..planning.costs import pixel_cost
 from ..rescan.sources import SimulatedRescans
+from ..review.reviewer import Review
 from ..uncertainty.blind import fit_blind_rule, fit_set
 from ..uncertainty.distances import Distance, fit_mahalanobis
 from ..uncertainty.thresholds import Category, Thresholds, familiar_limit
 from .distances import Fit, fit_neighbours, in_components
 from .labelled_cores import LabelledCore
-from .policies import blind_against_oracle
+from .policies import Experiment, blind_against_oracle
 from .scoring import Answers, pooled, score, stitched
 
 COSTS = np.linspace(1, 50, 8)
@@ -155,29 +157,23 @@ def read_as_ensemble(members: Sequence[Sequence[Reading]]) -> list[Reading]:
     ]
 
 
-def row_of(labelled_cores: Sequence[LabelledCore], readings: Sequence[Reading]) -> dict[str, float]:
-    """All in percent, as Oh gives them."""
-    model = labelled_cores[0].analysis.model
+def row_of(
+    labelled_cores: Sequence[LabelledCore],
+    readings: Sequence[Reading],
+    resolved: Sequence[Array] | None = None,
+) -> dict[str, float]:
+    """All in percent, as Oh gives them. `resolved` is the oracle; an ensemble's readings have their own."""
+    resolved = resolved or [np.asarray(reading.hi.certain) for reading in readings]
     tissue = [labelled.analysis.tissue for labelled in labelled_cores]
-    scans = [
-        {0: _answers(s, r.li), 1: _answers(s, r.hi)} for s, r in zip(labelled_cores, readings, strict=True)
-    ]
+    scans = whole_scans(labelled_cores, readings)
     blind = [r.uncertain * np.where(r.uar_score > 0, Category.UAR, Category.UAI) for r in readings]
-    oracle = [r.uncertain * np.where(np.asarray(r.hi.certain), Category.UAR, Category.UAI) for r in readings]
+    oracle = [
+        r.uncertain * np.where(own, Category.UAR, Category.UAI)
+        for r, own in zip(readings, resolved, strict=True)
+    ]
     ranks = [
         np.where(each == Category.UAR, r.to_uar, np.inf) for each, r in zip(blind, readings, strict=True)
     ]
-    order = np.sort(np.concatenate([each.ravel() for each in ranks]))
-    curve = []
-    for cost in COSTS:
-        count = int((cost - 1) / pixel_cost(model.hi, len(model.hi.bands), model.li) * len(order))
-        plans = [(each < order[min(count, len(order) - 1)]).astype(np.uint8) for each in ranks]
-        curve.append(
-            pooled(
-                score(s, stitched(own, plan))
-                for s, own, plan in zip(labelled_cores, scans, plans, strict=True)
-            ).figures()
-        )
     kendall, areas = [], []
     for k, side in enumerate(("li", "hi")):
         views: list[View] = [getattr(reading, side) for reading in readings]
@@ -192,12 +188,43 @@ def row_of(labelled_cores: Sequence[LabelledCore], readings: Sequence[Reading]) 
         ]
         eu, confidence, correct = (np.concatenate(column) for column in zip(*columns, strict=True))
         areas.append(aucc(eu, confidence, correct))
-    means = {
+    static = {"kendall": 100 * float(np.mean(kendall)), "aucc": 100 * float(np.mean(areas))}
+    means = means_of(curve_of(labelled_cores, scans, ranks))
+    return {**static, "blind_f1": blind_against_oracle(blind, oracle), **means}
+
+
+def whole_scans(
+    labelled_cores: Sequence[LabelledCore], readings: Sequence[Reading]
+) -> list[dict[int, Answers]]:
+    return [
+        {0: _answers(s, r.li), 1: _answers(s, r.hi)} for s, r in zip(labelled_cores, readings, strict=True)
+    ]
+
+
+def curve_of(
+    labelled_cores: Sequence[LabelledCore], scans: Sequence[dict[int, Answers]], ranks: Sequence[Array]
+) -> list[dict[str, float]]:
+    """The figures at each of `COSTS`, when LI pixels are re-scanned by rising rank, and never at infinity."""
+    model = labelled_cores[0].analysis.model
+    order = np.sort(np.concatenate([each.ravel() for each in ranks]))
+    curve = []
+    for cost in COSTS:
+        count = int((cost - 1) / pixel_cost(model.hi, len(model.hi.bands), model.li) * len(order))
+        plans = [(each < order[min(count, len(order) - 1)]).astype(np.uint8) for each in ranks]
+        curve.append(
+            pooled(
+                score(s, stitched(own, plan))
+                for s, own, plan in zip(labelled_cores, scans, plans, strict=True)
+            ).figures()
+        )
+    return curve
+
+
+def means_of(curve: Sequence[dict[str, float]]) -> dict[str, float]:
+    return {
         name: float(integrate.trapezoid([point[name] for point in curve], COSTS) / np.ptp(COSTS))
         for name in ("f1", "ece", "pac")
     }
-    static = {"kendall": 100 * float(np.mean(kendall)), "aucc": 100 * float(np.mean(areas))}
-    return {**static, "blind_f1": blind_against_oracle(blind, oracle), **means}
 
 
 def _answers(labelled: LabelledCore, view: View) -> Answers:
@@ -217,11 +244,25 @@ def _at_labels(labelled: LabelledCore, view: View, answers: Answers) -> tuple[Ar
     )
 
 
+def as_shipped(review: Review, li: View, hi: View) -> Reading:
+    """The model's own distances, thresholds and blind rule, with nothing refitted."""
+    analysis, sorting = review.case.analysis, review.sorting
+    model, card = analysis.model, analysis.model.rescan_card(analysis.model.hi)
+    eu = _measure(model.rescan_segmenter(model.hi).eu_distance, hi.features)
+    return Reading(
+        replace(li, eu=analysis.eu, certain=sorting.categories == Category.C),
+        replace(hi, eu=eu, certain=(eu < card.tau_eu) & (hi.au < card.tau_au)),
+        np.isin(sorting.categories, (Category.UAR, Category.UAI)),
+        sorting.to_uar,
+        sorting.uar_score,
+    )
+
+
 def table_two(
-    labelled_cores: Sequence[LabelledCore], progress: Progress = silent
+    experiment: Experiment, progress: Progress = silent
 ) -> tuple[dict[str, dict[str, float]], list[Reading]]:
     """The rows that one model gives, and its readings, from which several models make the ensemble's row."""
-    model = labelled_cores[0].analysis.model
+    model, labelled_cores = experiment.model, experiment.labelled_cores
     views = [views_of(labelled) for labelled in labelled_cores]
     li, hi = model.calibration.features[0], model.calibration.features[-1]
     reduced = in_components(li, _COMPONENTS), in_components(hi, _COMPONENTS)
@@ -231,9 +272,10 @@ def table_two(
         "100 nearest neighbours": ((fit_neighbours,) * 2, fit_neighbours),
         f"Mahalanobis after PCA to {_COMPONENTS}": (reduced, reduced[0]),
     }
-    rows, readings = {}, {}
+    shipped = [as_shipped(review, *own) for review, own in zip(experiment.reviews, views, strict=True)]
+    rows, readings = {"the default": row_of(labelled_cores, shipped, experiment.resolved)}, {}
     for done, (name, fits) in enumerate(variants.items()):
         progress(done / len(variants), "Trying other distances")
         readings[name] = read_with(model, views, *fits)
-        rows[name] = row_of(labelled_cores, readings[name])
+        rows[name] = row_of(labelled_cores, readings[name], experiment.resolved)
     return rows, readings["Mahalanobis"]
