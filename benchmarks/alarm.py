@@ -1,9 +1,11 @@
 """The alarm and DRUE against shifts of a survey, beside other scores, with the rows of Xu's ablation."""
 
+from functools import partial
 from itertools import cycle
 
 import numpy as np
 import torch
+from baselines import all_baselines
 from cohorts import CAVEATS, Cohorts
 from scipy import ndimage
 from sklearn.metrics import roc_auc_score
@@ -18,7 +20,7 @@ from napari_finegrain.evaluation import faults
 from napari_finegrain.evaluation.labelled_cores import load_labelled_cores
 from napari_finegrain.networks.drue import DrueDecoders, run_blocks
 from napari_finegrain.networks.optimise import optimise
-from napari_finegrain.networks.unet import AttentionUNet
+from napari_finegrain.networks.unet import FEATURES, AttentionUNet
 from napari_finegrain.simulation.anatomy import Planted
 
 NINE_SHIFTS = {
@@ -58,12 +60,16 @@ def network_input(analysis):
     return torch.tensor(image[None, :, : image.shape[1] // 2 * 2, : image.shape[2] // 2 * 2])
 
 
+def coarse_labels(training):
+    scale = training[0].analysis.model.hi.scale
+    middle = slice(scale // 2, 48 * scale, scale)
+    return torch.tensor(np.stack([subject.labels[middle, middle] for subject in training])).long() - 1
+
+
 def deep_drue(training, images):
     """Xu takes DRUE from deep blocks. So: a segmenter of four levels, where the product's has two."""
     model = training[0].analysis.model
-    middle = slice(model.hi.scale // 2, 48 * model.hi.scale, model.hi.scale)
-    labels = torch.tensor(np.stack([subject.labels[middle, middle] for subject in training])).long() - 1
-    images = images[..., :48, :48]
+    labels, images = coarse_labels(training), images[..., :48, :48]
     network = AttentionUNet(images.shape[1], len(model.classes), (16, 32, 64, 128))
     batches = cycle(zip(images.split(4), labels.split(4), strict=True))
     losses = (functional.cross_entropy(network(x), y, ignore_index=-1) for x, y in batches)
@@ -72,8 +78,25 @@ def deep_drue(training, images):
     return blocks, fg.fit_drue(blocks, images.split(4), steps=500)
 
 
+class PixelBody(AttentionUNet):
+    def forward(self, x):
+        return self.decode(self.encode(x)).permute(0, 2, 3, 1).flatten(0, 2)
+
+
+def trained_baselines(training, images):
+    """Xu's other methods, each on a segmenter like the survey's."""
+    model, labels = training[0].analysis.model, coarse_labels(training)
+    body = partial(PixelBody, images.shape[1], len(model.classes), model.segmenters[0].network.widths)
+    methods, steps = all_baselines(body, FEATURES, labels.ravel().bincount(), labels.numel()), 400
+    for method in methods:
+        batches = enumerate(cycle(zip(images[..., :48, :48].split(4), labels.split(4), strict=True)))
+        losses = (method.loss(x, y.ravel(), step / steps) for step, (x, y) in batches)
+        optimise(method.parameters(), losses, steps, silent, rate=5e-3)
+    return [method.eval() for method in methods]
+
+
 def rival_scores(cohorts, model):
-    """Stack scores that the product does not use: Xu's ablation, with plain means, and MC dropout."""
+    """Stack scores that the product does not use: Xu's ablation, with plain means, and Xu's baselines."""
     network, decoders = model.segmenters[0].network, model.decoders
     training = load_labelled_cores(
         model, fg.read_cores(cohorts.table("default", "train")), cohorts.subjects()[0].analysis.runtime
@@ -86,14 +109,12 @@ def rival_scores(cohorts, model):
     optimise(alone.parameters(), losses, 1000, silent, rate=5e-3)
 
     deep, deep_decoders = deep_drue(training, images)
+    baselines = trained_baselines(training, images)[1:]  # entropy is the product's own
 
     @torch.no_grad()
     def scores(analysis):
         x = network_input(analysis)
         blocks = network.encode(x)
-        draws = network.classifier(
-            functional.dropout(network.decode(blocks).expand(20, -1, -1, -1), 0.2)
-        ).softmax(dim=1)
         rebuilt = {
             "RUE, last block": alone.from_last,
             "RUE, last but one (G1)": decoders.from_penultimate,
@@ -101,7 +122,7 @@ def rival_scores(cohorts, model):
         }
         return {name: float((rebuild(x, blocks) - x).abs().mean()) for name, rebuild in rebuilt.items()} | {
             "DRUE, four blocks": float(fg.drue_map(deep, deep_decoders, x[..., :48, :48]).mean()),
-            "MC dropout": float(draws.var(dim=0).mean()),
+            **{name: float(own.mean()) for method in baselines for name, own in method.scores(x).items()},
         }
 
     return scores
