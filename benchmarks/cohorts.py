@@ -57,7 +57,7 @@ class Cohorts:
         return self._sparsely_labelled(table) if (cohort, part) == ("sparse-labels", "train") else table
 
     def model(self, cohort: str = "default", seed: int | None = None) -> Model:
-        """Of default, sparse-sampling, sparse-labels, two-modes or five-bands; simulated is the sample's."""
+        """Of default, sparse-sampling, sparse-labels or five-bands; simulated is the sample's."""
         if cohort == "simulated":
             return fg.load_model(sample.MODEL)
         seed = self.arguments.seed if seed is None else seed
@@ -70,7 +70,6 @@ class Cohorts:
                 fg.TrainOptions(
                     seed=seed,
                     sampling="sparse" if cohort == "sparse-sampling" else None,
-                    modes=() if cohort == "two-modes" else None,
                     li_bands="best:5" if cohort == "five-bands" else None,
                 ),
             )
