@@ -1,9 +1,11 @@
-"""The dock's part of speed.py. Each function runs in a process of its own, and needs a display."""
+"""The dock's part of speed.py and studies.py. Each function needs a process of its own, and a display."""
 
 import os
 import statistics
 import tempfile
 import time
+from functools import partial
+from pathlib import Path
 
 
 def start(with_dock: bool) -> None:
@@ -89,4 +91,29 @@ def drag(model: str, path: str) -> None:
         + " | ".join(f"{each / plain:.1f}x" for each in drags)
         + f" | {in_view:.2f} | {rests[0]:.1f}"
     )
+    viewer.close()
+
+
+def next_core(study: str) -> None:
+    """From a click in the Study dock to the drawn core."""
+    os.environ["FINEGRAIN_HOME"] = tempfile.mkdtemp()
+    import napari
+    from qtpy.QtWidgets import QApplication, QOpenGLWidget
+
+    viewer = napari.Viewer()
+    viewer.window.resize(1366, 768)
+    _, dock = viewer.window.add_plugin_dock_widget("napari-finegrain")
+    panel, times = dock.show_tab("Study"), []
+    for action in [
+        partial(panel.open, Path(study)),
+        *(partial(panel.cores.table.cellClicked.emit, k, 0) for k in range(10)),
+    ]:
+        started = time.perf_counter()
+        action()
+        while dock.busy or panel.tasks.busy:
+            QApplication.processEvents()
+            time.sleep(0.002)
+        dock.window().findChild(QOpenGLWidget).grabFramebuffer()
+        times.append(time.perf_counter() - started)
+    print(f"Listed in {times[0]:.1f} s, the next core opens in {statistics.median(times[2:]):.2f} s")
     viewer.close()

@@ -10,13 +10,13 @@ from pathlib import Path
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
+from speed import in_a_process
 
 import napari_finegrain as fg
 from napari_finegrain import sample
 from napari_finegrain.report.measures import estimate, measures_of
 from napari_finegrain.report.summary import summarise_review
 from napari_finegrain.session.batches import listed
-from napari_finegrain.store.opening import open_review
 from napari_finegrain.study.batch import batch
 
 
@@ -104,18 +104,15 @@ def mosaic(scratch):
     started = time.perf_counter()
     fg.dearray(scratch / "slide.ome.tif", scratch / "cores.csv")
     batch(fg.load_model(sample.MODEL), fg.read_cores(scratch / "cores.csv"), scratch / "study")
-    entries, seconds = listed(scratch / "study").entries, [time.perf_counter() - started]
-    for entry in entries[:5]:
-        started = time.perf_counter()
-        open_review(scratch / "study" / entry.folder)
-        seconds.append(time.perf_counter() - started)
+    entries, seconds = listed(scratch / "study").entries, time.perf_counter() - started
     peaks = [
         resource.getrusage(own).ru_maxrss / 1e6 for own in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
     ]
     print(
-        f"{len(entries)} simulated cores from file to the gallery's figures: {seconds[0]:.0f} s, and "
-        f"{sum(peaks):.2f} GB. A core's review is read in {np.median(seconds[1:]):.2f} s"
+        f"{len(entries)} simulated cores from file to the gallery's figures: {seconds:.0f} s, and "
+        f"{sum(peaks):.2f} GB"
     )
+    print(in_a_process("import dock, sys; dock.next_core(sys.argv[1])", scratch / "study")[2])
 
 
 if __name__ == "__main__":
