@@ -58,7 +58,7 @@ def where_uncertain(categories: Array, uar_score: Array) -> Array:
 
 
 def rule_for(analysis: Analysis, thresholds: Thresholds) -> BlindRule:
-    if analysis.survey.start == len(analysis.model.modes) - 1:  # nothing richer is left to scan
+    if analysis.is_richest:
         return BlindRule(None, None)
     return fit_blind_rule(analysis.model.calibration, analysis.survey.start, thresholds)
 
@@ -70,8 +70,8 @@ def sort_part(
     eu, au, drue, flagged = (
         own[rows, cols] for own in (analysis.eu, analysis.au, analysis.drue, analysis.flagged)
     )
-    is_richest = analysis.survey.start == len(analysis.model.modes) - 1
-    uar_score, to_uar = np.full(au.shape, -1 if is_richest else 1, np.float32), np.zeros(au.shape, np.float32)
+    uar_score = np.full(au.shape, -1 if analysis.is_richest else 1, np.float32)
+    to_uar = np.zeros(au.shape, np.float32)
     uncertain = (au >= thresholds.au) & ~thresholds.unfamiliar(eu, drue, flagged)
     if uncertain.any():
         found = zip(*map(rule, analysis.feature_parts(rows, cols, uncertain)), strict=True)
@@ -109,5 +109,6 @@ def sort_pixels(analysis: Analysis, thresholds: Thresholds, progress: Progress =
 
     for_each(sort, strips, analysis.runtime, part(progress, 0, 1, "Sorting pixels"))
     release(scores)
-    is_richest = analysis.survey.start == len(analysis.model.modes) - 1
-    return Categories(thresholds, categories, scores[0], scores[1], None if is_richest else rule.note)
+    return Categories(
+        thresholds, categories, scores[0], scores[1], None if analysis.is_richest else rule.note
+    )

@@ -57,6 +57,11 @@ class Analysis:
     def shape(self) -> tuple[int, int]:
         return self.survey.grid.shape
 
+    @property
+    def is_richest(self) -> bool:
+        """Whether the survey already holds HI."""
+        return self.survey.start == len(self.model.modes) - 1
+
     @cached_property
     def flagged(self) -> Array:
         """The tissue on which the alarm was raised."""

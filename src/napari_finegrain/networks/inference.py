@@ -29,9 +29,7 @@ class Segmented:
     drue: Tensor | None  # (row, col), when decoders were given
     judged: Tensor | None = None  # on the features' grid: how much of the answer is this network's own
     winners: Tensor | None = None  # of a brief answer: each HI pixel's class, by its position
-    stem: Tensor | None = (
-        None  # (row, col, width): what the features are made from, in the network's precision
-    )
+    stem: Tensor | None = None  # (row, col, width): what the features are made from
 
     def eu(self, distance: Mahalanobis) -> Array:
         eu = distance(self.features.view(-1, FEATURES)).view(self.features.shape[:2])

@@ -382,14 +382,15 @@ class Controller:
             return None
         return lambda _: self._keeper.keep(case, folder)
 
-    def _prepare_refit(self) -> Work | None:
+    def _prepare_refit(self) -> Work:
+        """It has work even with nothing to refit, since its task is the one that waits for rest."""
         case, snapshot = self.state.case, self.state.snapshot
-        if case is None or snapshot is None:
-            return None
-        is_sorted = snapshot.review.sorting.thresholds == thresholds_for(case.analysis, case.settings)
-        return None if is_sorted else lambda _: Refit.of(case)
+        assert case is not None
+        thresholds = thresholds_for(case.analysis, case.settings)
+        has_moved = snapshot is not None and snapshot.review.sorting.thresholds != thresholds
+        return lambda _: Refit.of(case) if has_moved else None
 
-    def _show_refit(self, refit: Refit) -> None:
+    def _show_refit(self, refit: Refit | None) -> None:
         self.state.refit = refit
 
     def _prepare_plan(self) -> Work:
