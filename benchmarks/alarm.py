@@ -57,7 +57,7 @@ OTHER_SHIFTS = {
 def network_input(analysis):
     """Cut to whole pooling cells."""
     image = survey_input(analysis.model, analysis.survey, Window.whole(analysis.shape))
-    return torch.tensor(image[None, :, : image.shape[1] // 2 * 2, : image.shape[2] // 2 * 2])
+    return image[None, :, : image.shape[1] // 2 * 2, : image.shape[2] // 2 * 2]
 
 
 def coarse_labels(training):

@@ -81,7 +81,7 @@ def against_peers(model, stack: fg.Stack) -> None:
     from monai.inferers import sliding_window_inference  # here, so that it is not counted in our memory
 
     analysis, segmenter = fg.analyze(model, stack, drue=False), model.segmenters[0]
-    bands = survey_input(model, analysis.survey, Window.whole(analysis.shape))
+    bands = survey_input(model, analysis.survey, Window.whole(analysis.shape)).numpy()
     image = torch.tensor(np.pad(bands, ((0, 0), (0, 1), (0, 1)), "edge"))[None]
     thresholds = thresholds_for(analysis, fg.Settings())
 

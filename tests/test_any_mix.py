@@ -37,7 +37,7 @@ def test_a_cells_terms_give_back_a_scan_that_is_smooth_within_it(hi_scale, seed)
     terms = torch.randn(
         2, 3 * cells.scale, 2 * cells.scale, len(cells.terms), generator=torch.Generator().manual_seed(seed)
     )
-    means, details = cells.describe(cells.on_hi_grid(terms @ cells.basis).numpy(), hi_scale)
+    means, details = cells.describe(cells.on_hi_grid(terms @ cells.basis), hi_scale)
     np.testing.assert_allclose(means, terms[..., 0], atol=1e-4)
     if cells.side > 1:
         np.testing.assert_allclose(details[:, :-1], terms[..., 1:].permute(0, 3, 1, 2), atol=1e-4)
@@ -46,9 +46,9 @@ def test_a_cells_terms_give_back_a_scan_that_is_smooth_within_it(hi_scale, seed)
 
 @pytest.mark.parametrize("scale", [3, 5, 10])
 def test_turning_the_details_is_turning_the_scan(scale):
-    cells, scan = Cells(10), np.random.default_rng(0).random((2, 3 * scale, 4 * scale), np.float32)
+    cells, scan = Cells(10), torch.rand(2, 3 * scale, 4 * scale, generator=torch.Generator().manual_seed(0))
     details = cells.describe(scan, scale)[1]
-    np.testing.assert_allclose(cells.flipped(details), cells.describe(scan[..., ::-1], scale)[1], atol=1e-4)
+    np.testing.assert_allclose(cells.flipped(details), cells.describe(scan.flip(-1), scale)[1], atol=1e-4)
     np.testing.assert_allclose(cells.transposed(details), cells.describe(scan.mT, scale)[1], atol=1e-4)
 
 

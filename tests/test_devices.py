@@ -99,6 +99,23 @@ def test_a_network_for_each_mode_runs_on_the_device_too(one_thread):
     assert review.fused.answers.modes.any()
 
 
+@pytest.mark.parametrize("preset", ["quick", "paper"])
+@pytest.mark.filterwarnings("ignore:.*(XPU|xpu)")
+def test_training_cuts_its_batches_on_the_device(tmp_path, monkeypatch, one_thread, preset):
+    cores, returned = fg.write_cohort(tmp_path, range(3), side=24), {}
+    monkeypatch.setattr(
+        "napari_finegrain.training.train.choose_runtime", lambda _: Runtime(DEVICE, torch.float32)
+    )
+    with RemoteDevice() as device:
+
+        def count(network, _):
+            returned.setdefault(network, []).append(len(device.returned))
+
+        fg.train(cores, options=fg.TrainOptions(steps=4, preset=preset, modes=()), on_loss=count)
+    assert len(returned) == 2
+    assert all(len(counts) == 4 and len(set(counts)) == 1 for counts in returned.values())
+
+
 def test_work_side_by_side_comes_in_order_stops_on_request_and_leaves_torchs_threads():
     before, begun = torch.get_num_threads(), []
 

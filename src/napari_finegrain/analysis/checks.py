@@ -6,6 +6,7 @@ from functools import partial
 from itertools import groupby
 
 import numpy as np
+import torch
 from scipy import ndimage, special
 
 from ..alarm.causes import Cause
@@ -122,13 +123,15 @@ class Checks:
         groups = [pieces[start : start + _BATCH] for start in range(0, len(pieces), _BATCH)]
         for shape, alike in groupby(groups, lambda own: np.max([p.window.shape for p in own], 0).tolist()):
             own = [piece for group in alike for piece in group]
-            bands = np.zeros((len(own), len(self.model.li.bands), *shape), np.float32)
+            bands = torch.zeros((len(own), len(self.model.li.bands), *shape), device=self.runtime.device)
             tissue = np.zeros((len(own), *shape), bool)
             for k, piece in enumerate(own):
                 height, width = piece.window.shape
-                bands[k, :, :height, :width] = survey_input(self.model, self.survey, piece.window)
+                bands[k, :, :height, :width] = survey_input(
+                    self.model, self.survey, piece.window, self.runtime
+                )
                 tissue[k, :height, :width] = piece.tissue
-            found.append(measure(self.runtime.tensor(bands), tissue))
+            found.append(measure(bands, tissue))
         return np.concatenate(found)
 
     def _by_learning(self, pieces: Sequence[Piece], measurements: Array, count: int) -> Iterator[Finding]:
@@ -149,9 +152,10 @@ class Checks:
             return []
         hidden = np.zeros(self.tissue.shape, bool)
         for strip in Window.whole(hidden.shape).strips(STRIP_PIXELS) if len(steps.bands) > 1 else ():
-            bands = steps.without_baseline(li_bands(model, survey, strip))
-            absorbing = (bands > 1.5 * level).sum(axis=0, dtype=np.uint8)
-            hidden[strip.slices()] = (bands[steps.amide] < level) & (2 * absorbing >= len(bands))
+            bands = steps.without_baseline(li_bands(model, survey, strip, self.runtime))
+            absorbing = (bands > 1.5 * level).sum(dim=0, dtype=torch.int16)
+            lost = (bands[steps.amide] < level) & (2 * absorbing >= len(bands))
+            hidden[strip.slices()] = lost.cpu().numpy()
         findings, name = [], band_name(steps.bands[steps.amide])
         labels, _ = ndimage.label(hidden & ~self.tissue)
         for label, (rows, cols) in enumerate(ndimage.find_objects(labels), 1):

@@ -1,8 +1,11 @@
 """A survey as a model's networks take it, and where its tissue is."""
 
+from torch import Tensor
+
 from ..core.arrays import Array
 from ..core.windows import Window
 from ..model.trained import Model
+from ..networks.runtime import PLAIN, Runtime
 from ..scan.preprocess import FILL_REACH, fill_gaps
 from ..scan.survey import Survey, is_tissue, with_levels
 
@@ -15,26 +18,25 @@ def levelled_for(model: Model, survey: Survey) -> Survey:
     )
 
 
-def li_bands(model: Model, survey: Survey, window: Window) -> Array:
+def li_bands(model: Model, survey: Survey, window: Window, runtime: Runtime = PLAIN) -> Tensor:
     """Levelled, if the model levels its scans."""
-    return survey.levelled(
-        survey.read(model.li.bands, window, 1, model.card.sampling), model.li.bands, window
-    )
+    raw = runtime.tensor(survey.read(model.li.bands, window, 1, model.card.sampling))
+    return survey.levelled(raw, model.li.bands, window)
 
 
-def survey_input(model: Model, survey: Survey, window: Window) -> Array:
+def survey_input(model: Model, survey: Survey, window: Window, runtime: Runtime = PLAIN) -> Tensor:
     """The LI network's input for a window."""
     outer = window.grown(FILL_REACH, survey.grid.shape)
-    bands = model.card.modes[0].preprocessing.apply(li_bands(model, survey, outer))
+    bands = model.card.modes[0].preprocessing.apply(li_bands(model, survey, outer, runtime))
     return fill_gaps(bands)[:, *window.inside(outer).slices()]
 
 
-def find_tissue(model: Model, survey: Survey, level: float | None = None) -> Array:
+def find_tissue(model: Model, survey: Survey, level: float | None = None, runtime: Runtime = PLAIN) -> Array:
     """The model's tissue mask, or the one for another Amide I level."""
     level = model.card.tissue_level if level is None else level
     tissue = survey.measured.copy()
     if level is not None:
         for strip in Window.whole(tissue.shape).strips(STRIP_PIXELS // survey.scale**2):
-            bands = li_bands(model, survey, strip)
-            tissue[strip.slices()] &= is_tissue(bands, model.card.modes[0].preprocessing, level)
+            bands = li_bands(model, survey, strip, runtime)
+            tissue[strip.slices()] &= is_tissue(bands, model.card.modes[0].preprocessing, level).cpu().numpy()
     return tissue

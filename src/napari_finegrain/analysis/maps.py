@@ -121,7 +121,7 @@ def run_analysis(
     """
     shape, scale, start = survey.grid.shape, survey.scale, survey.start
     survey = levelled_for(model, survey)
-    tissue = find_tissue(model, survey) if tissue is None else tissue & survey.measured
+    tissue = find_tissue(model, survey, runtime=runtime) if tissue is None else tissue & survey.measured
     missing = missing_windows(survey.blank, tissue)
     for window in missing:
         tissue[window.slices()] = False
@@ -164,7 +164,7 @@ def run_analysis(
     def in_li(window: Window) -> None:
         network = model.segmenters[0].network
         outer = with_context(window, shape, network, 1, EXTRA_REACH)
-        image, inner = survey_input(model, survey, outer), window.inside(outer).slices()
+        image, inner = survey_input(model, survey, outer, runtime), window.inside(outer).slices()
         found = segment(network, image, runtime, inner, model.decoders if drue else None)
         if found.drue is not None:
             put(analysis.drue, window, found.drue.cpu().numpy())

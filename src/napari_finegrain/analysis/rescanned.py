@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
-from torch import Tensor
+import torch
 
-from ..core.arrays import Array, block_mean, enlarge, has_data
+from ..core.arrays import Array, block_mean, has_data
 from ..core.modes import Mode, scales_in
 from ..core.windows import Window
 from ..model.trained import Model
@@ -14,6 +14,7 @@ from ..networks.inference import Segmented, rescan_input, segment, with_context
 from ..networks.mixed import Held, MixedInput
 from ..networks.runtime import Runtime
 from ..scan.survey import Survey
+from ..scan.tensors import block_sums, enlarged, has_gaps
 from .inputs import survey_input
 
 
@@ -50,18 +51,19 @@ def segment_rescan(
     if model.card.mixed:
         network, scale = model.segmenters[1].network, model.card.mixed.inputs.cells.scale
         outer = with_context(window, survey.grid.shape, network, scale)
-        held = _held(model, model.card.mixed.inputs, survey, read(outer, None), outer)
-        image: Array | Tensor = model.card.mixed.inputs(
-            survey_input(model, survey, outer)[None], held, runtime
+        held = _held(model, model.card.mixed.inputs, survey, read(outer, None), outer, runtime)
+        image = model.card.mixed.inputs(
+            survey_input(model, survey, outer, runtime)[None], held, runtime.dtype
         )[0]
-        scales = held.scales[0]
+        scales = held.scales[0].cpu().numpy()
     else:
         index, scale = model.modes.index(mode), mode.scale
         network = model.segmenters[index].network
         outer = with_context(window, survey.grid.shape, network, scale)
         raw = mode_bands(model, survey, mode, read(outer, mode), outer)
-        acquired = model.card.modes[index].preprocessing.apply(survey.levelled(raw, mode.bands, outer))
-        image = rescan_input(survey_input(model, survey, outer), acquired)
+        levelled = survey.levelled(runtime.tensor(raw), mode.bands, outer)
+        acquired = model.card.modes[index].preprocessing.apply(levelled)
+        image = rescan_input(survey_input(model, survey, outer, runtime), acquired)
         own = np.array(scales_in(mode, model.hi.bands), np.uint8)[:, None, None]
         scales = own * (block_mean(has_data(raw), scale) >= 0.5)
     inner = window.inside(outer)
@@ -77,7 +79,9 @@ def segment_rescan(
 def segment_survey(model: Model, survey: Survey, window: Window, runtime: Runtime) -> Segmented:
     network = model.segmenters[0].network
     outer = with_context(window, survey.grid.shape, network, 1)
-    return segment(network, survey_input(model, survey, outer), runtime, window.inside(outer).slices())
+    return segment(
+        network, survey_input(model, survey, outer, runtime), runtime, window.inside(outer).slices()
+    )
 
 
 def mode_bands(model: Model, survey: Survey, mode: Mode, pieces: Iterable[Piece], window: Window) -> Array:
@@ -100,13 +104,19 @@ def surveyed_scales(model: Model, survey: Survey) -> Array:
     ]
 
 
-def _held(model: Model, inputs: MixedInput, survey: Survey, pieces: Iterable[Piece], window: Window) -> Held:
+def _held(
+    model: Model,
+    inputs: MixedInput,
+    survey: Survey,
+    pieces: Iterable[Piece],
+    window: Window,
+    runtime: Runtime,
+) -> Held:
     """The finest of each band at each place. Of two that are as fine, the later."""
     hi_bands, cells = model.hi.bands, inputs.cells
     on_cells = (window.shape[0] * cells.scale, window.shape[1] * cells.scale)
-    scales = np.zeros((len(hi_bands), *window.shape), np.uint8)
-    means = np.zeros((len(hi_bands), *on_cells), np.float32)
-    details = np.zeros((len(hi_bands), cells.details, *on_cells), np.float32)
+    scales = torch.zeros((len(hi_bands), *window.shape), dtype=torch.uint8, device=runtime.device)
+    means, details = torch.zeros((len(hi_bands), *on_cells), device=runtime.device), None
     surveyed = [band for band in hi_bands if band in survey.bands]
     scans = (
         [(surveyed, survey.scale, window, survey.read(surveyed, window, survey.scale, model.card.sampling))]
@@ -116,13 +126,20 @@ def _held(model: Model, inputs: MixedInput, survey: Survey, pieces: Iterable[Pie
     scans += [([*survey.missing_bands(mode)], mode.scale, place, values) for mode, place, values in pieces]
     for bands, scale, place, raw in scans:
         positions, box = [hi_bands.index(band) for band in bands], place.inside(window)
-        own_means, own_details = inputs.describe(survey.levelled(raw, bands, place), scale, positions)
-        has = block_mean(~np.isnan(raw), scale) >= 0.5
-        for k, position in enumerate(positions):
-            finest = has[k] & (scales[position][box.slices()] <= scale)
-            scales[position][box.slices()][finest] = scale
-            where, fine_box = enlarge(finest, cells.scale), box.slices(cells.scale)
-            np.copyto(means[position][fine_box], own_means[k], where=where)
-            if own_details is not None:
-                np.copyto(details[position][:, *fine_box], own_details[k], where=where)
-    return Held(scales[None], means[None], details[None] if scales.max() > cells.scale else None)
+        scan, fine_box = survey.levelled(runtime.tensor(raw), bands, place), box.slices(cells.scale)
+        own_means, own_details = inputs.describe(scan, scale, positions)
+        finest = scales[positions, *box.slices()] <= scale
+        if has_gaps(scan):
+            finest &= block_sums(scan.isnan().float(), scale) <= scale**2 / 2
+        if details is None and own_details is not None:
+            details = means.new_zeros((len(hi_bands), cells.details, *on_cells))
+        for k, (position, where) in enumerate(zip(positions, enlarged(finest, cells.scale), strict=True)):
+            scales[position, *box.slices()].masked_fill_(finest[k], scale)
+            _put(means[position, *fine_box], own_means[k], where)
+            if details is not None and own_details is not None:
+                _put(details[position, :, *fine_box], own_details[k], where)
+    return Held(scales[None], means[None], None if details is None else details[None])
+
+
+def _put(target: torch.Tensor, values: torch.Tensor, where: torch.Tensor) -> None:
+    torch.where(where, values, target, out=target)

@@ -12,7 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..core.arrays import Array, block_mean, enlarge
+from ..core.arrays import Array
+from ..scan.tensors import block_sums, enlarged, has_gaps
 
 _USUAL_SIDE = 5  # HI pixels
 
@@ -52,31 +53,31 @@ class Cells:
             np.stack([np.kron(along[i], along[j]) for i, j in self.terms]), dtype=torch.float32
         )
 
-    def describe(self, scan: Array, scale: int) -> tuple[Array, Array | None]:
+    def describe(self, scan: Tensor, scale: int) -> tuple[Tensor, Tensor | None]:
         """The (band, row, col) means of a scan with `scale` pixels along an LI pixel, on the cells.
 
         If it is finer than they are, also its (band, detail, row, col). Gaps take their LI pixel's mean.
         """
-        if (missing := np.isnan(scan)).any():
-            known = np.where(missing, np.float32(0), scan)
-            around = block_mean(known, scale) / np.maximum(block_mean(~missing, scale), 1e-6)
-            scan = np.where(missing, enlarge(around, scale), scan)
+        if has_gaps(scan):
+            missing = scan.isnan()
+            around = block_sums(scan.nan_to_num(), scale) / block_sums((~missing).float(), scale).clamp(min=1)
+            scan = enlarged(around, scale).where(missing, scan)
         if self.scale % scale == 0:
-            return enlarge(scan, self.scale // scale), None
-        values, weights = torch.from_numpy(np.ascontiguousarray(scan)), _weights(self, scale)
+            return enlarged(scan, self.scale // scale), None
+        values, weights = scan.contiguous(), _weights(self, scale).to(scan.device)
         terms = _weighted(values, weights)
         means = terms[:, 0, 0]
         if scale < self.scale:
-            return means.numpy(), None
+            return means, None
         spread = (_weighted(values**2, weights[:1])[:, 0, 0] - means**2).clamp(min=0).sqrt()
-        return means.numpy(), torch.stack([*(terms[:, i, j] for i, j in self.terms[1:]), spread], 1).numpy()
+        return means, torch.stack([*(terms[:, i, j] for i, j in self.terms[1:]), spread], 1)
 
-    def flipped(self, details: Array) -> Array:
+    def flipped(self, details: Tensor) -> Tensor:
         """(..., detail, row, col) of the scan with its columns reversed."""
-        signs = torch.tensor([*((-1) ** across for _, across in self.terms[1:]), 1])
-        return torch.from_numpy(details).flip(-1).mul_(signs[:, None, None]).numpy()
+        signs = details.new_tensor([*((-1) ** across for _, across in self.terms[1:]), 1])
+        return details.flip(-1).mul_(signs[:, None, None])
 
-    def transposed(self, details: Array) -> Array:
+    def transposed(self, details: Tensor) -> Tensor:
         order = [*(self.terms.index((j, i)) - 1 for i, j in self.terms[1:]), -1]
         return details[..., order, :, :].swapaxes(-1, -2)
 

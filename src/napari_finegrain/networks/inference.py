@@ -9,8 +9,9 @@ from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional
 
-from ..core.arrays import Array, enlarge
+from ..core.arrays import Array
 from ..core.windows import Window
+from ..scan.tensors import enlarged
 from ..uncertainty.distances import ROW, Mahalanobis, in_cached_parts, in_whole_rows, project
 from ..uncertainty.entropy import probabilities_and_entropy
 from .drue import DrueDecoders
@@ -39,20 +40,20 @@ class Segmented:
     def with_classes_of(self, other: Tensor) -> "Segmented":
         """With further classes, whose (class, row, col) probabilities a coarser network gives."""
 
-        def enlarged(values: Tensor, shape: torch.Size) -> Tensor:
+        def resized(values: Tensor, shape: torch.Size) -> Tensor:
             return functional.interpolate(values[None], size=shape, mode="bilinear")[0]
 
-        added = enlarged(other, self.au.shape)
+        added = resized(other, self.au.shape)
         both = torch.cat([self.probabilities * (1 - added.sum(dim=0)), added]).clamp(min=1e-12)
-        judged = 1 - enlarged(other, self.features.shape[:2]).sum(dim=0)
+        judged = 1 - resized(other, self.features.shape[:2]).sum(dim=0)
         return Segmented(self.features, *probabilities_and_entropy(both.log()), self.drue, judged)
 
 
-def rescan_input(survey: Array, rescan: Array) -> Array:
+def rescan_input(survey: Tensor, rescan: Tensor) -> Tensor:
     """A re-scan network's channels: the survey, what was acquired (NaN elsewhere), and where that is."""
-    acquired = ~np.isnan(rescan).any(axis=-3, keepdims=True)
-    context = enlarge(survey, rescan.shape[-1] // survey.shape[-1])
-    return np.concatenate([context, np.where(acquired, rescan, 0), acquired], axis=-3, dtype=np.float32)
+    acquired = ~rescan.sum(dim=-3, keepdim=True).isnan()
+    context = enlarged(survey, rescan.shape[-1] // survey.shape[-1])
+    return torch.cat([context, rescan.where(acquired, 0), acquired.float()], dim=-3)
 
 
 def with_context(

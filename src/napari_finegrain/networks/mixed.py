@@ -4,16 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..core.arrays import Array, enlarge
 from ..scan.preprocess import Preprocessing
+from ..scan.tensors import enlarged
 from ..uncertainty.entropy import probabilities_and_entropy
 from .cells import Cells
-from .runtime import PLAIN, Runtime
 from .unet import AttentionUNet, ConvUnit
 
 _CACHED = 2**10  # cells whose answers stay in a processor's cache
@@ -21,11 +19,11 @@ _CACHED = 2**10  # cells whose answers stay in a processor's cache
 
 @dataclass(frozen=True, eq=False)
 class Held:
-    """The finest data that is held of each HI band at each place. The arrays are (image, band, ...)."""
+    """The finest data that is held of each HI band at each place. The tensors are (image, band, ...)."""
 
-    scales: Array  # LI grid: its pixels along an LI pixel; 0 where there is none
-    means: Array  # on the cells, before the preprocessing
-    details: Array | None  # (image, band, detail, row, col), compressed; None if none is finer than a cell
+    scales: Tensor  # LI grid: its pixels along an LI pixel; 0 where there is none
+    means: Tensor  # on the cells, before the preprocessing
+    details: Tensor | None  # (image, band, detail, row, col), compressed; None if none is finer than a cell
 
 
 @dataclass(frozen=True)
@@ -47,27 +45,28 @@ class MixedInput:
         """The scale to which a scan is averaged down."""
         return max(own for own in self.scales if own <= scale)
 
-    def describe(self, scan: Array, scale: int, bands: Sequence[int]) -> tuple[Array, Array | None]:
+    def describe(self, scan: Tensor, scale: int, bands: Sequence[int]) -> tuple[Tensor, Tensor | None]:
         """The means and details of a scan of these HI bands. Counts have long tails, hence the arcsinh."""
         means, details = self.cells.describe(scan, scale)
         if details is not None:
-            details /= np.array(self.detail_spread, np.float32)[bands, None, None, None]
-            torch.from_numpy(details).asinh_()
+            spreads = details.new_tensor([self.detail_spread[band] for band in bands])
+            details.div_(spreads[:, None, None, None]).asinh_()
         return means, details
 
-    def __call__(self, survey: Array, held: Held, runtime: Runtime = PLAIN) -> Tensor:
+    def __call__(self, survey: Tensor, held: Held, dtype: torch.dtype = torch.float32) -> Tensor:
         """(image, channel, row, col) on the cells, from the (image, band, row, col) input of the survey."""
         scale = self.cells.scale
-        has = enlarge(held.scales > 0, scale)
+        has = enlarged(held.scales > 0, scale)
         means = self.preprocessing.apply_to_some(held.means.swapaxes(0, 1), has.swapaxes(0, 1)).swapaxes(0, 1)
-        coarse = np.concatenate([survey, *(held.scales >= own for own in self.scales)], 1, dtype=np.float32)
+        coarse = torch.cat(
+            [survey.to(dtype), *((held.scales >= own).to(dtype) for own in self.scales)], dim=1
+        )
         (images, bands, rows, cols), end = means.shape, means.shape[1] + coarse.shape[1]
 
-        def channels_last(values: Array) -> Tensor:
-            return runtime.tensor(values).to(runtime.dtype).flatten(1, -3).permute(0, 2, 3, 1)
+        def channels_last(values: Tensor) -> Tensor:
+            return values.to(dtype).flatten(1, -3).permute(0, 2, 3, 1)
 
-        shape = images, rows, cols, self.channels(survey.shape[1])
-        x = torch.zeros(shape, dtype=runtime.dtype, device=runtime.device)
+        x = coarse.new_zeros((images, rows, cols, self.channels(survey.shape[1])))
         x[..., :bands] = channels_last(means)
         by_li_pixel = x.unflatten(2, (-1, scale)).unflatten(1, (-1, scale))
         by_li_pixel[..., bands:end] = channels_last(coarse).contiguous()[:, :, None, :, None]

@@ -183,7 +183,7 @@ def _fault(analysis: Analysis, delivered: Delivered, patch: Patch) -> str | None
         return f"band {band_name(far)} is far outside its usual range; check the units"
     # Where the survey was already unfamiliar, a high EU is no fault of the re-scan.
     judged = held & (analysis.eu[window.slices()] < model.card.modes[survey.start].tau_eu)
-    limits, surveyed = model.rescan_limits(mode), li_bands(model, survey, window)[:, judged]
+    limits, surveyed = model.rescan_limits(mode), li_bands(model, survey, window).numpy()[:, judged]
     means = block_mean(levelled, mode.scale)[:, judged]
     if limits.baseline_weights:
         new = [k for k, band in enumerate(mode.bands) if band not in model.li.bands]

@@ -9,6 +9,7 @@ from ..core.arrays import Array, has_data
 from ..core.bands import Band
 from ..core.windows import Window
 from .preprocess import Preprocessing
+from .tensors import Values, as_tensor, like
 
 THICKNESS_RANGE = (0.4, 2.5)  # of the usual; beyond it, the units are more likely wrong than the section
 _LEAST_PIXELS = 20
@@ -33,19 +34,20 @@ class Levels:
     bare: Window | None  # around the bare slide that was measured; None if the scan shows none
     thickness: float = 1.0  # as a multiple of the usual
 
-    def background(self, bands: Sequence[Band], rows: Array, cols: Array) -> Array:
+    def background(self, bands: Sequence[Band], rows: Values, cols: Values) -> Values:
         """(band, ...) at places on the LI grid. Drift is not carried on beyond where it was measured."""
         top, left, bottom, right = self.bare or (0, 0, 0, 0)
-        planes = at_bands(self.planes, self.bands, bands).astype(np.float32)
+        y, x = as_tensor(rows).clamp(top, bottom), as_tensor(cols).clamp(left, right)
+        planes = y.new_tensor(at_bands(self.planes, self.bands, bands))
         level, down, across = planes.T.reshape(3, -1, *(1,) * rows.ndim)
-        return np.asarray(level + down * rows.clip(top, bottom) + across * cols.clip(left, right), np.float32)
+        return like(rows, level + down * y + across * x)
 
-    def apply(self, raw: Array, bands: Sequence[Band], window: Window) -> Array:
+    def apply(self, raw: Values, bands: Sequence[Band], window: Window) -> Values:
         """`raw` is (band, row, col) over the window, on the LI grid or a finer one."""
-        scale = raw.shape[-1] / window.shape[1]
-        rows = window.top + np.arange(raw.shape[1], dtype=np.float32)[:, None] / np.float32(scale)
-        cols = window.left + np.arange(raw.shape[2], dtype=np.float32) / np.float32(scale)
-        return np.asarray((raw - self.background(bands, rows, cols)) / np.float32(self.thickness))
+        values, scale = as_tensor(raw), raw.shape[-1] / window.shape[1]
+        rows, cols = (values.new_tensor(np.arange(size) / scale) for size in raw.shape[1:])
+        background = self.background(bands, window.top + rows[:, None], window.left + cols)
+        return like(raw, (values - background).div_(self.thickness))
 
     @property
     def sentence(self) -> str:

@@ -2,12 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import ndimage
 
-from ..core.arrays import Array, has_data
+from ..core.arrays import Array
 from ..core.bands import Band, find_band
+from .tensors import Values, as_tensor, has_gaps, like
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 AMIDE_I = 1655.0
 AMIDE_I_RANGE = (1640.0, 1670.0)
@@ -29,39 +33,43 @@ class Preprocessing:
     mean: tuple[float, ...] = ()
     spread: tuple[float, ...] = ()
 
-    def without_baseline(self, raw: Array) -> Array:
+    def without_baseline(self, raw: Values) -> Values:
         """Less the line through the anchor bands, which is level beyond the outermost."""
         if not self.anchors:
             return raw
         order = sorted(self.anchors, key=lambda index: self.bands[index])
         at = np.array(self.bands, float)
         weights = np.stack([np.interp(at, at[order], one) for one in np.eye(len(order))], axis=1)
-        return np.asarray(raw - np.tensordot(weights.astype(np.float32), raw[order], axes=1))
+        values = as_tensor(raw)
+        line = values.new_tensor(weights) @ values[order].reshape(len(order), -1)
+        return like(raw, values - line.view(values.shape))
 
-    def corrected(self, raw: Array) -> Array:
+    def corrected(self, raw: "Tensor") -> "Tensor":
         values = self.without_baseline(raw)
         if self.amide is None:
             return values
-        ratios = values / np.maximum(values[self.amide], np.float32(self.amide_floor))
+        ratios = values / values[self.amide].clamp(min=self.amide_floor)
         ratios[self.amide] = values[self.amide]
-        return np.asarray(ratios)
+        return ratios
 
-    def apply(self, raw: Array) -> Array:
-        """(band, ...) float32 in, standardised out. NaN stays NaN."""
-        values = np.array(self.corrected(raw), np.float32)
-        for band, rooted, mean, spread in zip(values, self.rooted, self.mean, self.spread, strict=True):
-            if rooted:
-                np.copysign(np.sqrt(np.abs(band)), band, out=band)
-            band -= mean
-            band /= spread
-        return values.clip(-_LIMIT, _LIMIT, out=values)
+    def apply(self, raw: Values) -> Values:
+        """(band, ...) in, standardised float32 out. NaN stays NaN."""
+        values = self.corrected(as_tensor(raw))
+        if any(self.rooted):
+            roots = values.abs().sqrt_().copysign_(values)
+            values = roots if all(self.rooted) else roots.where(_by_band(self.rooted, values) > 0, values)
+        values = (values - _by_band(self.mean, values)).div_(_by_band(self.spread, values))
+        return like(raw, values.clamp_(-_LIMIT, _LIMIT))
 
-    def apply_to_some(self, raw: Array, held: Array) -> Array:
+    def apply_to_some(self, raw: Values, held: Values) -> Values:
         """0 where a band is not `held`. An absent Amide I is taken as the usual one, and an anchor as 0."""
-        stand_ins = np.zeros((len(self.bands), *(1,) * (raw.ndim - 1)), np.float32)
-        if self.amide is not None:
-            stand_ins[self.amide] = self.mean[self.amide]
-        return np.asarray(self.apply(np.where(held, raw, stand_ins)) * held)
+        values, has = as_tensor(raw), as_tensor(held)
+        stand_ins = [mean if k == self.amide else 0 for k, mean in enumerate(self.mean)]
+        return like(raw, self.apply(values.where(has.bool(), _by_band(stand_ins, values))).mul_(has))
+
+
+def _by_band(numbers: Sequence[float], values: "Tensor") -> "Tensor":
+    return values.new_tensor(numbers).view(-1, *(1,) * (values.ndim - 1))
 
 
 def amide_index(bands: Sequence[Band]) -> int | None:
@@ -85,7 +93,7 @@ def fit_preprocessing(
         if (amide := amide_index(bands)) is not None:
             typical = float(np.quantile(steps.without_baseline(pixels)[amide], 0.75))
             steps = replace(steps, amide=amide, amide_floor=max(0.2 * typical, 1e-3))
-    values = steps.corrected(pixels).astype(float)
+    values = steps.corrected(as_tensor(pixels)).numpy().astype(float)
     spread = values.std(axis=1, keepdims=True)
     skew = (((values - values.mean(axis=1, keepdims=True)) / np.where(spread > 0, spread, 1)) ** 3).mean(1)
     rooted = (skew > _SKEWED) & (values.min(axis=1) >= 0) & (not infrared)  # counts
@@ -99,16 +107,21 @@ def fit_preprocessing(
     )
 
 
-def fill_gaps(values: Array) -> Array:
+def fill_gaps(scan: Values) -> Values:
     """Give no-data pixels their neighbours' mean, so that they do not disturb them."""
-    known = has_data(values)
-    if known.all():
-        return values
-    values = np.where(known, values, np.float32(0))
-    box = np.ones((3, 3), np.float32)
+    if not has_gaps(values := as_tensor(scan)):
+        return scan
+    known = ~values.isnan().any(dim=0, keepdim=True)
+    values = values.where(known, 0)
     for _ in range(FILL_REACH):
-        count = ndimage.correlate(known.astype(np.float32), box, mode="constant")
-        total = ndimage.correlate(values, box[None], mode="constant")
-        values = np.where(known, values, total / np.maximum(count, 1))
+        count = _neighbour_sums(known.float())
+        values = values.where(known, _neighbour_sums(values) / count.clamp(min=1))
         known = count > 0
-    return values
+    return like(scan, values)
+
+
+def _neighbour_sums(values: "Tensor") -> "Tensor":
+    padded = values.new_zeros((len(values), values.shape[1] + 2, values.shape[2] + 2))
+    padded[:, 1:-1, 1:-1] = values
+    down = padded[:, :-2] + padded[:, 1:-1] + padded[:, 2:]
+    return down[..., :-2] + down[..., 1:-1] + down[..., 2:]

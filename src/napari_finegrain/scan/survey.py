@@ -22,6 +22,7 @@ from .preprocess import Preprocessing, amide_index
 from .regrid import Pair, Regridded, band_indices, described
 from .stack import Stack
 from .stage import stage_of
+from .tensors import Values, as_tensor, like
 
 _READ_VALUES = 2**23
 _LEVELLED_PIXELS = 2**17
@@ -73,12 +74,17 @@ class Survey:
     def read(self, bands: Sequence[Band], window: Window, scale: int, sampling: Sampling) -> Array:
         step = self.scale / scale
         indices = tuple(self.bands.index(band) for band in bands)
-        values = Regridded(self.stack, indices, (step, step), sampling).read(window, scale)
+        if step == 1 and window.overlap(Window.whole(self.grid.shape)) == window:
+            values = np.asarray(
+                self.stack.data[list(indices), *window.slices(scale)]
+            )  # checked as it was loaded
+        else:
+            values = Regridded(self.stack, indices, (step, step), sampling).read(window, scale)
         if window.right == self.grid.shape[1]:
             release(self.stack.data)
         return values
 
-    def levelled(self, raw: Array, bands: Sequence[Band], window: Window) -> Array:
+    def levelled(self, raw: Values, bands: Sequence[Band], window: Window) -> Values:
         return self.levels.apply(raw, bands, window) if self.levels else raw
 
     def missing_bands(self, mode: Mode) -> tuple[Band, ...]:
@@ -238,12 +244,13 @@ def with_levels(survey: Survey, li: Preprocessing, usual: UsualLevels | None, sa
     return replace(survey, levels=measure_levels(np.hstack(values), np.hstack(places), li, usual))
 
 
-def is_tissue(li_raw: Array, preprocessing: Preprocessing, level: float | None) -> Array:
+def is_tissue(li_raw: Values, preprocessing: Preprocessing, level: float | None) -> Values:
     """Bare slide absorbs almost nothing at Amide I. With no level, all that has data is tissue."""
-    amide = amide_index(preprocessing.bands)
-    if level is None or amide is None:
-        return has_data(li_raw)
-    return np.asarray((preprocessing.without_baseline(li_raw)[amide] >= level) & has_data(li_raw))
+    values, amide = as_tensor(li_raw), amide_index(preprocessing.bands)
+    tissue = ~values.sum(dim=0).isnan()
+    if level is not None and amide is not None:
+        tissue &= preprocessing.without_baseline(values)[amide] >= level
+    return like(li_raw, tissue)
 
 
 def only_where(values: Array, where: Array) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.bands import Band
+from .tensors import Values, as_tensor, like
 
 _PARAFFIN = ((1378, 12, 0.17), (1466, 13, 1.0), (2850, 15, 2.0), (2920, 20, 3.0))  # centre, width, strength
 _THICKNESS, _BAND_GAIN = 0.12, 0.01  # standard deviations, as shares
@@ -43,22 +44,24 @@ class Variation:
         """Most scans are levelled well, so most draws are mild, and a few are strong."""
         return cls(amide, rng.standard_normal((5, crops, 1, 1)), rng.exponential(strength, (crops, 1, 1)))
 
-    def noisier(self, raw: Array, rng: np.random.Generator) -> Array:
-        noise = rng.standard_normal(raw.shape, np.float32)
-        return np.asarray(raw + (self.amide * _NOISE * self.strength).astype(np.float32) * noise)
+    def noisier(self, raw: Values, rng: np.random.Generator) -> Values:
+        values, noise = as_tensor(raw), rng.standard_normal(tuple(raw.shape), np.float32)
+        return like(
+            raw, values + values.new_tensor(self.amide * _NOISE * self.strength) * values.new_tensor(noise)
+        )
 
-    def applied(self, raw: Array, bands: Sequence[Band], rng: np.random.Generator) -> Array:
+    def applied(self, raw: Values, bands: Sequence[Band], rng: np.random.Generator) -> Values:
         """To levelled (band, crop, row, col) absorbance."""
         thickness, (offset, scatter, slope, wax) = self.draws[0], self.draws[1:] * self.strength
         tilt = ((np.array(bands, float) - 1400) / 400).clip(-1.5, 1.5)[:, None, None, None]
         in_tissue = (
             _SCATTER * scatter + _SLOPE * slope * tilt + _WAX * wax * wax_spectrum(bands)[:, None, None, None]
         )
-        presence = (raw.mean(axis=0) * np.float32(3 / self.amide)).clip(0, 1)  # bare slide does not scatter
         gain = np.exp(
             _THICKNESS * thickness + _BAND_GAIN * self.strength * rng.standard_normal(in_tissue.shape)
         )
-        baseline = (self.amide * in_tissue).astype(np.float32) * presence
-        return np.asarray(
-            raw * gain.astype(np.float32) + baseline + (self.amide * _OFFSET * offset).astype(np.float32)
-        )
+        values = as_tensor(raw)
+        presence = (values.mean(dim=0) * (3 / self.amide)).clamp(0, 1)  # bare slide does not scatter
+        baseline = values.new_tensor(self.amide * in_tissue) * presence
+        bare = values.new_tensor(self.amide * _OFFSET * offset)
+        return like(raw, values * values.new_tensor(gain) + baseline + bare)

@@ -1,15 +1,19 @@
-"""Random crops of training fields, with random patterns of what was acquired."""
+"""Random crops of training fields, cut on the device, with random patterns of what was acquired."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
 
-from ..core.arrays import Array, block_mean, enlarge
+from ..core.arrays import Array, enlarge
 from ..networks.inference import rescan_input
+from ..scan.tensors import enlarged
 
-Prepare = Callable[[Array, Array], tuple[Array, Array]]  # crops of the survey and the re-scan, in and out
+Prepare = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]  # crops of the survey and the re-scan, in and out
 
 _FULLY_ACQUIRED = 0.4
 _OUTSIDE_WEIGHT = 0.1  # interpolation reaches just past what was acquired, so that is learned too
@@ -17,25 +21,25 @@ _OUTSIDE_WEIGHT = 0.1  # interpolation reaches just past what was acquired, so t
 
 @dataclass(frozen=True, eq=False)
 class Example:
-    survey: Array  # the LI network's input, or what `prepare` makes that from
-    rescan: Array | None  # a mode's standardised bands; None for LI itself
-    shares: Array  # (class, row, col) on the mode's grid, in 255ths; all zero where unlabelled
+    survey: Tensor  # the LI network's input, or what `prepare` makes that from
+    rescan: Tensor | None  # a mode's standardised bands; None for LI itself
+    shares: Tensor  # (class, row, col) on the mode's grid, in 255ths; all zero where unlabelled
+    labelled: Array  # on the LI grid
 
-    @property
-    def scale(self) -> int:
-        return int(self.shares.shape[-1] // self.survey.shape[-1])
 
-    def padded(self, side: int) -> "Example":
-        rows, cols = (max(0, side - size) for size in self.survey.shape[1:])
-        if not rows + cols:
-            return self
-        fine = ((0, 0), (0, rows * self.scale), (0, cols * self.scale))
-        rescan = None if self.rescan is None else np.pad(self.rescan, fine, mode="edge")
-        return Example(
-            np.pad(self.survey, ((0, 0), (0, rows), (0, cols)), mode="edge"),
-            rescan,
-            np.pad(self.shares, fine),
-        )
+def cropped(
+    values: Tensor, corner: Sequence[int], side: int, scale: int = 1, *, blank: bool = False
+) -> Tensor:
+    """`corner` and `side` are in LI pixels. Past the edge it is `blank`, or the last pixels repeat."""
+    top, left, side = corner[0] * scale, corner[1] * scale, side * scale
+    crop = values[..., top : top + side, left : left + side]
+    height, width = crop.shape[-2:]
+    if height == width == side:
+        return crop
+    if blank:
+        return functional.pad(crop, (0, side - width, 0, side - height))
+    along = torch.arange(side, device=crop.device)
+    return crop[..., along.clamp(max=height - 1)[:, None], along.clamp(max=width - 1)]
 
 
 def random_tiles(shape: tuple[int, ...], side: int, coverage: float, rng: np.random.Generator) -> Array:
@@ -73,45 +77,34 @@ def batches(
     prepare: Prepare | None = None,
     *,
     hi_alone: bool = False,
-) -> Iterator[tuple[Array, Array]]:
+) -> Iterator[tuple[Tensor, Tensor]]:
     """Endless (input, target) batches. Every crop holds a labelled pixel.
 
     With `hi_alone`, all is acquired and the survey is blank.
     """
-    examples = [example.padded(side) for example in examples]
-    scale = examples[0].scale
-    labelled = [block_mean(example.shares.max(axis=0), scale) > 0 for example in examples]
-    corners = crop_corners(labelled, size, side, rng)
+    scale = examples[0].shares.shape[-1] // examples[0].survey.shape[-1]
 
-    def draw() -> tuple[Array, Array, Array]:
-        crops = []
-        for k, top, left in next(corners):
-            example = examples[k]
-            fine = (
-                slice(None),
-                slice(top * scale, (top + side) * scale),
-                slice(left * scale, (left + side) * scale),
-            )
-            survey = example.survey[:, top : top + side, left : left + side]
-            crops.append(
-                (survey, survey if example.rescan is None else example.rescan[fine], example.shares[fine])
-            )
-        survey, rescan, shares = (np.stack(column) for column in zip(*crops, strict=True))
-        return survey, rescan, shares
+    def crops_of(example: Example, corner: Sequence[int]) -> tuple[Tensor, Tensor, Tensor]:
+        survey = cropped(example.survey, corner, side)
+        rescan = survey if example.rescan is None else cropped(example.rescan, corner, side, scale)
+        return survey, rescan, cropped(example.shares, corner, side, scale, blank=True)
 
-    while True:
-        survey, rescan, shares = draw()
+    for corners in crop_corners([example.labelled for example in examples], size, side, rng):
+        crops = [crops_of(examples[k], corner) for k, *corner in corners]
+        survey, rescan, shares = (torch.stack(column) for column in zip(*crops, strict=True))
         if prepare:
             survey, rescan = prepare(survey, rescan)
-        inputs, targets = survey, shares * np.float32(1 / 255)
+        inputs, targets = survey, shares * (1 / 255)
         if hi_alone:
             inputs = rescan_input(0 * survey, rescan)
         elif examples[0].rescan is not None:
             coverages = np.where(rng.random(size) < _FULLY_ACQUIRED, 1, rng.uniform(0.15, 0.85, size))
             masks = [random_tiles((side, side), rng.choice([1, 2, 3, 3, 5]), each, rng) for each in coverages]
-            acquired = enlarge(np.stack(masks)[:, None], scale)
-            inputs = rescan_input(survey, np.where(acquired, rescan, np.float32("nan")))
-            targets *= np.where(acquired, np.float32(1), np.float32(_OUTSIDE_WEIGHT))
-        turns, mirror = int(rng.integers(4)), int(rng.choice([-1, 1]))
-        inputs, targets = (np.rot90(each, turns, axes=(2, 3))[..., ::mirror] for each in (inputs, targets))
-        yield np.ascontiguousarray(inputs), np.ascontiguousarray(targets)
+            acquired = enlarged(torch.from_numpy(np.stack(masks)[:, None]).to(survey.device), scale)
+            inputs = rescan_input(survey, rescan.where(acquired, math.nan))
+            targets *= torch.where(acquired, 1, _OUTSIDE_WEIGHT)
+        turns, mirrored = int(rng.integers(4)), [3] if rng.choice([-1, 1]) < 0 else []
+        inputs, targets = (
+            each.rot90(turns, (2, 3)).flip(mirrored).contiguous() for each in (inputs, targets)
+        )
+        yield inputs, targets

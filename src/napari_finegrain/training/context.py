@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from torch import Tensor
 
 from ..core.arrays import Array
 from ..core.modes import Mode, Sampling
@@ -14,6 +15,7 @@ from ..networks.unet import AttentionUNet
 from ..scan.levelling import UsualLevels
 from ..scan.preprocess import Preprocessing, fill_gaps
 from ..scan.survey import only_where
+from ..scan.tensors import Values
 from ..scan.variation import Variation
 from .batches import Prepare
 from .fields import HELD_BYTES, Field
@@ -33,7 +35,7 @@ class TrainingContext:
     rng: np.random.Generator
     usual_levels: UsualLevels | None  # of infrared scans, which are varied as sound ones vary
 
-    def varied(self, survey: Array, rescan: Array, mode: int) -> tuple[Array, Array]:
+    def varied(self, survey: Values, rescan: Values, mode: int) -> tuple[Values, Values]:
         """(crop, band, row, col) of a survey and its re-scan in a mode, as another sound scan might be."""
         if self.usual_levels is None:
             return survey, rescan
@@ -47,28 +49,32 @@ class TrainingContext:
     def varying(self, mode: int) -> Prepare | None:
         """For examples that hold absorbance, and are varied and preprocessed crop by crop."""
 
-        def prepared(crops: Array, k: int) -> Array:
+        def prepared(crops: Tensor, k: int) -> Tensor:
             return self.preprocessing[k].apply(crops.swapaxes(0, 1)).swapaxes(0, 1)
 
-        def prepare(survey: Array, rescan: Array) -> tuple[Array, Array]:
+        def prepare(survey: Tensor, rescan: Tensor) -> tuple[Tensor, Tensor]:
             survey, rescan = self.varied(survey, rescan, mode)
             return prepared(survey, 0), prepared(rescan, mode) if mode else rescan
 
         return prepare if self.usual_levels else None
 
-    def survey(self, field: Field) -> Array:
-        return fill_gaps(self.preprocessing[0].apply(field.li))
+    def survey(self, field: Field) -> Tensor:
+        return fill_gaps(self.preprocessing[0].apply(self.runtime.tensor(field.li)))
 
-    def rescan(self, field: Field, mode: int) -> Array:
-        return self.preprocessing[mode].apply(scan_of(field, self.modes, mode, self.sampling))
+    def rescan(self, field: Field, mode: int, acquired: Array | None = None) -> Tensor:
+        scan = scan_of(field, self.modes, mode, self.sampling)
+        scan = scan if acquired is None else only_where(scan, acquired)
+        return self.preprocessing[mode].apply(self.runtime.tensor(scan))
 
-    def varied_survey(self, field: Field) -> Array:
+    def varied_survey(self, field: Field) -> Tensor:
         """As another sound scan might give it once levelled. Its thickness stays, so that folds stand out."""
         assert self.usual_levels is not None
         variation = Variation.drawn(
             1, self.usual_levels.amide, self.rng, _SURVEY_STRENGTH
         ).of_usual_thickness()
-        varied = variation.applied(fill_gaps(field.li)[:, None], self.modes[0].bands, self.rng)
+        varied = variation.applied(
+            fill_gaps(self.runtime.tensor(field.li))[:, None], self.modes[0].bands, self.rng
+        )
         return self.preprocessing[0].apply(variation.noisier(varied, self.rng)[:, 0])
 
     def shares(self, labels: Array, shape: tuple[int, ...], scale: int) -> Array:
@@ -81,8 +87,7 @@ class TrainingContext:
     ) -> Segmented:
         if mode == 0:
             return segment(network, self.survey(field), self.runtime)
-        rescan = self.rescan(field, mode)
-        rescan = rescan if acquired is None else only_where(rescan, acquired)
+        rescan = self.rescan(field, mode, acquired)
         return segment(network, rescan_input(self.survey(field), rescan), self.runtime)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from torch import Tensor
 
 from ..alarm.causes import Cause
 from ..alarm.damage import LEARNED_CAUSES, DamageCheck, fit_damage_check
@@ -60,7 +61,7 @@ class _Crops:
         surveys = [fill_gaps(field.li) for field in fields]
         return cls(context, surveys, [field.tissue for field in fields], spread[:, None, None])
 
-    def batch(self, sources: Array, causes: Array) -> tuple[Array, Array]:
+    def batch(self, sources: Array, causes: Array) -> tuple[Tensor, Array]:
         """The network's input and the tissue, for crops of one random size."""
         rng, largest = self.context.rng, min(LARGEST_SIDE, max(max(self.tissues[k].shape) for k in sources))
         side = largest if rng.random() < 0.5 else round(largest * rng.uniform(0.3, 1))
@@ -75,7 +76,7 @@ class _Crops:
             sound = self._varied(sound, other)
             raw[:, k, :height, :width] = self._damaged(sound, other, cause) if cause else sound
             tissues[k, :height, :width] = tissue
-        return self.context.preprocessing[0].apply(raw).swapaxes(0, 1), tissues
+        return self.context.preprocessing[0].apply(self.context.runtime.tensor(raw)).swapaxes(0, 1), tissues
 
     def _crop(self, source: int, side: int) -> tuple[Array, Array]:
         rng, tissue = self.context.rng, self.tissues[source]

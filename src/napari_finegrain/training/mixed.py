@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..core.arrays import Array, block_mean, enlarge, has_data
+from ..core.arrays import Array, block_mean, has_data
 from ..core.modes import Mode
 from ..core.progress import Progress, part
 from ..networks.cells import Cells
@@ -19,7 +19,8 @@ from ..networks.mixed import Held, MixedInput, MixedScanNetwork
 from ..networks.optimise import optimise
 from ..networks.unet import fold_batch_norm
 from ..scan.preprocess import fill_gaps
-from .batches import crop_corners, crop_side
+from ..scan.tensors import enlarged
+from .batches import crop_corners, crop_side, cropped
 from .context import TrainingContext, in_turns
 from .fields import HELD_BYTES, Field
 from .infrared import sample_of
@@ -32,31 +33,20 @@ _SCORED_PIXELS = 4  # of each cell, drawn anew at each step
 
 @dataclass(frozen=True, eq=False)
 class Scans:
-    """A field in all HI bands, at each scale that the network learns."""
+    """A field in all HI bands, at each scale that the network learns, on the device."""
 
-    survey: Array  # the LI bands, before the preprocessing
-    measured: Array  # LI grid: where the scans have data
-    means: dict[int, Array]
-    details: dict[int, Array]  # in half precision, for the scales that are finer than a cell
+    survey: Tensor  # the LI bands, before the preprocessing
+    measured: Tensor  # LI grid: where the scans have data
+    means: dict[int, Tensor]
+    details: dict[int, Tensor]  # in half precision, for the scales that are finer than a cell
 
-    def cropped(self, top: int, left: int, side: int) -> "Scans":
-        """Past the field's edge, its last pixels repeat."""
-
-        def crop(values: Array) -> Array:
-            scale = values.shape[-1] // self.measured.shape[-1]
-            return cropped(values, top * scale, left * scale, side * scale)
+    def cropped(self, corner: Sequence[int], side: int) -> "Scans":
+        def crop(values: Tensor) -> Tensor:
+            return cropped(values, corner, side, values.shape[-1] // self.measured.shape[-1])
 
         means = {scale: crop(values) for scale, values in self.means.items()}
         details = {scale: crop(values) for scale, values in self.details.items()}
         return Scans(crop(self.survey), crop(self.measured), means, details)
-
-
-def cropped(values: Array, top: int, left: int, side: int, *, blank: bool = False) -> Array:
-    crop = values[..., top : top + side, left : left + side]
-    if crop.shape[-2:] == (side, side):
-        return crop
-    widths = [(0, 0)] * (crop.ndim - 2) + [(0, side - size) for size in crop.shape[-2:]]
-    return np.pad(crop, widths) if blank else np.pad(crop, widths, mode="edge")
 
 
 def _fit_input(context: TrainingContext, fields: Sequence[Field]) -> MixedInput:
@@ -65,22 +55,23 @@ def _fit_input(context: TrainingContext, fields: Sequence[Field]) -> MixedInput:
     scales = {1, min(2, hi.scale), *halved, *(mode.scale for mode in context.modes)}
     spreads = []
     for field in sample_of(fields, 8):
-        _, details = Cells(hi.scale).describe(field.read_hi(), hi.scale)
-        spreads.append(np.ones(len(hi.bands)) if details is None else (details[:, -1] ** 2).mean(axis=(1, 2)))
+        _, details = Cells(hi.scale).describe(context.runtime.tensor(field.read_hi()), hi.scale)
+        squares = torch.ones(len(hi.bands)) if details is None else (details[:, -1] ** 2).mean(dim=(1, 2))
+        spreads.append(squares.cpu().numpy())
     spread = np.maximum(np.sqrt(np.mean(spreads, axis=0)) / 2, 1e-6)
     return MixedInput(tuple(sorted(scales)), context.preprocessing[-1], tuple(spread.tolist()))
 
 
 def scans_of(context: TrainingContext, inputs: MixedInput, field: Field) -> Scans:
     means, details, bands = {}, {}, range(len(context.modes[-1].bands))
-    measured = np.ones(field.tissue.shape, bool)
+    measured, moved = np.ones(field.tissue.shape, bool), context.runtime.tensor
     for scale in inputs.scales:
         scan = all_bands_at(field, context.modes, scale, context.sampling)
         measured &= block_mean(has_data(scan), scale) >= 0.5
-        means[scale], own = inputs.describe(scan, scale, bands)
+        means[scale], own = inputs.describe(moved(scan), scale, bands)
         if own is not None:
-            details[scale] = torch.from_numpy(own).half().numpy()
-    return Scans(fill_gaps(field.li), measured, means, details)
+            details[scale] = own.half()
+    return Scans(fill_gaps(moved(field.li)), moved(measured), means, details)
 
 
 def surveyed(modes: Sequence[Mode]) -> Array:
@@ -88,49 +79,48 @@ def surveyed(modes: Sequence[Mode]) -> Array:
     return np.array([band in modes[0].bands for band in modes[-1].bands], np.uint8)[:, None, None]
 
 
-def held_of(scans: Sequence[Scans], scales: Array) -> Held:
+def held_of(scans: Sequence[Scans], acquired: Array) -> Held:
     """What would be held of each, if its bands had been acquired at these (image, band, row, col) scales."""
-    scales = scales * np.stack([each.measured for each in scans])[:, None]
-    first = scans[0]
-    means = np.zeros((len(scans), *first.means[1].shape), np.float32)
-    details = [np.zeros((len(scans), *own.shape), np.float16) for own in islice(first.details.values(), 1)]
-    on_cells = enlarge(scales, means.shape[-1] // scales.shape[-1])
-    for scale in first.means:
-        chosen = on_cells == scale
-        for k in np.flatnonzero(chosen.any(axis=(1, 2, 3))).tolist():
-            np.copyto(means[k], scans[k].means[scale], where=chosen[k])
-            if scale in first.details:
-                np.copyto(details[0][k], scans[k].details[scale], where=chosen[k, :, None])
+    first, measured = scans[0], torch.stack([each.measured for each in scans])[:, None]
+    scales = torch.tensor(acquired, device=measured.device) * measured
+    means = first.means[1].new_zeros((len(scans), *first.means[1].shape))
+    details = [own.new_zeros((len(scans), *own.shape)) for own in islice(first.details.values(), 1)]
+    on_cells = enlarged(scales, means.shape[-1] // scales.shape[-1])
+    for scale in filter(lambda scale: (acquired == scale).any(), first.means):
+        chosen = (on_cells == scale).float()  # a product is several times as fast as `where`
+        means.addcmul_(torch.stack([each.means[scale] for each in scans]), chosen)
+        if scale in first.details:
+            details[0].addcmul_(
+                torch.stack([each.details[scale] for each in scans]), chosen.half()[:, :, None]
+            )
     return Held(scales, means, details[0] if details else None)
 
 
-def _batches(
+def mixed_batches(
     context: TrainingContext, inputs: MixedInput, fields: Sequence[Field], recipe: Recipe, side: int
-) -> Iterator[tuple[Tensor, Array]]:
+) -> Iterator[tuple[Tensor, Tensor]]:
     """Endless inputs, and their labels on the HI grid."""
     rng, cells, hi = context.rng, inputs.cells, context.modes[-1]
     scans = [scans_of(context, inputs, field) for field in fields]
     labelled = [block_mean(field.targets > 0, hi.scale) > 0 for field in fields]
+    targets = [context.runtime.tensor(field.targets) for field in fields]
     for corners in crop_corners(labelled, recipe.batch, side, rng):
-        crops = [scans[k].cropped(top, left, side) for k, top, left in corners]
-        labels = np.stack(
-            [
-                cropped(fields[k].targets, top * hi.scale, left * hi.scale, side * hi.scale, blank=True)
-                for k, top, left in corners
-            ]
+        crops = [scans[k].cropped(corner, side) for k, *corner in corners]
+        labels = torch.stack(
+            [cropped(targets[k], corner, side, hi.scale, blank=True) for k, *corner in corners]
         )
         mixes = random_mixes(recipe.batch, len(hi.bands), (side, side), inputs.scales, rng)
         held = held_of(crops, np.maximum(mixes, surveyed(context.modes)))
-        survey, means = context.varied(np.stack([crop.survey for crop in crops]), held.means, -1)
+        survey, means = context.varied(torch.stack([crop.survey for crop in crops]), held.means, -1)
         survey = context.preprocessing[0].apply(survey.swapaxes(0, 1)).swapaxes(0, 1)
         plain, details = [survey, held.scales, means, labels], held.details
         for change in ("flip", "transpose", "flip"):  # some of these give all eight orientations
             if rng.random() < 0.5:
-                plain = [each[..., ::-1] if change == "flip" else each.swapaxes(-1, -2) for each in plain]
+                plain = [each.flip(-1) if change == "flip" else each.swapaxes(-1, -2) for each in plain]
                 if details is not None:
                     details = cells.flipped(details) if change == "flip" else cells.transposed(details)
         survey, scales, means, labels = plain
-        yield inputs(survey, Held(scales, means, details)), labels
+        yield inputs(survey, Held(scales, means, details), context.runtime.dtype), labels
 
 
 def train_mixed(
@@ -152,9 +142,9 @@ def train_mixed(
         for turn, group in enumerate(turns):
             part(progress, turn / len(turns), 1)(0, "Training")
             for x, labels in islice(
-                _batches(context, inputs, group, recipe, side), math.ceil(recipe.steps / len(turns))
+                mixed_batches(context, inputs, group, recipe, side), math.ceil(recipe.steps / len(turns))
             ):
-                x = x.to(runtime.device, runtime.dtype, memory_format=runtime.layout)
+                x = runtime.batch(x)
                 with torch.autocast(runtime.device.type, torch.bfloat16, enabled=runtime.reduced):
                     terms = network.terms(network(x), x)
                 scored = context.rng.permutation(cells.side**2)[:_SCORED_PIXELS]
@@ -164,7 +154,7 @@ def train_mixed(
                     cells.basis[:, scored].to(runtime.device),
                 )
                 own = [labels[:, k // cells.side :: cells.side, k % cells.side :: cells.side] for k in scored]
-                targets = torch.from_numpy(np.stack(own, axis=1)).to(runtime.device).long() - 1
+                targets = torch.stack(own, dim=1).long() - 1
                 total = functional.cross_entropy(logits, targets, weights, ignore_index=-1, reduction="sum")
                 yield total / (weights[targets] * (targets >= 0)).sum().clamp(min=1)
 
@@ -192,7 +182,7 @@ class MixedRuns:
     def __call__(self, field: Field, scales: Array, *, centres_only: bool = False) -> Segmented:
         """`scales` is (band, row, col), or broadcasts to that."""
         held = held_of([self._scans(field)], self.with_survey(scales)[None])
-        image = self.network.inputs(self.context.survey(field)[None], held)[0].numpy()
+        image = self.network.inputs(self.context.survey(field)[None], held)[0]
         return segment(self.network, image, self.context.runtime, centres_only=centres_only)
 
     def with_survey(self, scales: Array) -> Array:

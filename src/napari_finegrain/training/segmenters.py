@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ..core.arrays import Array, enlarge, winner
+from ..core.arrays import enlarge, pooled, winner
 from ..core.progress import Progress, part
 from ..networks.inference import Segmented
 from ..networks.optimise import optimise
@@ -28,16 +28,18 @@ _CONFIDENT = 0.6
 def examples_of(
     context: TrainingContext, fields: Sequence[Field], mode: int, progress: Progress
 ) -> list[Example]:
-    examples = []
+    examples, moved = [], context.runtime.tensor
     for field in fields:
         progress(0, "Training")
         shares = context.shares(field.targets, field.tissue.shape, context.modes[mode].scale)
         if context.usual_levels:
-            survey = fill_gaps(field.li)
-            rescan = scan_of(field, context.modes, mode, context.sampling) if mode else None
+            survey = fill_gaps(moved(field.li))
+            rescan = moved(scan_of(field, context.modes, mode, context.sampling)) if mode else None
         else:
             survey, rescan = context.survey(field), context.rescan(field, mode) if mode else None
-        examples.append(Example(survey, rescan, (shares * 255 + 0.5).astype(np.uint8)))
+        shares = (shares * 255 + 0.5).astype(np.uint8)
+        labelled = pooled(shares.max(axis=0), field.tissue.shape) > 0
+        examples.append(Example(survey, rescan, moved(shares), labelled))
     return examples
 
 
@@ -56,12 +58,12 @@ def train_segmenter(
     rebuilder = nn.Conv2d(FEATURES, inputs, 1)
     trained = nn.ModuleList([network, rebuilder])
     trained.to(device, memory_format=context.runtime.layout)  # type: ignore[call-overload]
-    prevalence = sum(example.shares.sum(axis=(1, 2), dtype=float) for example in examples)
-    weights = recipe.class_weights(np.asarray(prevalence))
+    prevalence = torch.stack([example.shares.sum(dim=(1, 2)) for example in examples]).sum(dim=0)
+    weights = recipe.class_weights(prevalence.cpu().numpy())
     class_weights = torch.tensor(weights, dtype=torch.float32, device=device)[:, None, None]
     side = crop_side(recipe.crop, context.modes[mode].scale, network.grid)
 
-    def crops() -> Iterator[tuple[Array, Array]]:
+    def crops() -> Iterator[tuple[Tensor, Tensor]]:
         for turn, group in enumerate(turns):
             if turn:
                 examples.clear()
@@ -94,7 +96,7 @@ def train_segmenter(
             logs = logits.float().contiguous().log_softmax(dim=1)
             if recipe.focus:
                 logs = logs * (1 - logs.exp()) ** recipe.focus
-            targets = torch.from_numpy(shares).to(device) * class_weights
+            targets = shares * class_weights
             yield -(logs * targets).sum() / targets.sum().clamp(min=1) + recipe.rebuild * second_task
 
     optimise(

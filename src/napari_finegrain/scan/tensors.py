@@ -1,0 +1,50 @@
+"""For steps that are written once, in torch, and run wherever their values lie.
+
+torch is imported only when one is called, so that the dock and the readers start without it.
+"""
+
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+
+from ..core.arrays import Array
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Values = TypeVar("Values", Array, "Tensor")
+
+
+def as_tensor(values: "Array | Tensor") -> "Tensor":
+    """Float32, which shares an array's memory if it can."""
+    import torch
+
+    if isinstance(values, torch.Tensor):
+        return values.float()
+    return torch.from_numpy(np.require(values, np.float32, ["C", "W"]))
+
+
+def like(given: Values, result: "Tensor") -> Values:
+    """An array if an array was given."""
+    return result.numpy() if isinstance(given, np.ndarray) else result
+
+
+def enlarged(values: "Tensor", factor: int) -> "Tensor":
+    """Repeat each pixel of the last two axes."""
+    if factor == 1:
+        return values
+    wide = values.new_empty((*values.shape, factor))
+    for k in range(factor):  # several times as fast as repeating along the last axis
+        wide[..., k] = values
+    return wide.flatten(-2).repeat_interleave(factor, dim=-2)
+
+
+def block_sums(values: "Tensor", side: int) -> "Tensor":
+    """Over blocks of the last two axes."""
+    *lead, rows, cols = values.shape
+    strips = values.reshape(*lead, rows // side, side, cols).sum(dim=-2)
+    return strips.view(*lead, rows // side, cols // side, side).sum(dim=-1)
+
+
+def has_gaps(values: "Tensor") -> bool:
+    return bool(values.sum().isnan())  # several times as fast as asking each
