@@ -54,7 +54,10 @@ class MixedInput:
         return means, details
 
     def __call__(self, survey: Tensor, held: Held, dtype: torch.dtype = torch.float32) -> Tensor:
-        """(image, channel, row, col) on the cells, from the (image, band, row, col) input of the survey."""
+        """(image, channel, row, col) on the cells, from the (image, band, row, col) input of the survey.
+
+        The details' channels come last, and are left out if there are none.
+        """
         scale = self.cells.scale
         has = enlarged(held.scales > 0, scale)
         means = self.preprocessing.apply_to_some(held.means.swapaxes(0, 1), has.swapaxes(0, 1)).swapaxes(0, 1)
@@ -66,7 +69,7 @@ class MixedInput:
         def channels_last(values: Tensor) -> Tensor:
             return values.to(dtype).flatten(1, -3).permute(0, 2, 3, 1)
 
-        x = coarse.new_zeros((images, rows, cols, self.channels(survey.shape[1])))
+        x = coarse.new_empty((images, rows, cols, end if held.details is None else self.channels(survey.shape[1])))
         x[..., :bands] = channels_last(means)
         by_li_pixel = x.unflatten(2, (-1, scale)).unflatten(1, (-1, scale))
         by_li_pixel[..., bands:end] = channels_last(coarse).contiguous()[:, :, None, :, None]
@@ -85,10 +88,11 @@ class MixedScanNetwork(AttentionUNet):
         super().__init__(widths[0], classes * (len(inputs.cells.terms) + 1), widths)
         self.embed = ConvUnit(inputs.channels(survey_bands), widths[0], 1)
         self.shortcut = nn.Parameter(0.05 * torch.randn(classes, len(inputs.preprocessing.bands)))
-        self.inputs = inputs
+        self.inputs, self.channels = inputs, inputs.channels(survey_bands)
 
     def encode(self, x: Tensor) -> list[Tensor]:
-        return super().encode(self.embed(x))
+        spare = self.channels - x.shape[1]
+        return super().encode(self.embed(functional.pad(x, (0, 0, 0, 0, 0, spare)) if spare else x))
 
     def terms(self, outputs: Tensor, x: Tensor) -> Tensor:
         """(image, class, term, row, col), from the last layer's outputs for the input `x`."""
@@ -96,6 +100,8 @@ class MixedScanNetwork(AttentionUNet):
         mean, finer, trust = torch.tensor_split(outputs.unflatten(1, (classes, -1)), [1, -1], dim=2)
         if not details:
             return mean
+        if x.shape[1] < self.channels:
+            return outputs.unflatten(1, (classes, -1))[:, :, :-1]
         # Each class's term from that term of every band. As a convolution, it needs no reordering.
         kernel = torch.kron(self.shortcut, torch.eye(details - 1, details, device=x.device)).to(x)
         own = functional.conv2d(x[:, -bands * details :], kernel[:, :, None, None])

@@ -80,8 +80,16 @@ class Regridded:
             for span, step, offset in zip(window.slices(scale), self.step, self.offset, strict=True)
         )
         top, left = math.floor(rows[0] + 1e-6), math.floor(cols[0] + 1e-6)
-        values = self._padded(Window(top, left, math.ceil(rows[-1] - 1e-6), math.ceil(cols[-1] - 1e-6)))
+        box = Window(top, left, math.ceil(rows[-1] - 1e-6), math.ceil(cols[-1] - 1e-6))
         rows, cols = rows - top, cols - left
+        is_inside = box.overlap(Window.whole(self.stack.shape)) == box
+        if self.sampling == "average" and self.stack.is_read_as_stored and is_inside:
+            # Averaging first spares a float32 copy of every fine pixel.
+            stored = np.asarray(self.stack.data[list(self.indices), *box.slices()])
+            with np.errstate(all="ignore"):
+                if np.isfinite(means := _area_mean(stored, rows, cols)).all():
+                    return means
+        values = self._padded(box)
         if self.sampling == "sparse":
             middles = [((edges[:-1] + edges[1:]) / 2 + 1e-6).astype(int) for edges in (rows, cols)]
             return values[:, middles[0]][:, :, middles[1]]

@@ -64,6 +64,11 @@ class Stack:
         """Of a core of a mosaic, as (y, x) from its file's corner."""
         return (self.in_file_um[0], self.in_file_um[1]) if self.in_file_um else (0.0, 0.0)
 
+    @property
+    def is_read_as_stored(self) -> bool:
+        """Whether `read` leaves its finite values as they are."""
+        return not (self.calibration or self.signal_doubt or "transmittance" in self.signal)
+
     def read(self, bands: Sequence[int], rows: slice = slice(None), cols: slice = slice(None)) -> Array:
         """A float32 (band, row, col) copy, calibrated, and as absorbance if it was transmittance.
 
