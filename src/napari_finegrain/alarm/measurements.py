@@ -1,7 +1,7 @@
 """What is measured on a piece of tissue: each band's tones and texture, how the bands go together and line
 up, and whether the scan's lines show. None of it depends on which way the tissue lies."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import combinations
 
 import torch
@@ -28,19 +28,19 @@ class _Tissue:
         return (values.flatten(2) @ self.mask.flatten(2).mT)[..., 0] / self.pixels
 
     def smoothed(self, values: Tensor, side: int) -> Tensor:
-        return _box_sums(values * self.mask, side) / self._boxed[side]
+        return _box_sums(values * self.mask, side).div_(self._boxed[side])
 
     def standardised(self, values: Tensor) -> tuple[Tensor, Tensor]:
         """With zeros off the tissue, and the logarithm of the spread."""
-        values = (values - self.mean(values)[..., None, None]) * self.mask
-        spread = self.mean(values * values).sqrt() + _FLOOR
-        return values / spread[..., None, None], spread.log()
+        values = (values - self.mean(values)[..., None, None]).mul_(self.mask)
+        spread = torch.linalg.vector_norm(values.flatten(2), dim=2) * self.pixels.rsqrt() + _FLOOR
+        return values.div_(spread[..., None, None]), spread.log()
 
     def steps(self, values: Tensor, lag: int, axis: int) -> tuple[Tensor, Tensor]:
         """The differences between tissue pixels `lag` apart, and their mean size."""
         length = max(0, values.shape[axis] - lag)
         both = self.mask.narrow(axis, lag, length) * self.mask.narrow(axis, 0, length)
-        steps = (values.narrow(axis, lag, length) - values.narrow(axis, 0, length)) * both
+        steps = (values.narrow(axis, lag, length) - values.narrow(axis, 0, length)).mul_(both)
         return steps, steps.abs().sum((2, 3)) / both.sum((2, 3)).clamp(min=1) + 0.01
 
 
@@ -86,17 +86,18 @@ def _measurements(x: Tensor, within: _Tissue) -> Iterator[Tensor]:
 
     off_tissue = 1e6 * (1 - within.mask)
     lowest, highest = (x + off_tissue).amin((2, 3), keepdim=True), (x - off_tissue).amax((2, 3), keepdim=True)
-    lit = (x > lowest) * within.mask  # sparse bands are mostly at their lowest
-    for share in (within.mean(lit), within.mean((x == highest).float())):
+    above = x - lowest
+    lit = above.sign().clamp_(min=0).mul_(within.mask)  # sparse bands are mostly at their lowest
+    for share in (within.mean(lit), 1 - within.mean((highest - x).sign_())):
         yield (0.98 * share + 0.01).logit()
     yield from (lowest[..., 0, 0].asinh(), highest[..., 0, 0].asinh())
-    for values in (x - lowest, (x - lowest).clamp(min=0).add(_FLOOR).log()):
+    for values in (above, above.clamp(min=0).add_(_FLOOR).log_()):
         yield (within.mean(values * lit) / within.mean(lit).clamp(min=1e-3)).asinh()
 
     for level in _LEVELS:
         yield within.mean(_tanh(3 * (x - level)))
     yield from _lines(x, fine, spread, within)
-    yield from _shading(x - lowest, within)
+    yield from _shading(above, within)
     yield from _echoes(fine.clamp(-2, 2))
     yield from _breaks(whole.clamp(-2, 2), within)
     pairs = [(a, b) for a, b in combinations(range(x.shape[1]), 2) if b - a <= _NEIGHBOURS]
@@ -108,7 +109,7 @@ def _measurements(x: Tensor, within: _Tissue) -> Iterator[Tensor]:
     for view in (whole, fine, coarse, *views):
         correlations = view.flatten(2) @ view.flatten(2).mT / within.pixels[..., None]
         yield correlations[:, first, second].clamp(-0.99, 0.99).atanh()
-    yield from _alignment(within.standardised((x - far).clamp(-2, 2))[0], first, second, within)
+    yield from _alignment(within.standardised((x - far).clamp(-2, 2))[0], pairs, within)
 
 
 def _lines(x: Tensor, fine: Tensor, spread: Tensor, within: _Tissue) -> Iterator[Tensor]:
@@ -162,24 +163,31 @@ def _padded(images: Tensor) -> list[int]:
     return [max(2 * _SHIFT + 16, -(-(side + _SHIFT) // 16) * 16) for side in images.shape[2:]]
 
 
+def _at_shifts(spectra: Tensor, size: Sequence[int]) -> Tensor:
+    """The inverse of `rfft2`, for moves of up to `_SHIFT` each way. The other rows are spared."""
+    rows = torch.fft.ifft(spectra, dim=-2)
+    moved = torch.fft.irfft(torch.cat([rows[..., -_SHIFT:, :], rows[..., : _SHIFT + 1, :]], dim=-2), size[1])
+    return torch.cat([moved[..., -_SHIFT:], moved[..., : _SHIFT + 1]], dim=-1)
+
+
 def _echoes(fine: Tensor) -> Iterator[Tensor]:
     """How like itself the fine detail is when it is moved."""
     spectra = torch.fft.rfft2(fine, _padded(fine))
-    alike = torch.fft.irfft2((spectra.real**2 + spectra.imag**2).sum(1), _padded(fine))
+    alike = _at_shifts((spectra * spectra.conj()).sum(1), _padded(fine))
+    alike /= alike[:, _SHIFT, _SHIFT, None, None] + 1
     shifts = torch.arange(-_SHIFT, _SHIFT + 1, device=fine.device)
-    alike = alike[:, shifts][..., shifts] / (alike[:, :1, :1] + 1)
     reach = torch.maximum(shifts[:, None].abs(), shifts.abs())
     for ring in (reach == 1, reach == 2, reach > 2):
         yield torch.stack([alike[:, ring].amax(1), alike[:, ring].amin(1)], dim=1)
 
 
-def _alignment(detail: Tensor, first: Tensor, second: Tensor, within: _Tissue) -> Iterator[Tensor]:
+def _alignment(detail: Tensor, pairs: Sequence[tuple[int, int]], within: _Tissue) -> Iterator[Tensor]:
     """Whether two bands go together better when one is moved."""
     size = _padded(detail)
     spectra = torch.fft.rfft2(detail, size)
-    moved = torch.fft.irfft2(spectra[:, first] * spectra[:, second].conj(), size)
-    shifts = torch.arange(-_SHIFT, _SHIFT + 1, device=detail.device)
-    moved = moved[:, :, shifts][..., shifts] / within.pixels[..., None, None]
+    mirrored = spectra.conj_physical()
+    moved = torch.stack([_at_shifts(spectra[:, a] * mirrored[:, b], size) for a, b in pairs], dim=1)
+    moved /= within.pixels[..., None, None]
     unmoved = moved[..., _SHIFT, _SHIFT].clone()
     moved[..., _SHIFT, _SHIFT] = 0
     close, closest = (moved[..., _SHIFT - r : _SHIFT + r + 1, _SHIFT - r : _SHIFT + r + 1] for r in (3, 1))

@@ -1,9 +1,11 @@
 """Strips and tiles that the instrument never measured, where they cut into tissue."""
 
 from collections.abc import Iterator
+from functools import reduce
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
@@ -34,10 +36,18 @@ def _runs(line: ArrayLike) -> list[slice]:
 
 
 def _rectangles(blank: Array) -> Iterator[Window]:
-    solid = ndimage.grey_opening(blank, _LEAST_SIDE)
+    solid = _over_squares(np.logical_or, _over_squares(np.logical_and, blank))
     for rows, cols in ndimage.find_objects(ndimage.label(solid)[0]) if solid.any() else ():
         if blank[rows, cols].all():
             yield Window(rows.start, cols.start, rows.stop, cols.stop)
+
+
+def _over_squares(how: np.ufunc, mask: Array) -> Array:
+    """An erosion or a dilation, many times as fast as SciPy's."""
+    mask = np.pad(mask, _LEAST_SIDE // 2, "symmetric")
+    for axis in (0, 1):
+        mask = reduce(how, np.moveaxis(sliding_window_view(mask, _LEAST_SIDE, axis), -1, 0))
+    return mask
 
 
 def _edges_in_tissue(window: Window, blank: Array, tissue: Array) -> int:
