@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -24,7 +25,7 @@ from .unet import FEATURES, AttentionUNet
 class Segmented:
     """Float32 tensors on the network's device. Its answer may be on a finer grid than its features."""
 
-    features: Tensor  # (row, col, feature)
+    raw_features: Tensor  # (row, col, feature), in the network's own precision
     probabilities: Tensor  # (class, row, col)
     au: Tensor  # (row, col)
     drue: Tensor | None  # (row, col), when decoders were given
@@ -32,8 +33,12 @@ class Segmented:
     winners: Tensor | None = None  # of a brief answer: each HI pixel's class, by its position
     stem: Tensor | None = None  # (row, col, width): what the features are made from
 
+    @cached_property
+    def features(self) -> Tensor:
+        return self.raw_features.float().contiguous()
+
     def eu(self, distance: Mahalanobis) -> Array:
-        eu = distance(self.features.view(-1, FEATURES)).view(self.features.shape[:2])
+        eu = distance(self.raw_features)
         return (eu if self.judged is None else eu * self.judged).cpu().numpy()
 
     @torch.inference_mode()
@@ -45,8 +50,8 @@ class Segmented:
 
         added = resized(other, self.au.shape)
         both = torch.cat([self.probabilities * (1 - added.sum(dim=0)), added]).clamp(min=1e-12)
-        judged = 1 - resized(other, self.features.shape[:2]).sum(dim=0)
-        return Segmented(self.features, *probabilities_and_entropy(both.log()), self.drue, judged)
+        judged = 1 - resized(other, self.raw_features.shape[:2]).sum(dim=0)
+        return Segmented(self.raw_features, *probabilities_and_entropy(both.log()), self.drue, judged)
 
 
 def rescan_input(survey: Tensor, rescan: Tensor) -> Tensor:
@@ -92,10 +97,9 @@ def segment(
         features, stem = (own[0].permute(1, 2, 0)[rows, cols] for own in (running.feature(merged), merged))
         drue = runtime.ready(decoders)(x, blocks)[0, :, rows, cols] if decoders else None
     drue = None if drue is None else drue.contiguous().abs_().mean(dim=0)
-    features = features.to(torch.float32, memory_format=torch.contiguous_format).contiguous()
     head = runtime.exactly(network.classifier)  # AU needs the full precision
     assert head.bias is not None
-    parts = in_cached_parts(features.view(-1, FEATURES))
+    parts = in_cached_parts(features)
     outputs = torch.cat([project(own, head.weight.flatten(1), head.bias) for own in parts], dim=1)
     outputs, x = outputs.unflatten(1, features.shape[:2]), x[0, :, rows, cols]
     exact = runtime.exactly(network)
@@ -145,7 +149,7 @@ def features_from(stem: Tensor, network: AttentionUNet, runtime: Runtime) -> Ten
     """(pixel, feature) float32, from (pixel, width)."""
     if not len(stem):
         return stem.new_zeros((0, FEATURES), dtype=torch.float32)
-    rows = in_whole_rows(stem.to(runtime.dtype)).unflatten(0, (1, -1, ROW))
+    rows = in_whole_rows(stem, runtime.dtype).unflatten(0, (1, -1, ROW))
     with runtime.precise():
         features: Tensor = runtime.ready(network).feature(runtime.batch(rows.permute(0, 3, 1, 2)))
     return features.permute(0, 2, 3, 1).flatten(0, 2)[: len(stem)].float()

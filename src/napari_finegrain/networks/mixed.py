@@ -69,7 +69,9 @@ class MixedInput:
         def channels_last(values: Tensor) -> Tensor:
             return values.to(dtype).flatten(1, -3).permute(0, 2, 3, 1)
 
-        x = coarse.new_empty((images, rows, cols, end if held.details is None else self.channels(survey.shape[1])))
+        x = coarse.new_empty(
+            (images, rows, cols, end if held.details is None else self.channels(survey.shape[1]))
+        )
         x[..., :bands] = channels_last(means)
         by_li_pixel = x.unflatten(2, (-1, scale)).unflatten(1, (-1, scale))
         by_li_pixel[..., bands:end] = channels_last(coarse).contiguous()[:, :, None, :, None]
@@ -97,11 +99,12 @@ class MixedScanNetwork(AttentionUNet):
     def terms(self, outputs: Tensor, x: Tensor) -> Tensor:
         """(image, class, term, row, col), from the last layer's outputs for the input `x`."""
         (classes, bands), details = self.shortcut.shape, self.inputs.cells.details
-        mean, finer, trust = torch.tensor_split(outputs.unflatten(1, (classes, -1)), [1, -1], dim=2)
+        by_class: Tensor = outputs.unflatten(1, (classes, -1))
+        mean, finer, trust = torch.tensor_split(by_class, [1, -1], dim=2)
         if not details:
             return mean
         if x.shape[1] < self.channels:
-            return outputs.unflatten(1, (classes, -1))[:, :, :-1]
+            return by_class[:, :, :-1]
         # Each class's term from that term of every band. As a convolution, it needs no reordering.
         kernel = torch.kron(self.shortcut, torch.eye(details - 1, details, device=x.device)).to(x)
         own = functional.conv2d(x[:, -bands * details :], kernel[:, :, None, None])

@@ -56,7 +56,7 @@ class Preprocessing:
         """(band, ...) in, standardised float32 out. NaN stays NaN."""
         values = self.corrected(as_tensor(raw))
         if any(self.rooted):
-            roots = values.abs().sqrt_().copysign_(values)
+            roots = values.abs().clamp_(min=1e-30).rsqrt_().mul_(values)  # signed, and quicker than sqrt
             values = roots if all(self.rooted) else roots.where(_by_band(self.rooted, values) > 0, values)
         values = (values - _by_band(self.mean, values)).div_(_by_band(self.spread, values))
         return like(raw, values.clamp_(-_LIMIT, _LIMIT))

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from ..core.arrays import Array
-from .distances import Distance, fit_mahalanobis
+from .distances import Distance, Mahalanobis, MahalanobisPair, fit_mahalanobis
 from .thresholds import Category, Thresholds
 
 # The same for both sets. If the smaller were shrunk more, as is usual, everything would seem nearer to it.
@@ -40,8 +41,17 @@ class BlindRule:
         """The distance to the UAR set, and the UAR score: positive where a re-scan helps."""
         if self.to_uar is None:
             return features.new_zeros(len(features)), features.new_full((len(features),), -1.0)
+        if self._pair is not None:
+            near, far = self._pair(features)
+            return near, far - near
         near = self.to_uar(features)
         return near, torch.ones_like(near) if self.to_uai is None else self.to_uai(features) - near
+
+    @cached_property
+    def _pair(self) -> MahalanobisPair | None:
+        if isinstance(self.to_uar, Mahalanobis) and isinstance(self.to_uai, Mahalanobis):
+            return MahalanobisPair(self.to_uar, self.to_uai)
+        return None
 
     @property
     def note(self) -> str | None:

@@ -3,6 +3,7 @@
 d(z) = min over classes c of sqrt((z - m_c)' S^-1 (z - m_c)), with one shrunk covariance S.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
@@ -32,17 +33,51 @@ class Mahalanobis:
     @cached_property
     def _projection(self) -> tuple[Tensor, Tensor]:
         """To the whitened feature w, and to |c|² - 2 w·c for each centroid c."""
-        weights = np.hstack([self.whitener, -2 * self.whitener @ self.centroids.T])
-        shift = np.append(np.zeros(len(self.centre)), (self.centroids**2).sum(axis=1)) - self.centre @ weights
-        return torch.tensor(weights.T.copy(), dtype=torch.float32), torch.tensor(shift, dtype=torch.float32)
+        return _side_by_side(
+            [(self.whitener, -self.centre @ self.whitener), self.centroid_terms(self.centre)]
+        )
+
+    def centroid_terms(self, origin: Array) -> tuple[Array, Array]:
+        """Weights and shifts that give what each centroid adds to the squared distance from `origin`."""
+        centroids = self.centroids.astype(float) + (self.centre - origin) @ self.whitener
+        weights = -2 * self.whitener @ centroids.T
+        return weights, (centroids**2).sum(axis=1) - origin @ weights
 
     def __call__(self, features: Tensor, /) -> Tensor:
+        """From (..., feature), in any precision."""
         weights, shift = (term.to(features.device) for term in self._projection)
         squares = []
         for own in in_cached_parts(features):
             white, rest = project(own, weights, shift).tensor_split([len(self.centre)])
             squares.append(white.square_().sum(dim=0).add_(rest.amin(dim=0)))
-        return torch.cat(squares).clamp_(min=0).sqrt_()
+        return torch.cat(squares).clamp_(min=0).sqrt_().view(features.shape[:-1])
+
+
+class MahalanobisPair:
+    """Two distances for the price of one, on axes along which both covariances are diagonal."""
+
+    def __init__(self, first: Mahalanobis, second: Mahalanobis) -> None:
+        turn, stretch, _ = np.linalg.svd(np.linalg.solve(first.whitener.astype(float), second.whitener))
+        axes, origin = first.whitener @ turn, first.centre
+        terms = [(axes, -origin @ axes), first.centroid_terms(origin), second.centroid_terms(origin)]
+        self._projection = *_side_by_side(terms), torch.tensor(stretch[:, None] ** 2, dtype=torch.float32)
+        self._cuts = [len(origin), len(origin) + len(first.centroids)]
+
+    def __call__(self, features: Tensor, /) -> Tensor:
+        """(2, pixel), from (pixel, feature)."""
+        weights, shift, stretch = (term.to(features.device) for term in self._projection)
+        squares = []
+        for own in in_cached_parts(features):
+            white, first, second = project(own, weights, shift).tensor_split(self._cuts)
+            lengths = white.square_().sum(dim=0), white.mul_(stretch).sum(dim=0)
+            squares.append(torch.stack([lengths[0] + first.amin(dim=0), lengths[1] + second.amin(dim=0)]))
+        return torch.cat(squares, dim=1).clamp_(min=0).sqrt_()
+
+
+def _side_by_side(terms: Sequence[tuple[Array, Array]]) -> tuple[Tensor, Tensor]:
+    """Several (feature, output) weights and their shifts, as `project` takes them."""
+    weights, shift = (np.hstack(own) for own in zip(*terms, strict=True))
+    return torch.tensor(weights.T.copy(), dtype=torch.float32), torch.tensor(shift, dtype=torch.float32)
 
 
 def has_onednn(device: torch.device) -> bool:
@@ -51,23 +86,31 @@ def has_onednn(device: torch.device) -> bool:
 
 
 def project(features: Tensor, weights: Tensor, shift: Tensor) -> Tensor:
-    """(output, pixel), from (pixel, feature). oneDNN is twice as fast as torch's own on AMD's processors."""
-    if not len(features) or not has_onednn(features.device):
-        return torch.addmm(shift[:, None], weights, features.T)
-    rows = in_whole_rows(features).contiguous()
+    """(output, pixel), from (..., feature). oneDNN is twice as fast as torch's own on AMD's processors."""
+    count = features.shape[:-1].numel()
+    if not count or not has_onednn(features.device):
+        return torch.addmm(shift[:, None], weights, features.flatten(0, -2).float().T)
+    rows = in_whole_rows(features, torch.float32)
     product: Tensor = torch.ops.mkldnn._linear_pointwise(weights, rows, None, "none", [], "")
-    return product.add_(shift[:, None])[:, : len(features)]
+    return product.add_(shift[:, None])[:, :count]
 
 
 def in_cached_parts(pixels: Tensor) -> tuple[Tensor, ...]:
-    parts: tuple[Tensor, ...] = pixels.split(_CACHED if pixels.device.type == "cpu" else max(1, len(pixels)))
+    """Of (..., value), along the first axis."""
+    size = _CACHED // pixels.shape[1:-1].numel() if pixels.device.type == "cpu" else len(pixels)
+    parts: tuple[Tensor, ...] = pixels.split(max(1, size))
     return parts
 
 
-def in_whole_rows(pixels: Tensor) -> Tensor:
-    """Padded to a multiple of `ROW` pixels, since oneDNN compiles and keeps a kernel for each shape."""
-    spare = -len(pixels) % ROW
-    return torch.cat([pixels, pixels.new_zeros((spare, *pixels.shape[1:]))]) if spare else pixels
+def in_whole_rows(pixels: Tensor, dtype: torch.dtype) -> Tensor:
+    """(pixel, value), padded to a multiple of `ROW`, since oneDNN keeps a kernel for each shape."""
+    count = pixels.shape[:-1].numel()
+    if not count % ROW:
+        return pixels.to(dtype).flatten(0, -2).contiguous()
+    rows = pixels.new_empty((count + -count % ROW, pixels.shape[-1]), dtype=dtype)
+    rows[:count].view(pixels.shape).copy_(pixels)
+    rows[count:] = 0
+    return rows
 
 
 def fit_mahalanobis(features: Array, labels: Array, shrinkage: float | None = None) -> Mahalanobis | None:
