@@ -62,7 +62,7 @@ def test_the_interior_of_a_crop_agrees_with_the_whole_but_for_its_own_levelling(
 def test_maps_on_disk_equal_maps_in_memory(model, core, analysis, monkeypatch):
     monkeypatch.setattr(scratch, "IN_MEMORY_BYTES", 0)
     on_disk = fg.plan(fg.analyze(model, core.li), hi=core.hi)
-    assert isinstance(on_disk.case.analysis.kept, np.memmap)
+    assert isinstance(on_disk.case.analysis.kept.scratch, np.memmap)
     assert isinstance(on_disk.fused.classes, np.memmap)
     np.testing.assert_array_equal(on_disk.fused.classes, fg.plan(analysis, hi=core.hi).fused.classes)
 

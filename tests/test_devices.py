@@ -77,10 +77,10 @@ def test_features_stay_on_the_device_and_only_maps_come_back(model, core, one_th
     with RemoteDevice() as device:
         review = review_on(DEVICE)
     analysis, expected = review.case.analysis, review_on(HOST)
-    assert is_remote(analysis.kept)
-    assert is_remote(review.fused.answers.features)
+    assert is_remote(analysis.kept.values)
+    assert is_remote(review.fused.answers.features.values)
     # The largest is the gain of each kind and mode. Features have more, or a finer grid.
-    assert set(device.returned).isdisjoint({analysis.kept.numel(), 64 * analysis.tissue.size})
+    assert set(device.returned).isdisjoint({analysis.kept.values.numel(), 64 * analysis.tissue.size})
     assert max(device.returned) <= max(
         3 * len(model.offers) * analysis.tissue.size, review.fused.classes.size
     )
@@ -95,7 +95,7 @@ def test_a_network_for_each_mode_runs_on_the_device_too(one_thread):
         survey = load_survey(core.li, model.modes, model.card.sampling)
         analysis = run_analysis(model, survey, Runtime(DEVICE, torch.float32))
         review = fg.plan(analysis, fg.Settings(accept_flagged=True, rounds=2), hi=core.hi)
-    assert is_remote(analysis.kept)
+    assert is_remote(analysis.kept.values)
     assert review.fused.answers.modes.any()
 
 

@@ -17,6 +17,7 @@ from ..core.modes import Mode, scales_in
 from ..core.scratch import release, scratch
 from ..core.windows import Window
 from ..model.trained import MixedCard, ModeCard
+from ..networks.feature_map import FeatureMap
 from ..uncertainty.thresholds import Category, Thresholds
 from .categories import Categories, category_counts, shares_of
 from .maps import Analysis
@@ -47,7 +48,7 @@ class RescanAnswers:
         self.complete = np.zeros(shape, bool)  # where all of HI is held
         self.held = scratch((len(analysis.model.hi.bands), *shape), np.uint8)  # each HI band's scale, or 0
         self.probabilities = scratch((len(analysis.model.classes), *shape), np.float16)
-        self.features = analysis.runtime.feature_map(shape) if analysis.model.card.mixed else None
+        self.features = FeatureMap(analysis.runtime, shape) if analysis.model.card.mixed else None
         self.au, self.eu = scratch((2, *shape), np.float32)
         self.au[:], self.eu[:] = analysis.au, analysis.eu
 
@@ -59,9 +60,7 @@ class RescanAnswers:
         np.copyto(self.held[:, *box], answer.held, where=where)
         np.copyto(self.probabilities[:, *box], torch.tensor(answer.probabilities).half().numpy(), where=where)
         if self.features is not None and answer.features is not None:
-            kept = torch.as_tensor(self.features[box])
-            new, is_new = answer.features.to(kept.device), torch.from_numpy(where[..., None]).to(kept.device)
-            kept.copy_(new if where.all() else torch.where(is_new, new, kept))
+            self.features.put(window, answer.features, where)
         self.au[box][where] = np.interp(answer.au[where], [0, own.tau_au, 1], [0, survey.survey_tau_au, 1])
         # A fold or a fibre does not become familiar by being scanned again.
         self.eu[box][where] = np.maximum(self.eu[box][where], answer.eu[where] * survey.tau_eu / own.tau_eu)
@@ -70,7 +69,9 @@ class RescanAnswers:
         return np.interp(au, [0, self._survey_card.survey_tau_au, 1], [0, own.tau_au, 1]).astype(np.float32)
 
     def release(self) -> None:
-        release(self.held, self.probabilities, self.features)
+        release(self.held, self.probabilities)
+        if self.features:
+            self.features.release()
 
     @property
     def _survey_card(self) -> ModeCard:

@@ -16,12 +16,12 @@ from ..core.scratch import release, scratch
 from ..core.windows import Window
 from ..model.trained import Model
 from ..networks.drue import EXTRA_REACH
+from ..networks.feature_map import FeatureMap
 from ..networks.inference import (
     Segmented,
     features_from,
     pooled_features,
     segment,
-    values_at,
     with_context,
 )
 from ..networks.parallel import for_each
@@ -47,9 +47,8 @@ class Analysis:
     eu: Array
     au: Array
     drue: Array
-    # (row, col, value) in half precision, on the GPU if there is one. For a survey in the LI mode, what the
-    # features are made from, which is half their size. Read them with `features_at`.
-    kept: Array | torch.Tensor
+    # For a survey in the LI mode, what the features are made from, which is half their size.
+    kept: FeatureMap  # read them with `features_at`
     probabilities: Array  # (class, row, col) on the survey's own grid, half precision
     verdict: Verdict
 
@@ -74,11 +73,12 @@ class Analysis:
     def feature_parts(self, rows: slice, cols: slice, where: Array) -> Iterator[torch.Tensor]:
         """The same, as many at a time as stay in the processor's cache."""
         network = self.model.segmenters[0].network
-        for own in in_cached_parts(values_at(self.kept[rows, cols], where, self.runtime)):
+        for own in in_cached_parts(self.kept.at(rows, cols, where)):
             yield own.float() if self.survey.start else features_from(own, network, self.runtime)
 
     def release(self) -> None:
-        release(self.kept, self.probabilities)
+        self.kept.release()
+        release(self.probabilities)
 
     def li_probabilities(self, window: Window, step: int = 1) -> Array:
         """(class, row, col), of every `step`th row and column."""
@@ -134,7 +134,7 @@ def run_analysis(
         eu=np.full(shape, np.nan, np.float32),
         au=np.full(shape, np.nan, np.float32),
         drue=np.full(shape, np.nan, np.float32),
-        kept=runtime.feature_map(shape, FEATURES if start else model.segmenters[0].network.widths[0]),
+        kept=FeatureMap(runtime, shape, FEATURES if start else model.segmenters[0].network.widths[0]),
         probabilities=scratch((len(model.classes), shape[0] * scale, shape[1] * scale), np.float16),
         verdict=Verdict(np.zeros(shape, np.uint8)),
     )
@@ -154,16 +154,16 @@ def run_analysis(
             if same
             else functional.adaptive_avg_pool2d(own.cpu(), (probabilities.shape[1], probabilities.shape[2]))
         )
-        kept = pooled_features(found.features, window.shape) if mode else found.stem
+        kept = pooled_features(found.raw_features, window.shape) if mode else found.stem
         assert kept is not None
-        torch.as_tensor(analysis.kept[window.slices()]).copy_(kept)
+        analysis.kept.put(window, kept)
         put(analysis.classes, window, model.class_values[winner(analysis.li_probabilities(window))])
         put(analysis.eu, window, pooled(eu_of(model, mode, found), window.shape))
         put(analysis.au, window, pooled(found.au.cpu().numpy(), window.shape))
 
     def in_li(window: Window) -> None:
         network = model.segmenters[0].network
-        outer = with_context(window, shape, network, 1, EXTRA_REACH)
+        outer = with_context(window, shape, network, 1, EXTRA_REACH if drue else 0)
         image, inner = survey_input(model, survey, outer, runtime), window.inside(outer).slices()
         found = segment(network, image, runtime, inner, model.decoders if drue else None)
         if found.drue is not None:

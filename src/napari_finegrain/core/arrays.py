@@ -44,7 +44,9 @@ def block_mean(array: Array, down: int, across: int | None = None) -> Array:
         return array.astype(np.float32, copy=False)
     *lead, rows, cols = array.shape
     is_narrow = array.dtype in (np.uint8, bool) and down * across <= 256  # which add up faster as integers
-    strips = array.reshape(*lead, rows // down, down, cols).sum(axis=-2, dtype=np.uint16 if is_narrow else np.float32)
+    strips = array.reshape(*lead, rows // down, down, cols).sum(
+        axis=-2, dtype=np.uint16 if is_narrow else np.float32
+    )
     total: Array = sum((strips[..., k::across] for k in range(1, across)), strips[..., ::across])
     return total / np.float32(down * across)
 

@@ -135,15 +135,6 @@ def sharpened(probabilities: Array) -> Array:
     return np.asarray(values / np.maximum(values.sum(axis=0), 1e-6))
 
 
-def values_at(features: Array | Tensor, where: Array, runtime: Runtime) -> Tensor:
-    """(pixel, feature) on the runtime's device, from a (row, col, feature) map and a mask."""
-    held = torch.as_tensor(features)
-    rows, cols = (torch.from_numpy(own).to(held.device) for own in np.nonzero(where))
-    if held.is_contiguous():  # several times as fast
-        return runtime.tensor(held.flatten(0, 1).index_select(0, rows * where.shape[1] + cols))
-    return runtime.tensor(held[rows, cols])
-
-
 @torch.inference_mode()
 def features_from(stem: Tensor, network: AttentionUNet, runtime: Runtime) -> Tensor:
     """(pixel, feature) float32, from (pixel, width)."""

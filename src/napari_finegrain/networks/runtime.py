@@ -2,21 +2,19 @@
 
 import copy
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar, cast
 from weakref import WeakKeyDictionary
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from ..core.arrays import Array
 from ..core.errors import FinegrainError
-from ..core.scratch import scratch
 from ..core.windows import Window
 from ..uncertainty.distances import has_onednn
-from .unet import FEATURES, ConvUnit, RectifiedConv
+from .unet import ConvUnit, GateQuery, RectifiedConv
 
 Network = TypeVar("Network", bound=nn.Module)
 
@@ -78,14 +76,6 @@ class Runtime:
         """On this device, with no copy if it is there already."""
         return torch.as_tensor(values).to(self.device)
 
-    def feature_map(self, shape: tuple[int, int], width: int = FEATURES) -> Array | Tensor:
-        """(row, col, feature) zeros in half precision: on a GPU while it has room, and else in scratch."""
-        if self.device != _HOST and self.device.type != "mps":  # whose memory is the host's
-            with suppress(torch.OutOfMemoryError):
-                torch.empty((*shape, 2 * width), dtype=torch.float16, device=self.device)  # and to spare
-                return torch.zeros((*shape, width), dtype=torch.float16, device=self.device)
-        return scratch((*shape, width), np.float16)
-
     def batch(self, images: Array | Tensor) -> Tensor:
         """(image, channel, row, col) as a network takes it."""
         return self.tensor(images).to(self.dtype, memory_format=self.layout)
@@ -95,7 +85,7 @@ PLAIN = Runtime(_HOST, torch.float32)
 
 
 class _FusedUnit(nn.Module):
-    """A folded `ConvUnit` as one oneDNN call with packed weights, as torch's own compiler would emit it.
+    """A convolution and its ReLU as one oneDNN call with packed weights, as torch's compiler would emit it.
 
     The calls are private, hence the upper bound on torch. Public ones are slower (benchmarks/libraries.py).
     """
@@ -108,13 +98,11 @@ class _FusedUnit(nn.Module):
         )
         self._bias = conv.bias
 
-    def forward(self, x: Tensor) -> Tensor:
-        return cast(
-            Tensor,
-            torch.ops.mkldnn._convolution_pointwise(
-                x, self._weight, self._bias, *self._geometry, "relu", [], ""
-            ),
-        )
+    def forward(self, x: Tensor, added: Tensor | None = None) -> Tensor:
+        call, own = torch.ops.mkldnn._convolution_pointwise, (self._weight, self._bias, *self._geometry)
+        if added is None:
+            return cast(Tensor, call(x, *own, "relu", [], ""))
+        return cast(Tensor, call.binary(x, added, *own, "add", 1.0, "relu", [], ""))
 
 
 def _fuse_units(network: nn.Module) -> None:
@@ -122,7 +110,7 @@ def _fuse_units(network: nn.Module) -> None:
         for name, unit in parent.named_children():
             if isinstance(unit, ConvUnit):
                 setattr(parent, name, _FusedUnit(unit.conv))
-            elif isinstance(unit, RectifiedConv):
+            elif isinstance(unit, RectifiedConv | GateQuery):
                 setattr(parent, name, _FusedUnit(unit))
 
 

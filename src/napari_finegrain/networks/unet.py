@@ -40,19 +40,29 @@ def fold_batch_norm(network: nn.Module) -> None:
     network.requires_grad_(False)
 
 
+class GateQuery(nn.Conv2d):
+    """Convolution of the skip connection, plus the coarse signal, and ReLU."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__(width, width, 1)
+
+    def forward(self, skip: Tensor, signal: Tensor) -> Tensor:  # type: ignore[override]
+        return torch.relu_(super().forward(skip).add_(signal))
+
+
 class GatedMerge(nn.Module):
     """One decoder level: the coarse signal decides how much of the skip connection passes."""
 
     def __init__(self, coarse: int, fine: int) -> None:
         super().__init__()
         self.narrow = ConvUnit(coarse, fine, 1)
-        self.query = nn.Conv2d(fine, fine, 1)
+        self.query = GateQuery(fine)
         self.attention = nn.Conv2d(fine, 1, 1)
         self.merge = ConvUnit(fine, fine)
 
     def forward(self, coarse: Tensor, skip: Tensor) -> Tensor:
         signal = functional.interpolate(self.narrow(coarse), scale_factor=2.0)
-        gate = torch.sigmoid(self.attention(torch.relu_(self.query(skip).add_(signal))))
+        gate = torch.sigmoid(self.attention(self.query(skip, signal)))
         merged: Tensor = self.merge(torch.addcmul(signal, skip, gate))
         return merged
 

@@ -16,11 +16,9 @@ from ..core.arrays import Array, winner
 from ..core.errors import FinegrainError
 from ..core.modes import Mode, scales_in
 from ..core.progress import Progress, part, silent
-from ..core.scratch import release
 from ..core.windows import Window
 from ..model.trained import Model
 from ..networks.gain import GainRegressor
-from ..networks.inference import values_at
 from ..networks.parallel import in_parallel
 from ..networks.scan_gain import ScanGain
 from .costs import CostModel
@@ -97,7 +95,7 @@ def pixel_gains(
         own = moved(where[tissue])
         gains[..., own], right[own] = _by_band(
             later,
-            values_at(answers.features[rows, cols], where, runtime).float(),
+            answers.features.at(rows, cols, where).float(),
             answers.probabilities[:trained, rows, cols][:, where].astype(np.float32),
             answers.unstretched(answers.au[rows, cols][where], mixed),
             held[own],
@@ -203,7 +201,9 @@ def expected_gains(
         gains[~sampled[strip.slices()]] = 0
         stakes[strip.slices()] = gains[:, :, WORTH].max(axis=2).clip(min=0)
         if strip.bottom * step * analysis.shape[1] % _RELEASE_PIXELS < _STRIP_PIXELS * step**2:
-            release(analysis.kept, analysis.probabilities, current.rescans and current.rescans.features)
+            analysis.release()
+            if current.rescans:
+                current.rescans.release()
         return gains, own_right.cpu().numpy()
 
     strips = list(Window.whole(stakes.shape).strips(_STRIP_PIXELS))

@@ -90,7 +90,7 @@ def _any_mix(analysis: Analysis, rescans: Rescans, area: Window, brief: bool) ->
             found.eu(model.segmenters[1].eu_distance),
         )
         probabilities, au, eu = (_bordered(each, window, outer) for each in maps)
-        features = pooled_features(found.raw_features, outer.shape)[inner].half()
+        features = pooled_features(found.raw_features, outer.shape)[inner]
         part = RescanPart(rescanned, model.rescan_card(model.hi), au, eu, held[:, *inner], features)
         on_hi_grid = window.inside(outer).slices(model.hi.scale)
         winners = None if found.winners is None else found.winners[on_hi_grid].cpu().numpy()

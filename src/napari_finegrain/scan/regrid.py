@@ -85,10 +85,11 @@ class Regridded:
         is_inside = box.overlap(Window.whole(self.stack.shape)) == box
         if self.sampling == "average" and self.stack.is_read_as_stored and is_inside:
             # Averaging first spares a float32 copy of every fine pixel.
-            stored = np.asarray(self.stack.data[list(self.indices), *box.slices()])
+            in_file_order, order = np.unique(self.indices, return_inverse=True)
+            stored = np.asarray(self.stack.data[in_file_order.tolist(), *box.slices()])
             with np.errstate(all="ignore"):
                 if np.isfinite(means := _area_mean(stored, rows, cols)).all():
-                    return means
+                    return np.asarray(means[order])
         values = self._padded(box)
         if self.sampling == "sparse":
             middles = [((edges[:-1] + edges[1:]) / 2 + 1e-6).astype(int) for edges in (rows, cols)]

@@ -51,14 +51,13 @@ class TiffPageCube(LazyCube):
         planes: list[tuple[int, Any, Any]] = [(band, i, 0) for i, band in enumerate(bands)]
         if self._samples > 1:
             planes = [(0, slice(None), bands)]
+        is_strip = cols.stop - cols.start == self.shape[2]  # smaller windows overlap, and come again
         with self._file.open("rb", buffering=0) as file:
             for plane, target, samples in planes:
                 for down, rows_in, rows_out, all_rows in overlaps(rows, self._segment[0], self.shape[1]):
-                    for across, cols_in, cols_out, all_cols in overlaps(
-                        cols, self._segment[1], self.shape[2]
-                    ):
+                    for across, cols_in, cols_out, _ in overlaps(cols, self._segment[1], self.shape[2]):
                         index = (plane * self._grid[1] + down) * self._grid[2] + across
-                        used_up = all_rows and all_cols and len(bands) >= self._samples
+                        used_up = all_rows and is_strip and len(bands) >= self._samples
                         decode = partial(self._read_segment, file, index)
                         segment = SEGMENTS.get((self.token, index), decode, keep=not used_up)
                         window[target, rows_out, cols_out] = segment[rows_in, cols_in].transpose(2, 0, 1)[
