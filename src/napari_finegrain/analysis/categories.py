@@ -15,7 +15,7 @@ from ..uncertainty.blind import BlindRule, fit_blind_rule
 from ..uncertainty.thresholds import Category, Thresholds
 from .maps import Analysis
 
-_STRIP_PIXELS = 2**16
+_STRIP_PIXELS = 2**17
 _RELEASE_PIXELS = 2**19
 
 

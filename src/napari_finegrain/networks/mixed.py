@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from ..scan.preprocess import Preprocessing
 from ..scan.tensors import enlarged
-from ..uncertainty.entropy import probabilities_and_entropy
+from ..uncertainty.entropy import BITS, from_bits_behind
 from .cells import Cells
 from .unet import AttentionUNet, ConvUnit
 
@@ -122,20 +122,17 @@ class MixedScanNetwork(AttentionUNet):
     def brief_answer(self, outputs: Tensor, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Each cell's mean probabilities and AU, and the winner on the HI grid, a few cells at a time."""
         cells, terms = self.inputs.cells, self.terms(outputs[None], x[None])[0]
-        basis, shape = cells.basis.to(outputs.device).T.contiguous(), terms.shape[2:]
+        basis, shape = BITS * cells.basis.to(outputs.device).T.contiguous(), terms.shape[2:]
+        positions = torch.arange(len(terms)).to(terms)[:, None, None]
         parts = []
         for own in terms.flatten(2).split(_CACHED if x.device.type == "cpu" else shape.numel(), dim=2):
             logits = basis @ own
-            probabilities, au = probabilities_and_entropy(logits)
-            parts.append((probabilities.mean(dim=1), au.mean(dim=0), _winner(logits)))
+            behind = logits.sub_(logits.amax(dim=0))
+            # The first that is not behind. `argmax` over a short first axis is many times slower.
+            winners = torch.add(positions, behind, alpha=-1e30).amin(dim=0).to(torch.uint8)
+            probabilities, au = from_bits_behind(behind)
+            parts.append((probabilities.mean(dim=1), au.mean(dim=0), winners))
         probabilities, au, best = (
             torch.cat(own, dim=-1).unflatten(-1, shape) for own in zip(*parts, strict=True)
         )
         return probabilities, au, cells.on_hi_grid(best.permute(1, 2, 0))
-
-
-def _winner(scores: Tensor) -> Tensor:
-    """`argmax` over a short first axis, many times faster than torch's. The first of equals wins."""
-    is_behind = (scores.amax(dim=0) - scores).sign_()
-    positions = torch.arange(len(scores)).to(scores).view(-1, *(1,) * (scores.ndim - 1))
-    return torch.add(positions, is_behind, alpha=len(scores)).amin(dim=0).to(torch.uint8)

@@ -1,5 +1,6 @@
 """The fused map (Oh, Eq. 5): the re-scan's prediction where there is one, and the survey's elsewhere."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -19,7 +20,7 @@ from .interpolate import as_blocks, to_hi_blocks
 from .predict import Prediction, predict
 from .sources import Rescans
 
-_HI_SIDE = 1280  # HI pixels along one piece of work
+_HI_SIDE = 1600  # HI pixels, at most, along one piece of work
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +33,9 @@ class Fused:
 
 
 def work_windows(analysis: Analysis) -> list[Window]:
-    return list(Window.whole(analysis.shape).tiles(max(8, _HI_SIDE // analysis.model.hi.scale)))
+    most = max(8, _HI_SIDE // analysis.model.hi.scale)
+    sides = (math.ceil(size / math.ceil(size / most)) for size in analysis.shape)  # with no sliver left over
+    return list(Window.whole(analysis.shape).tiles(*sides))
 
 
 def fuse(
@@ -91,7 +94,9 @@ def _place(analysis: Analysis, found: Prediction, classes: Array) -> None:
     """Into the HI grid of its window."""
     model, scale = analysis.model, found.scale
     if found.winners is not None:
-        np.copyto(classes, model.class_values.take(found.winners), where=enlarge(found.taken, model.hi.scale))
+        values = model.class_values  # mostly 1, 2, 3…, and adding is far quicker than looking up
+        won = found.winners + values[0] if (np.diff(values) == 1).all() else values.take(found.winners)
+        np.copyto(classes, won, where=True if found.taken.all() else enlarge(found.taken, model.hi.scale))
         return
     best, blocks = winner(found.probabilities), as_blocks(classes, model.hi.scale)
     if scale == model.hi.scale:

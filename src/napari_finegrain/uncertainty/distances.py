@@ -16,7 +16,7 @@ from ..core.arrays import Array
 
 MIN_PER_CLASS = 8
 ROW = 2**9  # pixels
-_CACHED = 2**12  # pixels whose projections stay in a processor's cache
+_CACHED = 2**14  # pixels whose projections stay in a processor's cache
 
 
 class Distance(Protocol):

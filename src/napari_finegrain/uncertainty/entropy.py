@@ -2,18 +2,21 @@
 
 import math
 
-import torch
 from torch import Tensor
 
-_BITS = math.log2(math.e)  # torch is quicker in base 2
-_LEAST_LOG = -86  # denormal numbers are slow
+BITS = math.log2(math.e)  # in a logit's unit; torch is quicker in base 2
+_LEAST_BITS = -86  # denormal numbers are slow
 
 
 def probabilities_and_entropy(logits: Tensor) -> tuple[Tensor, Tensor]:
     """From (class, ...) logits."""
+    return from_bits_behind((logits - logits.amax(dim=0)).mul_(BITS))
+
+
+def from_bits_behind(behind: Tensor) -> tuple[Tensor, Tensor]:
+    """From the logits less the winner's, in bits, which are overwritten."""
     # By hand, since torch's softmax over a first axis takes twice as long on a CPU.
-    logs = torch.add(logits.amax(dim=0).mul_(-_BITS), logits, alpha=_BITS).clamp_(min=_LEAST_LOG)
-    probabilities = logs.exp2()
+    probabilities = behind.clamp_(min=_LEAST_BITS).exp2()
     total = probabilities.sum(dim=0)
-    entropy = total.log2().sub_(logs.mul_(probabilities.div_(total)).sum(dim=0))
-    return probabilities, entropy.div_(math.log2(max(2, len(logits)))).clamp_(0, 1)
+    entropy = total.log2().sub_(behind.mul_(probabilities.mul_(total.reciprocal())).sum(dim=0))
+    return probabilities, entropy.div_(math.log2(max(2, len(behind)))).clamp_(0, 1)
