@@ -261,7 +261,7 @@ def test_a_cohort_that_outgrows_memory_is_read_in_turns_and_never_copied(cohort,
         return np.mean((fused.classes == core.labels)[core.labels > 0])
 
     in_memory, largest = accuracy(), []
-    prepare = mixed._batches
+    prepare = mixed.mixed_batches
 
     def counting(shared, inputs, group, *others):
         largest.append(len(group))
@@ -269,7 +269,7 @@ def test_a_cohort_that_outgrows_memory_is_read_in_turns_and_never_copied(cohort,
 
     for module in (fields, context, mixed):
         monkeypatch.setattr(module, "HELD_BYTES", 4_000_000)  # about one of these cores
-    monkeypatch.setattr(mixed, "_batches", counting)
+    monkeypatch.setattr(mixed, "mixed_batches", counting)
     monkeypatch.setattr(tempfile, "TemporaryFile", None)
     assert accuracy() > in_memory - 0.15 > 0.3
     assert max(largest) == 1

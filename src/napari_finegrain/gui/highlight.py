@@ -78,5 +78,6 @@ class Highlight(QObject):
         self.changed.emit()
 
     def _dress(self) -> None:
-        if (layer := self._views.canvas.get("changed")) is not None:
-            layer.visible = not self._views.display.is_bare
+        layer, is_shown = self._views.canvas.get("changed"), not self._views.display.is_bare
+        if layer is not None and layer.visible != is_shown:  # or napari would slice and draw it again
+            layer.visible = is_shown

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from .snapshot import ReviewSnapshot
 
 REST_SECONDS = 0.15
+_DRAW_SECONDS = 0.1  # for the view to be drawn, before sorting all the rest takes every core
 _SLOW_TO_SORT = 2**18  # LI pixels
 _OPENING = ("model", "stack", "analyse", "hi")
 _DRAWING = ("plan", "fuse")  # which any change makes out of date
@@ -369,7 +370,7 @@ class Controller:
             if snapshot is None or snapshot.review.case is not case:
                 if delay and case.analysis.tissue.size > _SLOW_TO_SORT:
                     self.tasks.add(Task("plan", self._prepare_refit, self._show_refit, delay))
-                    delay = 0
+                    delay = _DRAW_SECONDS
                 self.tasks.add(Task("plan", self._prepare_plan, self._show, delay))
             self.tasks.add(Task("fuse", self._prepare_fusion, self._show))
         self.state.settings = case.settings
