@@ -154,6 +154,18 @@ def test_the_command_maps_pixel_centres_and_does_not_trust_other_tissue(stained,
     assert json.loads((tmp_path / "a.json").read_text())["trusted"] is False
 
 
+def test_a_large_stain_without_a_pyramid_aligns_like_its_small_copy(stained, tmp_path):
+    row, _, to_um = stained
+    small = Image.open(row.stain)
+    small.resize((2301, 2301)).save(tmp_path / "large.tif")
+    enlargement = 2301 / small.width
+    found = fg.align(fg.read_stain(tmp_path / "large.tif", STAIN_UM / enlargement), row.li)
+    points = np.array([[200, 200], [400, 250], [300, 450]])
+    np.testing.assert_allclose(
+        mapped(found.to_scan, points * enlargement), mapped(to_um, points) / 11, atol=0.25
+    )
+
+
 @given(st.integers(0, 10**6), st.integers(3, 8), st.sampled_from([1, -1]))
 def test_landmarks_give_back_any_turn_and_mirror_and_survive_their_file(seed, count, mirror):
     rng = np.random.default_rng(seed)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,7 @@ from .matching import SEARCH_SIDE, Pose, distinct, features, refined, search, sh
 # For each round of fitting: pixels across the scan, how many poses take part, and the steps for each.
 _ROUNDS = ((64, 48, 2), (96, 12, 3), (160, 8, 3))
 _FINAL_SIDE = 320
+_SMALL_SIDE = 1024
 _MOST_BANDS = 10
 _MOST_SEARCHED = 3000  # pixels across the stain, at the search's resolution
 _COVERED = np.geomspace(0.17, 1.9, 22)  # the scan's size as a share of the stain's, if no scale is stated
@@ -62,7 +64,7 @@ def align(stain: Stain | str | Path, scan: Stack | str | Path, *, progress: Prog
     scan = scan if isinstance(scan, Stack) else read_scan(Path(scan))
     if min(scan.shape[1:]) < 12:
         raise FinegrainError(f"{scan.name} is too small to align: it needs 12 pixels on each side.")
-    stain = stain.with_overview(part(progress, 0, 0.1))
+    stain = _with_small_levels(stain.with_overview(part(progress, 0, 0.1)))
     own, to_scan = _scan_picture(scan)
     stated = None
     if stain.pixel_um and scan.pixel_size_um:
@@ -93,6 +95,17 @@ def read_scan(path: Path, **details: Any) -> Stack:
         raise FinegrainError(f"{path} is too large to be the scan. Give the stain first, then the scan.")
     size = (picture.pixel_um, picture.pixel_um) if picture.pixel_um else None
     return Stack(picture.levels[0][:3], None, size, path=path, name=path.name)
+
+
+def _with_small_levels(stain: Stain) -> Stain:
+    """Each pose reads the stain again, which is slow if its coarsest level is still large."""
+    levels = list(stain.levels)
+    if max(levels[-1].shape) > 2 * _SMALL_SIDE:
+        picture = Image.fromarray(stain.read(levels[-1], slice(None), slice(None)))
+        while max(picture.size) > _SMALL_SIDE:
+            picture = picture.resize((-(-picture.width // 2), -(-picture.height // 2)), Image.Resampling.BOX)
+            levels.append(np.moveaxis(np.asarray(picture), -1, 0))
+    return replace(stain, levels=tuple(levels))
 
 
 def _scan_picture(scan: Stack) -> tuple[Array, Array]:
