@@ -108,7 +108,7 @@ def labels_on_grid(
         (start + (np.arange(size) + 0.5) * step / scale).astype(int).clip(0, limit - 1)
         for size, start, step, limit in zip(shape, frame.offset, frame.step, values.shape, strict=True)
     )
-    return np.asarray(values[rows][:, cols])
+    return np.asarray(values.take(cols, axis=1).take(rows, axis=0))
 
 
 def _from_stain(
