@@ -101,13 +101,24 @@ class Matcher:
 
     def correlations(self, samples: Samples, drift: Array) -> list[float]:
         """For each band on which there is enough to judge by."""
-        found = []
-        for own, survey, spread in zip(samples.values, self._survey, self._spread, strict=True):
-            theirs = ndimage.map_coordinates(survey, samples.places + drift[:, None], order=1, cval=np.nan)
-            both = ~np.isnan(own + theirs)
-            telling = both.sum() >= ENOUGH_PIXELS and theirs[both].std() > _LEAST_CONTRAST * spread
-            if telling and np.ptp(own[both]) > 0:  # a dead band is a fault, and no sign of other tissue
-                found.append(float(np.corrcoef(own[both], theirs[both])[0, 1]))
+        return [float(own) for own in self._correlations(samples, drift[None])[:, 0] if not np.isnan(own)]
+
+    def _correlations(self, samples: Samples, drifts: Array) -> Array:
+        """(band, drift), with NaN where there is too little to judge by."""
+        places = samples.places[:, None] + drifts.T[:, :, None]
+        found = np.full((len(self._survey), len(drifts)), np.nan)
+        for band, own in enumerate(samples.values):
+            if (held := ~np.isnan(own)).sum() < ENOUGH_PIXELS:
+                continue
+            theirs = ndimage.map_coordinates(self._survey[band], places[..., held], order=1, cval=np.nan)
+            both = ~np.isnan(theirs)
+            counts = both.sum(axis=1)
+            a, b = _centred(own[held], both), _centred(theirs, both)
+            own_norm, their_norm = np.linalg.norm(a, axis=1), np.linalg.norm(b, axis=1)
+            telling = their_norm > _LEAST_CONTRAST * self._spread[band] * np.sqrt(counts)
+            telling &= counts >= ENOUGH_PIXELS
+            telling &= own_norm > 0  # a dead band is a fault, and no sign of other tissue
+            np.divide(np.einsum("ij,ij->i", a, b), own_norm * their_norm, out=found[band], where=telling)
         return found
 
     def response(self, each: Sequence[Samples], drift: Array, start: Response) -> Response:
@@ -130,17 +141,24 @@ class Matcher:
         step = max(1, values.shape[1] // _MOST_PIXELS)
         samples = Samples(values[:, ::step], places[:, ::step])
 
-        def score(drift: Array) -> float:
-            return float(np.mean(self.correlations(samples, drift) or [-2]))
-
-        drift = np.zeros(2)
-        if score(drift) < -1:
+        drift, at_rest = np.zeros(2), self.correlations(samples, np.zeros(2))
+        if not at_rest:
             return (0.0, 0.0), None
+        score = float(np.mean(at_rest))
         for steps in (np.arange(-_MOST_DRIFT, _MOST_DRIFT + 1), np.arange(-5, 6) / 10):
-            best = max((drift + np.array(move) for move in product(steps, steps)), key=score)
-            drift = best if score(best) - score(drift) > _WORTHWHILE * (1 - score(drift)) else drift
+            drifts = drift + np.array(list(product(steps, steps)))
+            scores = np.ma.masked_invalid(self._correlations(samples, drifts)).mean(axis=0).filled(-1)
+            if scores.max() - score > _WORTHWHILE * (1 - score):
+                drift, score = drifts[scores.argmax()], float(scores.max())
         down, across = (drift * self._analysis.survey.grid.pixel_um).tolist()
-        return (down, across), score(drift)
+        return (down, across), score
 
     def _scaled(self, raw: Array) -> Array:
         return np.where(self._rooted, np.sqrt(np.abs(raw)), raw)
+
+
+def _centred(values: Array, where: Array) -> Array:
+    """Each row less its mean, and 0 outside `where`. In 64 bits, so that a flat row gives exactly 0."""
+    kept = np.where(where, values, 0).astype(np.float64)
+    means = kept.sum(axis=1, keepdims=True) / where.sum(axis=1, keepdims=True).clip(1)
+    return np.asarray((kept - means) * where)
