@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from PIL import Image
 
 from ..core.arrays import Array
 from ..review.case import Case
@@ -31,13 +32,13 @@ class Pictures:
 
     def under(self, *maps: LabelMap) -> Array:
         """(row, col, 3) uint8."""
-        picture = self.tissue.copy()
+        picture = Image.fromarray(self.tissue)
         for own in maps:
             values, (colours, is_filled) = own.on(self._shape, self._scale)(*self._spans), _table(own.legend)
-            filled, lines = is_filled[values], textured(values, own.legend) > 0
-            picture[filled] = (1 - _FILL) * picture[filled] + _FILL * colours[values[filled]]
-            picture[lines] = colours[values[lines]]
-        return picture
+            opacity = is_filled.take(values) * np.uint8(255 * _FILL)
+            opacity[textured(values, own.legend) > 0] = 255
+            picture.paste(Image.fromarray(colours.take(values, axis=0)), mask=Image.fromarray(opacity))
+        return np.array(picture)
 
 
 def _table(legend: Legend) -> tuple[Array, Array]:
