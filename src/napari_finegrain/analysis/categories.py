@@ -1,7 +1,7 @@
 """The fast step after a threshold moves: refit the blind rule, and give each pixel its category."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 import torch
@@ -57,10 +57,13 @@ def where_uncertain(categories: Array, uar_score: Array) -> Array:
     return np.where(uncertain, uar_score, np.float32("nan"))
 
 
+_fitted_rule = lru_cache(maxsize=2)(fit_blind_rule)  # a study's cores share theirs
+
+
 def rule_for(analysis: Analysis, thresholds: Thresholds) -> BlindRule:
     if analysis.is_richest:
         return BlindRule(None, None)
-    return fit_blind_rule(analysis.model.calibration, analysis.survey.start, thresholds)
+    return _fitted_rule(analysis.model.calibration, analysis.survey.start, thresholds)
 
 
 def sort_part(

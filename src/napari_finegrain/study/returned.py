@@ -9,16 +9,18 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.errors import FinegrainError
-from ..core.progress import Progress, part, silent
+from ..core.progress import Progress, silent
+from ..model.file import load_model
 from ..rescan.rounds import parse_identifier
 from ..review.reviewer import Reviewer
 from ..review.starting import with_rescans
 from ..scan.stack import Stack
 from ..scan.stage import stage_of
-from ..store.batch_tables import read_entries, update_study
+from ..store.batch_tables import read_entries, read_recipe, update_study
 from ..store.folder import reading_review
 from ..store.opening import open_review
 from ..store.saving import save
+from .cluster import Cluster
 
 _SAME_SIZE = 0.1
 
@@ -39,20 +41,20 @@ def fuse_study(
     delivered = defaultdict[Path, list[Stack]](list)
     for stack in stacks:
         delivered[_owner(stack, requests)].append(stack)
-    results: dict[str, tuple[str, ...] | FinegrainError] = {}
+    recipe = read_recipe(study)
+    model = load_model(recipe.model) if recipe and recipe.model.exists() else None
+
+    def fuse_core(folder: Path, told: Progress) -> tuple[str, ...]:
+        case = with_rescans(open_review(folder, model, device=device), delivered[folder], told)
+        reviewer = Reviewer()
+        return save(reviewer.review(case), folder, reviewer, updates_tables=False).notes
+
+    results: dict[int, tuple[str, ...] | FinegrainError] = {}
     try:
-        for done, (folder, own) in enumerate(delivered.items()):
-            told = part(progress, done / len(delivered), (done + 1) / len(delivered), "Fusing the cores")
-            try:
-                case, reviewer = with_rescans(open_review(folder, device=device), own, told), Reviewer()
-                results[names[folder]] = tuple(
-                    save(reviewer.review(case), folder, reviewer, updates_tables=False).notes
-                )
-            except FinegrainError as error:
-                results[names[folder]] = error
+        Cluster(None).run(fuse_core, list(delivered), results.__setitem__, progress)
     finally:
         update_study(study)
-    return results
+    return {names[folder]: results[k] for k, folder in enumerate(delivered)}
 
 
 def _requests(folder: Path) -> list[_Request]:
