@@ -51,6 +51,10 @@ def test_explain_gives_the_rescans_answer_and_never_advises_the_same_scan(before
     row, col = np.argwhere(resolved)[0]
     assert explain(before, row, col).category == Category.UAR
     assert "needs no further scan" in explain(after, row, col).sentence
+    share = after.current.probabilities(Window.whole(resolved.shape)).max(axis=0)[resolved]
+    on_border, pure = (np.argwhere(resolved)[k] for k in (share.argmin(), share.argmax()))
+    assert ", with some " in explain(after, *on_border).sentence
+    assert "mostly" not in explain(after, *pure).sentence
     after = Reviewer().plan(replace(after.case, settings=after.case.settings.changed(tau_au=0.1)))
     still_open = np.argwhere((after.current.rescans.modes > 0) & (after.current.categories == Category.UAR))
     assert len(still_open)

@@ -32,18 +32,19 @@ def explain(review: Review, row: int, col: int) -> Explanation | None:
         return None
     probabilities = current.probabilities(pixel).ravel()
     category = Category(current.categories[row, col])
-    count = np.clip(np.count_nonzero(probabilities >= _LIKELY), 2, 3)
-    likely = [model.classes[k].name for k in np.argsort(-probabilities)[:count]]
+    count = int(np.count_nonzero(probabilities >= _LIKELY))
+    likely = [model.classes[k].name for k in np.argsort(-probabilities)[: np.clip(count, 2, 3)]]
     scores = {
         "Unfamiliarity (EU)": (float(current.eu[row, col]), limits.eu),
         "Doubt (AU)": (float(current.au[row, col]), limits.au),
         "Oddness (DRUE)": (float(current.drue[row, col]), limits.drue),
     }
     spectrum = analysis.survey.read(model.li.bands, pixel, 1, model.card.sampling).ravel()
-    return Explanation(spectrum, probabilities, scores, category, _sentence(review, pixel, category, likely))
+    sentence = _sentence(review, pixel, category, likely, is_mixed=count > 1)
+    return Explanation(spectrum, probabilities, scores, category, sentence)
 
 
-def _sentence(review: Review, pixel: Window, category: Category, likely: list[str]) -> str:
+def _sentence(review: Review, pixel: Window, category: Category, likely: list[str], *, is_mixed: bool) -> str:
     if review.set_aside[pixel.top, pixel.left]:
         reasons = "; ".join(review.case.analysis.verdict.reasons)
         return f"The alarm was raised here, so the class is not to be trusted: {reasons}."
@@ -57,7 +58,9 @@ def _sentence(review: Review, pixel: Window, category: Category, likely: list[st
         kind = "re-scan" if review.case.delivered.patches else "simulated re-scan"
         after = f"After the {kind} with {scan_label(review.case.analysis, mode)}, this"
         if category == Category.C:
-            return f"{after} is {likely[0]}, and needs no further scan."
+            # Its finer pixels may each be certain, and of different classes.
+            found = f"mostly {likely[0]}, with some {likely[1]}" if is_mixed else likely[0]
+            return f"{after} is {found}, and needs no further scan."
         if category == Category.UAI:
             return f"{after} still {doubt}. Another scan is unlikely to help: look at it yourself."
         return f"{after} still {doubt}. A richer scan settled tissue like it{_remedy(review, pixel)}."
