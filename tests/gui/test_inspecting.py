@@ -293,10 +293,10 @@ def test_every_panel_fits_a_small_window(sample, theme):
     )
 
 
-def test_building_the_dock_does_not_import_torch():
+def test_building_the_dock_imports_no_slow_library():
     program = (
         "import sys, napari; napari.Viewer(show=False).window.add_plugin_dock_widget('napari-finegrain'); "
-        "sys.exit('torch' in sys.modules)"
+        "sys.exit(bool({'torch', 'scipy.ndimage'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", program], capture_output=True).returncode == 0
 

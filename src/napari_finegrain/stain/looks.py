@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import ndimage
+import scipy  # which loads ndimage only when it is used, and so not as the dock starts
 
 from ..core.arrays import Array
 from ..core.bands import Band, band_name
@@ -112,7 +112,9 @@ class VirtualStain:
         return self.strength * nuclei, 0.7 * protein
 
     def picture(self, sample: Sample) -> Array:
-        smooth = (ndimage.gaussian_filter(dye, 0.6).clip(0, 1.5) for dye in self.dyes(sample))  # for noise
+        smooth = (
+            scipy.ndimage.gaussian_filter(dye, 0.6).clip(0, 1.5) for dye in self.dyes(sample)
+        )  # for noise
         return through_dyes(*smooth)
 
 
