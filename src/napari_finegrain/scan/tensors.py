@@ -43,7 +43,8 @@ def block_sums(values: "Tensor", side: int) -> "Tensor":
     """Over blocks of the last two axes."""
     *lead, rows, cols = values.shape
     strips = values.reshape(*lead, rows // side, side, cols).sum(dim=-2)
-    return strips.view(*lead, rows // side, cols // side, side).sum(dim=-1)
+    # Several times as fast as summing a short last axis.
+    return sum((strips[..., k::side] for k in range(1, side)), strips[..., ::side])
 
 
 def has_gaps(values: "Tensor") -> bool:
