@@ -87,7 +87,7 @@ def sort_view(analysis: Analysis, thresholds: Thresholds, rule: BlindRule, rows:
     """The categories alone, of a screenful."""
     shown = range(analysis.shape[0])[rows]
     # Reading a row also brings the few around it into memory.
-    height = max(1, 2 * _RELEASE_PIXELS // (analysis.shape[1] * min(shown.step, 4)))
+    height = max(1, _RELEASE_PIXELS // (analysis.shape[1] * min(shown.step, 4)))
 
     def sort(start: int) -> Array:
         own = shown[start : start + height]
