@@ -113,12 +113,13 @@ class Matcher:
             theirs = ndimage.map_coordinates(self._survey[band], places[..., held], order=1, cval=np.nan)
             both = ~np.isnan(theirs)
             counts = both.sum(axis=1)
-            a, b = _centred(own[held], both), _centred(theirs, both)
-            own_norm, their_norm = np.linalg.norm(a, axis=1), np.linalg.norm(b, axis=1)
+            scanned, surveyed = _centred(own[held], both), _centred(theirs, both)
+            own_norm, their_norm = np.linalg.norm(scanned, axis=1), np.linalg.norm(surveyed, axis=1)
             telling = their_norm > _LEAST_CONTRAST * self._spread[band] * np.sqrt(counts)
             telling &= counts >= ENOUGH_PIXELS
             telling &= own_norm > 0  # a dead band is a fault, and no sign of other tissue
-            np.divide(np.einsum("ij,ij->i", a, b), own_norm * their_norm, out=found[band], where=telling)
+            products = np.einsum("ij,ij->i", scanned, surveyed)
+            np.divide(products, own_norm * their_norm, out=found[band], where=telling)
         return found
 
     def response(self, each: Sequence[Samples], drift: Array, start: Response) -> Response:

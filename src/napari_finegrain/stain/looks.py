@@ -112,9 +112,8 @@ class VirtualStain:
         return self.strength * nuclei, 0.7 * protein
 
     def picture(self, sample: Sample) -> Array:
-        smooth = (
-            scipy.ndimage.gaussian_filter(dye, 0.6).clip(0, 1.5) for dye in self.dyes(sample)
-        )  # for noise
+        # Smoothed, so that noise does not show as grain.
+        smooth = (scipy.ndimage.gaussian_filter(dye, 0.6).clip(0, 1.5) for dye in self.dyes(sample))
         return through_dyes(*smooth)
 
 
