@@ -153,8 +153,9 @@ def _read_ome(path: Path, xml: str, hints: Hints) -> Stack:
         if len(tiff.series) != len(names) or (series := tiff.series[number]).kind != "ome":
             raise FinegrainError(f"{path} does not hold the images that it describes. {SAVE_AGAIN}")
         cube = series_cube(path, series)
+        sizes = dict(zip(series.axes, series.shape, strict=True))
         for axis, what in (("T", "time points"), ("Z", "focal planes")):
-            check_is_bands(path, what, series.sizes.get(tifffile.TIFF.AXES_NAMES[axis], 1), hints)
+            check_is_bands(path, what, sizes.get(axis, 1), hints)
         return ome_xml.described(Stack(cube), root, number)
 
 
