@@ -13,7 +13,6 @@ import scipy.io
 import shapely
 import skimage.draw
 import tifffile
-import torch
 import zarr
 
 import napari_finegrain as fg
@@ -21,7 +20,6 @@ from napari_finegrain import sample
 from napari_finegrain.core.windows import Window
 from napari_finegrain.io.annotations import rasterise_shapes
 from napari_finegrain.io.geojson_writer import write_label_geojson
-from napari_finegrain.networks.runtime import choose_runtime
 
 
 def seconds(work) -> float:
@@ -102,20 +100,6 @@ def drawing() -> None:
     compare("100 outlines as pixels", "shapely", ours, with_shapely)
 
 
-def convolutions() -> None:
-    runtime, network = choose_runtime("cpu"), fg.load_model(sample.MODEL).segmenters[0].network
-    fused = runtime.ready(network)
-    plain = network.to(runtime.dtype, memory_format=torch.channels_last)
-    x = runtime.batch(np.random.default_rng(0).random((1, 4, 320, 320), np.float32))
-
-    @torch.inference_mode()
-    def run(each):
-        for _ in range(30):
-            each(x)
-
-    compare("The survey's network", "torch's public calls", lambda: run(fused), lambda: run(plain))
-
-
 def matlab(folder: Path) -> None:
     cube = np.random.default_rng(0).random((400, 400, 400), np.float32)
     path = folder / "cube.mat"
@@ -143,5 +127,4 @@ if __name__ == "__main__":
         tiff_windows(Path(name))
         outlines(Path(name))
         drawing()
-        convolutions()
         matlab(Path(name))

@@ -13,12 +13,14 @@ from torch.nn import functional
 from ..core.arrays import Array
 from ..core.windows import Window
 from ..scan.tensors import enlarged
-from ..uncertainty.distances import ROW, Mahalanobis, in_cached_parts, in_whole_rows, project
+from ..uncertainty.distances import Mahalanobis, in_cached_parts, project
 from ..uncertainty.entropy import probabilities_and_entropy
 from .drue import DrueDecoders
 from .mixed import MixedScanNetwork
 from .runtime import Runtime
 from .unet import FEATURES, AttentionUNet
+
+_ROW = 2**9  # pixels
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Segmented:
         return (eu if self.judged is None else eu * self.judged).cpu().numpy()
 
     @torch.inference_mode()
-    def with_classes_of(self, other: Tensor) -> "Segmented":
+    def with_classes_of(self, other: Tensor) -> Segmented:
         """With further classes, whose (class, row, col) probabilities a coarser network gives."""
 
         def resized(values: Tensor, shape: torch.Size) -> Tensor:
@@ -140,7 +142,8 @@ def features_from(stem: Tensor, network: AttentionUNet, runtime: Runtime) -> Ten
     """(pixel, feature) float32, from (pixel, width)."""
     if not len(stem):
         return stem.new_zeros((0, FEATURES), dtype=torch.float32)
-    rows = in_whole_rows(stem, runtime.dtype).unflatten(0, (1, -1, ROW))
+    # oneDNN keeps a kernel for each shape, so the pixels are padded to whole rows.
+    rows = functional.pad(stem, (0, 0, 0, -len(stem) % _ROW)).unflatten(0, (1, -1, _ROW))
     with runtime.precise():
         features: Tensor = runtime.ready(network).feature(runtime.batch(rows.permute(0, 3, 1, 2)))
     return features.permute(0, 2, 3, 1).flatten(0, 2)[: len(stem)].float()

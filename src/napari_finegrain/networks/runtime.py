@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeVar, cast
+from typing import cast
 from weakref import WeakKeyDictionary
 
 import torch
@@ -13,13 +13,9 @@ from torch import Tensor, nn
 from ..core.arrays import Array
 from ..core.errors import FinegrainError
 from ..core.windows import Window
-from ..uncertainty.distances import has_onednn
-from .unet import ConvUnit, GateQuery, RectifiedConv
-
-Network = TypeVar("Network", bound=nn.Module)
 
 _HOST = torch.device("cpu")
-_copies: WeakKeyDictionary[nn.Module, dict["Runtime", nn.Module]] = WeakKeyDictionary()
+_copies: WeakKeyDictionary[nn.Module, dict[Runtime, nn.Module]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -57,18 +53,16 @@ class Runtime:
         finally:
             torch.backends.cudnn.allow_tf32 = before
 
-    def ready(self, network: Network) -> Network:
+    def ready[Network: nn.Module](self, network: Network) -> Network:
         """A copy of a trained network on this device, made once."""
         copies = _copies.setdefault(network, {})
         if self not in copies:
             moved = copy.deepcopy(network).to(self.device, self.dtype)
-            moved.to(memory_format=self.layout)  # type: ignore[call-overload]
-            if has_onednn(self.device):
-                _fuse_units(moved)
+            moved.to(memory_format=self.layout)
             copies[self] = moved
         return cast(Network, copies[self])
 
-    def exactly(self, network: Network) -> Network:
+    def exactly[Network: nn.Module](self, network: Network) -> Network:
         """A small network on this device, in float32."""
         return network if self.device == _HOST else Runtime(self.device, torch.float32).ready(network)
 
@@ -82,36 +76,6 @@ class Runtime:
 
 
 PLAIN = Runtime(_HOST, torch.float32)
-
-
-class _FusedUnit(nn.Module):
-    """A convolution and its ReLU as one oneDNN call with packed weights, as torch's compiler would emit it.
-
-    The calls are private, hence the upper bound on torch. Public ones are slower (benchmarks/libraries.py).
-    """
-
-    def __init__(self, conv: nn.Conv2d) -> None:
-        super().__init__()
-        self._geometry = list(conv.padding), [1, 1], [1, 1], 1
-        self._weight = torch.ops.mkldnn._reorder_convolution_weight(
-            conv.weight, *self._geometry, [1, conv.in_channels, 256, 256]
-        )
-        self._bias = conv.bias
-
-    def forward(self, x: Tensor, added: Tensor | None = None) -> Tensor:
-        call, own = torch.ops.mkldnn._convolution_pointwise, (self._weight, self._bias, *self._geometry)
-        if added is None:
-            return cast(Tensor, call(x, *own, "relu", [], ""))
-        return cast(Tensor, call.binary(x, added, *own, "add", 1.0, "relu", [], ""))
-
-
-def _fuse_units(network: nn.Module) -> None:
-    for parent in list(network.modules()):
-        for name, unit in parent.named_children():
-            if isinstance(unit, ConvUnit):
-                setattr(parent, name, _FusedUnit(unit.conv))
-            elif isinstance(unit, RectifiedConv | GateQuery):
-                setattr(parent, name, _FusedUnit(unit))
 
 
 def choose_runtime(device: str = "auto", precision: str = "auto") -> Runtime:
@@ -132,7 +96,7 @@ def _works(device: str) -> bool:
     try:
         pixel = torch.zeros(1, 1, 1, 1, device=device)
         torch.conv2d(pixel, pixel).item()
-    except (RuntimeError, AssertionError, ImportError):
+    except RuntimeError, AssertionError, ImportError:
         return False
     return True
 
@@ -140,7 +104,7 @@ def _works(device: str) -> bool:
 def _has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def within_memory(work: Callable[[Window], None], window: Window) -> None:

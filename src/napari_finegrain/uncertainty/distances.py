@@ -15,7 +15,6 @@ from torch import Tensor
 from ..core.arrays import Array
 
 MIN_PER_CLASS = 8
-ROW = 2**9  # pixels
 _CACHED = 2**14  # pixels whose projections stay in a processor's cache
 
 
@@ -80,19 +79,9 @@ def _side_by_side(terms: Sequence[tuple[Array, Array]]) -> tuple[Tensor, Tensor]
     return torch.tensor(weights.T.copy(), dtype=torch.float32), torch.tensor(shift, dtype=torch.float32)
 
 
-def has_onednn(device: torch.device) -> bool:
-    is_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
-    return device.type == "cpu" and is_x86 and bool(torch.backends.mkldnn.is_available())
-
-
 def project(features: Tensor, weights: Tensor, shift: Tensor) -> Tensor:
-    """(output, pixel), from (..., feature). oneDNN is twice as fast as torch's own on AMD's processors."""
-    count = features.shape[:-1].numel()
-    if not count or not has_onednn(features.device):
-        return torch.addmm(shift[:, None], weights, features.flatten(0, -2).float().T)
-    rows = in_whole_rows(features, torch.float32)
-    product: Tensor = torch.ops.mkldnn._linear_pointwise(weights, rows, None, "none", [], "")
-    return product.add_(shift[:, None])[:, :count]
+    """Return (output, pixel), from (..., feature)."""
+    return torch.addmm(shift[:, None], weights, features.flatten(0, -2).float().T)
 
 
 def in_cached_parts(pixels: Tensor) -> tuple[Tensor, ...]:
@@ -100,17 +89,6 @@ def in_cached_parts(pixels: Tensor) -> tuple[Tensor, ...]:
     size = _CACHED // pixels.shape[1:-1].numel() if pixels.device.type == "cpu" else len(pixels)
     parts: tuple[Tensor, ...] = pixels.split(max(1, size))
     return parts
-
-
-def in_whole_rows(pixels: Tensor, dtype: torch.dtype) -> Tensor:
-    """(pixel, value), padded to a multiple of `ROW`, since oneDNN keeps a kernel for each shape."""
-    count = pixels.shape[:-1].numel()
-    if not count % ROW:
-        return pixels.to(dtype).flatten(0, -2).contiguous()
-    rows = pixels.new_empty((count + -count % ROW, pixels.shape[-1]), dtype=dtype)
-    rows[:count].view(pixels.shape).copy_(pixels)
-    rows[count:] = 0
-    return rows
 
 
 def fit_mahalanobis(features: Array, labels: Array, shrinkage: float | None = None) -> Mahalanobis | None:
