@@ -60,7 +60,7 @@ class DamageCheck:
         whitened = standard / least + (standard @ axes * (1 / deviations - 1 / least)) @ axes.mT
         return 3 * (torch.cat([standard.expand_as(whitened), whitened], dim=2) / 3).asinh()
 
-    def centred_on(self, measurements: Array) -> "DamageCheck":
+    def centred_on(self, measurements: Array) -> DamageCheck:
         """For a new slide, of which these pieces are sound. A few pieces show only clear differences."""
         move = measurements.mean(axis=0) - self.centre
         moved = replace(self, centre=self.centre + move * (np.abs(move) > _CLEAR_MOVE * self.spread))
@@ -118,7 +118,8 @@ def _fitted(
         centre, spread, axes[..., -_MOST_AXES:].astype(np.float32), deviations, unfitted, unfitted, unfitted
     )
     # Each piece is whitened without its own patient, as a new patient's will be.
-    inputs, targets = check.inputs(measurements)[fold, np.arange(len(fold))], torch.tensor(causes)
+    inputs = check.inputs(measurements)[torch.as_tensor(fold), torch.arange(len(fold))]
+    targets = torch.tensor(causes)
     rows = [torch.tensor(own) for own in taught]
 
     def losses() -> Iterator[Tensor]:

@@ -83,7 +83,8 @@ def _blurred(x: Array, other: Array, spread: Array, rng: Rng) -> Array:
 
 def _echoed(x: Array, other: Array, spread: Array, rng: Rng) -> Array:
     """With a copy of itself, or other tissue, showing through."""
-    copy = np.roll(x, rng.integers(2, 13, 2) * rng.permutation([int(rng.integers(-1, 2)), 1]), (1, 2))
+    shift = rng.integers(2, 13, 2) * rng.permutation([int(rng.integers(-1, 2)), 1])
+    copy = np.roll(x, shift.tolist(), (1, 2))
     share = rng.uniform(0.3, 0.5)
     return np.asarray((1 - share) * x + share * (copy if rng.random() < 0.75 else other))
 

@@ -121,7 +121,7 @@ class Checks:
         found = []
         # A piece is padded to the largest of its sixteen, on any device, since that moves its measurements.
         groups = [pieces[start : start + _BATCH] for start in range(0, len(pieces), _BATCH)]
-        for shape, alike in groupby(groups, lambda own: np.max([p.window.shape for p in own], 0).tolist()):
+        for shape, alike in groupby(groups, _largest_shape):
             own = [piece for group in alike for piece in group]
             bands = torch.zeros((len(own), len(self.model.li.bands), *shape), device=self.runtime.device)
             tissue = np.zeros((len(own), *shape), bool)
@@ -172,3 +172,8 @@ def _median(values: Array) -> float:
     """Several times as fast as NumPy's, whose partition at two places is not vectorised."""
     ordered = np.sort(values)
     return float(ordered[(len(values) - 1) // 2] + ordered[len(values) // 2]) / 2
+
+
+def _largest_shape(pieces: Sequence[Piece]) -> tuple[int, int]:
+    heights, widths = zip(*(piece.window.shape for piece in pieces), strict=True)
+    return max(heights), max(widths)

@@ -88,7 +88,7 @@ def file_details(
     return {name: value for name, value in given.items() if value is not None}
 
 
-def settings_from(arguments: dict[str, Any]) -> "Settings":
+def settings_from(arguments: dict[str, Any]) -> Settings:
     """From a command's arguments, by the names of the settings."""
     from ..io.instrument_file import read_instrument
     from ..planning.settings import Settings

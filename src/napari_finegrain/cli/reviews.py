@@ -277,7 +277,7 @@ def plan(
 
 
 def _fuse_study(
-    folder: Path, stacks: Sequence["Stack"], landmarks: Sequence["Landmark"] | None, device: str
+    folder: Path, stacks: Sequence[Stack], landmarks: Sequence[Landmark] | None, device: str
 ) -> None:
     from ..study.next_round import set_landmarks
     from ..study.returned import fuse_study
@@ -291,11 +291,11 @@ def _fuse_study(
     _tell_of_study(folder, _failures(outcomes))
 
 
-def _failures(outcomes: "Outcomes") -> "Outcomes":
+def _failures(outcomes: Outcomes) -> Outcomes:
     return {core: own for core, own in outcomes.items() if isinstance(own, FinegrainError)}
 
 
-def _tell_of_study(folder: Path, failures: "Outcomes") -> None:
+def _tell_of_study(folder: Path, failures: Outcomes) -> None:
     from ..store.batch_tables import plan_sentence
 
     for core, error in failures.items():

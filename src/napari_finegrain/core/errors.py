@@ -33,7 +33,7 @@ class Cancelled(Exception):
     """Raised by a progress callback to stop the work that called it."""
 
 
-def complaints(error: "ValidationError") -> str:
+def complaints(error: ValidationError) -> str:
     """Each of pydantic's complaints as a sentence that names its key."""
     plain = {"extra_forbidden": "not a known key; check its spelling", "missing": "missing"}
     sentences = []

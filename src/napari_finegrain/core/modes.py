@@ -24,7 +24,7 @@ class Mode:
     def label(self) -> str:
         return f"{counted(len(self.bands), 'band')} at {self.pixel_um:.3g} µm"
 
-    def covers(self, other: "Mode") -> bool:
+    def covers(self, other: Mode) -> bool:
         """Whether a scan in this mode holds all that one in `other` would."""
         return self.scale >= other.scale and set(self.bands) >= set(other.bands)
 

@@ -14,7 +14,7 @@ class Orientation(NamedTuple):
     flipped_rows: bool
     flipped_cols: bool
 
-    def applied(self, image: "Array") -> "Array":
+    def applied(self, image: Array) -> Array:
         """To its last two axes."""
         image = image.swapaxes(-1, -2) if self.transposed else image
         return image[..., :: -1 if self.flipped_rows else 1, :: -1 if self.flipped_cols else 1]

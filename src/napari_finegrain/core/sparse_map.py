@@ -33,7 +33,7 @@ class Stroke:
         rows, cols = self.mask.shape
         return Window(self.top, self.left, self.top + rows * self.step, self.left + cols * self.step)
 
-    def trimmed(self) -> "Stroke":
+    def trimmed(self) -> Stroke:
         rows, cols = np.flatnonzero(self.mask.any(axis=1)), np.flatnonzero(self.mask.any(axis=0))
         if not len(rows):
             return Stroke(np.zeros((0, 0), bool))
@@ -63,7 +63,7 @@ class SparseMap:
     dtype = DTYPE
 
     @classmethod
-    def of(cls, values: Array, scale: int = 1) -> "SparseMap":
+    def of(cls, values: Array, scale: int = 1) -> SparseMap:
         """From a whole map at this scale."""
         empty = cls((values.shape[0] // scale, values.shape[1] // scale), scale)
         parts = (
@@ -104,7 +104,7 @@ class SparseMap:
     def source(self, rows: slice, cols: slice) -> Array:
         return self[rows, cols]
 
-    def painted(self, stroke: Stroke, value: int | Callable[[slice, slice], Array]) -> "SparseMap":
+    def painted(self, stroke: Stroke, value: int | Callable[[slice, slice], Array]) -> SparseMap:
         """`value` may be another map on this grid, from which to copy."""
         top, left, bottom, right = stroke.window
         reach = Window(
@@ -118,7 +118,7 @@ class SparseMap:
                 tiles |= {key: own.astype(DTYPE)} if own.any() else {}
         return SparseMap(self.grid, self.scale, tiles)
 
-    def rescaled(self, scale: int) -> "SparseMap":
+    def rescaled(self, scale: int) -> SparseMap:
         if scale == self.scale:
             return self
         middles = (np.arange(SIDE * scale) + 0.5) * self.scale // scale

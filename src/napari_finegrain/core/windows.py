@@ -15,7 +15,7 @@ class Window(NamedTuple):
     right: int
 
     @classmethod
-    def whole(cls, shape: tuple[int, ...]) -> "Window":
+    def whole(cls, shape: tuple[int, ...]) -> Window:
         return cls(0, 0, shape[-2], shape[-1])
 
     @property
@@ -26,33 +26,33 @@ class Window(NamedTuple):
         """Rows and columns on a grid `scale` times as fine."""
         return slice(self.top * scale, self.bottom * scale), slice(self.left * scale, self.right * scale)
 
-    def inside(self, outer: "Window") -> "Window":
+    def inside(self, outer: Window) -> Window:
         """This window, counted from the corner of `outer`."""
         top, left = outer.top, outer.left
         return Window(self.top - top, self.left - left, self.bottom - top, self.right - left)
 
-    def overlap(self, other: "Window") -> "Window":
+    def overlap(self, other: Window) -> Window:
         top, left = max(self.top, other.top), max(self.left, other.left)
         bottom, right = min(self.bottom, other.bottom), min(self.right, other.right)
         return Window(top, left, max(top, bottom), max(left, right))
 
-    def grown(self, margin: int, shape: tuple[int, int], align: int = 1) -> "Window":
+    def grown(self, margin: int, shape: tuple[int, int], align: int = 1) -> Window:
         """With a margin, widened to multiples of `align`, and kept within an image of `shape`."""
         top, left = ((edge - margin) // align * align for edge in (self.top, self.left))
         bottom, right = (-(-(edge + margin) // align) * align for edge in (self.bottom, self.right))
         return Window(top, left, bottom, right).overlap(Window.whole(shape))
 
-    def tiles(self, height: int, width: int | None = None) -> Iterator["Window"]:
+    def tiles(self, height: int, width: int | None = None) -> Iterator[Window]:
         width = width or height
         for top in range(self.top, self.bottom, height):
             for left in range(self.left, self.right, width):
                 yield Window(top, left, min(top + height, self.bottom), min(left + width, self.right))
 
-    def even_tiles(self, side: int) -> Iterator["Window"]:
+    def even_tiles(self, side: int) -> Iterator[Window]:
         """Of about this side, with no sliver left over."""
         return self.tiles(*(-(-size // max(1, round(size / side))) for size in self.shape))
 
-    def strips(self, pixels: int) -> Iterator["Window"]:
+    def strips(self, pixels: int) -> Iterator[Window]:
         """Whole rows, about `pixels` at a time."""
         width = self.shape[1]
         return self.tiles(max(1, pixels // width), width)

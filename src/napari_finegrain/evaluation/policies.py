@@ -64,7 +64,7 @@ class Experiment:
             resolved_by(scans["HI"], labelled.analysis.shape)
             for labelled, scans in zip(labelled_cores, self.whole_scans, strict=True)
         ]
-        self.oracles = [*map(oracle_categories, self.reviews, self.resolved)]
+        self.oracles = [*map(oracle_categories, self.reviews, self.resolved, strict=True)]
 
     @property
     def hi_cost(self) -> float:

@@ -134,17 +134,19 @@ def read_as_ensemble(members: Sequence[Sequence[Reading]]) -> list[Reading]:
             au = np.mean([view.au for view in own], axis=0)
             joined.append(View(mean, own[0].features, au, total - au))
         eu, au = (np.concatenate([getattr(view, name).ravel() for view in joined]) for name in ("eu", "au"))
-        familiar = eu < (tau_eu := np.nanquantile(eu, 0.95))
+        tau_eu = np.nanquantile(eu, 0.95)
+        familiar = eu < tau_eu
         certain = np.mean(
             [np.concatenate([getattr(r, side).certain.ravel() for r in each]).sum() for each in members]
         )
-        tau_au = np.quantile(au[familiar], min(1, certain / max(1, familiar.sum())))
-        sides.append(
-            [
-                (replace(v, certain=(v.eu < tau_eu) & (v.au < tau_au)), (v.eu < tau_eu) & (v.au >= tau_au))
-                for v in joined
-            ]
-        )
+        tau_au = float(np.quantile(au[familiar], min(1, certain / max(1, familiar.sum()))))
+        sorted_views = []
+        for view in joined:
+            assert view.eu is not None
+            is_familiar, is_sure = view.eu < tau_eu, view.au < tau_au
+            is_doubtful = is_familiar & (view.au >= tau_au)
+            sorted_views.append((replace(view, certain=is_familiar & is_sure), is_doubtful))
+        sides.append(sorted_views)
     return [
         Reading(
             li,

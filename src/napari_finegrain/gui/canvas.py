@@ -114,7 +114,7 @@ class Canvas:
             self._styles[role] = style
             self.outdate(role)
 
-    def put_map(self, role: str, own: LabelMap, grid: "Grid", dtype: Any = None) -> Any:
+    def put_map(self, role: str, own: LabelMap, grid: Grid, dtype: Any = None) -> Any:
         self.restyle(role, (dict(own.legend), own.scale, grid))
         shape = grid.shape[0] * own.scale, grid.shape[1] * own.scale
         data = layer_data(own.source, shape, dtype or np.min_scalar_type(max(own.legend, default=1)))

@@ -68,7 +68,7 @@ class ThresholdControl(_Control):
     def mark_idle(self, is_idle: bool) -> None:
         self._title.setText(f"{self._words.split()[-1].strip('()')}: not in use" if is_idle else self._words)
 
-    def set_histogram(self, histogram: "Histogram") -> None:
+    def set_histogram(self, histogram: Histogram) -> None:
         from .handles import HistogramPlot
 
         if self.plot is None:
@@ -94,7 +94,7 @@ class BudgetControl(_Control):
         )
         super().__init__("budget", "Budget, and the forecast gain", tip, 100.0)
 
-    def set_forecast(self, forecast: "Forecast", full_minutes: float | None) -> None:
+    def set_forecast(self, forecast: Forecast, full_minutes: float | None) -> None:
         from .handles import ForecastPlot
 
         if self.plot is None:

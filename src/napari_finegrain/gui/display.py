@@ -15,7 +15,7 @@ class Display:
 
     view: str = "Diagnosis"
     prefers_stain: bool = True  # beneath the maps, if there is one that fits
-    look: "Look | None" = None  # of the computed tissue; None is the scan's default
+    look: Look | None = None  # of the computed tissue; None is the scan's default
     opacity: float = 0.2
     is_filled: bool = True  # else only the outlines and textures show
     is_bare: bool = False

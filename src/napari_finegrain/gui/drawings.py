@@ -67,7 +67,7 @@ def drawing_of(view: str, state: DockState, live: LiveMaps, swipe: float) -> Dra
     return Drawing(view)
 
 
-def as_lines(own: LabelMap, analysis: "Analysis", *, fill: str, divider: float | None) -> LabelMap:
+def as_lines(own: LabelMap, analysis: Analysis, *, fill: str, divider: float | None) -> LabelMap:
     """As one layer: outlines and textures, a light fill if no other layer has one, and a swipe's line."""
     scale, count = line_scale(analysis.shape, analysis.model.hi.scale), len(own.legend)
     fine, width = own.on(analysis.shape, scale), analysis.shape[1] * scale
@@ -100,14 +100,14 @@ def as_lines(own: LabelMap, analysis: "Analysis", *, fill: str, divider: float |
     return LabelMap(source, legend, scale)
 
 
-def _smooth_survey(snapshot: "ReviewSnapshot", live: LiveMaps) -> LabelMap:
+def _smooth_survey(snapshot: ReviewSnapshot, live: LiveMaps) -> LabelMap:
     analysis, fused = snapshot.ranges.analysis, snapshot.review.fused
     answers = fused.answers if fused and live.is_exact else None
     rescanned = answers.modes > 0 if answers else analysis.tissue
     return maps.smooth_survey_map(analysis, live.diagnosis, rescanned)
 
 
-def _swiped(left: LabelMap, right: LabelMap, analysis: "Analysis", swipe: float) -> LabelMap:
+def _swiped(left: LabelMap, right: LabelMap, analysis: Analysis, swipe: float) -> LabelMap:
     width = analysis.shape[1] * right.scale
 
     def source(rows: slice, cols: slice) -> Array:
@@ -117,7 +117,7 @@ def _swiped(left: LabelMap, right: LabelMap, analysis: "Analysis", swipe: float)
     return replace(right, source=source)
 
 
-def _annotation(view: str, snapshot: "ReviewSnapshot", live: LiveMaps) -> Drawing:
+def _annotation(view: str, snapshot: ReviewSnapshot, live: LiveMaps) -> Drawing:
     annotation, analysis = snapshot.review.case.annotation, snapshot.ranges.analysis
     assert annotation is not None
     drawn = LabelMap(sources.of(annotation.labels), maps.class_legend(analysis), analysis.model.hi.scale)

@@ -32,7 +32,7 @@ class HistogramPlot(Plot):
         self._line.sigDragged.connect(lambda: moved(round(self._line.value(), 3)))
         self.scene().sigMouseClicked.connect(lambda e: moved(round(min(self.clicked_x(e), self._top), 3)))
 
-    def draw(self, histogram: "Histogram") -> None:
+    def draw(self, histogram: Histogram) -> None:
         self._top = float(histogram.edges[-1])
         self._familiar.setData(histogram.edges, histogram.familiar)
         self._own.setData(histogram.edges, histogram.own)
@@ -62,7 +62,7 @@ class ForecastPlot(Plot):
         self.setXRange(self._x[0], self._x[-1], padding=0.05)
         self.plotItem.getAxis("left").setWidth(26)
 
-    def draw(self, forecast: "Forecast", per_percent: float, unit: str) -> None:
+    def draw(self, forecast: Forecast, per_percent: float, unit: str) -> None:
         accuracy, certainty = (
             np.interp(10**self._x, forecast.percents, each)
             for each in (forecast.accuracy_gains, forecast.certainty_gains)

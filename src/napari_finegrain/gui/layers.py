@@ -137,7 +137,7 @@ class Layers(QObject):
         return float(row), float(col)
 
     @property
-    def _analysis(self) -> "Analysis":
+    def _analysis(self) -> Analysis:
         assert self._ranges is not None
         return self._ranges.analysis
 
@@ -174,7 +174,7 @@ class Layers(QObject):
                 layer.name = name
             layer.metadata["preview"] = not live.is_exact
 
-    def _put_survey_doubt(self, snapshot: "ReviewSnapshot") -> None:
+    def _put_survey_doubt(self, snapshot: ReviewSnapshot) -> None:
         from ..analysis.categories import where_uncertain
 
         survey = snapshot.review.sorting
@@ -187,7 +187,7 @@ class Layers(QObject):
             self._put("categories", LabelMap(sources.of(survey.categories), maps.DOUBT))
             self._put_score("uar", uar, (-5, 5))
 
-    def _put_marks(self, case: "Case") -> None:
+    def _put_marks(self, case: Case) -> None:
         edits, self._marked = case.edits, case.edits
         disputed = edits.disputed_pixels
         drawn = {
@@ -210,7 +210,7 @@ class Layers(QObject):
 
         self.canvas.put(role, layer_data(source, grid.shape, np.float32), options, labels=False)
 
-    def _put_fixed(self, snapshot: "ReviewSnapshot") -> None:
+    def _put_fixed(self, snapshot: ReviewSnapshot) -> None:
         """The layers that no control changes."""
         from ..report.pictures import hatched
         from ..scan.survey import aligned

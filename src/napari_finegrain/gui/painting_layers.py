@@ -28,7 +28,7 @@ class PaintingLayers:
         self._views, self._canvas = views, views.canvas
         self._beneath, self._is_dark = "", False
 
-    def put_ground(self, job: "PaintJob") -> None:
+    def put_ground(self, job: PaintJob) -> None:
         stack, stain, (look, source) = job.ground.stack, job.ground.stain, job.picture
         size = stack.pixel_size_um or (1, 1)
         self._canvas.remove("ground")
@@ -41,13 +41,13 @@ class PaintingLayers:
         self._canvas.put("ground", data, lambda: options, labels=False)
         self._canvas.look_at([0, 0, *np.multiply(stack.shape[1:], size)], 1.1)
 
-    def put_strokes(self, job: "PaintJob", classes: Sequence[TissueClass]) -> None:
+    def put_strokes(self, job: PaintJob, classes: Sequence[TissueClass]) -> None:
         from ..scan.survey import Grid
 
         grid = Grid(job.labels.shape, job.ground.stack.pixel_size_um or (1, 1))
         self._canvas.put_map("strokes", LabelMap(job.labels.source, legend_of(classes)), grid, np.uint16)
 
-    def put_prediction(self, job: "PaintJob", classes: Sequence[TissueClass], *, with_doubt: bool) -> None:
+    def put_prediction(self, job: PaintJob, classes: Sequence[TissueClass], *, with_doubt: bool) -> None:
         from ..teaching.suggesting import STROKE_SIDE
 
         found, entries = job.prediction, legend_of(classes)

@@ -40,7 +40,7 @@ def get_reader(path: str | list[str]) -> Callable[[str], list[LayerData]] | None
         return None
     try:
         identify(Path(path))
-    except (FinegrainError, OSError):
+    except FinegrainError, OSError:
         return None
     return lambda path: [stack_layer(read_stack(path), "li")]
 

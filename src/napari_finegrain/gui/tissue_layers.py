@@ -30,11 +30,11 @@ class TissueLayers:
         self._tissue: object = None  # what the layers were made from
         self._image: object = None
 
-    def look(self, snapshot: "ReviewSnapshot") -> "Look":
+    def look(self, snapshot: ReviewSnapshot) -> Look:
         own = self._display.look
         return own if own and set(own.bands) <= set(snapshot.tissue.bands) else snapshot.tissue.default_look
 
-    def put(self, snapshot: "ReviewSnapshot") -> None:
+    def put(self, snapshot: ReviewSnapshot) -> None:
         self._put_tissue(snapshot)
         stain = snapshot.review.case.stain
         if stain is None or stain.image is None:
@@ -50,7 +50,7 @@ class TissueLayers:
         if not np.allclose(layer.affine.affine_matrix, affine):
             layer.affine = affine
 
-    def _put_tissue(self, snapshot: "ReviewSnapshot") -> None:
+    def _put_tissue(self, snapshot: ReviewSnapshot) -> None:
         tissue, look, grid = snapshot.tissue, self.look(snapshot), snapshot.ranges.analysis.survey.grid
         is_chequered = self._display.view == "Stain's fit"
         if self._tissue == (tissue, look, is_chequered) and not self._canvas.needs("tissue"):
@@ -76,7 +76,7 @@ def _with_alpha(source: Source, shape: tuple[int, int], is_chequered: bool) -> S
     return picture
 
 
-def beside(stain: "PlacedStain") -> Array:
+def beside(stain: PlacedStain) -> Array:
     """From the stain's pixels to µm, turned as it lies but moved to the right of the scan."""
     own = stain.alignment
     height, width = np.multiply(own.scan_shape, own.scan_pixel_um or 1)
@@ -90,7 +90,7 @@ def corners_of(shape: tuple[int, ...], affine: Array) -> Array:
     return mapped(affine, np.array([[0, 0], [1, 0], [0, 1], [1, 1]]) * shape[::-1])
 
 
-def stain_layer(stain: "Stain", to_um: Array) -> tuple[Any, dict[str, Any]]:
+def stain_layer(stain: Stain, to_um: Array) -> tuple[Any, dict[str, Any]]:
     levels = []
     for own, coarser in zip(stain.levels, [*stain.levels[1:], None], strict=True):
         read: Callable[..., Array] = partial(stain.read, own)
@@ -104,7 +104,7 @@ def stain_layer(stain: "Stain", to_um: Array) -> tuple[Any, dict[str, Any]]:
     return data, COLOURS | {"affine": _napari_affine(stain, to_um), "units": ("um", "um")}
 
 
-def _napari_affine(stain: "Stain", to_um: Array) -> Array:
+def _napari_affine(stain: Stain, to_um: Array) -> Array:
     """On (row, col), from the finest level's pixel centres."""
     affine = to_um @ zoom(stain.shrinkage(stain.levels[0])) @ shift(0.5, 0.5)
     return np.asarray(affine[np.ix_([1, 0, 2], [1, 0, 2])])

@@ -27,7 +27,7 @@ _RING = 5.5  # LI pixels
 class Step(NamedTuple):
     view: str
     text: str
-    place: Callable[["Review"], Array]  # the ring goes in the widest part of this mask
+    place: Callable[[Review], Array]  # the ring goes in the widest part of this mask
     control: str = ""
     on_stain: bool = True
 
@@ -116,7 +116,7 @@ class Tour(QWidget):
         elif is_new:
             self.end()
 
-    def _ring(self, review: "Review", mask: Array) -> None:
+    def _ring(self, review: Review, mask: Array) -> None:
         from scipy import ndimage
 
         analysis = review.case.analysis
@@ -140,6 +140,6 @@ class Tour(QWidget):
             layer.visible = self._views.current == STEPS[self._step].view
 
 
-def _richest(review: "Review") -> Array:
+def _richest(review: Review) -> Array:
     scans = review.plan.scans
     return np.asarray(review.plan.modes == max(scans, key=lambda key: richness(scans[key]), default=0))

@@ -207,7 +207,7 @@ class Views(QObject):
             self._title(caption)
         self.changed.emit()
 
-    def _caption(self, snapshot: "ReviewSnapshot") -> Caption:
+    def _caption(self, snapshot: ReviewSnapshot) -> Caption:
         case, drawing, fill = snapshot.review.case, self._drawing, self._fill()
         legend = dict(drawing.map.legend) if drawing.map else {}
         if self.current == "Plan":
@@ -240,7 +240,7 @@ class Views(QObject):
                 names.append(self._band_title(snapshot, role))
         return Caption(drawing.title, drawing.right_title, "; ".join(names), keys, ramp)
 
-    def _band_title(self, snapshot: "ReviewSnapshot", role: str) -> str:
+    def _band_title(self, snapshot: ReviewSnapshot, role: str) -> str:
         case, dims = snapshot.review.case, self.canvas.viewer.dims
         bands = (case.hi.bands if role == "hi" and case.hi else case.analysis.survey.bands) or ()
         step = dims.current_step[0] if dims.ndim == 3 else 0

@@ -9,14 +9,12 @@ import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
 
 from filelock import FileLock, Timeout
 
 from ..core.errors import FinegrainError
 from .atomic import flush_to_disk, writing
 
-T = TypeVar("T")
 _LOCK, _DRAFT, _COMMITTED = ".lock", ".draft", ".saved"
 _OBSOLETE, _PREVIOUS = ".obsolete", ".previous"  # inside a committed draft
 _PATIENCE_SECONDS = 120
@@ -55,7 +53,7 @@ def finish_saving(folder: Path) -> None:
             _recover(folder)
 
 
-def read_whole(folder: Path, witness: str, read: Callable[[], T]) -> T:
+def read_whole[T](folder: Path, witness: str, read: Callable[[], T]) -> T:
     """`read()`, done again if a save overtook it. Every save rewrites the file `witness`.
 
     This takes no lock, so that a read-only folder opens too.

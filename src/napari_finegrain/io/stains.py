@@ -67,7 +67,7 @@ class Stain:
             picture[tile.slices()] = Image.fromarray(self.read(level, rows, cols)).reduce(step)
         return picture, np.array([[across * step, 0, across * left], [0, down * step, down * top], [0, 0, 1]])
 
-    def with_overview(self, progress: Progress = silent) -> "Stain":
+    def with_overview(self, progress: Progress = silent) -> Stain:
         """A large image that was saved without a pyramid is read once, for a level that fits on a screen."""
         if max(self.levels[-1].shape) <= 2 * _OVERVIEW_SIDE:
             return self

@@ -5,7 +5,7 @@ import json
 from dataclasses import fields, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -31,8 +31,6 @@ from .trained import Model, ModelCard, Segmenter, TaughtPixels
 FORMAT_VERSION = 2
 _KEY = "finegrain"
 _CARD = TypeAdapter(ModelCard)
-
-Network = TypeVar("Network", bound=nn.Module)
 
 
 # A model that was opened keeps its file's bytes, so that reviews know it by the same digest in any release.
@@ -166,7 +164,7 @@ def _assembled(card: ModelCard, tensors: dict[str, Array]) -> Model:
     def part(prefix: str) -> dict[str, Array]:
         return {name.split("/")[1]: array for name, array in tensors.items() if name.startswith(prefix + "/")}
 
-    def loaded(network: Network, prefix: str) -> Network:
+    def loaded[Network: nn.Module](network: Network, prefix: str) -> Network:
         fold_batch_norm(network)
         stored = part(prefix)  # format 1 has some tensors that nothing reads now
         network.load_state_dict({name: torch.tensor(stored[name]) for name in network.state_dict()})

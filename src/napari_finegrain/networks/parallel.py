@@ -9,21 +9,17 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
-from typing import TypeVar
 
 import torch
 
 from ..core.progress import Progress
 from .runtime import Runtime
 
-Piece = TypeVar("Piece")
-Result = TypeVar("Result")
-
 _MOST_WORKERS = 4  # each holds a tile in memory, and they share Python's lock
 _starting = threading.Lock()
 
 
-def in_parallel(
+def in_parallel[Piece, Result](
     work: Callable[[Piece], Result], pieces: Sequence[Piece], runtime: Runtime, progress: Progress
 ) -> Iterator[Result]:
     """The results in order. `progress` is called on the caller's thread, with no stage."""
@@ -48,7 +44,7 @@ def in_parallel(
             wait([future for future in started if not future.cancel()])
 
 
-def for_each(
+def for_each[Piece](
     work: Callable[[Piece], object], pieces: Sequence[Piece], runtime: Runtime, progress: Progress
 ) -> None:
     for _ in in_parallel(work, pieces, runtime, progress):

@@ -36,7 +36,7 @@ class Layout(NamedTuple):
     options: Array
 
     @classmethod
-    def of(cls, boxes: dict[int, Array]) -> "Layout":
+    def of(cls, boxes: dict[int, Array]) -> Layout:
         counts = [len(own) for own in boxes.values()]
         return cls(
             np.concatenate([np.zeros((0, 4)), *boxes.values()]), np.repeat(np.array([*boxes], int), counts)

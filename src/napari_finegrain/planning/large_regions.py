@@ -60,12 +60,10 @@ class RegionPicker:
         ]
 
     @classmethod
-    def over(
-        cls, cost_model: CostModel, worth: Array, wanted: Array, avoided: Array | None
-    ) -> "RegionPicker":
+    def over(cls, cost_model: CostModel, worth: Array, wanted: Array, avoided: Array | None) -> RegionPicker:
         return cls(cost_model, worth, wanted, avoided, tight_boxes(cost_model.scan_options[0].grid, wanted))
 
-    def likeness(self, worth: Array, most_cells: int) -> "RegionPicker":
+    def likeness(self, worth: Array, most_cells: int) -> RegionPicker:
         """A quicker picker for another worth, on coarser cells if there are many."""
         while worth[0].size > most_cells:
             worth = (
@@ -144,7 +142,9 @@ class RegionPicker:
                 nets = self._nets(leaves, prices[k], troubles[k]) * usable[k][:, None]
                 options = np.where(nets.max(axis=0) > 0, nets.argmax(axis=0), _NONE)
                 if np.count_nonzero(options != _NONE) <= self._trouble.most_regions:
-                    trials[k] = self._trial([*map(_Region, map(self._cells, leaves), options.tolist())])
+                    trials[k] = self._trial(
+                        [*map(_Region, map(self._cells, leaves), options.tolist(), strict=True)]
+                    )
                 troubles[k] = 1.5 * troubles[k] + 1e-3
         return [trials[k] for k in range(len(prices))]
 

@@ -38,7 +38,7 @@ class RegionPreview:
         return lambda rows, cols: regions.at(all_rows[rows], all_cols[cols])
 
 
-def preview_of(planner: Planner) -> "RegionPreview | TilePreview | None":
+def preview_of(planner: Planner) -> RegionPreview | TilePreview | None:
     if isinstance(planner.chooser, RegionPicker):
         return RegionPreview(planner, planner.chooser)
     is_too_slow = planner.policy == "gain" and planner.gains.stakes.size > _MOST_STEERED_PIXELS

@@ -23,17 +23,17 @@ class Regions:
         return len(self.modes)
 
     @classmethod
-    def none(cls) -> "Regions":
+    def none(cls) -> Regions:
         return cls(np.zeros((0, 4)), np.zeros(0, np.uint8), np.zeros(0), np.zeros(0), np.zeros(0, np.uint8))
 
-    def is_same_as(self, other: "Regions") -> bool:
+    def is_same_as(self, other: Regions) -> bool:
         return np.array_equal(self.boxes, other.boxes) and np.array_equal(self.modes, other.modes)
 
-    def by_round(self) -> list["Regions"]:
+    def by_round(self) -> list[Regions]:
         chosen = (self.rounds == k for k in range(int(self.rounds.max(initial=0)) + 1))
         return [Regions(*(column[own] for column in vars(self).values())) for own in chosen]
 
-    def followed_by(self, later: "Regions") -> "Regions":
+    def followed_by(self, later: Regions) -> Regions:
         later = replace(later, rounds=later.rounds + np.uint8(len(self.by_round())))
         return Regions(*map(np.concatenate, zip(vars(self).values(), vars(later).values(), strict=True)))
 

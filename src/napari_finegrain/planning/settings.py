@@ -116,10 +116,10 @@ class Settings(BaseModel):
         """Those that the rule for unfamiliar tissue does not use."""
         return {"eu": {"tau_drue"}, "drue": {"tau_eu"}, "either": set[str]()}[self.ue_rule]
 
-    def changes_in(self, other: "Settings") -> dict[str, Any]:
+    def changes_in(self, other: Settings) -> dict[str, Any]:
         return {name: value for name, value in other if value != getattr(self, name)}
 
-    def changed(self, **changes: Any) -> "Settings":
+    def changed(self, **changes: Any) -> Settings:
         if any(
             changes.get(name, getattr(self, name)) != getattr(self, name) for name in ("budget", "rounds")
         ):
@@ -130,7 +130,7 @@ class Settings(BaseModel):
             raise FinegrainError(f"The settings cannot be used. {complaints(error)}") from error
 
 
-def thresholds_for(analysis: "Analysis", settings: Settings) -> Thresholds:
+def thresholds_for(analysis: Analysis, settings: Settings) -> Thresholds:
     card = analysis.model.card
     own = card.modes[analysis.survey.start]
     return Thresholds(

@@ -36,7 +36,7 @@ class Demand:
     by_mode: Mapping[str, Array] = field(default_factory=dict)  # its frames' minutes along the curve
     weight: float = 0.0  # its claim on what no stack asks for
 
-    def weighted(self, weight: float) -> "Demand":
+    def weighted(self, weight: float) -> Demand:
         """For a stack whose gains count this many times. No one scan of all stacks then suits."""
         return replace(self, prices=self.prices * weight, weight=weight)
 

@@ -24,11 +24,11 @@ class TileGrid:
 
     @cached_property
     def row_of(self) -> Array:
-        return ((np.arange(self.pixels[0])[self.kept[0]] + 0.5) / self.side[0]).astype(np.intp)
+        return np.asarray(((np.arange(self.pixels[0])[self.kept[0]] + 0.5) / self.side[0]), np.intp)
 
     @cached_property
     def col_of(self) -> Array:
-        return ((np.arange(self.pixels[1])[self.kept[1]] + 0.5) / self.side[1]).astype(np.intp)
+        return np.asarray((np.arange(self.pixels[1])[self.kept[1]] + 0.5) / self.side[1], np.intp)
 
     @property
     def shape(self) -> tuple[int, int]:

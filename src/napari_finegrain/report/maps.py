@@ -35,7 +35,7 @@ def legend_of(classes: Sequence[TissueClass]) -> Legend:
     return {entry.value: Key(entry.name, entry.colour) for entry in classes}
 
 
-def class_legend(analysis: "Analysis") -> Legend:
+def class_legend(analysis: Analysis) -> Legend:
     return legend_of(analysis.model.classes)
 
 
@@ -43,7 +43,7 @@ def exclusion_legend(edits: Edits) -> Legend:
     return {k: Key(f"Excluded: {why}", "#333333") for k, why in enumerate(edits.reasons, 1)}
 
 
-def plan_legend_of(review: "Review", offered: Mapping[int, Mode] | None = None) -> Legend:
+def plan_legend_of(review: Review, offered: Mapping[int, Mode] | None = None) -> Legend:
     """`offered` adds the modes that a preview may show."""
     from ..planning.needs import mode_colours, scan_label
 
@@ -55,11 +55,11 @@ def plan_legend_of(review: "Review", offered: Mapping[int, Mode] | None = None) 
     }
 
 
-def survey_map(analysis: "Analysis") -> LabelMap:
+def survey_map(analysis: Analysis) -> LabelMap:
     return LabelMap(sources.of(analysis.classes), class_legend(analysis))
 
 
-def model_map(review: "Review") -> LabelMap:
+def model_map(review: Review) -> LabelMap:
     """The fused map, or else the survey's."""
     analysis = review.case.analysis
     if review.fused is None:
@@ -67,7 +67,7 @@ def model_map(review: "Review") -> LabelMap:
     return LabelMap(sources.of(review.fused.classes), class_legend(analysis), analysis.model.hi.scale)
 
 
-def final_map(review: "Review", own: LabelMap | None = None) -> LabelMap:
+def final_map(review: Review, own: LabelMap | None = None) -> LabelMap:
     """With the pathologist's classes, and without what is excluded or flagged: what the areas count."""
     from ..review.marking import reviewed_source
 
@@ -83,15 +83,15 @@ def marks_map(marks: SparseMap, legend: Legend) -> LabelMap:
     return LabelMap(marks.source, legend, marks.scale)
 
 
-def doubt_map(review: "Review") -> LabelMap:
+def doubt_map(review: Review) -> LabelMap:
     return LabelMap(sources.of(review.current.categories), DOUBT)
 
 
-def plan_map(review: "Review") -> LabelMap:
+def plan_map(review: Review) -> LabelMap:
     return LabelMap(sources.of(review.plan.modes), plan_legend_of(review))
 
 
-def smooth_survey_map(analysis: "Analysis", fused: LabelMap, rescanned: Array) -> LabelMap:
+def smooth_survey_map(analysis: Analysis, fused: LabelMap, rescanned: Array) -> LabelMap:
     """The survey's answer drawn as fusion draws it, so that the two differ only where a re-scan spoke."""
     from ..analysis.maps import to_float32
     from ..networks.inference import sharpened

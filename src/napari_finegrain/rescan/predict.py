@@ -27,7 +27,7 @@ class Prediction:
     window: Window
     taken: Array  # the window's LI pixels that show this answer
     probabilities: Array
-    rescan: "RescanPart | None" = None
+    rescan: RescanPart | None = None
     winners: Array | None = None  # on the HI grid and without the border, if the other maps are only brief
 
     @property

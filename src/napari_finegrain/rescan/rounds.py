@@ -64,7 +64,7 @@ class Round:
         known = tag == self.tag and 0 <= position < len(self.regions)
         return known and number == self.number + int(self.regions.rounds[position])
 
-    def followed_by(self, later: "Round", survey: Survey) -> "Round":
+    def followed_by(self, later: Round, survey: Survey) -> Round:
         regions = self.regions.followed_by(later.regions)
         notes = tuple(dict.fromkeys(self.notes + later.notes))
         return replace(
@@ -74,7 +74,7 @@ class Round:
     def stage(self, survey: Survey) -> Stage:
         return fit_landmarks(self.landmarks) if self.landmarks else stage_of(survey.stack, self.directions)
 
-    def asks_the_same(self, other: "Round") -> bool:
+    def asks_the_same(self, other: Round) -> bool:
         return (
             np.array_equal(self.boxes_um, other.boxes_um)
             and np.array_equal(self.regions.modes, other.regions.modes)

@@ -43,12 +43,12 @@ class SimulatedRescans:
     rounds: Sequence[Array]  # LI grid: the key of each pixel's scan, or 0
 
     @classmethod
-    def of(cls, analysis: Analysis, hi: Stack, planned: Round) -> "SimulatedRescans":
+    def of(cls, analysis: Analysis, hi: Stack, planned: Round) -> SimulatedRescans:
         rounds = [own.raster(analysis.shape) for own in planned.regions_in(analysis).by_round()]
         return cls(analysis, hi, planned.modes_in(analysis), rounds)
 
     @classmethod
-    def everywhere(cls, analysis: Analysis, hi: Stack, mode: Mode) -> "SimulatedRescans":
+    def everywhere(cls, analysis: Analysis, hi: Stack, mode: Mode) -> SimulatedRescans:
         """Nothing, if the survey already holds the mode."""
         scans = {1: mode} if analysis.survey.missing_bands(mode) else {}
         return cls(analysis, hi, scans, [np.full(analysis.shape, len(scans), np.uint8)])

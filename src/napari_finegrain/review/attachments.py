@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 class PlacedStain:
     path: Path
     pixel_um: float | None
-    alignment: "Alignment"  # on the LI grid
-    image: "Stain | None"  # None if its file has gone
+    alignment: Alignment  # on the LI grid
+    image: Stain | None  # None if its file has gone
 
     @property
     def version(self) -> str:
@@ -35,7 +35,7 @@ class PlacedStain:
 
 @dataclass(frozen=True, eq=False)
 class Annotation:
-    row: "Core"  # which names its file, and says what it was drawn on
+    row: Core  # which names its file, and says what it was drawn on
     classes: tuple[TissueClass, ...] | None  # its table's
     labels: Array | None = None  # HI grid, in the model's class values
     problem: str = ""  # why there are none

@@ -97,10 +97,10 @@ class Case:
             or bool(self.stain and self.stain.alignment.is_by_hand and self.stain_version != saved.stain)
         )
 
-    def for_next_round(self) -> "Case":
+    def for_next_round(self) -> Case:
         return replace(self, wants_next_round=True)
 
-    def with_settings(self, settings: Settings) -> "Case":
+    def with_settings(self, settings: Settings) -> Case:
         """A change to how the plan is made asks for the next round.
 
         Once re-scans of the last round have come back, the thresholds only sort the doubt that is left.
@@ -111,7 +111,7 @@ class Case:
             steering -= _THRESHOLDS
         return replace(self, settings=settings, wants_next_round=self.wants_next_round or bool(steering))
 
-    def with_edits(self, edits: Edits) -> "Case":
+    def with_edits(self, edits: Edits) -> Case:
         """Painting the plan asks for the next round. Correcting or excluding tissue does not."""
         painted = Edits(edits.rescan).digest != Edits(self.edits.rescan).digest
         edits = without_overruled(self.edits, edits)

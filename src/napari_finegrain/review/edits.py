@@ -41,7 +41,7 @@ class Edits:
     reasons: tuple[str, ...] = ()
     core_excluded: str = ""  # the reason, if the whole core is left out
     # Marks that were saved over different ones from another window. They count only once they are chosen.
-    disputed: tuple["Edits", ...] = ()
+    disputed: tuple[Edits, ...] = ()
     added_classes: tuple[TissueClass, ...] = ()  # which the model lacks
     record: tuple[Action, ...] = ()
 
@@ -89,26 +89,26 @@ class Edits:
             return np.full(shape, bool(self.core_excluded))
         return self.excluded.coarse > 0
 
-    def recorded(self, author: str, what: str, box_um: tuple[float, ...] = ()) -> "Edits":
+    def recorded(self, author: str, what: str, box_um: tuple[float, ...] = ()) -> Edits:
         now = datetime.now().astimezone().isoformat(timespec="milliseconds")
         return replace(self, record=(*self.record, Action(now, author, what, box_um)))
 
-    def with_rescan(self, marks: Array) -> "Edits":
+    def with_rescan(self, marks: Array) -> Edits:
         return replace(self, rescan=or_none(SparseMap.of(marks)))
 
     def with_class(
         self, blank: SparseMap, where: Stroke, value: int | Callable[[slice, slice], Array]
-    ) -> "Edits":
+    ) -> Edits:
         """`blank` gives the HI grid. A value of 0 gives the pixels back to the model."""
         return replace(self, classes=or_none((self.classes or blank).painted(where, value)))
 
-    def with_exclusion(self, blank: SparseMap, where: Stroke, reason: str | None) -> "Edits":
+    def with_exclusion(self, blank: SparseMap, where: Stroke, reason: str | None) -> Edits:
         """A reason of None takes the pixels back in."""
         reasons = tuple(dict.fromkeys((*self.reasons, reason))) if reason else self.reasons
         excluded = (self.excluded or blank).painted(where, reasons.index(reason) + 1 if reason else 0)
         return replace(self, excluded=or_none(excluded), reasons=reasons)
 
-    def with_added_class(self, name: str, known: Sequence[TissueClass]) -> "Edits":
+    def with_added_class(self, name: str, known: Sequence[TissueClass]) -> Edits:
         """Its value comes from its name, so that two windows that add the same class agree."""
         name, taken = " ".join(name.split()), (*known, *self.added_classes)
         if not name or name.casefold() in {entry.name.casefold() for entry in taken}:

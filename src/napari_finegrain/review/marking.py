@@ -26,7 +26,7 @@ class Verdict:
     reason: str = ""  # for excluding
 
 
-def marked(case: "Case", answer: Source, where: Stroke, verdict: Verdict, author: str) -> Edits:
+def marked(case: Case, answer: Source, where: Stroke, verdict: Verdict, author: str) -> Edits:
     """`answer` is the model's map on the HI grid. A verdict replaces any earlier one there."""
     names = {entry.value: entry.name for entry in case.classes}
     words = {
@@ -53,7 +53,7 @@ def patch_at(shown: Source, shape: tuple[int, int], row: int, col: int) -> Strok
     return Stroke((patches == patches[at]) & (values > 0), window.top, window.left).trimmed()
 
 
-def reviewed_source(case: "Case", answer: Source, set_aside: Array) -> Source:
+def reviewed_source(case: Case, answer: Source, set_aside: Array) -> Source:
     """On the HI grid: the model's `answer` with the pathologist's classes, and without what they excluded
     or, unless they gave it a class, what is `set_aside` on the LI grid."""
     edits, analysis, scale = case.edits, case.analysis, case.analysis.model.hi.scale

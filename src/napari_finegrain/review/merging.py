@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -11,8 +11,6 @@ from ..core.classes import TissueClass
 from ..core.errors import FinegrainError
 from ..core.sparse_map import combined
 from .edits import ALWAYS, MARKS, NEVER, Edits, or_none
-
-T = TypeVar("T")
 
 
 def merged(base: Edits, mine: Edits, theirs: Edits, model_tissue: Callable[[], Array]) -> Edits:
@@ -59,7 +57,7 @@ def _losing(old: Array, own: Array, other: Array) -> Array:
     return np.asarray(own * _collides(old, own, other))
 
 
-def _kept(old: Collection[T], own: Collection[T], other: Collection[T]) -> list[T]:
+def _kept[T](old: Collection[T], own: Collection[T], other: Collection[T]) -> list[T]:
     """What either side has, unless the other has taken it back."""
     was, both = set(old), set(own) & set(other)
     return [each for each in dict.fromkeys([*other, *own]) if each not in was or each in both]

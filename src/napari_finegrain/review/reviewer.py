@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -27,8 +27,6 @@ from ..rescan.sources import SimulatedRescans
 from ..scan.stage import fit_landmarks
 from .case import Case
 from .edits import ALWAYS, NEVER
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +113,7 @@ class Reviewer:
     def __init__(self) -> None:
         self._last: dict[str, tuple[Any, Any]] = {}
 
-    def _cached(self, step: str, key: tuple[Any, ...], compute: Callable[[], T]) -> T:
+    def _cached[T](self, step: str, key: tuple[Any, ...], compute: Callable[[], T]) -> T:
         if step not in self._last or self._last[step][0] != key:
             self._last[step] = key, compute()
         return cast(T, self._last[step][1])

@@ -153,7 +153,9 @@ def with_stain_of(case: Case, stain: PlacedStain | None) -> Case:
 def edits_under(analysis: Analysis, edits: Edits, classes: Sequence[TissueClass], grid: Grid) -> Edits:
     """Marks that were made with these classes and on this grid."""
     own = analysis.survey.grid
-    if edits.maps and (grid.shape != own.shape or not all(map(same_size, grid.pixel_um, own.pixel_um))):
+    if edits.maps and (
+        grid.shape != own.shape or not all(map(same_size, grid.pixel_um, own.pixel_um, strict=True))
+    ):
         raise FinegrainError(
             f"The pathologist's marks are on {grid.pixel_um[0]:.3g} µm pixels, and this model's survey has "
             f"{own.pixel_um[0]:.3g} µm."

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,7 +10,10 @@ from ..core.arrays import Array, has_data
 from ..core.bands import Band
 from ..core.windows import Window
 from .preprocess import Preprocessing
-from .tensors import Values, as_tensor, like
+from .tensors import as_tensor, like
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 THICKNESS_RANGE = (0.4, 2.5)  # of the usual; beyond it, the units are more likely wrong than the section
 _LEAST_PIXELS = 20
@@ -34,7 +38,9 @@ class Levels:
     bare: Window | None  # around the bare slide that was measured; None if the scan shows none
     thickness: float = 1.0  # as a multiple of the usual
 
-    def background(self, bands: Sequence[Band], rows: Values, cols: Values) -> Values:
+    def background[Values: (Array, Tensor)](
+        self, bands: Sequence[Band], rows: Values, cols: Values
+    ) -> Values:
         """(band, ...) at places on the LI grid. Drift is not carried on beyond where it was measured."""
         top, left, bottom, right = self.bare or (0, 0, 0, 0)
         y, x = as_tensor(rows).clamp(top, bottom), as_tensor(cols).clamp(left, right)
@@ -42,7 +48,7 @@ class Levels:
         level, down, across = planes.T.reshape(3, -1, *(1,) * rows.ndim)
         return like(rows, level + down * y + across * x)
 
-    def apply(self, raw: Values, bands: Sequence[Band], window: Window) -> Values:
+    def apply[Values: (Array, Tensor)](self, raw: Values, bands: Sequence[Band], window: Window) -> Values:
         """`raw` is (band, row, col) over the window, on the LI grid or a finer one."""
         values, scale = as_tensor(raw), raw.shape[-1] / window.shape[1]
         rows, cols = (values.new_tensor(np.arange(size) / scale) for size in raw.shape[1:])

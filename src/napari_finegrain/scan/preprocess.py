@@ -8,7 +8,7 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.bands import Band, find_band
-from .tensors import Values, as_tensor, has_gaps, like
+from .tensors import as_tensor, has_gaps, like
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -33,7 +33,7 @@ class Preprocessing:
     mean: tuple[float, ...] = ()
     spread: tuple[float, ...] = ()
 
-    def without_baseline(self, raw: Values) -> Values:
+    def without_baseline[Values: (Array, Tensor)](self, raw: Values) -> Values:
         """Less the line through the anchor bands, which is level beyond the outermost."""
         if not self.anchors:
             return raw
@@ -44,7 +44,7 @@ class Preprocessing:
         line = values.new_tensor(weights) @ values[order].reshape(len(order), -1)
         return like(raw, values - line.view(values.shape))
 
-    def corrected(self, raw: "Tensor") -> "Tensor":
+    def corrected(self, raw: Tensor) -> Tensor:
         values = self.without_baseline(raw)
         if self.amide is None:
             return values
@@ -52,7 +52,7 @@ class Preprocessing:
         ratios[self.amide] = values[self.amide]
         return ratios
 
-    def apply(self, raw: Values) -> Values:
+    def apply[Values: (Array, Tensor)](self, raw: Values) -> Values:
         """(band, ...) in, standardised float32 out. NaN stays NaN."""
         values = self.corrected(as_tensor(raw))
         if any(self.rooted):
@@ -61,14 +61,14 @@ class Preprocessing:
         values = (values - _by_band(self.mean, values)).div_(_by_band(self.spread, values))
         return like(raw, values.clamp_(-_LIMIT, _LIMIT))
 
-    def apply_to_some(self, raw: Values, held: Values) -> Values:
+    def apply_to_some[Values: (Array, Tensor)](self, raw: Values, held: Values) -> Values:
         """0 where a band is not `held`. An absent Amide I is taken as the usual one, and an anchor as 0."""
         values, has = as_tensor(raw), as_tensor(held)
         stand_ins = [mean if k == self.amide else 0 for k, mean in enumerate(self.mean)]
         return like(raw, self.apply(values.where(has.bool(), _by_band(stand_ins, values))).mul_(has))
 
 
-def _by_band(numbers: Sequence[float], values: "Tensor") -> "Tensor":
+def _by_band(numbers: Sequence[float], values: Tensor) -> Tensor:
     return values.new_tensor(numbers).view(-1, *(1,) * (values.ndim - 1))
 
 
@@ -107,7 +107,7 @@ def fit_preprocessing(
     )
 
 
-def fill_gaps(scan: Values) -> Values:
+def fill_gaps[Values: (Array, Tensor)](scan: Values) -> Values:
     """Give no-data pixels their neighbours' mean, so that they do not disturb them."""
     if not has_gaps(values := as_tensor(scan)):
         return scan
@@ -120,7 +120,7 @@ def fill_gaps(scan: Values) -> Values:
     return like(scan, values)
 
 
-def _neighbour_sums(values: "Tensor") -> "Tensor":
+def _neighbour_sums(values: Tensor) -> Tensor:
     padded = values.new_zeros((len(values), values.shape[1] + 2, values.shape[2] + 2))
     padded[:, 1:-1, 1:-1] = values
     down = padded[:, :-2] + padded[:, 1:-1] + padded[:, 2:]

@@ -98,7 +98,8 @@ class Regridded:
         if not missing.any():
             return _area_mean(values, rows, cols)
         share = _area_mean(~missing, rows, cols)
-        return _area_mean(np.where(missing, 0, values), rows, cols) / np.where(share >= 0.499, share, np.nan)
+        total = _area_mean(np.where(missing, 0, values), rows, cols)
+        return np.asarray(total / np.where(share >= 0.499, share, np.nan))
 
     def _padded(self, wanted: Window) -> Array:
         held = wanted.overlap(Window.whole(self.stack.shape))

@@ -110,7 +110,7 @@ class Stack:
                 ("signal",),
             )
 
-    def crop(self, top: int, left: int, height: int, width: int) -> "Stack":
+    def crop(self, top: int, left: int, height: int, width: int) -> Stack:
         """A part of the stack, which keeps its place on the stage."""
         row, col = self.origin_pixel
         _, rows, cols = self.shape

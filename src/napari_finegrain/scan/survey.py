@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,7 +23,10 @@ from .preprocess import Preprocessing, amide_index
 from .regrid import Pair, Regridded, band_indices, described
 from .stack import Stack
 from .stage import stage_of
-from .tensors import Values, as_tensor, like
+from .tensors import as_tensor, like
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 _READ_VALUES = 2**23
 _LEVELLED_PIXELS = 2**17
@@ -42,7 +46,7 @@ class Grid:
 
     def to_um(self, boxes: ArrayLike) -> Array:
         """From (..., 4) top, left, bottom and right, in pixels."""
-        return np.asarray(np.multiply(boxes, np.tile(self.pixel_um, 2)))
+        return np.asarray(np.asarray(boxes) * np.tile(self.pixel_um, 2))
 
     def fine_pixel_um(self, scale: int) -> Pair:
         return self.pixel_um[0] / scale, self.pixel_um[1] / scale
@@ -84,7 +88,7 @@ class Survey:
             release(self.stack.data)
         return values
 
-    def levelled(self, raw: Values, bands: Sequence[Band], window: Window) -> Values:
+    def levelled[Values: (Array, Tensor)](self, raw: Values, bands: Sequence[Band], window: Window) -> Values:
         return self.levels.apply(raw, bands, window) if self.levels else raw
 
     def missing_bands(self, mode: Mode) -> tuple[Band, ...]:
@@ -141,7 +145,7 @@ def aligned(scan: Stack, survey: Stack, grid: Grid, mode: Mode) -> tuple[Stack, 
     extent = np.multiply(grid.shape, grid.pixel_um)
     fitting = extent / scan.shape[1:]
     ratios = np.divide(scan.shape[1:], grid.shape)
-    if all(map(same_size, fitting, size)) and (ratios == ratios.round()).all():
+    if all(map(same_size, fitting, size, strict=True)) and (ratios == ratios.round()).all():
         size = float(fitting[0]), float(fitting[1])
     corner = stage_of(scan).to_image(stage_of(survey).to_stage(np.zeros(2)))
     corner = np.where(np.abs(corner) < np.multiply(grid.pixel_um, 0.51), 0, corner)  # centre or corner
@@ -244,7 +248,9 @@ def with_levels(survey: Survey, li: Preprocessing, usual: UsualLevels | None, sa
     return replace(survey, levels=measure_levels(np.hstack(values), np.hstack(places), li, usual))
 
 
-def is_tissue(li_raw: Values, preprocessing: Preprocessing, level: float | None) -> Values:
+def is_tissue[Values: (Array, Tensor)](
+    li_raw: Values, preprocessing: Preprocessing, level: float | None
+) -> Values:
     """Bare slide absorbs almost nothing at Amide I. With no level, all that has data is tissue."""
     values, amide = as_tensor(li_raw), amide_index(preprocessing.bands)
     tissue = ~values.sum(dim=0).isnan()

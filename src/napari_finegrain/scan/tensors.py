@@ -3,7 +3,7 @@
 torch is imported only when one is called, so that the dock and the readers start without it.
 """
 
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,10 +12,8 @@ from ..core.arrays import Array
 if TYPE_CHECKING:
     from torch import Tensor
 
-Values = TypeVar("Values", Array, "Tensor")
 
-
-def as_tensor(values: "Array | Tensor") -> "Tensor":
+def as_tensor(values: Array | Tensor) -> Tensor:
     """Float32, which shares an array's memory if it can."""
     import torch
 
@@ -24,12 +22,12 @@ def as_tensor(values: "Array | Tensor") -> "Tensor":
     return torch.from_numpy(np.require(values, np.float32, ["C", "W"]))
 
 
-def like(given: Values, result: "Tensor") -> Values:
+def like[Values: (Array, Tensor)](given: Values, result: Tensor) -> Values:
     """An array if an array was given."""
     return result.numpy() if isinstance(given, np.ndarray) else result
 
 
-def enlarged(values: "Tensor", factor: int) -> "Tensor":
+def enlarged(values: Tensor, factor: int) -> Tensor:
     """Repeat each pixel of the last two axes."""
     if factor == 1:
         return values
@@ -39,7 +37,7 @@ def enlarged(values: "Tensor", factor: int) -> "Tensor":
     return wide.flatten(-2).repeat_interleave(factor, dim=-2)
 
 
-def block_sums(values: "Tensor", side: int) -> "Tensor":
+def block_sums(values: Tensor, side: int) -> Tensor:
     """Over blocks of the last two axes."""
     *lead, rows, cols = values.shape
     strips = values.reshape(*lead, rows // side, side, cols).sum(dim=-2)
@@ -47,5 +45,5 @@ def block_sums(values: "Tensor", side: int) -> "Tensor":
     return sum((strips[..., k::side] for k in range(1, side)), strips[..., ::side])
 
 
-def has_gaps(values: "Tensor") -> bool:
+def has_gaps(values: Tensor) -> bool:
     return bool(values.sum().isnan())  # several times as fast as asking each

@@ -2,12 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..core.arrays import Array
 from ..core.bands import Band
-from .tensors import Values, as_tensor, like
+from .tensors import as_tensor, like
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 _PARAFFIN = ((1378, 12, 0.17), (1466, 13, 1.0), (2850, 15, 2.0), (2920, 20, 3.0))  # centre, width, strength
 _THICKNESS, _BAND_GAIN = 0.12, 0.01  # standard deviations, as shares
@@ -36,21 +40,23 @@ class Variation:
     draws: Array  # (5, crop, 1, 1)
     strength: Array  # (crop, 1, 1)
 
-    def of_usual_thickness(self) -> "Variation":
+    def of_usual_thickness(self) -> Variation:
         return replace(self, draws=np.concatenate([0 * self.draws[:1], self.draws[1:]]))
 
     @classmethod
-    def drawn(cls, crops: int, amide: float, rng: np.random.Generator, strength: float) -> "Variation":
+    def drawn(cls, crops: int, amide: float, rng: np.random.Generator, strength: float) -> Variation:
         """Most scans are levelled well, so most draws are mild, and a few are strong."""
         return cls(amide, rng.standard_normal((5, crops, 1, 1)), rng.exponential(strength, (crops, 1, 1)))
 
-    def noisier(self, raw: Values, rng: np.random.Generator) -> Values:
+    def noisier[Values: (Array, Tensor)](self, raw: Values, rng: np.random.Generator) -> Values:
         values, noise = as_tensor(raw), rng.standard_normal(tuple(raw.shape), np.float32)
         return like(
             raw, values + values.new_tensor(self.amide * _NOISE * self.strength) * values.new_tensor(noise)
         )
 
-    def applied(self, raw: Values, bands: Sequence[Band], rng: np.random.Generator) -> Values:
+    def applied[Values: (Array, Tensor)](
+        self, raw: Values, bands: Sequence[Band], rng: np.random.Generator
+    ) -> Values:
         """To levelled (band, crop, row, col) absorbance."""
         thickness, (offset, scatter, slope, wax) = self.draws[0], self.draws[1:] * self.strength
         tilt = ((np.array(bands, float) - 1400) / 400).clip(-1.5, 1.5)[:, None, None, None]

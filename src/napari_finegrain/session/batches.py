@@ -27,10 +27,10 @@ _OF_ONE_SHARE = ("budget", "uniform")
 @dataclass(eq=False)
 class ListedBatch:
     folder: Path
-    entries: list["Entry"]
+    entries: list[Entry]
     rows: list[dict[str, Any]]
-    recipe: "BatchRecipe | None"  # with whatever the user has chosen since it was listed
-    measures: list["MeasureRow"]
+    recipe: BatchRecipe | None  # with whatever the user has chosen since it was listed
+    measures: list[MeasureRow]
     plan: str  # in a sentence
     chosen: dict[str, Any] = field(default_factory=dict)
 
@@ -86,7 +86,7 @@ class ListedBatch:
             settings = without_what_was_set_for_a_model(self.recipe.settings)
             self.recipe = self.recipe._replace(model=path, settings=settings)
 
-    def next_run(self) -> "BatchRecipe":
+    def next_run(self) -> BatchRecipe:
         assert self.recipe is not None
         return self.recipe._replace(settings=self.recipe.settings.changed(**self.chosen))
 
@@ -115,7 +115,7 @@ def add_rescans(folder: Path, returned: Path, device: str, progress: Progress) -
     return _told("Re-scans were added to", outcomes)
 
 
-def plan_round(folder: Path, recipe: "BatchRecipe", device: str, progress: Progress) -> list[str]:
+def plan_round(folder: Path, recipe: BatchRecipe, device: str, progress: Progress) -> list[str]:
     from ..study.next_round import plan_next_round
 
     return _told(
@@ -131,7 +131,7 @@ def remount(folder: Path, landmarks: list[Landmark], device: str, progress: Prog
     )
 
 
-def _told(done: str, outcomes: "Outcomes") -> list[str]:
+def _told(done: str, outcomes: Outcomes) -> list[str]:
     refused = [f"{core}: {own}" for core, own in outcomes.items() if isinstance(own, FinegrainError)]
     return [f"{done} {counted(len(outcomes) - len(refused), 'core')}.", *refused]
 
@@ -159,13 +159,13 @@ def run_new(
     return _run(model, source, output, settings, **options, progress=progress)
 
 
-def run_again(recipe: "BatchRecipe", output: Path, device: str, progress: Progress) -> list[str]:
+def run_again(recipe: BatchRecipe, output: Path, device: str, progress: Progress) -> list[str]:
     options = {"share_budget": recipe.share_budget, "for_question": recipe.for_question, "device": device}
     model = jobs.load_model(recipe.model)
     return _run(model, recipe.table, output, recipe.settings, **recipe.options, **options, progress=progress)
 
 
-def _run(model: "Model", source: Path, output: Path, settings: Settings, **options: Any) -> list[str]:
+def _run(model: Model, source: Path, output: Path, settings: Settings, **options: Any) -> list[str]:
     from ..study.batch import batch
     from ..study.folder_table import cores_in
 

@@ -28,7 +28,7 @@ class Change:
     """Of one control, since `before`."""
 
     control: str
-    before: "ReviewSnapshot"
+    before: ReviewSnapshot
     before_maps: LiveMaps
 
     def lit(self, now: LiveMaps, settings: Settings) -> LabelMap:
@@ -44,7 +44,7 @@ class Change:
 
         return LabelMap(source, CHANGED, scale)
 
-    def sentence(self, now: LiveMaps, snapshot: "ReviewSnapshot", settings: Settings) -> str:
+    def sentence(self, now: LiveMaps, snapshot: ReviewSnapshot, settings: Settings) -> str:
         analysis = self.before.ranges.analysis
         step = -(-max(analysis.shape) // _COUNTED_SIDE)
         tissue = max(1, int(analysis.tissue[::step, ::step].sum()))

@@ -118,7 +118,7 @@ class Controller:
         self.tasks.add(Task("hi", prepare, done))
 
     def open_sample(self) -> None:
-        def done(opened: tuple["Model", Stack, Stack]) -> None:
+        def done(opened: tuple[Model, Stack, Stack]) -> None:
             self.state.model, self.state.stack, self.state.hi = opened
             self.state.model_path = sample.MODEL
             self._analyse_if_needed()
@@ -185,7 +185,7 @@ class Controller:
         """It is aligned to the open survey."""
         self._alter("stain", partial(jobs.with_stain_file, path, pixel_um))
 
-    def fit_stain(self, landmarks: "Sequence[Landmark] | None") -> None:
+    def fit_stain(self, landmarks: Sequence[Landmark] | None) -> None:
         """Through these landmarks or, with None, accepted as it lies."""
         self._alter("stain", partial(jobs.with_stain_fitted, landmarks))
 
@@ -200,7 +200,7 @@ class Controller:
                 return None
             return lambda progress: (case, jobs.save(case, reviewer, folder, geojson, progress))
 
-        def done(result: tuple["Case", "Saved"]) -> None:
+        def done(result: tuple[Case, Saved]) -> None:
             start, saved = result
             self.state.folder = folder
             self._take(saved.review.case, start)
@@ -249,14 +249,14 @@ class Controller:
         self._use_painted_mask()
 
     def _model_task(self, path: Path, analyse: bool) -> Task:
-        def done(model: "Model") -> None:
+        def done(model: Model) -> None:
             self.state.model, self.state.model_path = model, path
             memory.remember("model", path)
             if not analyse and self.state.case:
                 self._tried = model, self.state.stack
             self._analyse_if_needed()
 
-        def work(_: Progress) -> "Model":
+        def work(_: Progress) -> Model:
             return jobs.load_model(path)
 
         return Task("model", lambda: work, done)
@@ -317,7 +317,7 @@ class Controller:
         self.tasks.cancel(*_DRAWING)
         self.tasks.add(Task("analyse", prepare, done), first=True)
 
-    def _adopt(self, opened: jobs.Opened, stack: Stack, case: "Case") -> None:
+    def _adopt(self, opened: jobs.Opened, stack: Stack, case: Case) -> None:
         state, notes = self.state, list(opened.notes)
         if not opened.carried_over:
             if state.case and state.case.has_unsaved_work:
@@ -335,9 +335,9 @@ class Controller:
             self.say(" ".join(notes))
 
     def _alter(
-        self, kind: str, change: Callable[["Case", Progress], "Case"], *, can_be_undone: bool = False
+        self, kind: str, change: Callable[[Case, Progress], Case], *, can_be_undone: bool = False
     ) -> None:
-        def done(result: tuple["Case", "Case"]) -> None:
+        def done(result: tuple[Case, Case]) -> None:
             if can_be_undone:
                 self.history.add(result[1], result[0].edits)
             self._take(*result)
@@ -351,7 +351,7 @@ class Controller:
         self.say("")
         self.tasks.add(Task(kind, prepare, done))
 
-    def _take(self, result: "Case", start: "Case") -> None:
+    def _take(self, result: Case, start: Case) -> None:
         assert self.state.case is not None
         state, model = self.state, result.analysis.model
         case = jobs.with_changes_meanwhile(result, start, self.state.case)
@@ -361,7 +361,7 @@ class Controller:
             self._tried = state.case_inputs = model, stack
         self._set_case(case)
 
-    def _set_case(self, case: "Case", snapshot: "ReviewSnapshot | None" = None, *, delay: float = 0) -> None:
+    def _set_case(self, case: Case, snapshot: ReviewSnapshot | None = None, *, delay: float = 0) -> None:
         """Keep it, and bring the review up to date: first the plan, then the simulated re-scans."""
         self.tasks.cancel(*_DRAWING)
         self.state.case = case
@@ -414,7 +414,7 @@ class Controller:
     def _watch(self, growing: Any) -> None:
         self.state.growing = growing
 
-    def _show(self, snapshot: "ReviewSnapshot") -> None:
+    def _show(self, snapshot: ReviewSnapshot) -> None:
         self.state.growing = None
         self.state.snapshot = snapshot
         self.state.refit = None

@@ -18,7 +18,7 @@ class _Step(NamedTuple):
     before: Edits
     after: Edits
     classes: tuple[TissueClass, ...]  # of the model at the time
-    grid: "Grid"
+    grid: Grid
 
 
 class History:
@@ -36,7 +36,7 @@ class History:
     def can_redo(self) -> bool:
         return bool(self._undone)
 
-    def add(self, before: "Case", after: Edits) -> None:
+    def add(self, before: Case, after: Edits) -> None:
         if before.edits.digest != after.digest:
             analysis = before.analysis
             self._done.append(_Step(before.edits, after, analysis.model.classes, analysis.survey.grid))
@@ -46,7 +46,7 @@ class History:
         self._done.clear()
         self._undone.clear()
 
-    def stepped(self, case: "Case", *, back: bool) -> Edits | None:
+    def stepped(self, case: Case, *, back: bool) -> Edits | None:
         """The case's marks one step back or forward, if there is one."""
         from ..analysis.inputs import find_tissue
         from ..review.merging import merged

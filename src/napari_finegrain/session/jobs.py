@@ -27,15 +27,15 @@ if TYPE_CHECKING:
 class Opened:
     """A case with its first plan, so that the dock takes up both at once or neither."""
 
-    snapshot: "ReviewSnapshot"
-    reviewer: "Reviewer"
+    snapshot: ReviewSnapshot
+    reviewer: Reviewer
     notes: tuple[str, ...] = ()
     carried_over: bool = False  # it is the open case, under another model
     folder: Path | None = None
     copy: Path | None = None  # of unsaved work, from which it was opened
 
 
-def load_model(path: Path) -> "Model":
+def load_model(path: Path) -> Model:
     from ..model import file
 
     return file.load_model(path)
@@ -50,7 +50,7 @@ def read_survey(source: Path | Stack, details: Mapping[str, Any]) -> Stack:
     return stack
 
 
-def read_hi(path: Path, details: Mapping[str, Any], case: "Case | None") -> Stack:
+def read_hi(path: Path, details: Mapping[str, Any], case: Case | None) -> Stack:
     from ..review.starting import with_hi
 
     hi = read_survey(path, details)
@@ -59,19 +59,19 @@ def read_hi(path: Path, details: Mapping[str, Any], case: "Case | None") -> Stac
     return hi
 
 
-def read_sample() -> tuple["Model", Stack, Stack]:
+def read_sample() -> tuple[Model, Stack, Stack]:
     return load_model(sample.MODEL), read_survey(sample.LI, {}), read_survey(sample.HI, {})
 
 
 def analyse(
-    model: "Model",
+    model: Model,
     stack: Stack,
     hi: Stack | None,
     settings: Settings,
-    open_case: "Case | None",
+    open_case: Case | None,
     is_same_stack: bool,
     device: str,
-    watch: Callable[["Analysis"], None],
+    watch: Callable[[Analysis], None],
     progress: Progress,
 ) -> Opened:
     from ..analysis.maps import analyze
@@ -96,7 +96,7 @@ def analyse(
     return replace(_planned(case, part(progress, 0.7, 1)), notes=tuple(notes), carried_over=bool(carried))
 
 
-def open_folder(folder: Path, model: "Model | None", device: str, progress: Progress) -> Opened:
+def open_folder(folder: Path, model: Model | None, device: str, progress: Progress) -> Opened:
     """A review with any unsaved work on it, or a copy of such work with what its review has got since."""
     from ..store.opening import open_review
     from ..store.recovery import open_copy, with_saved_work
@@ -120,13 +120,13 @@ def open_folder(folder: Path, model: "Model | None", device: str, progress: Prog
     return replace(_planned(case, part(progress, 0.6, 1)), notes=tuple(notes), folder=origin, copy=copy)
 
 
-def with_work_in(folder: Path, case: "Case", progress: Progress) -> "Case":
+def with_work_in(folder: Path, case: Case, progress: Progress) -> Case:
     from ..store.recovery import with_saved_work
 
     return with_saved_work(case, folder, progress)
 
 
-def with_mask(mask: Array | float | None, case: "Case", progress: Progress) -> "Case":
+def with_mask(mask: Array | float | None, case: Case, progress: Progress) -> Case:
     from ..analysis.inputs import find_tissue
     from ..review.starting import with_tissue
 
@@ -135,14 +135,14 @@ def with_mask(mask: Array | float | None, case: "Case", progress: Progress) -> "
     return with_tissue(case, mask, progress)
 
 
-def with_rescans(paths: list[Path], details: Mapping[str, Any], case: "Case", progress: Progress) -> "Case":
+def with_rescans(paths: list[Path], details: Mapping[str, Any], case: Case, progress: Progress) -> Case:
     from ..rescan.files import read_rescans
     from ..review import starting
 
     return starting.with_rescans(case, read_rescans(paths, details), progress)
 
 
-def with_stain_file(path: Path | None, pixel_um: float | None, case: "Case", progress: Progress) -> "Case":
+def with_stain_file(path: Path | None, pixel_um: float | None, case: Case, progress: Progress) -> Case:
     from ..io.cores_table import Core
     from ..review.attaching import with_stain
     from ..review.starting import with_stain_of
@@ -157,7 +157,7 @@ def with_stain_file(path: Path | None, pixel_um: float | None, case: "Case", pro
     return with_stain(case, Core(case.name, stain=path, stain_pixel_um=pixel_um), progress)
 
 
-def with_stain_fitted(landmarks: "Sequence[Landmark] | None", case: "Case", _: Progress) -> "Case":
+def with_stain_fitted(landmarks: Sequence[Landmark] | None, case: Case, _: Progress) -> Case:
     from ..review.attaching import with_alignment
 
     if case.stain is None:
@@ -166,7 +166,7 @@ def with_stain_fitted(landmarks: "Sequence[Landmark] | None", case: "Case", _: P
     return with_alignment(case, replace(own, accepted=True) if landmarks is None else own.through(landmarks))
 
 
-def with_labels_file(path: Path, drawn_on: str, case: "Case", _: Progress) -> "Case":
+def with_labels_file(path: Path, drawn_on: str, case: Case, _: Progress) -> Case:
     from ..io.cores_table import Core
     from ..review.attaching import with_annotation_read
     from ..review.attachments import Annotation
@@ -178,7 +178,7 @@ def with_labels_file(path: Path, drawn_on: str, case: "Case", _: Progress) -> "C
     return case
 
 
-def save(case: "Case", reviewer: "Reviewer", folder: Path, geojson: bool, progress: Progress) -> "Saved":
+def save(case: Case, reviewer: Reviewer, folder: Path, geojson: bool, progress: Progress) -> Saved:
     from ..store import saving
 
     review = reviewer.review(case, part(progress, 0, 0.4))
@@ -187,7 +187,7 @@ def save(case: "Case", reviewer: "Reviewer", folder: Path, geojson: bool, progre
     )
 
 
-def with_changes_meanwhile(result: "Case", start: "Case", now: "Case") -> "Case":
+def with_changes_meanwhile(result: Case, start: Case, now: Case) -> Case:
     """A slow task made `result` from `start`, while the user went on to `now`."""
     from ..analysis.inputs import find_tissue
     from ..review.merging import merged
@@ -205,14 +205,14 @@ def with_changes_meanwhile(result: "Case", start: "Case", now: "Case") -> "Case"
     )
 
 
-def _asked_meanwhile(start: "Case", now: "Case") -> bool:
+def _asked_meanwhile(start: Case, now: Case) -> bool:
     if not start.wants_next_round:
         return now.wants_next_round
     again = replace(start, wants_next_round=False).with_settings(now.settings).with_edits(now.edits)
     return again.wants_next_round
 
 
-def _planned(case: "Case", progress: Progress) -> Opened:
+def _planned(case: Case, progress: Progress) -> Opened:
     from ..review.reviewer import Reviewer
     from .snapshot import snapshot_of
 
@@ -220,7 +220,7 @@ def _planned(case: "Case", progress: Progress) -> Opened:
     return Opened(snapshot_of(reviewer.plan(case, progress), None), reviewer)
 
 
-def _settings_for(model: "Model", settings: Settings, open_case: "Case | None") -> tuple[Settings, list[str]]:
+def _settings_for(model: Model, settings: Settings, open_case: Case | None) -> tuple[Settings, list[str]]:
     from ..planning.offers import check_instrument
 
     if open_case and open_case.analysis.model.card != model.card:

@@ -14,10 +14,10 @@ class Keeper:
         self._copy: KeptCopy | None = None
         self._written: object = None
 
-    def is_up_to_date(self, case: "Case") -> bool:
+    def is_up_to_date(self, case: Case) -> bool:
         return self._written == _work_of(case)
 
-    def keep(self, case: "Case", origin: Path | None) -> None:
+    def keep(self, case: Case, origin: Path | None) -> None:
         """Write the copy or, if there is no unsaved work, remove it."""
         if self.is_up_to_date(case):
             return
@@ -29,7 +29,7 @@ class Keeper:
             self._copy = None
         self._written = _work_of(case)
 
-    def switch(self, case: "Case | None", origin: Path | None, next_copy: Path | None) -> None:
+    def switch(self, case: Case | None, origin: Path | None, next_copy: Path | None) -> None:
         """Leave this case's copy for later, and take up the one from which the next case was opened."""
         if case:
             self._written = None  # for the settings, which alone do not make it write
@@ -40,7 +40,7 @@ class Keeper:
         self._copy, self._written = taken, None
 
 
-def _work_of(case: "Case") -> tuple[object, ...]:
+def _work_of(case: Case) -> tuple[object, ...]:
     return (
         case.analysis,
         case.edits,

@@ -22,7 +22,7 @@ class Marker:
     def __init__(self, controller: Controller) -> None:
         self._controller, self._state = controller, controller.state
 
-    def mark(self, where: Stroke, verdict: "Verdict") -> None:
+    def mark(self, where: Stroke, verdict: Verdict) -> None:
         from ..review.areas import model_source
         from ..review.marking import marked
 
@@ -31,7 +31,7 @@ class Marker:
         elif review := self._shown():
             self._controller.edit(marked(review.case, model_source(review), where, verdict, memory.author()))
 
-    def mark_patch(self, row: int, col: int, verdict: "Verdict") -> None:
+    def mark_patch(self, row: int, col: int, verdict: Verdict) -> None:
         """All of one class, as the map now shows it, that is joined to this HI pixel."""
         from ..report.maps import final_map
         from ..review.areas import model_source
@@ -55,7 +55,7 @@ class Marker:
             if (review := self._shown()) is None:
                 return None
 
-            def work(progress: Progress) -> "Trial":
+            def work(progress: Progress) -> Trial:
                 from .trial import tried_teaching
 
                 return tried_teaching(review, progress)
@@ -83,7 +83,7 @@ class Marker:
     def discard(self) -> None:
         self._state.trial = None
 
-    def _shown(self) -> "Review | None":
+    def _shown(self) -> Review | None:
         """The maps on screen, with the marks as they now are."""
         snapshot, case = self._state.snapshot, self._state.case
         if snapshot is None or case is None or snapshot.review.case.analysis is not case.analysis:

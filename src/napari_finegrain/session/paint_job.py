@@ -71,7 +71,7 @@ class PaintJob:
     def can_step(self, *, back: bool) -> bool:
         return self._now > 0 if back else self._now + 1 < len(self._versions)
 
-    def paint(self, stroke: Stroke, value: "int | Source") -> None:
+    def paint(self, stroke: Stroke, value: int | Source) -> None:
         self._versions[self._now + 1 :] = [self.labels.painted(stroke, value)]
         self.step(back=False)
 
@@ -113,7 +113,7 @@ class PaintJob:
         self._run("network", self._painter.try_network, _NETWORK_AFTER_SECONDS)
 
     @property
-    def _painting(self) -> "Painting":
+    def _painting(self) -> Painting:
         from ..teaching.painting import Painting
 
         return Painting(self.ground.stack, self.labels)
@@ -122,13 +122,13 @@ class PaintJob:
         def prepare() -> Work:
             painting, view = self._painting, self._view
 
-            def work(progress: Progress) -> "Prediction | None":
+            def work(progress: Progress) -> Prediction | None:
                 first(progress)
                 return self._painter.predict(painting, view, progress)
 
             return work
 
-        def done(prediction: "Prediction | None") -> None:
+        def done(prediction: Prediction | None) -> None:
             self.prediction = prediction
             self.predicted.emit()
 

@@ -32,19 +32,19 @@ _FOLLOWED = {"tau_eu", "tau_au", "tau_drue", "ue_rule", "budget", "rounds", "rou
 class Refit:
     """The blind rule for thresholds that have come to rest. It is ready long before a slide is sorted."""
 
-    analysis: "Analysis"
-    thresholds: "Thresholds"
-    rule: "BlindRule"
+    analysis: Analysis
+    thresholds: Thresholds
+    rule: BlindRule
     _views: dict[tuple[range, range], Array] = field(default_factory=dict)  # several layers show each
 
     @classmethod
-    def of(cls, case: "Case") -> "Refit":
+    def of(cls, case: Case) -> Refit:
         from ..analysis.categories import rule_for
 
         thresholds = thresholds_for(case.analysis, case.settings)
         return cls(case.analysis, thresholds, rule_for(case.analysis, thresholds))
 
-    def is_for(self, case: "Case") -> bool:
+    def is_for(self, case: Case) -> bool:
         return self.analysis is case.analysis and self.thresholds == thresholds_for(
             case.analysis, case.settings
         )
@@ -58,7 +58,7 @@ class Refit:
         return self._views[view]
 
 
-def _survey_categories(snapshot: "ReviewSnapshot", case: "Case", refit: Refit | None) -> Source:
+def _survey_categories(snapshot: ReviewSnapshot, case: Case, refit: Refit | None) -> Source:
     from ..analysis.current import CurrentState
 
     if refit and refit.is_for(case):
@@ -67,7 +67,7 @@ def _survey_categories(snapshot: "ReviewSnapshot", case: "Case", refit: Refit | 
     return partial(survey.categorised, thresholds_for(survey.analysis, case.settings))
 
 
-def _current_categories(snapshot: "ReviewSnapshot", case: "Case") -> Source:
+def _current_categories(snapshot: ReviewSnapshot, case: Case) -> Source:
     """After the re-scans that were last fused."""
     from ..analysis.current import CurrentState
 
@@ -76,7 +76,7 @@ def _current_categories(snapshot: "ReviewSnapshot", case: "Case") -> Source:
     return partial(current.categorised, thresholds_for(current.analysis, case.settings))
 
 
-def _plan(snapshot: "ReviewSnapshot", case: "Case") -> Source | None:
+def _plan(snapshot: ReviewSnapshot, case: Case) -> Source | None:
     """Of the next round. None where the plan stays as it is, or only the exact one can tell."""
     review, settings = snapshot.review, case.settings
     changes = review.case.settings.changes_in(settings)
@@ -85,7 +85,7 @@ def _plan(snapshot: "ReviewSnapshot", case: "Case") -> Source | None:
     return snapshot.plan_preview.source(settings, case.next_allowance(review.planner.cost_model))
 
 
-def _fused(snapshot: "ReviewSnapshot", modes: Source) -> Source:
+def _fused(snapshot: ReviewSnapshot, modes: Source) -> Source:
     """From whole scans in the model's modes. A large stack has none, and shows the last exact map."""
     analysis, scans, last = snapshot.ranges.analysis, snapshot.whole_scans, snapshot.last_fused
     fine_modes = sources.coarse(modes, analysis.shape, analysis.model.hi.scale)
@@ -129,7 +129,7 @@ class LiveMaps:
         return self.fused or self.survey
 
 
-def live_maps(snapshot: "ReviewSnapshot", case: "Case", refit: Refit | None = None) -> LiveMaps:
+def live_maps(snapshot: ReviewSnapshot, case: Case, refit: Refit | None = None) -> LiveMaps:
     review, analysis = snapshot.review, snapshot.ranges.analysis
     is_moving = case.analysis is analysis and case.settings != review.case.settings
     is_simulated = review.case.hi is not None and not review.case.delivered.patches

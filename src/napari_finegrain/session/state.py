@@ -36,21 +36,21 @@ class DockState:
     events: ClassVar[SignalGroupDescriptor] = SignalGroupDescriptor()
 
     # As last chosen, whether or not they fit together:
-    model: "Model | None" = None
+    model: Model | None = None
     model_path: Path | None = None  # None for a review's own model
     stack: Stack | None = None
     hi: Stack | None = None
     settings: Settings = field(default_factory=Settings)
     device: str = "auto"
 
-    case: "Case | None" = None
-    case_inputs: "tuple[Model, Stack] | None" = None
+    case: Case | None = None
+    case_inputs: tuple[Model, Stack] | None = None
     folder: Path | None = None  # where the case was opened from or saved to
-    snapshot: "ReviewSnapshot | None" = None  # of the case, as it last rested
-    refit: "Refit | None" = None  # by which a slide's view is exact before its snapshot is
-    growing: "Analysis | Fused | None" = None  # a map that is still being filled
+    snapshot: ReviewSnapshot | None = None  # of the case, as it last rested
+    refit: Refit | None = None  # by which a slide's view is exact before its snapshot is
+    growing: Analysis | Fused | None = None  # a map that is still being filled
 
-    trial: "Trial | None" = None
+    trial: Trial | None = None
 
     message: Message = field(default_factory=Message)
     busy: bool = False

@@ -34,7 +34,7 @@ class KeptCopy:
                 ) from None
 
     @classmethod
-    def new(cls, core: str) -> "KeptCopy":
+    def new(cls, core: str) -> KeptCopy:
         folder = _home() / f"{safe_name(core)}, {time.strftime('%d %b %H.%M')}"
         with writing(folder):
             folder.parent.mkdir(parents=True, exist_ok=True)
@@ -45,7 +45,7 @@ class KeptCopy:
                 except FileExistsError:
                     folder = folder.with_name(folder.name + "+")
 
-    def write(self, case: "Case", origin: Path | None) -> None:
+    def write(self, case: Case, origin: Path | None) -> None:
         from ..store.recovery import write_copy
 
         write_copy(case, self.folder, origin)

@@ -67,18 +67,18 @@ class Alignment:
             how = f"{pose}, but no place fits clearly: it may be other tissue."
         return f"Accepted by you. {how}" if self.accepted else f"Not to be trusted until you accept it. {how}"
 
-    def moved(self, affine: Array, shape: tuple[int, ...], pixel_um: tuple[float, float]) -> "Alignment":
+    def moved(self, affine: Array, shape: tuple[int, ...], pixel_um: tuple[float, float]) -> Alignment:
         """For another grid, to whose pixels `affine` takes the scan's."""
         landmarks = tuple((x, y, *mapped(affine, np.array([u, v])).tolist()) for x, y, u, v in self.landmarks)
         to_scan = affine @ self.to_scan
         return replace(self, to_scan=to_scan, scan_shape=shape, scan_pixel_um=pixel_um, landmarks=landmarks)
 
-    def on(self, shape: tuple[int, ...], pixel_um: tuple[float, float]) -> "Alignment":
+    def on(self, shape: tuple[int, ...], pixel_um: tuple[float, float]) -> Alignment:
         """For another grid with the same top-left corner."""
         down, across = np.divide(self.scan_pixel_um or pixel_um, pixel_um).tolist()
         return self.moved(zoom(across, down), shape, pixel_um)
 
-    def through(self, landmarks: Sequence[Landmark]) -> "Alignment":
+    def through(self, landmarks: Sequence[Landmark]) -> Alignment:
         """A shift, turn, scale and mirror. Six landmarks or more may also stretch it."""
         if len(landmarks) < 3:
             raise FinegrainError("Place three or more landmarks, each on the scan and on the stain.")
@@ -113,7 +113,7 @@ class Alignment:
         }
 
     @classmethod
-    def from_json(cls, content: dict[str, Any]) -> "Alignment":
+    def from_json(cls, content: dict[str, Any]) -> Alignment:
         matrix = np.array(content["matrix"], float).reshape(3, 3)
         if not (
             np.isfinite(matrix).all() and magnification(matrix) > 0 and np.allclose(matrix[2], (0, 0, 1))

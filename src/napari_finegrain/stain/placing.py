@@ -34,10 +34,10 @@ class Frame:
     @classmethod
     def of(
         cls, name: str, shape: tuple[int, ...], pixel_um: Pair, grid: Grid, offset: Pair = (0, 0)
-    ) -> "Frame":
+    ) -> Frame:
         return cls(name, shape, (grid.pixel_um[0] / pixel_um[0], grid.pixel_um[1] / pixel_um[1]), offset)
 
-    def in_file_of(self, stack: Stack, pixel_um: Pair | None = None) -> "Frame":
+    def in_file_of(self, stack: Stack, pixel_um: Pair | None = None) -> Frame:
         """The whole mosaic's, if these are the pixels of one core of it. Labels are drawn on the whole."""
         if stack.in_file_um is None:
             return self

@@ -120,4 +120,4 @@ def scan_in_rounds(
 def _requests(review: Review) -> list[ScanRequest]:
     columns = plan_columns(review.round, review.case.analysis.survey)
     columns["bands"] = [review.round.scans[key].bands for key in review.round.regions.modes.tolist()]
-    return list(map(ScanRequest, *(columns[field.name] for field in fields(ScanRequest))))
+    return list(map(ScanRequest, *(columns[field.name] for field in fields(ScanRequest)), strict=True))

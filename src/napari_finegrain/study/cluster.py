@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from dask.base import compute
 from dask.delayed import delayed
@@ -13,8 +13,6 @@ from dask.delayed import delayed
 from ..core.errors import Cancelled, FinegrainError
 from ..core.progress import Progress, silent
 
-T = TypeVar("T")
-Job = TypeVar("Job")
 PATIENCE_SECONDS = 20.0  # for a scheduler to answer, or a cluster to restart its last worker
 _POLL_SECONDS = 0.2
 _LOCAL_WORKERS = 2  # one can write while the other's network, which uses every core, runs
@@ -39,7 +37,7 @@ class Cluster:
                     f"No Dask scheduler answers at {scheduler}. Check the address."
                 ) from error
 
-    def __enter__(self) -> "Cluster":
+    def __enter__(self) -> Cluster:
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -47,7 +45,7 @@ class Cluster:
             with suppress(OSError):  # the scheduler may have gone
                 self._client.close()
 
-    def run(
+    def run[T, Job](
         self,
         work: Callable[[Job, Progress], T],
         jobs: Sequence[Job],
@@ -117,7 +115,7 @@ class Cluster:
         )
 
 
-def _alone(work: Callable[[Job, Progress], T], job: Job, progress: Progress) -> T | FinegrainError:
+def _alone[T, Job](work: Callable[[Job, Progress], T], job: Job, progress: Progress) -> T | FinegrainError:
     try:
         return work(job, progress)
     except Cancelled:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 from ..core.errors import FinegrainError
 from ..core.progress import Progress, part
@@ -12,10 +12,8 @@ from ..report.measures import Measure
 from .cluster import Cluster
 from .question import SPOT_CHECKS, Standing, demands_for
 
-Job = TypeVar("Job", bound=Any)  # a dataclass with `settings`
 
-
-def with_shares(
+def with_shares[Job: Any](
     cluster: Cluster,
     ask: Callable[[Job, Progress], Standing],
     jobs: Sequence[Job],

@@ -27,7 +27,7 @@ class Examples:
     labels: Array  # the classes' values
     places: Array  # the same for pixels that lie close together, which are held out together
 
-    def some(self, chosen: Array) -> "Examples":
+    def some(self, chosen: Array) -> Examples:
         return Examples(self.features[chosen], self.labels[chosen], self.places[chosen])
 
 

@@ -26,7 +26,7 @@ class FilterBank:
     pixel_um: float
 
     @classmethod
-    def for_scan(cls, stack: Stack, wanted: tuple[Band, ...] | None = None) -> "FilterBank":
+    def for_scan(cls, stack: Stack, wanted: tuple[Band, ...] | None = None) -> FilterBank:
         """Of whole spectra it takes evenly spaced bands, with Amide I and one that shows the baseline."""
         held, size = described(stack)
         held = wanted or held

@@ -31,7 +31,7 @@ class Layer:
     bias: Tensor
 
     @classmethod
-    def of(cls, network: AttentionUNet) -> "Layer":
+    def of(cls, network: AttentionUNet) -> Layer:
         assert network.classifier.bias is not None
         rows = _class_rows(network)
         return cls(network.classifier.weight.flatten(1)[rows].clone(), network.classifier.bias[rows].clone())
@@ -39,7 +39,7 @@ class Layer:
     def __call__(self, features: Array | Tensor) -> Tensor:
         return torch.addmm(self.bias, torch.as_tensor(features).float(), self.weights.T)
 
-    def widened(self, classes: int) -> "Layer":
+    def widened(self, classes: int) -> Layer:
         more = classes - len(self.bias)
         weights = torch.cat([self.weights, self.weights.mean(dim=0).expand(more, -1)])
         return Layer(weights, torch.cat([self.bias, torch.full((more,), _ABSENT)]))

@@ -36,7 +36,7 @@ class Examples:
     eu: Array
 
     @classmethod
-    def joined(cls, parts: Sequence["Examples"]) -> "Examples":
+    def joined(cls, parts: Sequence[Examples]) -> Examples:
         return cls(
             *(np.concatenate([getattr(own, name) for own in parts]) for name in ("features", "shares", "eu"))
         )

@@ -99,7 +99,9 @@ def batches(
             inputs = rescan_input(0 * survey, rescan)
         elif examples[0].rescan is not None:
             coverages = np.where(rng.random(size) < _FULLY_ACQUIRED, 1, rng.uniform(0.15, 0.85, size))
-            masks = [random_tiles((side, side), rng.choice([1, 2, 3, 3, 5]), each, rng) for each in coverages]
+            masks = [
+                random_tiles((side, side), int(rng.choice([1, 2, 3, 3, 5])), each, rng) for each in coverages
+            ]
             acquired = enlarged(torch.from_numpy(np.stack(masks)[:, None]).to(survey.device), scale)
             inputs = rescan_input(survey, rescan.where(acquired, math.nan))
             targets *= torch.where(acquired, 1, _OUTSIDE_WEIGHT)

@@ -15,7 +15,6 @@ from ..networks.unet import AttentionUNet
 from ..scan.levelling import UsualLevels
 from ..scan.preprocess import Preprocessing, fill_gaps
 from ..scan.survey import only_where
-from ..scan.tensors import Values
 from ..scan.variation import Variation
 from .batches import Prepare
 from .fields import HELD_BYTES, Field
@@ -35,7 +34,9 @@ class TrainingContext:
     rng: np.random.Generator
     usual_levels: UsualLevels | None  # of infrared scans, which are varied as sound ones vary
 
-    def varied(self, survey: Values, rescan: Values, mode: int) -> tuple[Values, Values]:
+    def varied[Values: (Array, Tensor)](
+        self, survey: Values, rescan: Values, mode: int
+    ) -> tuple[Values, Values]:
         """(crop, band, row, col) of a survey and its re-scan in a mode, as another sound scan might be."""
         if self.usual_levels is None:
             return survey, rescan
@@ -98,4 +99,4 @@ def in_turns(context: TrainingContext, fields: Sequence[Field], mode: int) -> li
     if (count := min(len(fields), math.ceil(size / HELD_BYTES))) == 1:
         return [fields]
     groups = np.array_split(context.rng.permutation(len(fields)), count)
-    return [[fields[k] for k in sorted(group)] for group in groups]
+    return [[fields[k] for k in sorted(group.tolist())] for group in groups]

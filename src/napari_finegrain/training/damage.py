@@ -56,7 +56,7 @@ class _Crops:
     spread: Array  # (band, 1, 1)
 
     @classmethod
-    def of(cls, context: TrainingContext, fields: Sequence[Field]) -> "_Crops":
+    def of(cls, context: TrainingContext, fields: Sequence[Field]) -> _Crops:
         spread = np.concatenate([field.li[:, field.tissue] for field in fields], axis=1).std(axis=1)
         surveys = [fill_gaps(field.li) for field in fields]
         return cls(context, surveys, [field.tissue for field in fields], spread[:, None, None])

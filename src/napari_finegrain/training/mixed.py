@@ -40,7 +40,7 @@ class Scans:
     means: dict[int, Tensor]
     details: dict[int, Tensor]  # in half precision, for the scales that are finer than a cell
 
-    def cropped(self, corner: Sequence[int], side: int) -> "Scans":
+    def cropped(self, corner: Sequence[int], side: int) -> Scans:
         def crop(values: Tensor) -> Tensor:
             return cropped(values, corner, side, values.shape[-1] // self.measured.shape[-1])
 
@@ -151,7 +151,7 @@ def train_mixed(
                 logits = torch.einsum(
                     "icthw,tp->icphw",
                     terms.float(),
-                    cells.basis[:, scored].to(runtime.device),
+                    cells.basis[:, torch.as_tensor(scored)].to(runtime.device),
                 )
                 own = [labels[:, k // cells.side :: cells.side, k % cells.side :: cells.side] for k in scored]
                 targets = torch.stack(own, dim=1).long() - 1

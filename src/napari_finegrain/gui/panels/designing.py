@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class DesignTable(QWidget):
-    def __init__(self, choose: Callable[["Protocol"], None]) -> None:
+    def __init__(self, choose: Callable[[Protocol], None]) -> None:
         super().__init__()
         self._choose = choose
         self.design: Design | None = None
@@ -23,7 +23,7 @@ class DesignTable(QWidget):
         column(self, self.notes, self.table, self.chosen)
         self.hide()
 
-    def show_design(self, design: "Design") -> None:
+    def show_design(self, design: Design) -> None:
         self.design = design
         rows = [
             [

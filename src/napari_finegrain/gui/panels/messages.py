@@ -137,7 +137,7 @@ class CoreWarnings(QWidget):
                 self.accept.value = self._state.settings.accept_flagged
             self._ask_about_disputes(snapshot.review.case)
 
-    def _ask_about_disputes(self, case: "Case") -> None:
+    def _ask_about_disputes(self, case: Case) -> None:
         from ...report.summary import dispute_notes
 
         notes = dispute_notes(case)

@@ -58,7 +58,7 @@ class PaintPanel(QWidget):
         brush.view_rested.connect(self._follow_view)
         views.changed.connect(self._leave_if_left)
 
-    def start(self, job: "PaintJob", classes: Sequence[TissueClass]) -> None:
+    def start(self, job: PaintJob, classes: Sequence[TissueClass]) -> None:
         self.tasks.cancel()
         self.job = job
         job.painted.connect(self._show_strokes)

@@ -130,7 +130,7 @@ class PlanPanel(QWidget):
         if case := self._state.case:
             self._controller.ask_for_next_round(case.plan_is_frozen)
 
-    def _say_which_round(self, review: "Review") -> None:
+    def _say_which_round(self, review: Review) -> None:
         handed_out = [each.last_number for each in review.case.rounds if len(each.regions)]
         self._next.setVisible(bool(handed_out))
         self._next.setText("Plan the next round" if review.case.plan_is_frozen else "Back to the saved plan")

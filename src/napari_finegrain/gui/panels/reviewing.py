@@ -108,7 +108,7 @@ class ReviewPanel(QWidget):
             self.tasks.run("list", lambda _: worklist.findings(review), partial(self._take, review.current))
         self._follow_marks()
 
-    def _take(self, current: "CurrentState", findings: list["Finding"]) -> None:
+    def _take(self, current: CurrentState, findings: list[Finding]) -> None:
         was = self._selected()
         self._listed, self._findings = current, findings
         self.list.setRowCount(0)
@@ -155,7 +155,7 @@ class ReviewPanel(QWidget):
             f"{done} of {len(rows)}; {marked / max(1, int(case.analysis.tissue.sum())):.1%} of the tissue"
         )
 
-    def _selected(self) -> "Finding | None":
+    def _selected(self) -> Finding | None:
         position, case = self.list.position(), self._state.case
         is_current = case and self._listed and self._listed.analysis is case.analysis
         return (

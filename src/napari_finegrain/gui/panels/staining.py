@@ -98,7 +98,7 @@ class StainPanel(QWidget):
         self._follow()
 
     @property
-    def _stain(self) -> "PlacedStain | None":
+    def _stain(self) -> PlacedStain | None:
         return self._state.snapshot.review.case.stain if self._state.snapshot else None
 
     def _ask(self) -> None:

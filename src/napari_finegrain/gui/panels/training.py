@@ -247,7 +247,7 @@ class TrainPanel(QWidget):
 
         self.tasks.run("design", work, self.designs.show_design)
 
-    def _take_survey(self, survey: "Protocol") -> None:
+    def _take_survey(self, survey: Protocol) -> None:
         assert self.designs.design is not None
         hi_bands = self.designs.design.hi_bands_for(survey)
         self.hi_bands.value, self.li_bands.value = band_names(hi_bands), band_names(survey.bands)
@@ -259,7 +259,7 @@ class TrainPanel(QWidget):
             raise FinegrainError("Name the model file first.")
         return path if path.suffix == ".finegrain" else path.with_name(path.name + ".finegrain")
 
-    def _model(self) -> Callable[[], "Model"]:
+    def _model(self) -> Callable[[], Model]:
         model, path = self._state.model, self._state.model_path
         if model is None and path is not None:
             return lambda: jobs.load_model(path)

@@ -3,11 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 from ...core.errors import FinegrainError, MissingDetailError
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -18,7 +15,7 @@ class Hints:
     band_count: int | None = None
 
 
-def choose(path: Path, images: Mapping[str, T], variable: str | None) -> T:
+def choose[T](path: Path, images: Mapping[str, T], variable: str | None) -> T:
     if not images:
         raise FinegrainError(f"{path} holds no image. Choose a file with an image or a cube of spectra.")
     if variable is None and len(images) == 1:

@@ -37,7 +37,7 @@ class _Element:
     offset: int | None  # in the file, unless it was compressed
     byte_order: str
 
-    def children(self) -> Iterator["_Element"]:
+    def children(self) -> Iterator[_Element]:
         position = 0
         while position < len(self.content):
             kind, size = struct.unpack_from(f"{self.byte_order}II", self.content, position)

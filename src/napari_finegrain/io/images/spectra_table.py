@@ -61,7 +61,7 @@ def _wavenumber(path: Path, name: str) -> float:
 def _numbers(path: Path, line: int, row: list[str], columns: list[int]) -> list[float]:
     try:
         return [np.nan if row[k] in _UNKNOWN else float(row[k].replace(",", ".")) for k in columns]
-    except (ValueError, IndexError):
+    except ValueError, IndexError:
         raise FinegrainError(
             f"Line {line} of {path} lacks a number for a position or a band. Mend it."
         ) from None
