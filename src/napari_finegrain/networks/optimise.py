@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from ..core.progress import Progress
+from .triton_loading import load_triton_apart
 
 
 def optimise(
@@ -20,6 +21,7 @@ def optimise(
     on_loss: Callable[[float], None] | None = None,
 ) -> None:
     """Take one AdamW step for each of the next `steps` losses, which are computed as they are drawn."""
+    load_triton_apart()
     optimiser = torch.optim.AdamW(parameters, rate, weight_decay=decay, fused=True)
     warm_up = max(1.0, 0.1 * steps)
 
@@ -39,6 +41,7 @@ def optimise(
 
 def minimise(parameters: list[Tensor], loss: Callable[[], Tensor], steps: int = 40) -> None:
     """By L-BFGS, for a smooth loss that is quick to work out on all of its data."""
+    load_triton_apart()
     optimiser = torch.optim.LBFGS(parameters, max_iter=steps, history_size=10, line_search_fn="strong_wolfe")
 
     def evaluated() -> Tensor:
