@@ -104,12 +104,12 @@ def delivered(folder, hi, regions):
 
 
 @contextmanager
-def held_open(path):
-    """As Windows behaves while a spreadsheet has the file open."""
+def held_open(path, once=lambda: True):
+    """As Windows behaves while a spreadsheet has the file open, from when `once` is true."""
     real = {name: getattr(os, name) for name in ("replace", "rename", "unlink")}
 
     def guarded(name, *paths, **options):
-        if any(Path(each).absolute() == path for each in paths):
+        if any(Path(each).absolute() == path for each in paths) and once():
             raise PermissionError(errno.EACCES, "The file is in use by another process", str(paths[0]))
         return real[name](*paths, **options)
 

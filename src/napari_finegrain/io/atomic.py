@@ -2,12 +2,28 @@
 
 import errno
 import os
+import time
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from ..core.errors import FinegrainError
+
+# Seconds between tries. A virus scanner or a search indexer holds a new file for well under their sum.
+_PAUSES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.4, 0.8)
+
+
+def patiently[**Arguments, Result](
+    action: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
+) -> Result:
+    """Call `action`, and again if it is refused: Windows refuses for as long as any program has the file."""
+    for pause in _PAUSES:
+        try:
+            return action(*args, **kwargs)
+        except PermissionError:
+            time.sleep(pause)
+    return action(*args, **kwargs)
 
 
 @contextmanager
@@ -26,7 +42,7 @@ def writing(path: Path) -> Iterator[None]:
 
 
 def flush_to_disk(path: Path) -> None:
-    with path.open("r+b") as file:
+    with patiently(path.open, "r+b") as file:
         os.fsync(file.fileno())
 
 
@@ -55,6 +71,6 @@ def atomic_file(path: Path) -> Iterator[Path]:
         try:
             yield draft
             flush_to_disk(draft)
-            draft.replace(path)
+            patiently(draft.replace, path)
         finally:
-            draft.unlink(missing_ok=True)
+            patiently(draft.unlink, missing_ok=True)

@@ -6,6 +6,7 @@ folder finishes moving them in, even if the writer was killed.
 
 import filecmp
 import shutil
+import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,7 +14,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from ..core.errors import FinegrainError
-from .atomic import flush_to_disk, writing
+from .atomic import flush_to_disk, patiently, writing
 
 _LOCK, _DRAFT, _COMMITTED = ".lock", ".draft", ".saved"
 _OBSOLETE, _PREVIOUS = ".obsolete", ".previous"  # inside a committed draft
@@ -28,7 +29,7 @@ def atomic_folder(folder: Path, obsolete: Iterable[str] = (), *, parents: bool =
     written again, and all others stay. Without `parents`, the folder above must exist.
     """
     folder = folder.absolute()
-    draft, is_new = folder / _DRAFT, not folder.exists()
+    draft, is_new = _new_draft_in(folder), not folder.exists()
     with writing(folder):
         folder.mkdir(parents=parents, exist_ok=True)
         try:
@@ -96,7 +97,7 @@ def _recover(folder: Path) -> None:
         for name in _changed_names(saved):
             with writing(folder / name):
                 _move(saved / name, folder / name)
-        _forget(saved)
+        _forget_landed(saved)
 
 
 def _commit(draft: Path, folder: Path, obsolete: Iterable[str]) -> None:
@@ -109,32 +110,33 @@ def _commit(draft: Path, folder: Path, obsolete: Iterable[str]) -> None:
             and (folder / name).is_file()
             and filecmp.cmp(draft / name, folder / name, False)
         ):
-            (draft / name).unlink()
+            patiently((draft / name).unlink)
         else:
             flush_to_disk(draft / name)
     (draft / _OBSOLETE).write_text("\n".join(stale), encoding="utf-8")
-    saved, moved = draft.rename(folder / _COMMITTED), []
+    saved = patiently(draft.rename, folder / _COMMITTED)
+    moved = []
     try:
         for name in _changed_names(saved):
             with writing(folder / name):
                 if (folder / name).is_file():
                     (saved / _PREVIOUS / name).parent.mkdir(parents=True, exist_ok=True)
-                    shutil.copy2(folder / name, saved / _PREVIOUS / name)
+                    patiently(shutil.copy2, folder / name, saved / _PREVIOUS / name)
                 _move(saved / name, folder / name)
             moved.append(name)
     except FinegrainError as error:
         _undo(saved, folder, moved)
         raise FinegrainError(f"{error} Nothing was changed.") from error
-    _forget(saved)
+    _forget_landed(saved)
 
 
 def _undo(saved: Path, folder: Path, moved: Iterable[Path]) -> None:
     """New files go back into the draft first, so that after a kill here the save can still be finished."""
     for name in moved:
         if (folder / name).exists():
-            (folder / name).replace(saved / name)
+            patiently((folder / name).replace, saved / name)
         if (saved / _PREVIOUS / name).exists():
-            (saved / _PREVIOUS / name).replace(folder / name)
+            patiently((saved / _PREVIOUS / name).replace, folder / name)
     _forget(saved)
 
 
@@ -150,14 +152,25 @@ def _changed_names(saved: Path) -> list[Path]:
 def _move(source: Path, target: Path) -> None:
     if source.exists():
         target.parent.mkdir(parents=True, exist_ok=True)
-        source.replace(target)
+        patiently(source.replace, target)
     else:
-        target.unlink(missing_ok=True)
+        patiently(target.unlink, missing_ok=True)
 
 
 def _forget(saved: Path) -> None:
     """In one step, since half of a committed draft would be taken for a whole one."""
-    shutil.rmtree(saved.rename(saved.with_name(_DRAFT)), ignore_errors=True)
+    shutil.rmtree(patiently(saved.rename, _new_draft_in(saved.parent)), ignore_errors=True)
+
+
+def _forget_landed(saved: Path) -> None:
+    """Every file is in place, so the save has succeeded even if tidying is left to the next one."""
+    with suppress(OSError):
+        _forget(saved)
+
+
+def _new_draft_in(folder: Path) -> Path:
+    """Each has its own name, since Windows may not yet have let go of the last."""
+    return folder / f"{_DRAFT}{uuid.uuid4().hex[:4]}"
 
 
 def _remove_if_empty(folder: Path) -> None:

@@ -10,6 +10,7 @@ from pathlib import Path, PureWindowsPath
 
 from ..core.classes import TissueClass
 from ..core.errors import FinegrainError
+from .atomic import patiently
 from .classes_table import find_classes, read_classes, write_classes
 from .files import reading, relative_path
 from .sheets import read_sheet, report_problems, write_table
@@ -129,14 +130,14 @@ def write_cores(path: str | Path, cores: Sequence[Core], classes: Sequence[Tissu
     if path.suffix.lower() in (".xlsx", ".xlsm") or path.name.lower() == "classes.csv":
         raise FinegrainError(f"{path} cannot be the name of a cores table. Use a name such as cores.csv.")
     try:
-        with tempfile.TemporaryDirectory(dir=folder, prefix=".") as staging:
+        with tempfile.TemporaryDirectory(dir=folder, prefix=".", ignore_cleanup_errors=True) as staging:
             write_table(
                 Path(staging, path.name), [header[i] for i in used], ([row[i] for i in used] for row in rows)
             )
             if classes:
                 write_classes(Path(staging, "classes.csv"), classes)
-                Path(staging, "classes.csv").replace(folder / "classes.csv")
-            Path(staging, path.name).replace(path)
+                patiently(Path(staging, "classes.csv").replace, folder / "classes.csv")
+            patiently(Path(staging, path.name).replace, path)
     except OSError as error:
         raise FinegrainError(f"{path} cannot be written ({error.strerror}). Choose another place.") from error
 

@@ -1,6 +1,7 @@
 """What every reader needs: one kind of error, text, and companion files in any letter case."""
 
 import hashlib
+import ntpath
 import os
 import re
 from collections.abc import Collection, Iterator
@@ -8,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ..core.errors import FinegrainError
+from ..core.memory import explaining_lack_of_memory
 from .limits import MAX_TEXT_BYTES, SAVE_AGAIN, check_count
 
 _UNSAFE = re.compile(r'[<>:"/\\|?*\x00-\x1f]|^[. ]|[. ]$')
@@ -19,7 +21,8 @@ ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 def reading(path: Path) -> Iterator[None]:
     """Turns any failure into a message. Format libraries raise every kind of exception on a damaged file."""
     try:
-        yield
+        with explaining_lack_of_memory():
+            yield
     except FinegrainError:
         raise
     except FileNotFoundError as error:
@@ -70,6 +73,8 @@ def find_beside(path: Path, *names: str) -> Path | None:
 def safe_name(name: str, taken: Collection[str] = ()) -> str:
     """A user's text as a file name. One that had to change gets a hash, so that it stays distinct."""
     safe = _UNSAFE.sub("_", name)[:100]
+    if ntpath.isreserved(safe):  # Windows takes CON, NUL.tif and their like for devices.
+        safe = f"_{safe}"
     if safe == name and name.casefold() not in taken:
         return name
     return f"{safe}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from filelock import FileLock, Timeout
 
 from ..core.errors import FinegrainError
-from ..io.atomic import writing
+from ..io.atomic import patiently, writing
 from ..io.files import safe_name
 from ..store.names import ORIGIN, SUMMARY, is_review
 from . import memory
@@ -54,7 +54,8 @@ class KeptCopy:
         self._lock.release()
 
     def discard(self) -> None:
-        (self.folder / SUMMARY).unlink(missing_ok=True)  # first, so that nobody opens half of it
+        # The summary goes first, so that nobody opens half of the copy.
+        patiently((self.folder / SUMMARY).unlink, missing_ok=True)
         self.release()
         shutil.rmtree(self.folder, ignore_errors=True)
 
