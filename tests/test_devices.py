@@ -1,20 +1,24 @@
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from remote_device import DEVICE, HOST, RemoteDevice, is_remote
+from torch.overrides import TorchFunctionMode
 
 import napari_finegrain as fg
 from napari_finegrain.analysis.maps import run_analysis
 from napari_finegrain.core.errors import Cancelled
 from napari_finegrain.core.progress import silent
 from napari_finegrain.networks.parallel import for_each, in_parallel
-from napari_finegrain.networks.runtime import PLAIN, Runtime, choose_runtime
+from napari_finegrain.networks.runtime import PLAIN, Runtime, choose_runtime, computing_on
 from napari_finegrain.scan.survey import load_survey
+from napari_finegrain.study.cluster import Cluster
 
 _SETTINGS = """
 import logging, os, torch
@@ -134,3 +138,93 @@ def test_work_side_by_side_comes_in_order_stops_on_request_and_leaves_torchs_thr
         torch.set_num_threads(before)
     assert found == [(k, 1) for k in range(9)]
     assert len(begun) <= 4
+
+
+def test_auto_never_chooses_mps(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.mps, "is_available", lambda: True)
+    monkeypatch.setattr("napari_finegrain.networks.runtime._works", lambda _: True)
+    assert choose_runtime().device.type == "cpu"
+
+
+@pytest.mark.parametrize(("device", "most"), [("mps", 1), ("cpu", 2)])
+def test_a_batch_uses_mps_from_one_thread_at_a_time(device, most):
+    meeting, running, seen = threading.Barrier(2), set(), []
+
+    def work(job, _):
+        running.add(job)
+        with suppress(threading.BrokenBarrierError):
+            meeting.wait(0.3 if most == 1 else 30)
+        seen.append(len(running))
+        running.remove(job)
+
+    Cluster(None, device).run(work, range(2), lambda *_: None, silent)
+    assert max(seen) == most
+
+
+def test_tf32_stays_off_until_the_last_of_two_overlapping_calls_ends(monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", True)
+    runtime, first, second = Runtime(torch.device("cuda"), torch.float32), ExitStack(), ExitStack()
+    first.enter_context(runtime.precise())
+    second.enter_context(runtime.precise())
+    first.close()
+    assert not torch.backends.cudnn.allow_tf32
+    second.close()
+    assert torch.backends.cudnn.allow_tf32
+
+
+@pytest.mark.parametrize("allocate", [lambda: torch.empty(2**58), lambda: np.empty(2**58)])
+def test_the_libraries_own_failures_to_allocate_are_recognised(allocate):
+    with pytest.raises(fg.FinegrainError, match="This computer has too little"), computing_on("cpu"):
+        allocate()
+
+
+def test_other_failures_are_not_taken_for_a_lack_of_memory():
+    with pytest.raises(RuntimeError, match="shape"), computing_on("cpu"):
+        torch.zeros(2).view(3)
+
+
+class RunsOutOfMemory(TorchFunctionMode):
+    """Raises the error at one of torch's calls, by its number."""
+
+    def __init__(self, error=None, at=-1):
+        super().__init__()
+        self.error, self.at, self.calls = error, at, 0
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        self.calls += 1
+        if self.calls == self.at:
+            raise self.error
+        return function(*args, **kwargs or {})
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        torch.OutOfMemoryError("Tried to allocate 2.00 GiB"),
+        RuntimeError("MPS backend out of memory (MPS allocated: 9.01 GB)"),
+        RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`"),
+        MemoryError(),
+    ],
+    ids=["cuda", "mps", "cublas", "host"],
+)
+def test_running_out_of_memory_at_any_step_gives_the_result_or_a_message(model, one_thread, error, tmp_path):
+    core = fg.simulate_core(3, side=24)
+
+    def whole_job():
+        review = fg.plan(fg.analyze(model, core.li, device="cpu"), hi=core.hi)
+        return fg.save_review(review, tmp_path).fused.classes
+
+    expected, messages = whole_job(), []
+    with RunsOutOfMemory() as counter:
+        whole_job()
+    for at in np.linspace(1, counter.calls, 12).astype(int):
+        try:
+            with RunsOutOfMemory(error, at):
+                classes = whole_job()
+        except fg.FinegrainError as failure:
+            messages.append(str(failure))
+        else:
+            assert np.mean(classes == expected) > 0.99
+    assert 0 < len(messages) < 12
+    assert all("too little free memory" in message for message in messages)

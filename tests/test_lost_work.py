@@ -1,6 +1,10 @@
 """Ways in which plans, saves and batches were once lost."""
 
+import errno
+import importlib
+import itertools
 import json
+import ntpath
 import os
 import shutil
 import subprocess
@@ -8,14 +12,20 @@ import sys
 import threading
 import time
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
+from distributed import LocalCluster
 from support import SAMPLE, contents, delivered, finegrain, held_open, summary, table, written
 
 import napari_finegrain as fg
 from napari_finegrain.core.arrays import block_mean
+from napari_finegrain.core.progress import silent
 from napari_finegrain.core.scratch import scratch
+from napari_finegrain.io.atomic_folder import atomic_folder
+from napari_finegrain.io.cores_table import write_cores
+from napari_finegrain.io.files import safe_name
 from napari_finegrain.study import cluster, jobs
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limits and signals")
@@ -143,7 +153,7 @@ def test_any_failure_of_a_core_is_that_cores_alone(cores, tmp_path, monkeypatch)
             raise RuntimeError("DefaultCPUAllocator: can't allocate memory")
 
     before_each_core(monkeypatch, run_out_of_memory)
-    assert "can't allocate" in finegrain("batch", SAMPLE, cores, "-o", tmp_path / "out", status=1).err
+    assert "too little free memory" in finegrain("batch", SAMPLE, cores, "-o", tmp_path / "out", status=1).err
     statuses = [row["status"] for row in table(tmp_path / "out" / "cohort.csv")]
     assert statuses == ["analysed", "failed", "analysed", "analysed"]
 
@@ -221,3 +231,78 @@ def test_a_killed_batch_leaves_no_drafts_once_it_is_run_again(cores, tmp_path):
     assert list(tmp_path.rglob(".draft*"))
     finegrain(*command)
     assert not list(tmp_path.rglob(".draft*"))
+
+
+def refusing(monkeypatch, is_refused):
+    """Renames and removals fail whenever `is_refused` says so of their number, which counts from 0."""
+    calls = itertools.count()
+
+    def guarded(real, *paths, **options):
+        if is_refused(next(calls)):
+            raise PermissionError(errno.EACCES, "Access is denied", str(paths[0]))
+        return real(*paths, **options)
+
+    for name in ("replace", "rename", "unlink"):
+        monkeypatch.setattr(os, name, partial(guarded, getattr(os, name)))
+
+
+def save_texts(folder, text):
+    with atomic_folder(folder, ["*.txt"]) as draft:
+        for name in ("a", text):
+            (draft / f"{name}.txt").write_text(text)
+
+
+@pytest.mark.parametrize("refused", range(8))
+def test_a_save_outlasts_any_one_rename_that_is_refused_for_a_moment(tmp_path, monkeypatch, refused):
+    save_texts(tmp_path, "old")
+    refusing(monkeypatch, lambda call: refused <= call < refused + 3)
+    save_texts(tmp_path, "new")
+    assert {path.name: path.read_text() for path in tmp_path.glob("*.txt")} == {
+        "a.txt": "new",
+        "new.txt": "new",
+    }
+    save_texts(tmp_path, "next")
+    assert (tmp_path / "a.txt").read_text() == "next"
+
+
+def test_a_save_that_has_landed_is_never_called_a_failure(tmp_path, monkeypatch):
+    save_texts(tmp_path, "old")
+    with held_open(tmp_path / ".saved", once=(tmp_path / "new.txt").exists):
+        save_texts(tmp_path, "new")
+    assert (tmp_path / "a.txt").read_text() == "new"
+    save_texts(tmp_path, "next")
+    assert sorted(path.name for path in tmp_path.iterdir() if path.name != ".lock") == ["a.txt", "next.txt"]
+
+
+def test_every_kind_of_output_outlasts_refusals(cohort, core, core_files, tmp_path, monkeypatch):
+    refusing(monkeypatch, lambda call: call % 2 == 0)
+    fg.write_stack(tmp_path / "li.ome.tif", core.li)
+    fg.save_model(fg.load_model(SAMPLE), tmp_path / "model.finegrain")
+    known = fg.read_cores(cohort)
+    write_cores(tmp_path / "cores.csv", known.cores[:1], known.classes)
+    finegrain("batch", tmp_path / "model.finegrain", tmp_path / "cores.csv", "-o", tmp_path / "study")
+    assert fg.read_stack(tmp_path / "li.ome.tif").shape == core.li.shape
+    assert [row["status"] for row in table(tmp_path / "study" / "cohort.csv")] == ["analysed"]
+
+
+@pytest.mark.parametrize("name", ["CON", "aux", "NUL.tif", "COM1", "LPT9.a.b", "con .x", "CONIN$"])
+def test_no_file_is_named_after_a_device_of_windows(name):
+    assert not ntpath.isreserved(safe_name(name))
+    assert safe_name(name) != safe_name(f"_{name}")
+
+
+class Unloadable:
+    """A job that only the machine that sent it can unpickle, as when the cluster has another release."""
+
+    def __reduce__(self):
+        return importlib.import_module, ("a_module_that_the_cluster_lacks",)
+
+
+def test_a_cluster_that_cannot_load_the_job_is_not_called_dead():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    with (
+        LocalCluster(n_workers=1, processes=False, protocol="tcp", **options) as local,
+        cluster.Cluster(local.scheduler_address) as healthy,
+        pytest.raises(fg.FinegrainError, match=r"answers, but cannot load the job.*same release"),
+    ):
+        healthy.run(max, [Unloadable()], print, silent)

@@ -25,7 +25,7 @@ from ..networks.inference import (
     with_context,
 )
 from ..networks.parallel import for_each
-from ..networks.runtime import Runtime, choose_runtime, within_memory
+from ..networks.runtime import Runtime, choose_runtime, computing_on, within_memory
 from ..networks.unet import FEATURES
 from ..scan.stack import Stack
 from ..scan.survey import Survey, load_survey
@@ -241,9 +241,10 @@ def analyze(
     >>> analysis.classes.shape, analysis.verdict.unfamiliar
     ((64, 64), False)
     """
-    runtime = choose_runtime(device, precision)
-    survey = load_survey(stack, model.modes, model.card.sampling, part(progress, 0, 0.05))
-    own = part(progress, 0.05, 1)
-    return run_analysis(
-        model, survey, runtime, tissue=tissue, drue=drue, tile=tile, progress=own, on_start=on_start
-    )
+    with computing_on(device):
+        runtime = choose_runtime(device, precision)
+        survey = load_survey(stack, model.modes, model.card.sampling, part(progress, 0, 0.05))
+        own = part(progress, 0.05, 1)
+        return run_analysis(
+            model, survey, runtime, tissue=tissue, drue=drue, tile=tile, progress=own, on_start=on_start
+        )

@@ -11,6 +11,7 @@ import sys
 import typer
 
 from ..core.errors import FinegrainError
+from ..core.memory import explaining_lack_of_memory
 from . import models, reviews, stacks
 
 app = typer.Typer(
@@ -46,7 +47,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a Windows code page has no τ
     try:
-        app()
+        with explaining_lack_of_memory():
+            app()
     except FinegrainError as error:
         typer.echo(f"Error: {error}", err=True)
         sys.exit(2)

@@ -17,7 +17,7 @@ from ..io.atomic_folder import atomic_folder
 from ..io.cores_table import read_cores
 from ..model.caveats import model_caveats
 from ..model.trained import Model
-from ..networks.runtime import choose_runtime
+from ..networks.runtime import choose_runtime, computing_on
 from ..planning.settings import Budget, Settings
 from ..report.card import card_facts, card_table
 from ..report.pages import write_page
@@ -94,6 +94,20 @@ def evaluate(
     >>> metrics["hi"]["f1"] > metrics["li"]["f1"]
     True
     """
+    with computing_on(device):
+        return _evaluate(models, cores, output, settings, quick, device, details, progress)
+
+
+def _evaluate(
+    models: Sequence[Model],
+    cores: str | Path,
+    output: str | Path | None,
+    settings: Settings,
+    quick: bool,
+    device: str,
+    details: TrainOptions,
+    progress: Progress,
+) -> dict[str, Any]:
     table, runtime = read_cores(cores, need=("hi", "labels")), choose_runtime(device)
     if output is not None:
         check_writable(Path(output), folder=True)

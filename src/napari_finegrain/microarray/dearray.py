@@ -11,6 +11,7 @@ from scipy.spatial import KDTree
 
 from ..core.arrays import Array
 from ..core.errors import FinegrainError
+from ..core.memory import explaining_lack_of_memory
 from ..core.progress import Progress, silent
 from ..core.words import counted
 from ..io.atomic import atomic_file, check_writable, refuse_to_replace
@@ -33,6 +34,7 @@ class Dearrayed:
     notes: tuple[str, ...]
 
 
+@explaining_lack_of_memory()
 def dearray(
     scan: str | Path,
     output: str | Path,

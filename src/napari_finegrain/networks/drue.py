@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ..core.memory import explaining_lack_of_memory
 from ..core.progress import Progress, part, silent
 from .optimise import optimise
 from .runtime import Runtime
@@ -67,6 +68,7 @@ def run_blocks(blocks: Iterable[nn.Module], x: Tensor) -> list[Tensor]:
     return outputs
 
 
+@explaining_lack_of_memory()
 def fit_drue(
     blocks: Sequence[nn.Module],
     batches: Iterable[Tensor],
@@ -119,6 +121,7 @@ def fit_drue(
     return decoders.eval().requires_grad_(False)
 
 
+@explaining_lack_of_memory()
 def drue_map(blocks: Sequence[nn.Module], decoders: DrueDecoders, images: Tensor) -> Tensor:
     """How differently the two decoders rebuild each pixel, in the units of the images.
 

@@ -1,12 +1,11 @@
 """A stack's features, kept for the steps that come after the network."""
 
-from contextlib import suppress
-
 import numpy as np
 import torch
 from torch import Tensor
 
 from ..core.arrays import Array
+from ..core.memory import is_out_of_memory
 from ..core.scratch import release, scratch
 from ..core.windows import Window
 from .runtime import Runtime
@@ -20,10 +19,13 @@ class FeatureMap:
         self._runtime, self.scratch = runtime, None
         dtype = runtime.dtype if runtime.reduced else torch.float16
         if runtime.device.type not in ("cpu", "mps"):  # whose memory is the host's
-            with suppress(torch.OutOfMemoryError):
+            try:
                 torch.empty((*shape, 2 * width), dtype=dtype, device=runtime.device)  # and to spare
                 self.values = torch.zeros((*shape, width), dtype=dtype, device=runtime.device)
                 return
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
         self.scratch = scratch((*shape, width), np.float16)
         self.values = torch.from_numpy(self.scratch).view(dtype)
 

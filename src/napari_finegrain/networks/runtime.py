@@ -1,8 +1,10 @@
 """Where the networks run, and in what arithmetic."""
 
 import copy
+import math
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import cast
 from weakref import WeakKeyDictionary
@@ -12,10 +14,39 @@ from torch import Tensor, nn
 
 from ..core.arrays import Array
 from ..core.errors import FinegrainError
+from ..core.memory import explaining_lack_of_memory, is_out_of_memory
 from ..core.windows import Window
+from .triton_loading import load_triton_apart
 
 _HOST = torch.device("cpu")
+_SMALLEST_SIDE = 8  # pixels; the context around a smaller window takes all the memory
 _copies: WeakKeyDictionary[nn.Module, dict[Runtime, nn.Module]] = WeakKeyDictionary()
+
+
+class _WithoutTf32:
+    """The setting is the process's, so the first thread in turns it off and the last one out restores it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+        self._was_allowed = False
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._was_allowed = torch.backends.cudnn.allow_tf32
+                torch.backends.cudnn.allow_tf32 = False
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                torch.backends.cudnn.allow_tf32 = self._was_allowed
+
+
+_without_tf32 = _WithoutTf32()
+_turn_on_mps = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -41,17 +72,9 @@ class Runtime:
         """On MPS, batch norm and pooling go wrong in `channels_last` (PyTorch issues 175189, 175190)."""
         return torch.contiguous_format if self.device.type == "mps" else torch.channels_last
 
-    @contextmanager
-    def precise(self) -> Iterator[None]:
+    def precise(self) -> AbstractContextManager[None]:
         """Meanwhile float32 means float32, which cuDNN would otherwise round."""
-        if self.device.type != "cuda" or self.reduced:
-            yield
-            return
-        before, torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.allow_tf32, False
-        try:
-            yield
-        finally:
-            torch.backends.cudnn.allow_tf32 = before
+        return _without_tf32 if self.device.type == "cuda" and not self.reduced else nullcontext()
 
     def ready[Network: nn.Module](self, network: Network) -> Network:
         """A copy of a trained network on this device, made once."""
@@ -79,12 +102,14 @@ PLAIN = Runtime(_HOST, torch.float32)
 
 
 def choose_runtime(device: str = "auto", precision: str = "auto") -> Runtime:
-    """A GPU when there is one that works, and bfloat16 only on hardware that computes in it."""
+    """Choose CUDA if it works, and bfloat16 only on hardware that computes in it.
+
+    Apple's MPS has never been run, so it is used only when it is asked for.
+    """
     if precision not in ("auto", "float32"):
         raise FinegrainError(f"The precision must be auto or float32, not {precision!r}.")
     if device == "auto":
-        device = "cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu"
-        device = device if _works(device) else "cpu"
+        device = "cuda" if torch.cuda.is_available() and _works("cuda") else "cpu"
     if not _works(device):
         raise FinegrainError(f"The device {device!r} is not available here. Use auto or cpu.")
     place = torch.device(device)
@@ -92,7 +117,20 @@ def choose_runtime(device: str = "auto", precision: str = "auto") -> Runtime:
     return Runtime(place, torch.bfloat16 if reduced else torch.float32)
 
 
+@contextmanager
+def computing_on(device: str | torch.device) -> Iterator[None]:
+    """Surround a whole job. It explains a lack of memory, and lets one thread at a time use MPS.
+
+    Two threads on MPS abort the process (PyTorch issue 197805).
+    """
+    turn = _turn_on_mps if str(device).startswith("mps") else nullcontext()
+    with turn, explaining_lack_of_memory():
+        yield
+
+
 def _works(device: str) -> bool:
+    if device != "cpu":
+        load_triton_apart()
     try:
         pixel = torch.zeros(1, 1, 1, 1, device=device)
         torch.conv2d(pixel, pixel).item()
@@ -108,12 +146,12 @@ def _has_bfloat16(device: torch.device) -> bool:
 
 
 def within_memory(work: Callable[[Window], None], window: Window) -> None:
-    """Do `work` on the window, in smaller pieces if the GPU runs out of memory."""
+    """Do `work` on the window, in smaller pieces if memory runs out."""
     try:
-        return work(window)
-    except torch.OutOfMemoryError:
-        if max(window.shape) <= 8:
-            raise FinegrainError("The GPU has too little free memory. Use --device cpu.") from None
-    for piece in window.tiles(-(-max(window.shape) // 2)):
+        work(window)
+        return
+    except Exception as error:
+        if not is_out_of_memory(error) or max(window.shape) <= _SMALLEST_SIDE:
+            raise
+    for piece in window.tiles(math.ceil(max(window.shape) / 2)):
         within_memory(work, piece)
-    return None

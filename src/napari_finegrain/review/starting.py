@@ -12,6 +12,7 @@ from ..core.modes import same_size
 from ..core.progress import Progress, silent
 from ..io.cores_table import Core
 from ..io.images.stated import oriented
+from ..networks.runtime import computing_on
 from ..planning.settings import Settings
 from ..rescan.receive import receive, receive_again
 from ..rescan.registration import is_other_tissue
@@ -64,11 +65,12 @@ def plan(
     >>> review.plan.cost <= 3.5, review.fused.classes.shape
     (True, (640, 640))
     """
-    case = replace(new_case(analysis), settings=settings or Settings())
-    case = with_hi(case, hi)
-    if stain is not None:
-        case = with_stain(case, Core(case.name, stain=Path(stain)))
-    return Reviewer().review(case, progress)
+    with computing_on(analysis.runtime.device):
+        case = replace(new_case(analysis), settings=settings or Settings())
+        case = with_hi(case, hi)
+        if stain is not None:
+            case = with_stain(case, Core(case.name, stain=Path(stain)))
+        return Reviewer().review(case, progress)
 
 
 def new_case(analysis: Analysis, name: str | None = None) -> Case:

@@ -13,6 +13,7 @@ from typing import Any
 from psygnal import Signal
 
 from ..core.errors import Cancelled, FinegrainError
+from ..core.memory import explaining_lack_of_memory
 from ..core.progress import Progress
 
 Work = Callable[[Progress], Any]
@@ -134,7 +135,8 @@ class TaskQueue:
         result, failure = None, None
         try:
             if not task.cancelled.wait(task.delay):
-                result = work(progress)
+                with explaining_lack_of_memory():
+                    result = work(progress)
         except Cancelled:
             task.cancelled.set()
         except FinegrainError as error:
@@ -150,7 +152,8 @@ class TaskQueue:
                 return
             if failure is not None:
                 raise failure
-            task.done(result)
+            with explaining_lack_of_memory():
+                task.done(result)
         except FinegrainError as error:
             self.failed.emit(task.kind, error)
         finally:

@@ -12,6 +12,7 @@ from PIL import Image
 from ..core.affine import magnification, mapped, zoom
 from ..core.arrays import Array, has_data
 from ..core.errors import FinegrainError
+from ..core.memory import explaining_lack_of_memory
 from ..core.progress import Progress, part, silent
 from ..core.windows import Window
 from ..io.images import read_stack
@@ -36,6 +37,7 @@ _MOST_STRETCH = 1.25
 _READ_VALUES = 2**23
 
 
+@explaining_lack_of_memory()
 def align(stain: Stain | str | Path, scan: Stack | str | Path, *, progress: Progress = silent) -> Alignment:
     """Find a scan in a stain of the same section or the next, at any angle, mirrored or not.
 

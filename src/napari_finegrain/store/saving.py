@@ -10,6 +10,7 @@ from ..core.progress import Progress, part, silent
 from ..io.atomic import check_writable, refuse_to_replace
 from ..io.atomic_folder import atomic_folder
 from ..model.file import model_digest
+from ..networks.runtime import computing_on
 from ..report.summary import summarise_review
 from ..rescan.rounds import numbered_after, with_regions, with_round
 from ..review.case import Case, LastSaved
@@ -134,8 +135,9 @@ def save_review(
     >>> fg.save_review(fg.plan(analysis), "review").round.number
     1
     """
-    saved = save(review, Path(folder), Reviewer(), geojson=geojson, progress=progress)
-    return saved.review
+    with computing_on(review.case.analysis.runtime.device):
+        saved = save(review, Path(folder), Reviewer(), geojson=geojson, progress=progress)
+        return saved.review
 
 
 def _work_in(folder: Path, case: Case) -> work.SavedWork | None:

@@ -112,7 +112,7 @@ def batch(
         write_tables(output, [*entries, *missing], recipe)
 
     uniform = None
-    with Cluster(scheduler) as cluster, only_batch_in(output):
+    with Cluster(scheduler, device) as cluster, only_batch_in(output):
         with atomic_folder(output) as draft:
             (draft / recipe.model.name).write_bytes(model_bytes(model))
         if not is_batch(output):  # so that even a killed batch leaves a folder that opens

@@ -9,6 +9,7 @@ from ..core.arrays import Array
 from ..core.bands import Band
 from ..core.errors import FinegrainError
 from ..core.progress import Progress, part, silent
+from ..networks.runtime import computing_on
 from ..planning.settings import Settings
 from ..report.plan_files import plan_columns
 from ..rescan.rounds import with_round
@@ -80,6 +81,17 @@ def scan_in_rounds(
     >>> len(review.case.rounds), review.fused.classes.shape
     (2, (320, 320))
     """
+    with computing_on(analysis.runtime.device):
+        return _scan_in_rounds(analysis, scan, settings, folder, progress)
+
+
+def _scan_in_rounds(
+    analysis: Analysis,
+    scan: Callable[[list[ScanRequest]], Iterable[Stack | Array]],
+    settings: Settings | None,
+    folder: str | Path | None,
+    progress: Progress,
+) -> Review:
     reviewer = Reviewer()
     if folder is not None:
         check_destination(Path(folder), new_analysis=True)

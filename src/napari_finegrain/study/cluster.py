@@ -12,6 +12,7 @@ from dask.delayed import delayed
 
 from ..core.errors import Cancelled, FinegrainError
 from ..core.progress import Progress, silent
+from ..networks.runtime import computing_on
 
 PATIENCE_SECONDS = 20.0  # for a scheduler to answer, or a cluster to restart its last worker
 _POLL_SECONDS = 0.2
@@ -21,7 +22,8 @@ _LOCAL_WORKERS = 2  # one can write while the other's network, which uses every 
 class Cluster:
     """Dask's own threads, which open no port, or an existing cluster."""
 
-    def __init__(self, scheduler: str | None) -> None:
+    def __init__(self, scheduler: str | None, device: str = "auto") -> None:
+        self._device = device
         self._address, self._client = scheduler, None
         if scheduler is not None:
             try:
@@ -64,7 +66,7 @@ class Cluster:
             on_result(position, result)
 
         if self._client is None:
-            tasks = [delayed(partial(_alone, work, job, report))() for job in jobs]
+            tasks = [delayed(partial(_alone, work, job, self._device, report))() for job in jobs]
             positions = {task.key: position for position, task in enumerate(tasks)}
 
             def after_task(key: object, result: Any, *_: object) -> None:
@@ -75,7 +77,10 @@ class Cluster:
             compute(*tasks, scheduler="threads", num_workers=_LOCAL_WORKERS, callbacks=hooks)
             return
         try:
-            futures = [self._client.submit(partial(_alone, work, job, silent), pure=False) for job in jobs]
+            futures = [
+                self._client.submit(partial(_alone, work, job, self._device, silent), pure=False)
+                for job in jobs
+            ]
             self._collect(dict(enumerate(futures)), finish, report)
         except (OSError, CancelledError, RuntimeError) as error:
             raise self._lost("no longer answers") from error
@@ -98,6 +103,15 @@ class Cluster:
                     result = FinegrainError(
                         "Every worker that tried this core died. It may need more memory."
                     )
+                except Exception as error:
+                    if waiting[position].status != "error":
+                        raise
+                    # A job returns its own failures, so this one was never started.
+                    raise FinegrainError(
+                        f"The Dask cluster at {self._address} answers, but cannot load the job "
+                        f"({error.__cause__ or error}). Install the same Python and the same release of "
+                        "napari-finegrain on its scheduler and on every worker."
+                    ) from error
                 del waiting[position]
                 finish(position, result)
             if self._client.status != "running":
@@ -115,9 +129,12 @@ class Cluster:
         )
 
 
-def _alone[T, Job](work: Callable[[Job, Progress], T], job: Job, progress: Progress) -> T | FinegrainError:
+def _alone[T, Job](
+    work: Callable[[Job, Progress], T], job: Job, device: str, progress: Progress
+) -> T | FinegrainError:
     try:
-        return work(job, progress)
+        with computing_on(device):
+            return work(job, progress)
     except Cancelled:
         raise
     except FinegrainError as error:

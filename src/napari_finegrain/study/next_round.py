@@ -51,7 +51,7 @@ def plan_next_round(
     check_settings(model, settings)
     question = asked_measures([entry.name for entry in model.classes], recipe.measures)
     cores = _saved_cores(study, recipe, model, device)
-    with Cluster(None) as cluster, only_batch_in(study):
+    with Cluster(None, device) as cluster, only_batch_in(study):
         asked = question if recipe.for_question else ()
         cores, _ = with_shares(cluster, _standing, cores, settings, asked, part(progress, 0, 0.4))
         recipe = recipe._replace(share_budget=True)
@@ -66,7 +66,7 @@ def set_landmarks(
         fit_landmarks(landmarks)
     recipe = kept_recipe(study)._replace(landmarks=tuple(landmarks))
     cores = _saved_cores(study, recipe, load_model(recipe.model), device)
-    with Cluster(None) as cluster, only_batch_in(study):
+    with Cluster(None, device) as cluster, only_batch_in(study):
         return _for_each(cluster, _remount, cores, study, recipe, progress)
 
 

@@ -51,7 +51,7 @@ def fuse_study(
 
     results: dict[int, tuple[str, ...] | FinegrainError] = {}
     try:
-        Cluster(None).run(fuse_core, list(delivered), results.__setitem__, progress)
+        Cluster(None, device).run(fuse_core, list(delivered), results.__setitem__, progress)
     finally:
         update_study(study)
     return {names[folder]: results[k] for k, folder in enumerate(delivered)}

@@ -18,6 +18,7 @@ from ..io.atomic import check_writable, refuse_to_replace
 from ..io.cores_table import read_cores
 from ..model.file import save_model
 from ..model.trained import Model, ModelCard, TaughtPixels
+from ..networks.runtime import computing_on
 from ..networks.unet import FEATURES
 from ..simulation.cohort import SIMULATED_NOTE
 from .last_layer import Layer, familiar_with, refitted
@@ -94,18 +95,21 @@ def teach(
     >>> taught.on_labels[1] >= taught.on_labels[0]
     True
     """
-    table = read_cores(Path(cores), need=("labels",))
-    if output is not None:
-        files = [path for core in table.cores for path in (core.li, core.hi, core.labels, core.stain)]
-        refuse_to_replace([Path(output)], [table.path, table.path.with_name("classes.csv"), *files])
-        check_writable(Path(output))
-    lessons = lessons_in(table, model, details or {}, device, part(progress, 0, 0.4))
-    taught = taught_model(model, lessons, part(progress, 0.4, 1))
-    if table.path.with_name(SIMULATED_NOTE).exists():
-        taught = replace(taught, model=replace(taught.model, card=replace(taught.model.card, simulated=True)))
-    if output is not None:
-        save_model(taught.model, output)
-    return taught
+    with computing_on(device):
+        table = read_cores(Path(cores), need=("labels",))
+        if output is not None:
+            files = [path for core in table.cores for path in (core.li, core.hi, core.labels, core.stain)]
+            refuse_to_replace([Path(output)], [table.path, table.path.with_name("classes.csv"), *files])
+            check_writable(Path(output))
+        lessons = lessons_in(table, model, details or {}, device, part(progress, 0, 0.4))
+        taught = taught_model(model, lessons, part(progress, 0.4, 1))
+        if table.path.with_name(SIMULATED_NOTE).exists():
+            taught = replace(
+                taught, model=replace(taught.model, card=replace(taught.model.card, simulated=True))
+            )
+        if output is not None:
+            save_model(taught.model, output)
+        return taught
 
 
 def taught_model(model: Model, lessons: Sequence[Lesson], progress: Progress = silent) -> Taught:

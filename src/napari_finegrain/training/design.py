@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from ..core.arrays import Array
 from ..core.bands import Band, band_names, find_band
 from ..core.errors import FinegrainError
+from ..core.memory import explaining_lack_of_memory
 from ..core.modes import SAME_PIXEL, Mode, same_size
 from ..core.progress import Progress, part, silent
 from ..io.atomic import check_writable, refuse_to_replace
@@ -37,6 +38,7 @@ _STEPS, _BATCH, _HIDDEN = 300, 512, 32
 _BALANCE = 0.25
 
 
+@explaining_lack_of_memory()
 def design(
     cores: str | Path,
     output: str | Path | None = None,

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..analysis.maps import analyze
 from ..core.errors import FinegrainError
+from ..core.memory import explaining_lack_of_memory
 from ..core.progress import Progress, silent
 from ..model.trained import Model
 from ..scan.stack import Stack
@@ -15,6 +16,7 @@ from ..uncertainty.thresholds import familiar_limit
 LEAST_CORES = 2
 
 
+@explaining_lack_of_memory()
 def recalibrate(
     model: Model, stacks: Sequence[Stack], *, device: str = "auto", progress: Progress = silent
 ) -> Model:

@@ -18,7 +18,7 @@ from ..io.cores_table import read_cores
 from ..model.file import save_model
 from ..model.trained import MixedCard, ModeCard, Model, ModelCard
 from ..networks.mixed import MixedScanNetwork
-from ..networks.runtime import choose_runtime
+from ..networks.runtime import choose_runtime, computing_on
 from ..networks.unet import AttentionUNet
 from ..simulation.cohort import SIMULATED_NOTE
 from ..uncertainty.blind import CalibrationSet
@@ -91,6 +91,18 @@ def train(
     >>> [mode.name for mode in model.modes]
     ['LI', 'HI']
     """
+    with computing_on(options.device):
+        return _train(cores, output, options, progress, on_loss, on_note)
+
+
+def _train(
+    cores: str | Path,
+    output: str | Path | None,
+    options: TrainOptions,
+    progress: Progress,
+    on_loss: OnLoss | None,
+    on_note: Callable[[str], object],
+) -> Model:
     table = read_cores(Path(cores), need=("hi", "labels"))
     if output is not None:
         files = [
