@@ -8,15 +8,12 @@ lowest:  the lowest versions that pyproject.toml declares
 
 import argparse
 import os
-import re
 import shutil
 import subprocess
 import sys
 import sysconfig
 import tempfile
 import tomllib
-import venv
-from importlib.metadata import version
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
@@ -58,21 +55,26 @@ def run(*command: object, **options: object) -> str:
     ).stdout
 
 
+def uv(*arguments: object) -> str:
+    quiet = [] if "freeze" in arguments else ["--quiet"]
+    return run(sys.executable, "-m", "uv", *quiet, "--system-certs", *arguments)
+
+
 def check(how: str, binding: str, reuse: bool, folder: Path) -> None:
-    venv.create(folder / "env", with_pip=not reuse, symlinks=os.name == "posix")
+    uv("venv", "--python", sys.executable, folder / "env")
     python = folder / "env" / ("bin/python" if os.name == "posix" else "Scripts/python.exe")
 
     def install(*what: object) -> None:
-        run(sys.executable, "-m", "pip", "--python", python, "install", "--quiet", *what)
+        uv("pip", "install", "--python", python, *what)
 
     def versions() -> set[str]:
-        return set(run(sys.executable, "-m", "pip", "--python", python, "freeze").splitlines())
+        return set(uv("pip", "freeze", "--python", python).splitlines())
 
-    target = f"git+{ROOT.as_uri()}"
+    target = f"napari-finegrain @ git+{ROOT.as_uri()}"
     if how != "git":
-        run(sys.executable, "-m", "build", "--outdir", folder / "dist", ROOT, stderr=subprocess.STDOUT)
+        uv("build", "--out-dir", folder / "dist", ROOT)
         target = next((folder / "dist").glob("*.whl"))
-    qt, torch = f"napari[{binding}]", f"torch=={version('torch')}"  # the same build, so no CUDA comes unasked
+    qt = f"napari[{binding}]"
     if reuse:
         install("--no-deps", target)
         site = Path(run(python, "-c", "import sysconfig; print(sysconfig.get_path('purelib'))").strip())
@@ -80,15 +82,14 @@ def check(how: str, binding: str, reuse: bool, folder: Path) -> None:
     elif how == "beside":
         install(qt)
         before = versions()
-        install(target, torch)
+        install(target)
         if changed := before - versions():
             raise SystemExit(f"Installing the plugin replaced {', '.join(changed)}")
     elif how == "lowest":
         declared = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["dependencies"]
-        pins = [re.sub(">=", "==", each) for each in declared]
-        install(target, qt, *pins)
+        install(target, qt, *(requirement.replace(">=", "==") for requirement in declared))
     else:
-        install(target, qt, torch)
+        install(target, qt)
     screen = (
         ["xvfb-run", "--auto-servernum"] if shutil.which("xvfb-run") and not os.environ.get("DISPLAY") else []
     )

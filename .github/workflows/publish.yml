@@ -19,7 +19,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - run: python -m pip install build && python -m build
       - name: The tag is the version
         run: test -f "dist/napari_finegrain-${GITHUB_REF_NAME#v}.tar.gz"

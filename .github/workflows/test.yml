@@ -14,10 +14,9 @@ jobs:
       fail-fast: false
       matrix:
         os: [ubuntu-latest, macos-latest, windows-latest]
-        python: ["3.11", "3.13"]
         binding: [pyqt6]
         include:
-          - { os: ubuntu-latest, python: "3.12", binding: pyside6 }
+          - { os: ubuntu-latest, binding: pyside6 }
     runs-on: ${{ matrix.os }}
     env:
       QT_API: ${{ matrix.binding }}
@@ -25,15 +24,17 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: ${{ matrix.python }}
+          python-version-file: .python-version
       - uses: pyvista/setup-headless-display-action@v4
         with:
           qt: true
-      - run: python -m pip install --editable ".[dev]" "napari[${{ matrix.binding }}]"
-      - run: python -m pip install --no-deps pytorch-ood==0.4.0
-      - run: python -m pytest
-      - if: runner.os == 'Linux' && matrix.python == '3.11'
+      - run: python scripts/setup dev
+      - if: matrix.binding == 'pyside6'
+        run: .venv/bin/uv pip install "napari[pyside6]"
+      - run: python scripts/test
+      - if: runner.os == 'Linux' && matrix.binding == 'pyqt6'
         run: |
+          source .venv/bin/activate
           ruff check .
           mypy
           lint-imports
