@@ -10,8 +10,10 @@ from scipy.optimize import linear_sum_assignment
 from ..core.arrays import Array, has_data
 from ..core.bands import Band
 
-_LEAST_PIXELS, _JUDGED_PIXELS = 9, 200
-_EXAMPLES, _PROBES = 128, 32
+_LEAST_PIXELS = 9
+_JUDGED_PIXELS = 200
+_EXAMPLES = 128
+_PROBES = 32
 _MARGIN = 1.3
 _REORDERED = 1.8  # times smaller errors, for another order to be believed
 _SHRINKAGE = 0.01
@@ -38,16 +40,19 @@ class BandFit:
     def misfit(self, bands: Sequence[Band], values: Array, survey: Array) -> Misfit | None:
         """From a re-scan's (band, LI pixel) means, and the survey's values there."""
         rows = [k for k, band in enumerate(bands) if band in self.bands]
-        own, known = [self.bands.index(bands[k]) for k in rows], has_data(values) & has_data(survey)
+        own = [self.bands.index(bands[k]) for k in rows]
+        known = has_data(values) & has_data(survey)
         if not own or np.count_nonzero(known) < _LEAST_PIXELS:
             return None
         expected = np.array(self.weights)[own] @ _terms(survey[:, known], self.rooted)
         step = -(-expected.shape[1] // _JUDGED_PIXELS)
-        measured, expected = _scaled(values[rows][:, known], self.rooted).T[::step], expected.T[::step]
+        measured = _scaled(values[rows][:, known], self.rooted).T[::step]
+        expected = expected.T[::step]
         precision = np.linalg.inv(np.array(self.covariance)[np.ix_(own, own)])
         examples, probes = (np.array(each)[:, own] for each in (self.examples, self.probes))
         gaps = _distances(probes[:, None] - examples, precision).min(axis=1)
-        errors, reach = measured - expected, max(1, gaps.max())
+        errors = measured - expected
+        reach = max(1, gaps.max())
 
         def usual_gap(errors: Array) -> float:
             return float(np.median(_distances(errors[:, None] - examples, precision).min(axis=1)))
@@ -68,7 +73,8 @@ def fit_bands(
 ) -> BandFit:
     """From sound (band, row, col) scans on the LI grid, NaN off the tissue, and their surveys."""
     known = [has_data(scan) & has_data(survey) for scan, survey in zip(scans, surveys, strict=True)]
-    terms, scans = [_terms(survey, rooted) for survey in surveys], [_scaled(scan, rooted) for scan in scans]
+    terms = [_terms(survey, rooted) for survey in surveys]
+    scans = [_scaled(scan, rooted) for scan in scans]
     x, y = (
         np.hstack([own[:, where] for own, where in zip(each, known, strict=True)]) for each in (terms, scans)
     )
@@ -77,7 +83,8 @@ def fit_bands(
     covariance = errors.T @ errors / len(errors)
     covariance += np.diag(_SHRINKAGE * np.diag(covariance) + 1e-12)
     whitened = errors @ np.linalg.cholesky(np.linalg.inv(covariance))
-    chosen, gaps = [], np.linalg.norm(whitened, axis=1)
+    chosen = []
+    gaps = np.linalg.norm(whitened, axis=1)
     for _ in range(_EXAMPLES + _PROBES):  # each as far as can be from those before
         chosen.append(errors[gaps.argmax()])
         gaps = np.minimum(gaps, np.linalg.norm(whitened - whitened[gaps.argmax()], axis=1))

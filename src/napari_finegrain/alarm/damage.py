@@ -19,7 +19,9 @@ from .distortions import DISTORTIONS
 LEARNED_CAUSES = (*DISTORTIONS, Cause.SEAM)
 FALSE_ALARMS = 0.025
 _FOLDS = 5
-_HIDDEN, _BATCH, _INPUT_NOISE = 128, 256, 0.25
+_HIDDEN = 128
+_BATCH = 256
+_INPUT_NOISE = 0.25
 _LEAST_LIMIT = 3.5  # log odds. Where damage is easy to tell, sound scans that differ from training get room
 _MOST_AXES = 96
 # Whitening finds subtle faults where patients are alike, and false ones where they are not. A huge floor on
@@ -55,7 +57,8 @@ class DamageCheck:
         """(fold, piece, input): each measurement, and then the same whitened, which brings out whatever
         breaks the way that they go together."""
         standard = torch.tensor((measurements - self.centre) / self.spread, dtype=torch.float32)
-        axes, deviations = torch.tensor(self.axes), torch.tensor(self.deviations)
+        axes = torch.tensor(self.axes)
+        deviations = torch.tensor(self.deviations)
         least = deviations[..., :1]
         whitened = standard / least + (standard @ axes * (1 / deviations - 1 / least)) @ axes.mT
         return 3 * (torch.cat([standard.expand_as(whitened), whitened], dim=2) / 3).asinh()
@@ -105,10 +108,12 @@ def _fitted(
     progress: Progress,
 ) -> tuple[DamageCheck, float]:
     """Each piece is scored without its patient. That sets the limit, and gives the share of damage found."""
-    sound, folds = causes == 0, int(fold.max()) + 1
+    sound = causes == 0
+    folds = int(fold.max()) + 1
     shapes = (folds, 2 * measurements.shape[1] + 1, _HIDDEN), (folds, _HIDDEN + 1, outputs)
     hidden, output = (torch.nn.Parameter(torch.randn(shape) / (3 * shape[1]) ** 0.5) for shape in shapes)
-    centre, spread = measurements[sound].mean(axis=0), measurements[sound].std(axis=0) + 0.02
+    centre = measurements[sound].mean(axis=0)
+    spread = measurements[sound].std(axis=0) + 0.02
     taught = [np.flatnonzero((fold != k) | (folds == 1)) for k in range(folds)]
     familiar = [(measurements[own[sound[own]]] - centre) / spread for own in taught]
     variances, axes = np.linalg.eigh([each.T @ each / max(1, len(each)) for each in familiar])

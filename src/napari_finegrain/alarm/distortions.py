@@ -19,7 +19,8 @@ _MOST_SHIFT = 16
 
 
 def _misaligned(x: Array, other: Array, spread: Array, rng: Rng) -> Array:
-    reach, moved = rng.choice([2, 4, 8, _MOST_SHIFT]), x.copy()
+    reach = rng.choice([2, 4, 8, _MOST_SHIFT])
+    moved = x.copy()
     for band in rng.permutation(len(x))[: rng.integers(1, len(x) + 1)]:
         shift = rng.integers(-reach, reach + 1, 2)
         shift = shift if np.abs(shift).max() > 1 else rng.permutation([2, 0])
@@ -33,7 +34,8 @@ def _misaligned(x: Array, other: Array, spread: Array, rng: Rng) -> Array:
 
 def _response(x: Array, other: Array, spread: Array, rng: Rng) -> Array:
     """Another response curve: steeper or flatter, raised, bent, stepped or cut off."""
-    top, kind = np.maximum(x.max(axis=(1, 2), keepdims=True), 1e-6), rng.integers(8)
+    top = np.maximum(x.max(axis=(1, 2), keepdims=True), 1e-6)
+    kind = rng.integers(8)
     strength = np.exp(rng.choice([-1, 1]) * rng.uniform(0.6, 1.2))
     if kind == 0:
         return np.asarray(x * strength**1.5)
@@ -62,7 +64,8 @@ def _response(x: Array, other: Array, spread: Array, rng: Rng) -> Array:
 
 def _mixed(x: Array, other: Array, spread: Array, rng: Rng) -> Array:
     """Bands in another order, leaking into each other, or from elsewhere."""
-    count, share = len(x), min(1, rng.uniform(0.3, 1.6))
+    count = len(x)
+    share = min(1, rng.uniform(0.3, 1.6))
     if count == 1 or rng.random() < 0.3:
         foreign = other[rng.integers(count, size=count)] * np.exp(rng.normal(0, 0.7, (count, 1, 1)))
         return np.asarray(np.where(rng.permutation(count)[:, None, None] <= rng.integers(count), foreign, x))
@@ -106,7 +109,8 @@ def _displaced(x: Array, other: Array, spread: Array, rng: Rng) -> Array:
 
 def _misstitched(x: Array, other: Array, spread: Array, rng: Rng) -> Array:
     """Strips or tiles that do not continue one another."""
-    stitched, (rows, cols) = x.copy(), np.indices(x.shape[1:])
+    stitched = x.copy()
+    (rows, cols) = np.indices(x.shape[1:])
     down, across = rng.permutation([rng.integers(6, 36), rng.choice([int(rng.integers(6, 36)), 1000])])
     tiles = (rows + rng.integers(down // 2)) // down * 100 + (
         cols + rng.integers(min(across, 36) // 2)
@@ -175,7 +179,8 @@ def with_debris(x: Array, other: Array, rng: Rng) -> Array:
     rows, cols = np.indices(x.shape[1:])
     littered = x.copy()
     for is_fold in (True, False):
-        angle, (row, col) = rng.uniform(0, np.pi), rng.integers(x.shape[1:])
+        angle = rng.uniform(0, np.pi)
+        (row, col) = rng.integers(x.shape[1:])
         along = (rows - row) * np.cos(angle) + (cols - col) * np.sin(angle)
         across = (cols - col) * np.cos(angle) - (rows - row) * np.sin(angle)
         where = (np.abs(along) < rng.uniform(5, 30)) & (np.abs(across) < rng.uniform(0.5, 1.5 + 2 * is_fold))

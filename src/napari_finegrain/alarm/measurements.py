@@ -68,14 +68,16 @@ def _tanh(values: Tensor) -> Tensor:
 @torch.inference_mode()
 def measure(bands: Array | Tensor, tissue: Array) -> Array:
     """(piece, measurement), from the LI network's (piece, band, row, col) input, and each piece's mask."""
-    x, margins = torch.as_tensor(bands), (0, max(0, 4 - bands.shape[3]), 0, max(0, 4 - bands.shape[2]))
+    x = torch.as_tensor(bands)
+    margins = (0, max(0, 4 - bands.shape[3]), 0, max(0, 4 - bands.shape[2]))
     within = _Tissue(functional.pad(torch.tensor(tissue[:, None]).to(x), margins))
     x = functional.pad(x.contiguous(), margins) * within.mask
     return torch.cat([*_measurements(x, within), within.pixels.log()], dim=1).cpu().numpy()
 
 
 def _measurements(x: Tensor, within: _Tissue) -> Iterator[Tensor]:
-    near, far = within.smoothed(x, 3), within.smoothed(x, 9)
+    near = within.smoothed(x, 3)
+    far = within.smoothed(x, 9)
     (whole, spread), (fine, fine_spread), (coarse, coarse_spread) = map(
         within.standardised, (x, x - near, near - far)
     )
@@ -85,7 +87,8 @@ def _measurements(x: Tensor, within: _Tissue) -> Iterator[Tensor]:
         yield (within.mean(values.abs()) + 0.05).log()
 
     off_tissue = 1e6 * (1 - within.mask)
-    lowest, highest = (x + off_tissue).amin((2, 3), keepdim=True), (x - off_tissue).amax((2, 3), keepdim=True)
+    lowest = (x + off_tissue).amin((2, 3), keepdim=True)
+    highest = (x - off_tissue).amax((2, 3), keepdim=True)
     above = x - lowest
     lit = above.sign().clamp_(min=0).mul_(within.mask)  # sparse bands are mostly at their lowest
     for share in (within.mean(lit), 1 - within.mean((highest - x).sign_())):
@@ -104,7 +107,8 @@ def _measurements(x: Tensor, within: _Tissue) -> Iterator[Tensor]:
     if not pairs:
         return
     first, second = torch.tensor(pairs, device=x.device).T
-    edges, outline = within.smoothed(fine.abs(), 3), within.smoothed(x, 5).clamp(-1.5, 1.5)
+    edges = within.smoothed(fine.abs(), 3)
+    outline = within.smoothed(x, 5).clamp(-1.5, 1.5)
     views = [within.standardised(each)[0] for each in (lit, edges, outline, lit - within.smoothed(lit, 5))]
     for view in (whole, fine, coarse, *views):
         correlations = view.flatten(2) @ view.flatten(2).mT / within.pixels[..., None]
@@ -114,12 +118,16 @@ def _measurements(x: Tensor, within: _Tissue) -> Iterator[Tensor]:
 
 def _lines(x: Tensor, fine: Tensor, spread: Tensor, within: _Tissue) -> Iterator[Tensor]:
     """Sharpness, smear along one axis, seams, streaks and fringes."""
-    sizes, seams, streaks, blur = [], [], [], []
+    sizes = []
+    seams = []
+    streaks = []
+    blur = []
     for axis in (2, 3):
         steps, size = within.steps(x, 1, axis)
         sizes.append(size.log())
         blur.append((size / within.steps(x, 2, axis)[1]).log())
-        votes, along = _tanh(steps / size[..., None, None]), 5 - axis
+        votes = _tanh(steps / size[..., None, None])
+        along = 5 - axis
         seams.append((votes.sum(along).abs() / ((votes * votes).sum(along) + 1).sqrt()).amax(2))
         votes = votes.sum(1)
         streaks.append((votes.sum(along - 1) ** 2).sum(1).log1p() - (votes * votes).sum((1, 2)).log1p())
@@ -140,7 +148,9 @@ def _breaks(values: Tensor, within: _Tissue) -> Iterator[Tensor]:
     surprises = []
     for axis in (2, 3):
         sizes = within.steps(values, 1, axis)[0].square().sum(1, keepdim=True).sqrt().movedim(axis, 2)
-        before, own, after = sizes[:, :, :-2], sizes[:, :, 1:-1], sizes[:, :, 2:]
+        before = sizes[:, :, :-2]
+        own = sizes[:, :, 1:-1]
+        after = sizes[:, :, 2:]
         excess = (own - (before + after) / 2) * (before * after * own > 0)
         by_line = excess.sum(3) / (excess.square().sum(3) + 1).sqrt()
         surprises.append(functional.pad(by_line[:, 0], (0, 2)).topk(2).values)

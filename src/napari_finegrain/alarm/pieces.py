@@ -44,5 +44,6 @@ def _cuts(start: int, stop: int) -> list[tuple[int, int]]:
 
 def _trimmed(window: Window, tissue: Array) -> Piece:
     rows, cols = ndimage.find_objects(tissue.view(np.uint8))[0]
-    top, left = window.top + rows.start, window.left + cols.start
+    top = window.top + rows.start
+    left = window.left + cols.start
     return Piece(Window(top, left, window.top + rows.stop, window.left + cols.stop), tissue[rows, cols])

@@ -55,7 +55,8 @@ def sharpness(raw: Array) -> Array:
         bends = [x[:, 2 * lag :] - 2 * x[:, lag:-lag] + x[:, : -2 * lag] for x in (raw, raw.swapaxes(1, 2))]
         return np.asarray(np.sum([np.nanmean(np.abs(bend), axis=(1, 2)) for bend in bends], axis=0))
 
-    near, far = curvature(1), curvature(3)
+    near = curvature(1)
+    far = curvature(3)
     return np.asarray(np.divide(near, far, out=np.ones_like(near), where=far > 0))
 
 
@@ -76,7 +77,8 @@ def fit_rescan_limits(
         flat_sides.append([_largest_flat_side(band) for band in raw])
         for side, found in sharpnesses.items():
             found.extend(_sharpnesses(raw, side))
-    flat, limits = np.max(flat_sides, axis=0), []
+    flat = np.max(flat_sides, axis=0)
+    limits = []
     for group in groups:
         bluntest = [
             np.median(np.array(found)[:, group], axis=1).min() if found else 0

@@ -100,7 +100,8 @@ def sort_view(analysis: Analysis, thresholds: Thresholds, rule: BlindRule, rows:
 
 
 def sort_pixels(analysis: Analysis, thresholds: Thresholds, progress: Progress = silent) -> Categories:
-    rule, categories = rule_for(analysis, thresholds), np.zeros(analysis.shape, np.uint8)
+    rule = rule_for(analysis, thresholds)
+    categories = np.zeros(analysis.shape, np.uint8)
     scores = scratch((2, *analysis.shape), np.float32)
     strips = list(Window.whole(analysis.shape).strips(analysis.runtime.batch_size(_STRIP_PIXELS)))
 

@@ -42,7 +42,8 @@ class Checks:
         pieces = sorted(pieces_of(self.tissue), key=lambda piece: piece.window.shape)
         size = self.runtime.batch_size(_BATCH)
         batches = [pieces[start : start + size] for start in range(0, len(pieces), size)]
-        check, own_progress = partial(self._checked, len(pieces)), part(progress, 0, 1, "Checking the scan")
+        check = partial(self._checked, len(pieces))
+        own_progress = part(progress, 0, 1, "Checking the scan")
         results = list(in_parallel(check, batches, self.runtime, own_progress))
         tried = [own for findings, _ in results for own in findings]
         measurements = np.concatenate([own for _, own in results] or [np.zeros((0, 0))])
@@ -82,7 +83,8 @@ class Checks:
         ], measurements
 
     def _by_rule(self, piece: Piece) -> Iterator[Finding]:
-        card, window = self.model.card, piece.window
+        card = self.model.card
+        window = piece.window
         raw = self.survey.read(self.model.li.bands, window, 1, card.sampling)
         raw = raw.reshape(len(raw), -1).compress(piece.tissue.ravel(), axis=1)
         at_highest = np.count_nonzero(raw == raw.max(axis=1, keepdims=True), axis=1) / raw.shape[1]
@@ -93,7 +95,8 @@ class Checks:
                 yield Finding(Cause.CLIPPED, window, share / _CLIPPED_SHARE, band_name(band))
 
     def _by_unfamiliarity(self, piece: Piece) -> Iterator[Finding]:
-        card, window = self.model.card, piece.window
+        card = self.model.card
+        window = piece.window
         for cause, values, limit in (
             (Cause.EU, self.eu, card.alarm_eu * card.modes[0].tau_eu),
             (Cause.DRUE, self.drue, card.alarm_drue * card.tau_drue),
@@ -147,7 +150,9 @@ class Checks:
 
     def _lost_tissue(self, where: Array) -> list[Finding]:
         """A dead Amide I band hides tissue from the mask. Marks that as missing in `where`."""
-        model, survey, steps = self.model, self.survey, self.model.card.modes[0].preprocessing
+        model = self.model
+        survey = self.survey
+        steps = self.model.card.modes[0].preprocessing
         if steps.amide is None or not (level := model.card.tissue_level):
             return []
         hidden = np.zeros(self.tissue.shape, bool)
@@ -156,7 +161,8 @@ class Checks:
             absorbing = (bands > 1.5 * level).sum(dim=0, dtype=torch.int16)
             lost = (bands[steps.amide] < level) & (2 * absorbing >= len(bands))
             hidden[strip.slices()] = lost.cpu().numpy()
-        findings, name = [], band_name(steps.bands[steps.amide])
+        findings = []
+        name = band_name(steps.bands[steps.amide])
         labels, _ = ndimage.label(hidden & ~self.tissue)
         for label, (rows, cols) in enumerate(ndimage.find_objects(labels), 1):
             if np.count_nonzero(own := labels[rows, cols] == label) >= LEAST_PIXELS:

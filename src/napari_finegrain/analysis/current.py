@@ -41,7 +41,9 @@ class RescanAnswers:
     """
 
     def __init__(self, analysis: Analysis, scans: Mapping[int, Mode]) -> None:
-        self._analysis, self.scans, shape = analysis, scans, analysis.shape
+        self._analysis = analysis
+        self.scans = scans
+        shape = analysis.shape
         self.modes = np.zeros(
             shape, np.uint8
         )  # the key of the richest scan; 0 where the survey's answer stands
@@ -50,11 +52,14 @@ class RescanAnswers:
         self.probabilities = scratch((len(analysis.model.classes), *shape), np.float16)
         self.features = FeatureMap(analysis.runtime, shape) if analysis.model.card.mixed else None
         self.au, self.eu = scratch((2, *shape), np.float32)
-        self.au[:], self.eu[:] = analysis.au, analysis.eu
+        self.au[:] = analysis.au
+        self.eu[:] = analysis.eu
 
     def add(self, window: Window, modes: Array, own: ModeCard | MixedCard, answer: LiAnswer) -> None:
         """The maps cover the window, and count where `modes` is not 0."""
-        survey, box, where = self._survey_card, window.slices(), modes > 0
+        survey = self._survey_card
+        box = window.slices()
+        where = modes > 0
         self.modes[box][where] = modes[where]
         self.complete[box][where] = answer.held.min(axis=0)[where] == self._analysis.model.hi.scale
         np.copyto(self.held[:, *box], answer.held, where=where)
@@ -126,7 +131,8 @@ class CurrentState:
     ) -> Array:
         """Under any thresholds, with the blind rule as it was last fitted."""
         box = rows, cols
-        resolvable, flagged = self.resolvable(rows, cols), self.analysis.flagged[box]
+        resolvable = self.resolvable(rows, cols)
+        flagged = self.analysis.flagged[box]
         return thresholds.categorise(self.eu[box], self.au[box], self.drue[box], resolvable, flagged)
 
     def resolvable(self, rows: slice = slice(None), cols: slice = slice(None)) -> Array:

@@ -119,7 +119,9 @@ def run_analysis(
 
     Without `drue`, that map is NaN and there is no alarm.
     """
-    shape, scale, start = survey.grid.shape, survey.scale, survey.start
+    shape = survey.grid.shape
+    scale = survey.scale
+    start = survey.start
     survey = levelled_for(model, survey)
     tissue = find_tissue(model, survey, runtime=runtime) if tissue is None else tissue & survey.measured
     missing = missing_windows(survey.blank, tissue)
@@ -164,7 +166,8 @@ def run_analysis(
     def in_li(window: Window) -> None:
         network = model.segmenters[0].network
         outer = with_context(window, shape, network, 1, EXTRA_REACH if drue else 0)
-        image, inner = survey_input(model, survey, outer, runtime), window.inside(outer).slices()
+        image = survey_input(model, survey, outer, runtime)
+        inner = window.inside(outer).slices()
         found = segment(network, image, runtime, inner, model.decoders if drue else None)
         if found.drue is not None:
             put(analysis.drue, window, found.drue.cpu().numpy())

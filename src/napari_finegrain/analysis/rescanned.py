@@ -49,7 +49,8 @@ def segment_rescan(
     Also returns the scale at which the network saw each HI band, as (band, row, col) on the LI grid.
     """
     if model.card.mixed:
-        network, scale = model.segmenters[1].network, model.card.mixed.inputs.cells.scale
+        network = model.segmenters[1].network
+        scale = model.card.mixed.inputs.cells.scale
         outer = with_context(window, survey.grid.shape, network, scale)
         held = _held(model, model.card.mixed.inputs, survey, read(outer, None), outer, runtime)
         image = model.card.mixed.inputs(
@@ -57,7 +58,8 @@ def segment_rescan(
         )[0]
         scales = held.scales[0].cpu().numpy()
     else:
-        index, scale = model.modes.index(mode), mode.scale
+        index = model.modes.index(mode)
+        scale = mode.scale
         network = model.segmenters[index].network
         outer = with_context(window, survey.grid.shape, network, scale)
         raw = mode_bands(model, survey, mode, read(outer, mode), outer)
@@ -86,7 +88,8 @@ def segment_survey(model: Model, survey: Survey, window: Window, runtime: Runtim
 
 def mode_bands(model: Model, survey: Survey, mode: Mode, pieces: Iterable[Piece], window: Window) -> Array:
     """All of a mode's bands: those of its pieces, and those that the survey holds."""
-    new, scale = survey.missing_bands(mode), mode.scale
+    new = survey.missing_bands(mode)
+    scale = mode.scale
     values = np.full((len(new), window.shape[0] * scale, window.shape[1] * scale), np.nan, np.float32)
     for piece in pieces:
         place = piece.window.inside(window).slices(scale)
@@ -113,10 +116,12 @@ def _held(
     runtime: Runtime,
 ) -> Held:
     """The finest of each band at each place. Of two that are as fine, the later."""
-    hi_bands, cells = model.hi.bands, inputs.cells
+    hi_bands = model.hi.bands
+    cells = inputs.cells
     on_cells = (window.shape[0] * cells.scale, window.shape[1] * cells.scale)
     scales = torch.zeros((len(hi_bands), *window.shape), dtype=torch.uint8, device=runtime.device)
-    means, details = torch.zeros((len(hi_bands), *on_cells), device=runtime.device), None
+    means = torch.zeros((len(hi_bands), *on_cells), device=runtime.device)
+    details = None
     surveyed = [band for band in hi_bands if band in survey.bands]
     scans = (
         [(surveyed, survey.scale, window, survey.read(surveyed, window, survey.scale, model.card.sampling))]
@@ -125,8 +130,10 @@ def _held(
     )
     scans += [([*survey.missing_bands(mode)], mode.scale, place, values) for mode, place, values in pieces]
     for bands, scale, place, raw in scans:
-        positions, box = [hi_bands.index(band) for band in bands], place.inside(window)
-        scan, fine_box = survey.levelled(runtime.tensor(raw), bands, place), box.slices(cells.scale)
+        positions = [hi_bands.index(band) for band in bands]
+        box = place.inside(window)
+        scan = survey.levelled(runtime.tensor(raw), bands, place)
+        fine_box = box.slices(cells.scale)
         own_means, own_details = inputs.describe(scan, scale, positions)
         finest = scales[positions, *box.slices()] <= scale
         if has_gaps(scan):

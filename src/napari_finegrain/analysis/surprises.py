@@ -42,6 +42,7 @@ def surveyed_classes(analysis: Analysis, rows: slice, cols: slice) -> Array:
 
 
 def _usually_wrong(analysis: Analysis) -> float:
-    model, start = analysis.model, analysis.survey.start
+    model = analysis.model
+    start = analysis.survey.start
     sure = model.calibration.au[start] < model.card.modes[start].survey_tau_au
     return float(np.sum(sure & ~model.calibration.correct[start]) / max(1, sure.sum()))

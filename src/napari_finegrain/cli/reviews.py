@@ -262,7 +262,8 @@ def plan(
     from ..store.batch_tables import kept_recipe
     from ..study.next_round import plan_next_round, set_landmarks
 
-    recipe, points = kept_recipe(folder), _landmarks(landmark)
+    recipe = kept_recipe(folder)
+    points = _landmarks(landmark)
     changes = {"budget": budget, "instrument": read_instrument(instrument) if instrument else None}
     settings = recipe.settings.changed(**{name: own for name, own in changes.items() if own})
     outcomes: Outcomes = {}

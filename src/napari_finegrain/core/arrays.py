@@ -25,7 +25,8 @@ def has_data(bands: Array) -> Array:
 
 def winner(scores: Array) -> Array:
     """`argmax` over a short first axis, several times faster than NumPy's."""
-    best, index = scores[0].copy(), np.zeros(scores.shape[1:], np.uint8)
+    best = scores[0].copy()
+    index = np.zeros(scores.shape[1:], np.uint8)
     for k in range(1, len(scores)):
         np.maximum(index, (scores[k] > best) * np.uint8(k), out=index)
         np.maximum(best, scores[k], out=best)

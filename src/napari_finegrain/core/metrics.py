@@ -15,7 +15,8 @@ def confusion(labels: Array, answers: Array, classes: int) -> Array:
 
 def class_f1(counts: Array) -> Array:
     """NaN for a class that is not in the labels."""
-    true, answered = counts.sum(axis=-1), counts.sum(axis=-2)
+    true = counts.sum(axis=-1)
+    answered = counts.sum(axis=-2)
     return np.asarray(2 * counts.diagonal(axis1=-2, axis2=-1) / np.where(true > 0, true + answered, np.nan))
 
 

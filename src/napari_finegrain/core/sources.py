@@ -42,6 +42,7 @@ def interpolated(values: Array, rows: Array, cols: Array) -> Array:
         places = (places - 0.5).clip(0, values.shape[axis] - 1)
         before = places.astype(int)
         share = (places - before).astype(np.float32).reshape(-1, *[1] * (axis == -2))
-        first, second = values.take(before, axis), values.take(before + 1, axis, mode="clip")
+        first = values.take(before, axis)
+        second = values.take(before + 1, axis, mode="clip")
         values = np.where(np.isnan(second), first, first + (second - first) * share)
     return values

@@ -34,7 +34,8 @@ class Stroke:
         return Window(self.top, self.left, self.top + rows * self.step, self.left + cols * self.step)
 
     def trimmed(self) -> Stroke:
-        rows, cols = np.flatnonzero(self.mask.any(axis=1)), np.flatnonzero(self.mask.any(axis=0))
+        rows = np.flatnonzero(self.mask.any(axis=1))
+        cols = np.flatnonzero(self.mask.any(axis=0))
         if not len(rows):
             return Stroke(np.zeros((0, 0), bool))
         own = self.mask[rows[0] : rows[-1] + 1, cols[0] : cols[-1] + 1]
@@ -44,7 +45,8 @@ class Stroke:
 
     def at(self, rows: Array, cols: Array) -> Array:
         """Whether it covers these fine rows and columns."""
-        down, across = (rows - self.top) // self.step, (cols - self.left) // self.step
+        down = (rows - self.top) // self.step
+        across = (cols - self.left) // self.step
         inside = (
             ((down >= 0) & (down < self.mask.shape[0]))[:, None]
             & (across >= 0)
@@ -78,7 +80,8 @@ class SparseMap:
 
     def window_of(self, key: tuple[int, int]) -> Window:
         """In LI pixels."""
-        top, left = key[0] * SIDE, key[1] * SIDE
+        top = key[0] * SIDE
+        left = key[1] * SIDE
         return Window(top, left, top + SIDE, left + SIDE).overlap(Window.whole(self.grid))
 
     def keys_in(self, window: Window) -> Iterator[tuple[int, int]]:
@@ -90,13 +93,15 @@ class SparseMap:
         """By two slices, which may have steps."""
         spans = (*key, slice(None))[:2] if isinstance(key, tuple) else (key, slice(None))
         rows, cols = (np.arange(*span.indices(size)) for span, size in zip(spans, self.shape, strict=True))
-        values, side = np.zeros((len(rows), len(cols)), DTYPE), SIDE * self.scale
+        values = np.zeros((len(rows), len(cols)), DTYPE)
+        side = SIDE * self.scale
         row_edges, col_edges = (
             np.searchsorted(own, np.arange(0, size + 2 * side, side))
             for own, size in zip((rows, cols), self.shape, strict=True)
         )
         for (row, col), tile in self.tiles.items():
-            down, across = slice(*row_edges[row : row + 2]), slice(*col_edges[col : col + 2])
+            down = slice(*row_edges[row : row + 2])
+            across = slice(*col_edges[col : col + 2])
             if down.start < down.stop and across.start < across.stop:
                 values[down, across] = tile[rows[down] - row * side][:, cols[across] - col * side]
         return values
@@ -140,7 +145,8 @@ class SparseMap:
         """On the LI grid: the commonest value but 0, where half the pixel or more has one."""
         values = np.zeros(self.grid, DTYPE)
         for key, tile in self.tiles.items():
-            window, present = self.window_of(key), np.flatnonzero(np.bincount(tile.ravel()))
+            window = self.window_of(key)
+            present = np.flatnonzero(np.bincount(tile.ravel()))
             present = present[present > 0]
             blocks = tile.reshape(window.shape[0], self.scale, -1, self.scale)
             counts = np.stack([(blocks == own).sum(axis=(1, 3)) for own in present])

@@ -28,12 +28,15 @@ class Window(NamedTuple):
 
     def inside(self, outer: Window) -> Window:
         """This window, counted from the corner of `outer`."""
-        top, left = outer.top, outer.left
+        top = outer.top
+        left = outer.left
         return Window(self.top - top, self.left - left, self.bottom - top, self.right - left)
 
     def overlap(self, other: Window) -> Window:
-        top, left = max(self.top, other.top), max(self.left, other.left)
-        bottom, right = min(self.bottom, other.bottom), min(self.right, other.right)
+        top = max(self.top, other.top)
+        left = max(self.left, other.left)
+        bottom = min(self.bottom, other.bottom)
+        right = min(self.right, other.right)
         return Window(top, left, max(top, bottom), max(left, right))
 
     def grown(self, margin: int, shape: tuple[int, int], align: int = 1) -> Window:
@@ -60,8 +63,10 @@ class Window(NamedTuple):
 
 def bounds_of(mask: Array, window: Window) -> Window | None:
     """The least window around the true pixels of a mask that covers `window`."""
-    rows, cols = np.flatnonzero(mask.any(axis=1)).tolist(), np.flatnonzero(mask.any(axis=0)).tolist()
+    rows = np.flatnonzero(mask.any(axis=1)).tolist()
+    cols = np.flatnonzero(mask.any(axis=0)).tolist()
     if not rows:
         return None
-    top, left = window.top, window.left
+    top = window.top
+    left = window.left
     return Window(top + rows[0], left + cols[0], top + rows[-1] + 1, left + cols[-1] + 1)

@@ -108,7 +108,8 @@ def _evaluate(
     details: TrainOptions,
     progress: Progress,
 ) -> dict[str, Any]:
-    table, runtime = read_cores(cores, need=("hi", "labels")), choose_runtime(device)
+    table = read_cores(cores, need=("hi", "labels"))
+    runtime = choose_runtime(device)
     if output is not None:
         check_writable(Path(output), folder=True)
         if is_review(Path(output)):
@@ -168,7 +169,8 @@ def _evaluate(
 def _run(experiment: Experiment, costs: Sequence[float], quick: bool, progress: Progress) -> _Results:
     labelled_cores = experiment.labelled_cores
     uniform = [experiment.uniform(mode) for mode in experiment.model.modes]
-    policies, end = {}, 1.0 if quick else 0.75
+    policies = {}
+    end = 1.0 if quick else 0.75
     for k, name in enumerate(names := ("gain", "uar", "max-au", "random", "oracle")):
         own = part(progress, end * k / len(names), end * (k + 1) / len(names))
         policies[name] = experiment.policy(

@@ -81,7 +81,8 @@ def swapped_bands(x: Array, labelled: LabelledCore, rng: np.random.Generator) ->
 
 def other_bands(x: Array, labelled: LabelledCore, rng: np.random.Generator) -> Array:
     """Real structure with another chemistry: HI's other bands stand in for another tissue."""
-    model, survey = labelled.analysis.model, labelled.analysis.survey
+    model = labelled.analysis.model
+    survey = labelled.analysis.survey
     bands = [*(band for band in model.hi.bands if band not in model.li.bands), *model.hi.bands[::-1] * len(x)]
     coarse = replace(model.hi, scale=1)
     views = (
@@ -124,7 +125,8 @@ def with_fault(labelled: LabelledCore, fault: Fault, rng: np.random.Generator) -
 def harm(labelled: LabelledCore, faulty: Analysis) -> tuple[bool, bool]:
     """Whether the fault cost over five points of accuracy, and whether it did so silently: with no alarm, and
     with under half of the newly wrong pixels marked UE."""
-    model, scored = faulty.model, labelled.labels > 0
+    model = faulty.model
+    scored = labelled.labels > 0
     truth = model.class_values[labelled.labels[scored] - 1]
     before, after = (
         enlarge(each.classes, model.hi.scale)[scored] == truth for each in (labelled.analysis, faulty)
@@ -136,7 +138,8 @@ def harm(labelled: LabelledCore, faulty: Analysis) -> tuple[bool, bool]:
 
 
 def detection(clean: Sequence[float], faulty: Sequence[float]) -> dict[str, float]:
-    truth, scores = [0] * len(clean) + [1] * len(faulty), [*clean, *faulty]
+    truth = [0] * len(clean) + [1] * len(faulty)
+    scores = [*clean, *faulty]
     return {
         "auroc": float(roc_auc_score(truth, scores)),
         "aupr": float(average_precision_score(truth, scores)),
@@ -148,7 +151,8 @@ def try_faults(
 ) -> dict[str, dict[str, float]]:
     """For each fault: how many cores it harms and how many silently, the share that raise the alarm, the
     alarm's AUROC and AUPR, and other scores' AUROC."""
-    clean, rows = [stack_scores(labelled.analysis) for labelled in labelled_cores], {}
+    clean = [stack_scores(labelled.analysis) for labelled in labelled_cores]
+    rows = {}
     for done, (name, fault) in enumerate(faults.items()):
         progress(done / len(faults), "Trying faults")
         rng = np.random.default_rng(done)

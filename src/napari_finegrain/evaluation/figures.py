@@ -15,7 +15,8 @@ _RESAMPLES = 200
 
 def patient_resamples(patients: Sequence[str]) -> list[Array]:
     """Each is the positions of the cores of patients drawn with replacement."""
-    names, rng = np.array(patients), np.random.default_rng(0)
+    names = np.array(patients)
+    rng = np.random.default_rng(0)
     cores = [np.flatnonzero(names == name) for name in dict.fromkeys(patients)]
     return [
         np.concatenate([cores[k] for k in rng.integers(len(cores), size=len(cores))])
@@ -63,7 +64,8 @@ def mean_over_costs(
     survey: Mapping[str, Any], curve: Sequence[Mapping[str, Any]], most: float
 ) -> dict[str, float]:
     """Along a curve of points with their `allowed` cost, from the survey's cost of 1 up to `most`."""
-    costs, steps = [1, *(point["allowed"] for point in curve)], np.linspace(1, most, 200)
+    costs = [1, *(point["allowed"] for point in curve)]
+    steps = np.linspace(1, most, 200)
     return {
         name: float(np.interp(steps, costs, [survey[name], *(p[name] for p in curve)]).mean())
         for name in METRICS

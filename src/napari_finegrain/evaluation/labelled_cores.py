@@ -33,7 +33,9 @@ def load_labelled_cores(
     progress: Progress = silent,
 ) -> tuple[list[LabelledCore], list[str]]:
     """Also returns the cores that were left out because their fingerprint is among those `seen`."""
-    labelled_cores, left_out, classes = [], [], as_in_table(model.classes, table.classes)
+    labelled_cores = []
+    left_out = []
+    classes = as_in_table(model.classes, table.classes)
     for done, row in enumerate(table.cores):
         progress(done / len(table.cores), "Analysing the cores")
         core = open_core(row, replace(details, li_bands=model.li.bands))

@@ -99,7 +99,8 @@ class Experiment:
 
         Without `share`, each core gets the budget for itself.
         """
-        outcomes, previous = list[ScanResult](), list[Review]()
+        outcomes = list[ScanResult]()
+        previous = list[Review]()
         for done, cost in enumerate(costs):
             settings = self.settings.changed(**changes, budget=self.budget(cost))
             reviews, uniform = self._planned(settings, oracle=oracle, share=share)
@@ -155,7 +156,8 @@ class Experiment:
 
     def outcome(self, rescans: Sequence[Rescans], progress: Progress = silent) -> ScanResult:
         """Pixels that are not re-scanned are certain by the experiment's own thresholds."""
-        real, full = [], []
+        real = []
+        full = []
         for done, (labelled, own) in enumerate(zip(self.labelled_cores, rescans, strict=True)):
             progress(done / len(rescans), "Trying the policies")
             real.append(score(labelled, answers_of(labelled, own, self.reviews[done].sorting.categories)))
@@ -178,7 +180,8 @@ class Experiment:
 
 
 def _with_oracle(review: Review, categories: Array) -> Review:
-    own, settings = review.planner, review.case.settings
+    own = review.planner
+    settings = review.case.settings
     current = CurrentState(own.analysis, replace(review.sorting, categories=categories))
     planner = Planner(current, own.cost_model, own.gains, settings, own.constraints)
     allowance = review.case.next_allowance(own.cost_model)

@@ -62,7 +62,9 @@ def score(labelled: LabelledCore, answers: Answers) -> Score:
 
 def answers_of(labelled: LabelledCore, rescans: Rescans, categories: Array) -> Answers:
     """Re-scanned pixels are certain by their own network's thresholds, and the rest by their category."""
-    analysis, shape, fine = labelled.analysis, labelled.labels.shape, labelled.analysis.model.hi.scale
+    analysis = labelled.analysis
+    shape = labelled.labels.shape
+    fine = labelled.analysis.model.hi.scale
     answers = Answers(np.zeros(shape, np.uint8), np.zeros(shape, np.float32), np.zeros(shape, bool))
     for window in work_windows(analysis):
         for found in predict(analysis, rescans, window):

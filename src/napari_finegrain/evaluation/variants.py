@@ -60,8 +60,10 @@ class Reading:
 
 
 def views_of(labelled: LabelledCore) -> tuple[View, View]:
-    analysis, model = labelled.analysis, labelled.analysis.model
-    scale, everything = model.hi.scale, SimulatedRescans.everywhere(analysis, labelled.hi, model.hi)
+    analysis = labelled.analysis
+    model = labelled.analysis.model
+    scale = model.hi.scale
+    everything = SimulatedRescans.everywhere(analysis, labelled.hi, model.hi)
     probabilities = np.zeros((len(model.classes), *labelled.labels.shape), np.float16)
     features = np.zeros((*analysis.shape, FEATURES), np.float16)
     au = np.zeros(analysis.shape, np.float32)
@@ -89,7 +91,8 @@ def read_with(
     model: Model, views: Sequence[tuple[View, View]], static: Sequence[Fit], blind: Fit
 ) -> list[Reading]:
     """`static` fits EU, in LI and in HI; `blind` fits the two sets of the blind rule."""
-    calibration, cards = model.calibration, (model.card.modes[0], model.card.modes[-1])
+    calibration = model.calibration
+    cards = (model.card.modes[0], model.card.modes[-1])
     fitted = [
         fit(calibration.features[k], calibration.labels) for fit, k in zip(static, (0, -1), strict=True)
     ]
@@ -143,7 +146,8 @@ def read_as_ensemble(members: Sequence[Sequence[Reading]]) -> list[Reading]:
         sorted_views = []
         for view in joined:
             assert view.eu is not None
-            is_familiar, is_sure = view.eu < tau_eu, view.au < tau_au
+            is_familiar = view.eu < tau_eu
+            is_sure = view.au < tau_au
             is_doubtful = is_familiar & (view.au >= tau_au)
             sorted_views.append((replace(view, certain=is_familiar & is_sure), is_doubtful))
         sides.append(sorted_views)
@@ -176,7 +180,8 @@ def row_of(
     ranks = [
         np.where(each == Category.UAR, r.to_uar, np.inf) for each, r in zip(blind, readings, strict=True)
     ]
-    kendall, areas = [], []
+    kendall = []
+    areas = []
     for k, side in enumerate(("li", "hi")):
         views: list[View] = [getattr(reading, side) for reading in readings]
         eu, au = (
@@ -230,7 +235,8 @@ def means_of(curve: Sequence[dict[str, float]]) -> dict[str, float]:
 
 
 def _answers(labelled: LabelledCore, view: View) -> Answers:
-    shape, scale = labelled.labels.shape, labelled.analysis.model.hi.scale
+    shape = labelled.labels.shape
+    scale = labelled.analysis.model.hi.scale
     fine = on_finer_grid(torch.tensor(view.probabilities), shape)
     classes = (winner(fine) + 1) * enlarge(labelled.analysis.tissue, scale)
     return Answers(classes, fine.max(axis=0), enlarge(np.asarray(view.certain), scale))
@@ -248,8 +254,10 @@ def _at_labels(labelled: LabelledCore, view: View, answers: Answers) -> tuple[Ar
 
 def as_shipped(review: Review, li: View, hi: View) -> Reading:
     """The model's own distances, thresholds and blind rule, with nothing refitted."""
-    analysis, sorting = review.case.analysis, review.sorting
-    model, card = analysis.model, analysis.model.rescan_card(analysis.model.hi)
+    analysis = review.case.analysis
+    sorting = review.sorting
+    model = analysis.model
+    card = analysis.model.rescan_card(analysis.model.hi)
     eu = _measure(model.rescan_segmenter(model.hi).eu_distance, hi.features)
     return Reading(
         replace(li, eu=analysis.eu, certain=sorting.categories == Category.C),
@@ -264,9 +272,11 @@ def table_two(
     experiment: Experiment, progress: Progress = silent
 ) -> tuple[dict[str, dict[str, float]], list[Reading]]:
     """The rows that one model gives, and its readings, from which several models make the ensemble's row."""
-    model, labelled_cores = experiment.model, experiment.labelled_cores
+    model = experiment.model
+    labelled_cores = experiment.labelled_cores
     views = [views_of(labelled) for labelled in labelled_cores]
-    li, hi = model.calibration.features[0], model.calibration.features[-1]
+    li = model.calibration.features[0]
+    hi = model.calibration.features[-1]
     reduced = in_components(li, _COMPONENTS), in_components(hi, _COMPONENTS)
     variants: dict[str, tuple[Sequence[Fit], Fit]] = {
         "Mahalanobis": ((fit_mahalanobis,) * 2, fit_set),
@@ -275,7 +285,8 @@ def table_two(
         f"Mahalanobis after PCA to {_COMPONENTS}": (reduced, reduced[0]),
     }
     shipped = [as_shipped(review, *own) for review, own in zip(experiment.reviews, views, strict=True)]
-    rows, readings = {"the default": row_of(labelled_cores, shipped, experiment.resolved)}, {}
+    rows = {"the default": row_of(labelled_cores, shipped, experiment.resolved)}
+    readings = {}
     for done, (name, fits) in enumerate(variants.items()):
         progress(done / len(variants), "Trying other distances")
         readings[name] = read_with(model, views, *fits)

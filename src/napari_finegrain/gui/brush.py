@@ -23,11 +23,14 @@ class Brush(QObject):
 
     def __init__(self, canvas: Canvas) -> None:
         super().__init__()
-        self._canvas, self._camera = canvas, canvas.viewer.scene.camera
+        self._canvas = canvas
+        self._camera = canvas.viewer.scene.camera
         self.owner: object = None  # the palette whose keys are live
         self._grid: tuple[tuple[int, ...], Pair] | None = None
         self._sheet = Window(0, 0, 0, 0), 1  # in pixels that are so many of the map's wide
-        self._mode, self._colour, self._width = "paint", "#000000", 1.0
+        self._mode = "paint"
+        self._colour = "#000000"
+        self._width = 1.0
         self._drawn: Callable[[Stroke], None] = lambda _: None
         self._rest = QTimer(self)
         self._rest.setSingleShot(True)
@@ -51,13 +54,11 @@ class Brush(QObject):
         drawn: Callable[[Stroke], None],
     ) -> None:
         """`mode` is napari's, and `width` is in the map's pixels."""
-        self._grid, self._mode, self._colour, self._width, self._drawn = (
-            (shape, pixel_um),
-            mode,
-            colour,
-            width,
-            drawn,
-        )
+        self._grid = (shape, pixel_um)
+        self._mode = mode
+        self._colour = colour
+        self._width = width
+        self._drawn = drawn
         self._lay_sheet()
 
     def put_down(self) -> None:
@@ -80,7 +81,8 @@ class Brush(QObject):
     def _wanted_sheet(self, shape: tuple[int, ...], pixel_um: Pair) -> tuple[Window, int]:
         view = Window.whole(shape) if max(shape) <= _MOST_SIDE else self.in_view(shape, pixel_um)
         step = max(1, math.ceil(max(view.shape) / _MOST_SIDE))
-        top, left = view.top // step, view.left // step
+        top = view.top // step
+        left = view.left // step
         return Window(
             top, left, max(top + 1, -(-view.bottom // step)), max(left + 1, -(-view.right // step))
         ), step
@@ -100,8 +102,10 @@ class Brush(QObject):
         if is_new:
             layer.events.paint.connect(self._take_soon)
         self._canvas.viewer.layers.selection.active = layer
-        layer.visible, layer.selected_label = True, 1
-        layer.brush_size, layer.mode = max(1, round(self._width / step)), self._mode
+        layer.visible = True
+        layer.selected_label = 1
+        layer.brush_size = max(1, round(self._width / step))
+        layer.mode = self._mode
 
     def _take_soon(self, event: Any) -> None:
         """napari may tell of a stroke before it has drawn it."""

@@ -67,7 +67,8 @@ class Canvas:
 
     def put(self, role: str, data: Any, options: Callable[[], dict[str, Any]], *, labels: bool = True) -> Any:
         """Give the role's layer this data. If there is none, one is made, hidden, with these options."""
-        layer, outdated = self.get(role), role in self._outdated
+        layer = self.get(role)
+        outdated = role in self._outdated
         self._outdated.discard(role)
         if (
             layer is not None

@@ -22,9 +22,12 @@ class _Control(QWidget):
     def __init__(self, name: str, title: str, tip: str, most: float, *beside: QWidget) -> None:
         super().__init__()
         self.setObjectName(name)
-        self._value, self._most, self._per_unit = 0.0, most, 1.0
+        self._value = 0.0
+        self._most = most
+        self._per_unit = 1.0
         self.plot: Any = None
-        self._words, self._title = title, Line(title)
+        self._words = title
+        self._title = Line(title)
         self.box = QDoubleSpinBox()
         self.box.setKeyboardTracking(False)
         self.box.setDecimals(3)

@@ -74,7 +74,8 @@ class InspectionDock(QWidget):
 
     def _lay_out(self) -> None:
         controller = self.controller
-        self.opening, self.doubt = OpeningPanel(self._viewer, controller), DoubtPanel(controller)
+        self.opening = OpeningPanel(self._viewer, controller)
+        self.doubt = DoubtPanel(controller)
         self.plan, self.export = PlanPanel(controller), ExportPanel(controller, self.save_figure)
         inspect = self._panels["Inspect"] = QWidget()
         column(inspect, self.opening, self.doubt, self.plan, margin=4).addStretch()
@@ -84,11 +85,10 @@ class InspectionDock(QWidget):
         for name in _TABS:
             self.tabs.addTab(scrolling(inspect if name == "Inspect" else QWidget()), name)
         self.tabs.currentChanged.connect(lambda index: self.panel(_TABS[index]))
-        self.messages, self.warnings = (
-            Messages(controller, self.open_training),
-            CoreWarnings(controller),
-        )
-        self.tour, unsaved = Tour(self.views, self.state, self._reveal), UnsavedButton(controller)
+        self.messages = Messages(controller, self.open_training)
+        self.warnings = CoreWarnings(controller)
+        self.tour = Tour(self.views, self.state, self._reveal)
+        unsaved = UnsavedButton(controller)
         others = [
             button(name, partial(self.show_tab, name), tip, f"open_{name.lower()}")
             for name, tip in _SIDE_DOCKS.items()
@@ -147,7 +147,8 @@ class InspectionDock(QWidget):
 
     def open_training(self) -> None:
         """With the open scan ready to paint, if there is no model for it."""
-        panel, stack = self.show_tab("Train"), self.state.stack
+        panel = self.show_tab("Train")
+        stack = self.state.stack
         if stack is not None and self.state.model is None:
             panel.cores.paint_scan(stack)
 
@@ -198,7 +199,8 @@ class InspectionDock(QWidget):
 
     def _reveal(self, name: str) -> None:
         self.show_tab("Inspect")
-        area, control = self.tabs.currentWidget(), self.findChild(QWidget, name)
+        area = self.tabs.currentWidget()
+        control = self.findChild(QWidget, name)
         assert isinstance(area, QScrollArea)
         QTimer.singleShot(0, partial(area.ensureWidgetVisible, control, 0, 60))
 

@@ -32,7 +32,8 @@ class Drawing:
 def drawing_of(view: str, state: DockState, live: LiveMaps, swipe: float) -> Drawing:
     snapshot = state.snapshot
     assert snapshot is not None
-    review, analysis = snapshot.review, snapshot.ranges.analysis
+    review = snapshot.review
+    analysis = snapshot.ranges.analysis
     if state.case and state.case.analysis is analysis:
         review = replace(review, case=review.case.with_edits(state.case.edits))
     if view == "Before and after teaching" and state.trial:
@@ -69,8 +70,10 @@ def drawing_of(view: str, state: DockState, live: LiveMaps, swipe: float) -> Dra
 
 def as_lines(own: LabelMap, analysis: Analysis, *, fill: str, divider: float | None) -> LabelMap:
     """As one layer: outlines and textures, a light fill if no other layer has one, and a swipe's line."""
-    scale, count = line_scale(analysis.shape, analysis.model.hi.scale), len(own.legend)
-    fine, width = own.on(analysis.shape, scale), analysis.shape[1] * scale
+    scale = line_scale(analysis.shape, analysis.model.hi.scale)
+    count = len(own.legend)
+    fine = own.on(analysis.shape, scale)
+    width = analysis.shape[1] * scale
     legend = dict(enumerate(own.legend.values(), 1))
     legend |= {k + count: key._replace(colour=key.colour[:7] + (fill or _LIGHT)) for k, key in legend.items()}
     legend |= {
@@ -87,8 +90,10 @@ def as_lines(own: LabelMap, analysis: Analysis, *, fill: str, divider: float | N
         top, left = ((span.start or 0) // (span.step or 1) for span in (rows, cols))
         drawn = textured(values, dict(list(legend.items())[:count]), top, left)
         if is_framed:  # closed where they reach the edge
-            drawn[:2], drawn[-2:] = values[:2], values[-2:]
-            drawn[:, :2], drawn[:, -2:] = values[:, :2], values[:, -2:]
+            drawn[:2] = values[:2]
+            drawn[-2:] = values[-2:]
+            drawn[:, :2] = values[:, :2]
+            drawn[:, -2:] = values[:, -2:]
         if fill:
             drawn = np.where((drawn == 0) & (values > 0), values + count, drawn)
         if divider is not None:
@@ -101,7 +106,8 @@ def as_lines(own: LabelMap, analysis: Analysis, *, fill: str, divider: float | N
 
 
 def _smooth_survey(snapshot: ReviewSnapshot, live: LiveMaps) -> LabelMap:
-    analysis, fused = snapshot.ranges.analysis, snapshot.review.fused
+    analysis = snapshot.ranges.analysis
+    fused = snapshot.review.fused
     answers = fused.answers if fused and live.is_exact else None
     rescanned = answers.modes > 0 if answers else analysis.tissue
     return maps.smooth_survey_map(analysis, live.diagnosis, rescanned)
@@ -118,7 +124,8 @@ def _swiped(left: LabelMap, right: LabelMap, analysis: Analysis, swipe: float) -
 
 
 def _annotation(view: str, snapshot: ReviewSnapshot, live: LiveMaps) -> Drawing:
-    annotation, analysis = snapshot.review.case.annotation, snapshot.ranges.analysis
+    annotation = snapshot.review.case.annotation
+    analysis = snapshot.ranges.analysis
     assert annotation is not None
     drawn = LabelMap(sources.of(annotation.labels), maps.class_legend(analysis), analysis.model.hi.scale)
     if view == "Annotation":

@@ -14,8 +14,10 @@ _ZOOM = 2  # pixels of the figure to one of the screen
 
 def save_view(path: Path, views: Views, snapshot: ReviewSnapshot) -> None:
     """The part of the scan that is on screen, with every layer that shows."""
-    viewer, case = views.canvas.viewer, snapshot.review.case
-    camera, grid = viewer.scene.camera, case.analysis.survey.grid
+    viewer = views.canvas.viewer
+    case = snapshot.review.case
+    camera = viewer.scene.camera
+    grid = case.analysis.survey.grid
     shown_um = np.divide(viewer.canvas.size, camera.zoom)
     corner_um = np.subtract(camera.center[-2:], shown_um / 2)
     overlays = [each for each in viewer.canvas.overlays.values() if each.visible]

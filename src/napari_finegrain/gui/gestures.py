@@ -43,7 +43,8 @@ def swipe_dragger(display: Display, state: DockState) -> Any:
     def drag(viewer: Any, event: Any) -> Iterator[None]:
         if display.view not in SWIPED_VIEWS or state.snapshot is None:
             return
-        grid, camera = state.snapshot.ranges.analysis.survey.grid, viewer.scene.camera
+        grid = state.snapshot.ranges.analysis.survey.grid
+        camera = viewer.scene.camera
         width = grid.shape[1] * grid.pixel_um[1]
         if abs(event.position[-1] - display.swipe * width) * camera.zoom > _GRAB_PIXELS:
             return

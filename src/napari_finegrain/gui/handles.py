@@ -48,10 +48,12 @@ class ForecastPlot(Plot):
 
     def __init__(self, moved: Callable[[float], None]) -> None:
         super().__init__(104, left_axis=True)
-        self._moved, self._placing = moved, False
+        self._moved = moved
+        self._placing = False
         self._x = np.linspace(math.log10(_LEAST_PERCENT), 2, 120)
         self._y: Any = np.zeros_like(self._x)
-        self._low, self._high = self.plot(pen=None), self.plot(pen=None)
+        self._low = self.plot(pen=None)
+        self._high = self.plot(pen=None)
         self.addItem(pg.FillBetweenItem(self._low, self._high, brush=ACCENT + "40"))
         self._certainty = self.plot(pen=pg.mkPen(GREY, width=1.5, dash=(3, 2)))
         self._accuracy = self.plot(pen=pg.mkPen(ACCENT, width=2))
@@ -72,7 +74,8 @@ class ForecastPlot(Plot):
         for curve, gains in zip(curves, (accuracy, certainty, low.clip(0), high), strict=True):
             curve.setData(self._x, 100 * gains)
         self.setYRange(0, max(1, 100 * high.max(), 100 * certainty.max()), padding=0.16)
-        self._y, shift = 100 * accuracy, math.log10(per_percent)
+        self._y = 100 * accuracy
+        shift = math.log10(per_percent)
         powers = range(math.ceil(self._x[0] + shift), math.floor(self._x[-1] + shift) + 1)
         self.plotItem.getAxis("bottom").setTicks([[(k - shift, f"{10.0**k:g}{unit}") for k in powers]])
 

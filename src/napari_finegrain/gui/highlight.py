@@ -19,7 +19,8 @@ class Highlight(QObject):
 
     def __init__(self, views: Views, controller: Controller) -> None:
         super().__init__()
-        self._views, self._state = views, controller.state
+        self._views = views
+        self._state = controller.state
         self.sentence = ""
         self.keys: list[Key] = []
         self._change: Change | None = None
@@ -34,15 +35,14 @@ class Highlight(QObject):
 
     def put_out(self) -> None:
         self._fader.stop()
-        self._change, self.keys = None, []
+        self._change = None
+        self.keys = []
         self._views.canvas.remove("changed")
         self.changed.emit()
 
     def _begin(self, changes: dict[str, Any]) -> None:
-        snapshot, names = (
-            self._state.snapshot,
-            [name for name in changes if name not in ("landmarks", "round_budgets")],
-        )
+        snapshot = self._state.snapshot
+        names = [name for name in changes if name not in ("landmarks", "round_budgets")]
         if snapshot is None or not names:
             return
         self._fader.stop()
@@ -63,21 +63,22 @@ class Highlight(QObject):
         self.put_out()
 
     def _light(self) -> None:
-        change, snapshot, live = self._change, self._state.snapshot, self._views.layers.live
+        change = self._change
+        snapshot = self._state.snapshot
+        live = self._views.layers.live
         if change is None or snapshot is None or live is None:
             return
         lit = change.lit(live, self._state.settings)
         self._views.canvas.put_map("changed", lit, snapshot.ranges.analysis.survey.grid)
         self._dress()
-        self.sentence, self.keys = (
-            change.sentence(live, snapshot, self._state.settings),
-            list(lit.legend.values()),
-        )
+        self.sentence = change.sentence(live, snapshot, self._state.settings)
+        self.keys = list(lit.legend.values())
         if live.is_exact:
             self._fader.start(_FADE_MS)
         self.changed.emit()
 
     def _dress(self) -> None:
-        layer, is_shown = self._views.canvas.get("changed"), not self._views.display.is_bare
+        layer = self._views.canvas.get("changed")
+        is_shown = not self._views.display.is_bare
         if layer is not None and layer.visible != is_shown:  # or napari would slice and draw it again
             layer.visible = is_shown

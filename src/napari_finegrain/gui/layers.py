@@ -49,7 +49,8 @@ class Layers(QObject):
 
     def __init__(self, canvas: Canvas, state: DockState) -> None:
         super().__init__()
-        self.canvas, self._state = canvas, state
+        self.canvas = canvas
+        self._state = state
         self.live: LiveMaps | None = None
         self._ranges: DisplayRanges | None = None
         self._hi: object = None
@@ -75,7 +76,8 @@ class Layers(QObject):
             self.canvas.remove_strays()
             self.canvas.outdate()
             self.canvas.remove("finding", "changed")
-            self._ranges, self._drawn = snapshot.ranges, None
+            self._ranges = snapshot.ranges
+            self._drawn = None
         self.live = live_maps(snapshot, snapshot.review.case)
         self._put_fixed(snapshot)
         self._put_survey_doubt(snapshot)
@@ -85,15 +87,18 @@ class Layers(QObject):
         self.updated.emit(is_new)
 
     def preview(self) -> None:
-        snapshot, case = self._state.snapshot, self._state.case
+        snapshot = self._state.snapshot
+        case = self._state.case
         if snapshot is None or case is None or snapshot.ranges is not self._ranges or not self._state.busy:
             return
-        self.live, self._drawn = live_maps(snapshot, case, self._state.refit), None
+        self.live = live_maps(snapshot, case, self._state.refit)
+        self._drawn = None
         self._put_live(self.live, tuple(filter(self._is_watched, ("categories", "current", "plan", "fused"))))
         self.previewed.emit()
 
     def put_mask(self) -> None:
-        grid, is_new = self._analysis.survey.grid, self.canvas.get("mask") is None
+        grid = self._analysis.survey.grid
+        is_new = self.canvas.get("mask") is None
         data = self._analysis.tissue.astype(np.uint8)
         layer = self.canvas.put("mask", data, lambda: placement(grid.pixel_um) | legend(MASK))
         if is_new:
@@ -113,16 +118,19 @@ class Layers(QObject):
             return ~where.at(np.arange(*rows.indices(height)), np.arange(*cols.indices(width)))
 
         layer = self._put("finding", LabelMap(outside, {1: Key("", "#000000")}, scale))
-        layer.opacity, layer.visible = 0.4, True
+        layer.opacity = 0.4
+        layer.visible = True
 
     def put_paint(self) -> None:
         case = self._state.case
         if case is None or self._ranges is None or case.analysis is not self._analysis:
             return
-        marks, grid = case.edits.rescan, self._analysis.survey.grid
+        marks = case.edits.rescan
+        grid = self._analysis.survey.grid
         if not self.canvas.needs("paint") and marks is self._painted:
             return
-        is_new, self._painted = self.canvas.get("paint") is None, marks
+        is_new = self.canvas.get("paint") is None
+        self._painted = marks
         data = np.zeros(grid.shape, np.uint8) if marks is None else marks.coarse.astype(np.uint8)
         layer = self.canvas.put("paint", data, lambda: placement(grid.pixel_um) | legend(maps.PAINTING))
         layer.brush_size = max(2, min(grid.shape) // 16)
@@ -188,7 +196,8 @@ class Layers(QObject):
             self._put_score("uar", uar, (-5, 5))
 
     def _put_marks(self, case: Case) -> None:
-        edits, self._marked = case.edits, case.edits
+        edits = case.edits
+        self._marked = case.edits
         disputed = edits.disputed_pixels
         drawn = {
             "corrections": edits.classes and maps.marks_map(edits.classes, maps.legend_of(case.classes)),
@@ -215,7 +224,9 @@ class Layers(QObject):
         from ..report.pictures import hatched
         from ..scan.survey import aligned
 
-        analysis, needs, hi = self._analysis, self.canvas.needs, snapshot.review.case.hi
+        analysis = self._analysis
+        needs = self.canvas.needs
+        hi = snapshot.review.case.hi
         survey = analysis.survey
         if hi is not self._hi:
             self._hi = hi
@@ -254,7 +265,8 @@ class Layers(QObject):
             self.put_paint()
 
     def _take_paint(self) -> None:
-        layer, case = self.canvas.get("paint"), self._state.case
+        layer = self.canvas.get("paint")
+        case = self._state.case
         if layer is None or case is None or case.analysis is not self._analysis:
             return
         known = 0 if case.edits.rescan is None else case.edits.rescan.coarse
@@ -273,9 +285,11 @@ class Layers(QObject):
     def _watched(self) -> None:
         from ..analysis.maps import Analysis
 
-        growing, live = self._state.growing, self.live
+        growing = self._state.growing
+        live = self.live
         if isinstance(growing, Analysis):
-            grid, first = growing.survey.grid, self.canvas.get("growing") is None
+            grid = growing.survey.grid
+            first = self.canvas.get("growing") is None
             self.canvas.put_map("growing", maps.survey_map(growing), grid).visible = True
             if first:
                 self.canvas.look_at([0, 0, *np.multiply(grid.shape, grid.pixel_um)])

@@ -25,19 +25,26 @@ _DOUBT = ("#FFFFFF00", "#FFFFFF00", "#FFFFFFE0")
 
 class PaintingLayers:
     def __init__(self, views: Views) -> None:
-        self._views, self._canvas = views, views.canvas
-        self._beneath, self._is_dark = "", False
+        self._views = views
+        self._canvas = views.canvas
+        self._beneath = ""
+        self._is_dark = False
 
     def put_ground(self, job: PaintJob) -> None:
-        stack, stain, (look, source) = job.ground.stack, job.ground.stain, job.picture
+        stack = job.ground.stack
+        stain = job.ground.stain
+        (look, source) = job.picture
         size = stack.pixel_size_um or (1, 1)
         self._canvas.remove("ground")
         if stain and stain.image and stain.can_lie_under_maps:
             data, options = stain_layer(stain.image, stain.alignment.to_um)
-            self._beneath, self._is_dark = f"Stain: {stain.path.name}", False
+            self._beneath = f"Stain: {stain.path.name}"
+            self._is_dark = False
         else:
-            data, options = layer_data(source, (*stack.shape[1:], 3), np.uint8), placement(size) | COLOURS
-            self._beneath, self._is_dark = look.title, isinstance(look, BandMix)
+            data = layer_data(source, (*stack.shape[1:], 3), np.uint8)
+            options = placement(size) | COLOURS
+            self._beneath = look.title
+            self._is_dark = isinstance(look, BandMix)
         self._canvas.put("ground", data, lambda: options, labels=False)
         self._canvas.look_at([0, 0, *np.multiply(stack.shape[1:], size)], 1.1)
 
@@ -50,7 +57,8 @@ class PaintingLayers:
     def put_prediction(self, job: PaintJob, classes: Sequence[TissueClass], *, with_doubt: bool) -> None:
         from ..teaching.suggesting import STROKE_SIDE
 
-        found, entries = job.prediction, legend_of(classes)
+        found = job.prediction
+        entries = legend_of(classes)
         title = "Prediction from your strokes" if found else "Your strokes"
         ramp = ("Sure", "In doubt", ("#808080", "#808080", "#FFFFFF")) if found and with_doubt else None
         self._views.show_painting(
@@ -63,7 +71,8 @@ class PaintingLayers:
             return
         down, across = (found.step * size for size in job.ground.stack.pixel_size_um or (1, 1))
         place = placement((down, across), (found.window.top * down, found.window.left * across))
-        values, last = found.classes.astype(np.uint16), max(entries)
+        values = found.classes.astype(np.uint16)
+        last = max(entries)
         rows, cols = (
             np.arange(size) + start for size, start in zip(values.shape, found.window[:2], strict=True)
         )

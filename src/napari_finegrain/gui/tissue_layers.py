@@ -26,7 +26,8 @@ COLOURS = {"rgb": True, "contrast_limits": (0, 255), "interpolation2d": "linear"
 
 class TissueLayers:
     def __init__(self, canvas: Canvas, display: Display) -> None:
-        self._canvas, self._display = canvas, display
+        self._canvas = canvas
+        self._display = display
         self._tissue: object = None  # what the layers were made from
         self._image: object = None
 
@@ -46,12 +47,15 @@ class TissueLayers:
             data, options = stain_layer(stain.image, stain.alignment.to_um)
             self._canvas.put("stain", data, lambda: options, labels=False)
         to_um = beside(stain) if self._display.view == "Stain beside the scan" else stain.alignment.to_um
-        layer, affine = self._canvas.get("stain"), _napari_affine(stain.image, to_um)
+        layer = self._canvas.get("stain")
+        affine = _napari_affine(stain.image, to_um)
         if not np.allclose(layer.affine.affine_matrix, affine):
             layer.affine = affine
 
     def _put_tissue(self, snapshot: ReviewSnapshot) -> None:
-        tissue, look, grid = snapshot.tissue, self.look(snapshot), snapshot.ranges.analysis.survey.grid
+        tissue = snapshot.tissue
+        look = self.look(snapshot)
+        grid = snapshot.ranges.analysis.survey.grid
         is_chequered = self._display.view == "Stain's fit"
         if self._tissue == (tissue, look, is_chequered) and not self._canvas.needs("tissue"):
             return
@@ -96,7 +100,8 @@ def stain_layer(stain: Stain, to_um: Array) -> tuple[Any, dict[str, Any]]:
         read: Callable[..., Array] = partial(stain.read, own)
         levels.append(Level(read, (*own.shape[1:], 3), 0, 1, np.uint8))
         # Where the file has no level, every second or fourth pixel of a finer one serves.
-        least, step = 1.5 * max(coarser.shape) if coarser is not None else _PLAIN_SIDE / 2, 2
+        least = 1.5 * max(coarser.shape) if coarser is not None else _PLAIN_SIDE / 2
+        step = 2
         while max(own.shape) / step > least:
             levels.append(Level(read, (*own.shape[1:], 3), 0, step, np.uint8))
             step *= 2

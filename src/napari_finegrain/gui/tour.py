@@ -72,12 +72,13 @@ STEPS = (
 class Tour(QWidget):
     def __init__(self, views: Views, state: DockState, reveal: Callable[[str], None]) -> None:
         super().__init__()
-        self._views, self._state, self._reveal, self._step = views, state, reveal, 0
+        self._views = views
+        self._state = state
+        self._reveal = reveal
+        self._step = 0
         self.setObjectName("tour")
-        self.text, self._count = (
-            Text(style=f"border: 2px solid {ACCENT}; border-radius: 3px; padding: 3px;"),
-            Line(),
-        )
+        self.text = Text(style=f"border: 2px solid {ACCENT}; border-radius: 3px; padding: 3px;")
+        self._count = Line()
         self._back = button("Back", lambda: self.go(self._step - 1), name="tour_back")
         self._next = button("Next", lambda: self.go(self._step + 1), name="tour_next")
         buttons = row(
@@ -93,7 +94,8 @@ class Tour(QWidget):
         if snapshot is None or number >= len(STEPS):
             self.end()
             return
-        self._step, step = number, STEPS[number]
+        self._step = number
+        step = STEPS[number]
         self._count.setText(f"Step {number + 1} of {len(STEPS)}")
         self.text.setText(step.text)
         self._back.setEnabled(number > 0)

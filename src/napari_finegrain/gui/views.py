@@ -32,10 +32,13 @@ class Views(QObject):
 
     def __init__(self, layers: Layers, state: DockState) -> None:
         super().__init__()
-        self.layers, self.canvas, self._state = layers, layers.canvas, state
+        self.layers = layers
+        self.canvas = layers.canvas
+        self._state = state
         self.display = Display()
         self.tissue = TissueLayers(self.canvas, self.display)
-        self.caption, self._edits = Caption(), Edits()
+        self.caption = Caption()
+        self._edits = Edits()
         self.painting: str | None = None  # the name of a scan that is being painted, in place of the core
         self._drawing = Drawing("")
         state.on("case", self._follow_marks)
@@ -86,7 +89,8 @@ class Views(QObject):
             self.layers.preview()
 
     def show_painting(self, name: str, caption: Caption, is_dark: bool) -> None:
-        self.painting, self.caption = name, caption
+        self.painting = name
+        self.caption = caption
         self.canvas.remove("finding", "pointer", "changed")
         self.canvas.viewer.canvas.background_color_override = None if is_dark else _GLASS
         self.canvas.viewer.canvas.overlays.scale_bar.visible = True
@@ -98,20 +102,24 @@ class Views(QObject):
         if self.painting is not None and self._state.snapshot:
             self._arrange(refit=True)
         elif self.painting is not None:
-            self.painting, self.caption = None, Caption()
+            self.painting = None
+            self.caption = Caption()
             self._title(self.caption)
             self.changed.emit()
 
     def _bring_line_into_view(self) -> None:
         assert self._state.snapshot is not None
-        grid, viewer = self._state.snapshot.ranges.analysis.survey.grid, self.canvas.viewer
-        width, camera = grid.shape[1] * grid.pixel_um[1], viewer.scene.camera
+        grid = self._state.snapshot.ranges.analysis.survey.grid
+        viewer = self.canvas.viewer
+        width = grid.shape[1] * grid.pixel_um[1]
+        camera = viewer.scene.camera
         if abs(self.display.swipe * width - camera.center[-1]) * camera.zoom > 0.45 * viewer.canvas.size[1]:
             self.display.swipe = float(np.clip(camera.center[-1] / width, 0, 1))
 
     def _follow_marks(self) -> None:
         """A stroke shows at once, without waiting for the numbers."""
-        case, snapshot = self._state.case, self._state.snapshot
+        case = self._state.case
+        snapshot = self._state.snapshot
         if case and snapshot and case.analysis is snapshot.ranges.analysis and case.edits is not self._edits:
             self._edits = case.edits
             self._refresh()
@@ -135,7 +143,8 @@ class Views(QObject):
     def _arrange(self, refit: bool) -> None:
         assert self._state.snapshot is not None
         if self.painting is not None:
-            refit, self.painting = True, None
+            refit = True
+            self.painting = None
             self.changed.emit()  # its layers go now: napari cannot remove one while it adds another
         self.canvas.remove(*self._idle_layers())
         for role in LAYERS:
@@ -159,7 +168,8 @@ class Views(QObject):
     def fit(self) -> None:
         if (snapshot := self._state.snapshot) is None:
             return
-        grid, stain = snapshot.ranges.analysis.survey.grid, snapshot.review.case.stain
+        grid = snapshot.ranges.analysis.survey.grid
+        stain = snapshot.review.case.stain
         corners = np.array([[0, 0], np.multiply(grid.shape, grid.pixel_um)])
         if stain and self.current == "Stain beside the scan":
             corners = np.vstack([corners, corners_of(stain.alignment.stain_shape, beside(stain))[:, ::-1]])
@@ -183,7 +193,9 @@ class Views(QObject):
             self.canvas.viewer.canvas.background_color_override = None if is_dark else _GLASS
 
     def _draw(self) -> None:
-        snapshot, live, display = self._state.snapshot, self.layers.live, self.display
+        snapshot = self._state.snapshot
+        live = self.layers.live
+        display = self.display
         if snapshot is None or live is None or self.painting:
             return
         analysis = snapshot.ranges.analysis
@@ -208,7 +220,9 @@ class Views(QObject):
         self.changed.emit()
 
     def _caption(self, snapshot: ReviewSnapshot) -> Caption:
-        case, drawing, fill = snapshot.review.case, self._drawing, self._fill()
+        case = snapshot.review.case
+        drawing = self._drawing
+        fill = self._fill()
         legend = dict(drawing.map.legend) if drawing.map else {}
         if self.current == "Plan":
             legend = dict(maps.plan_legend_of(snapshot.review))
@@ -225,7 +239,8 @@ class Views(QObject):
         if fill in SCORE_COLOURS:
             low, high = (f"{end:.3g}" for end in self.canvas.get(fill).contrast_limits)
             ramp = (*(("Will not help", "Will help") if fill == "uar" else (low, high)), SCORE_COLOURS[fill])
-        look, names = self.tissue.look(snapshot), []
+        look = self.tissue.look(snapshot)
+        names = []
         for role in self._beneath():
             if role == "stain" and case.stain:
                 names.append(f"Stain: {case.stain.path.name}")
@@ -241,7 +256,8 @@ class Views(QObject):
         return Caption(drawing.title, drawing.right_title, "; ".join(names), keys, ramp)
 
     def _band_title(self, snapshot: ReviewSnapshot, role: str) -> str:
-        case, dims = snapshot.review.case, self.canvas.viewer.dims
+        case = snapshot.review.case
+        dims = self.canvas.viewer.dims
         bands = (case.hi.bands if role == "hi" and case.hi else case.analysis.survey.bands) or ()
         step = dims.current_step[0] if dims.ndim == 3 else 0
         name = f"band {band_name(bands[step])}" if step < len(bands) else "no such band"
@@ -253,7 +269,8 @@ class Views(QObject):
         for (position, name), text in zip(_TITLES.items(), texts, strict=True):
             if name not in overlays:
                 overlays[name] = TextOverlay(position=position, font_size=8, box=True)
-            overlays[name].text, overlays[name].visible = text, bool(text)
+            overlays[name].text = text
+            overlays[name].visible = bool(text)
 
     def _fill(self) -> str | None:
         case = self._state.case
@@ -274,7 +291,8 @@ class Views(QObject):
                 self._dress(role, layer)
 
     def _dress(self, role: str, layer: Any) -> None:
-        display, opacity = self.display, 1.0
+        display = self.display
+        opacity = 1.0
         if LAYERS[role].temporary:
             if role == "finding":
                 layer.visible = not display.is_bare
@@ -302,7 +320,8 @@ class Views(QObject):
     def _after_update(self, is_new: bool) -> None:
         viewer = self.canvas.viewer
         if not self.can_show(self.current) or (is_new and VIEWS[self.current].needs == "stain"):
-            self.display.view, is_new = "Diagnosis", True
+            self.display.view = "Diagnosis"
+            is_new = True
         if not is_new:
             self._refresh()
             return

@@ -202,7 +202,8 @@ class Table(QTableWidget):
             "QHeaderView::section { padding: 1px 0px; } QTableView::item { padding: 0px; }"
             "QHeaderView::up-arrow, QHeaderView::down-arrow { width: 0px; }"
         )
-        rows_header, header = self.verticalHeader(), self.horizontalHeader()
+        rows_header = self.verticalHeader()
+        header = self.horizontalHeader()
         assert rows_header is not None
         assert header is not None
         self.header = header
@@ -258,7 +259,8 @@ class ProgressRow(QWidget):
 
     def __init__(self, tasks: TaskQueue, cancel: Callable[[], None], name: str) -> None:
         super().__init__()
-        self._tasks, self._bar = tasks, QProgressBar()
+        self._tasks = tasks
+        self._bar = QProgressBar()
         self._bar.setRange(0, 1000)
         self._cancel = button("Cancel", cancel, name=name)
         column(self, row(self._bar, self._cancel, stretch=0))

@@ -16,7 +16,9 @@ from filelock import FileLock, Timeout
 from ..core.errors import FinegrainError
 from .atomic import flush_to_disk, patiently, writing
 
-_LOCK, _DRAFT, _COMMITTED = ".lock", ".draft", ".saved"
+_LOCK = ".lock"
+_DRAFT = ".draft"
+_COMMITTED = ".saved"
 _OBSOLETE, _PREVIOUS = ".obsolete", ".previous"  # inside a committed draft
 _PATIENCE_SECONDS = 120
 
@@ -29,7 +31,8 @@ def atomic_folder(folder: Path, obsolete: Iterable[str] = (), *, parents: bool =
     written again, and all others stay. Without `parents`, the folder above must exist.
     """
     folder = folder.absolute()
-    draft, is_new = _new_draft_in(folder), not folder.exists()
+    draft = _new_draft_in(folder)
+    is_new = not folder.exists()
     with writing(folder):
         folder.mkdir(parents=parents, exist_ok=True)
         try:

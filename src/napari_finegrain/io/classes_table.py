@@ -28,7 +28,8 @@ def read_classes(path: Path) -> tuple[TissueClass, ...]:
     first_rows: dict[int | str, int] = {}
     entries = []
     for row, cells in sheet.rows:
-        name, typed_colour = cells["name"], cells.get("colour", "")
+        name = cells["name"]
+        typed_colour = cells.get("colour", "")
         value = _whole_number(cells["value"])
         if value == 0 and _UNLABELLED.fullmatch(name.lower()):
             continue

@@ -88,7 +88,8 @@ def read_cores(path: str | Path, need: Collection[str] = (), *, check_files: boo
     if not sheet.rows and not sheet.problems:
         problems.append((0, "there are no cores; add a row for each"))
     first_rows: dict[str, int] = {}
-    cores, missing = list[Core](), list[Core]()
+    cores = list[Core]()
+    missing = list[Core]()
     with reading(path):
         listed = [_core(path.parent, row, cells, scan_columns) for row, cells in sheet.rows]
         mosaics = {file for core in listed if core.box_um for file in _images(core)}
@@ -102,7 +103,8 @@ def read_cores(path: str | Path, need: Collection[str] = (), *, check_files: boo
                 problems.append((row, f"core {core.name!r} is also in row {first}; give each its own name"))
             (missing if is_missing else cores).append(core)
         classes_path = find_classes(path)
-    classes, class_problems = None, []
+    classes = None
+    class_problems = []
     try:
         classes = read_classes(classes_path) if classes_path else None
     except FinegrainError as error:

@@ -14,7 +14,8 @@ from .outlines import Outlines, trace
 BATCH_VERTICES = 2**20
 # Before a vertex: the next of a ring, one that starts a ring, one that starts a polygon too, and the first.
 _SEPARATORS = np.array([b",", b"],[", b"]],[[", b""])
-_NEXT_VERTEX, _FIRST = 0, 3
+_NEXT_VERTEX = 0
+_FIRST = 3
 _Texts = Callable[[Array, Array], tuple[Array, Array]]
 
 
@@ -69,6 +70,7 @@ def _coordinates(outlines: Outlines, corners: Array, texts: _Texts) -> Iterator[
     before = np.insert(before, ends, _NEXT_VERTEX)
     for start in range(0, len(corners), BATCH_VERTICES):
         batch = slice(start, start + BATCH_VERTICES)
-        x, y = outlines.x[corners[batch]], outlines.y[corners[batch]]
+        x = outlines.x[corners[batch]]
+        y = outlines.y[corners[batch]]
         padded = np.rec.fromarrays([_SEPARATORS[before[batch]], *texts(x, y)])
         yield padded.tobytes().translate(None, b"\0")

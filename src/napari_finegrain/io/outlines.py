@@ -49,19 +49,25 @@ def trace(labels: Array) -> Outlines:
 
 def _corners(padded: Array, regions: Array) -> list[Array]:
     """Where outlines turn: whose it is, its place, the directions of its two sides, and which one leaves."""
-    a, b, c, d = padded[:-1, :-1], padded[:-1, 1:], padded[1:, :-1], padded[1:, 1:]
+    a = padded[:-1, :-1]
+    b = padded[:-1, 1:]
+    c = padded[1:, :-1]
+    d = padded[1:, 1:]
     y, x = np.nonzero(((a != b) | (c != d)) & ((a != c) | (b != d)))
     around = [[regions[y + down, x + right].astype(np.int64) for right in (0, 1)] for down in (0, 1)]
     found = []
     for south, east in ((0, 0), (0, 1), (1, 0), (1, 1)):
-        own, beside = around[south][east], around[south][1 - east]
-        over, opposite = around[1 - south][east], around[1 - south][1 - east]
+        own = around[south][east]
+        beside = around[south][1 - east]
+        over = around[1 - south][east]
+        opposite = around[1 - south][1 - east]
         # Where a region meets itself at a point, its rings turn around the two other pixels. That gives a
         # hole that touches the outline, which is a valid polygon; a ring that touches itself is not.
         convex = (own > 0) & (own != beside) & (own != over) & (own != opposite)
         concave = (beside > 0) & (beside == over) & (own != beside)
         for turns, right, across in ((convex, east, south == east), (concave, 1 - east, south != east)):
-            row, col = y[turns], x[turns]
+            row = y[turns]
+            col = x[turns]
             owner = row + south, col + right
             flags = (np.full(len(row), bool(flag)) for flag in (east, south, across))
             found.append((around[south][right][turns], padded[owner], row, col, *flags))

@@ -177,7 +177,8 @@ def _spread_merged(grid: Cells, sheet_xml: bytes) -> None:
 
     for span in re.findall(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"', sheet_xml):
         left, top, right, bottom = range_boundaries(span.decode())
-        rows, right = grid[top - 1 : bottom], min(right, MAX_COLUMNS)
+        rows = grid[top - 1 : bottom]
+        right = min(right, MAX_COLUMNS)
         if rows and len(rows[0]) >= left and any(rows[0][: left - 1]):
             for row in rows:
                 row += [""] * (right - len(row))

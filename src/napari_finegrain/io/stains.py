@@ -56,14 +56,16 @@ class Stain:
         level = fine_enough[-1] if fine_enough else self.levels[0]
         down, across = np.divide(self.shape, level.shape[1:])
         step = max(1, min(int(shrinkage / self.shrinkage(level)), *level.shape[1:]))
-        top, left = int(window.top / down), int(window.left / across)
+        top = int(window.top / down)
+        left = int(window.left / across)
         height = min(math.ceil((window.bottom / down - top) / step), (level.shape[1] - top) // step)
         width = min(math.ceil((window.right / across - left) / step), (level.shape[2] - left) // step)
         picture = np.full((max(height, 1), max(width, 1), 3), 255, np.uint8)
         for tile in Window(0, 0, height, width).tiles(max(1, _PIECE // step)):
             progress(tile.top / height, "Reading the stain")
             rows, cols = tile.slices(step)
-            rows, cols = slice(top + rows.start, top + rows.stop), slice(left + cols.start, left + cols.stop)
+            rows = slice(top + rows.start, top + rows.stop)
+            cols = slice(left + cols.start, left + cols.stop)
             picture[tile.slices()] = Image.fromarray(self.read(level, rows, cols)).reduce(step)
         return picture, np.array([[across * step, 0, across * left], [0, down * step, down * top], [0, 0, 1]])
 
@@ -135,7 +137,8 @@ def _read_tiff(path: Path) -> Stain:
         # Beside the slide, a file may hold its label and a photograph of the glass.
         number, series = max(enumerate(tiff.series), key=lambda pair: pair[1].size)
         levels = tuple(series_cube(path, level) for level in series.levels)
-        page, size = series.keyframe, resolution_um(series.keyframe, tiff.imagej_metadata or {})
+        page = series.keyframe
+        size = resolution_um(series.keyframe, tiff.imagej_metadata or {})
         if tiff.is_ome:
             root = ome_xml.description_of(path, str(tiff.ome_metadata))
             size = ome_xml.described(Stack(levels[0]), root, number).pixel_size_um

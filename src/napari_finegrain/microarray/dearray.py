@@ -76,7 +76,8 @@ def dearray(
     >>> [core.name for core in fg.dearray("slide.ome.tif", "cores.csv").cores]
     ['A1', 'A2', 'A3', 'B1', 'B2', 'B3']
     """
-    scan, output = Path(scan), Path(output)
+    scan = Path(scan)
+    output = Path(output)
     if corner not in (None, *CORNERS) or (turned and corner is None):
         raise FinegrainError(f"Give the corner as one of: {', '.join(CORNERS)}.")
     picture = _picture_beside(output)
@@ -101,14 +102,16 @@ def named(
     """`centres` and `radius` are in the overview's pixels."""
     if not len(centres):
         raise FinegrainError("No cores were found. Check that this is the scan of a microarray.")
-    cells, boxes = lattice_of(centres).cells, _boxes(overview, centres, radius)
+    cells = lattice_of(centres).cells
+    boxes = _boxes(overview, centres, radius)
     blank = Core("", stain=overview.path) if overview.is_stain else Core("", li=overview.path)
     notes = [f"Found {counted(len(boxes), 'core')}."]
     if not overview.has_scale:
         notes.append(f"{overview.path.name} does not say its pixel size, so a pixel is counted as 1 µm.")
     if mapped is None:
         layout = layout or Layout("top-left")
-        names, order = grid_names(cells, layout), np.lexsort(layout.cells(cells).T[::-1])
+        names = grid_names(cells, layout)
+        order = np.lexsort(layout.cells(cells).T[::-1])
         return Dearrayed(tuple(replace(blank, name=names[k], box_um=boxes[k]) for k in order), tuple(notes))
     layout, taken = fit_map(cells, mapped, layout)
     placed = dict(zip(taken, boxes, strict=True))
@@ -138,7 +141,8 @@ def _picture_beside(table: Path) -> Path:
 def _boxes(overview: Overview, centres: Array, radius: float) -> list[Box]:
     """On the file's pixels. They never overlap, so no tissue is counted for two patients."""
     nearest = KDTree(centres).query(centres, 2, p=np.inf)[0][:, 1:]
-    half, size = np.minimum(_MARGIN * radius, nearest / 2), np.array(overview.file_pixel_um)
+    half = np.minimum(_MARGIN * radius, nearest / 2)
+    size = np.array(overview.file_pixel_um)
     near, far = (
         (((centres + 0.5 + reach) * overview.pixel_um).clip(0, overview.extent_um) / size).round() * size
         for reach in (-half, half)

@@ -12,7 +12,8 @@ from ..core.errors import FinegrainError
 from .lattice import lattice_of
 
 # Shares of a whole core's disc that must hold tissue: anywhere, and at a place where the grid expects one.
-_FILLED_ANYWHERE, _FILLED_ON_GRID = 0.4, 0.17
+_FILLED_ANYWHERE = 0.4
+_FILLED_ON_GRID = 0.17
 _APART = 0.62  # of the pitch
 _ON_GRID = 0.3
 
@@ -25,7 +26,8 @@ class Found:
 
 def find_cores(tissue: Array) -> Found:
     radius = _radius(tissue)
-    filled, roundness = _filled(tissue, radius), _roundness(tissue, radius)
+    filled = _filled(tissue, radius)
+    roundness = _roundness(tissue, radius)
     peaks = peak_local_max(
         roundness, min_distance=max(1, round(radius)), threshold_abs=0.02, exclude_border=False
     )
@@ -56,7 +58,8 @@ def find_cores(tissue: Array) -> Found:
 def _radius(tissue: Array) -> float:
     """The one at which discs fit the tissue best, in all."""
     step = max(1, max(tissue.shape) // 500)
-    small, scores = ndimage.uniform_filter(tissue, step)[::step, ::step], {}
+    small = ndimage.uniform_filter(tissue, step)[::step, ::step]
+    scores = {}
     for radius in np.geomspace(3, max(4, min(small.shape) / 3), 30):
         roundness = _roundness(small, radius)
         peaks = peak_local_max(
@@ -81,14 +84,16 @@ def _filled(tissue: Array, radius: float) -> Array:
 
 def _roundness(tissue: Array, radius: float) -> Array:
     """Tissue in a disc, less that in a thin ring around it."""
-    inner, outer = _disc_mean(tissue, radius), _disc_mean(tissue, 1.25 * radius)
+    inner = _disc_mean(tissue, radius)
+    outer = _disc_mean(tissue, 1.25 * radius)
     ring = (outer * 1.25**2 - inner) / (1.25**2 - 1)
     return np.asarray(ndimage.gaussian_filter(inner - ring, 0.1 * radius))
 
 
 def _is_streak(tissue: Array, radius: float) -> Array:
     """The edge of a coverslip, which runs on unbroken where a row of cores has gaps."""
-    length, solid = round(14 * radius), tissue > 0.5
+    length = round(14 * radius)
+    solid = tissue > 0.5
     lines = [ndimage.minimum_filter1d(solid, length, axis) for axis in (0, 1)]
     return np.asarray(ndimage.maximum_filter(lines[0] | lines[1], round(1.5 * radius)))
 

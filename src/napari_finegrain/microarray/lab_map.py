@@ -51,8 +51,11 @@ def _headers(grid: Cells) -> list[tuple[int, dict[int, int]]]:
 
 
 def _cores(path: Path, grid: Cells, top: int, columns: dict[int, int]) -> list[MappedCore]:
-    side, last = min(columns) - 1, max(columns)
-    cores, letters, problems = list[MappedCore](), list[str](), []
+    side = min(columns) - 1
+    last = max(columns)
+    cores = list[MappedCore]()
+    letters = list[str]()
+    problems = []
     if len(set(columns.values())) < len(columns):
         problems.append((top + 1, "a column number comes twice; number the columns on through every block"))
     for index, cells in enumerate(grid[top + 1 :], top + 1):

@@ -21,7 +21,8 @@ class Lattice:
 
     def vacancies(self) -> Array:
         """Where the empty cells beside any core lie."""
-        taken, places = set(map(tuple, self.cells.tolist())), dict[tuple[int, ...], Array]()
+        taken = set(map(tuple, self.cells.tolist()))
+        places = dict[tuple[int, ...], Array]()
         for cell, block in zip(self.cells, self.blocks, strict=True):
             own = self.blocks == block
             for other in set(map(tuple, (cell + _STEPS).tolist())) - taken - set(places):
@@ -35,7 +36,8 @@ class Lattice:
 def lattice_of(centres: Array) -> Lattice:
     """It grows from the middle, always by the core whose place is the surest."""
     count = len(centres)
-    cells, blocks = np.zeros((count, 2), int), np.full(count, -1)
+    cells = np.zeros((count, 2), int)
+    blocks = np.full(count, -1)
     if count < 2:
         return Lattice(centres, cells, np.eye(2), blocks + 1)
     steps = _steps(centres)
@@ -95,7 +97,8 @@ def _place(
 
 def _grow(centres: Array, cells: Array, blocks: Array, block: int, gaps: Array, steps: Array) -> None:
     guesses: dict[int, tuple[float, Array]] = {}
-    latest, taken = int(np.flatnonzero(blocks == block)[0]), {(0, 0)}
+    latest = int(np.flatnonzero(blocks == block)[0])
+    taken = {(0, 0)}
     while True:
         known = np.flatnonzero(blocks == block)
         for core in np.flatnonzero((blocks < 0) & (gaps[latest] < 3.3)).tolist():
@@ -111,13 +114,15 @@ def _grow(centres: Array, cells: Array, blocks: Array, block: int, gaps: Array, 
         if not free:
             return
         latest = min(free, key=lambda core: guesses[core][0])
-        cells[latest], blocks[latest] = guesses.pop(latest)[1], block
+        cells[latest] = guesses.pop(latest)[1]
+        blocks[latest] = block
         taken.add(tuple(cells[latest]))
 
 
 def _join(centres: Array, cells: Array, blocks: Array, block: int, gaps: Array, steps: Array) -> None:
     """Count a block's cells on from those before it. It never shares a cell with them."""
-    known, own = np.flatnonzero(blocks < block), np.flatnonzero(blocks == block)
+    known = np.flatnonzero(blocks < block)
+    own = np.flatnonzero(blocks == block)
     nearest = own[np.argsort(gaps[np.ix_(own, known)].min(axis=1))[:_NEIGHBOURS]]
     moves = [_place(centres, cells, known, core, gaps, steps)[0] - cells[core] for core in nearest]
     cells[own] += np.median(moves, axis=0).round().astype(int)

@@ -77,7 +77,8 @@ def _of_scan(path: Path, stack: Stack, progress: Progress) -> Overview:
     view = Regridded(
         stack, (amide,) if amide is not None else tuple(spaced), (pixel / size[0], pixel / size[1])
     )
-    whole, parts = Window(0, 0, max(1, int(extent[0] / pixel)), max(1, int(extent[1] / pixel))), []
+    whole = Window(0, 0, max(1, int(extent[0] / pixel)), max(1, int(extent[1] / pixel)))
+    parts = []
     for strip in whole.strips(int(_READ_VALUES / (len(view.indices) * view.step[0] * view.step[1]))):
         progress(strip.top / whole.bottom, "Reading the slide")
         parts.append(view.read(strip))

@@ -21,7 +21,8 @@ def model_caveats(model: Model, mode: int = 0) -> list[str]:
 
 
 def score_caveats(model: Model, mode: int = 0) -> list[str]:
-    card, caveats = model.card.modes[mode], []
+    card = model.card.modes[mode]
+    caveats = []
     if card.macro_f1 is None:
         unscored = "This model is untested: too little was held out from training to score it."
         return [unscored] if model.card.held_out_cores else [unscored, UNCALIBRATED]

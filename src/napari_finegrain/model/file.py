@@ -147,7 +147,8 @@ def _checksum(card: Any, tensors: dict[str, Array]) -> str:
 
 def _untrained_networks(card: ModelCard) -> list[AttentionUNet]:
     li, *others = card.modes
-    bands, classes = len(li.mode.bands), card.trained_classes
+    bands = len(li.mode.bands)
+    classes = card.trained_classes
     survey = AttentionUNet(bands, len(card.classes), li.widths)
     if card.mixed:
         return [survey, MixedScanNetwork(card.mixed.inputs, bands, classes, others[-1].widths)]

@@ -64,7 +64,8 @@ class Cells:
             scan = enlarged(around, scale).where(missing, scan)
         if self.scale % scale == 0:
             return enlarged(scan, self.scale // scale), None
-        values, weights = scan.contiguous(), _weights(self, scale).to(scan.device)
+        values = scan.contiguous()
+        weights = _weights(self, scale).to(scan.device)
         terms = _weighted(values, weights)
         means = terms[:, 0, 0]
         if scale < self.scale:
@@ -106,8 +107,11 @@ def _weights(cells: Cells, scale: int) -> Tensor:
 
 def _weighted(values: Tensor, weights: Tensor) -> Tensor:
     """(band, degree down, degree across, row, col)."""
-    (bands, height, width), (degrees, cells, scale) = values.shape, weights.shape
-    rows, cols, flat = height // scale, width // scale, weights.reshape(-1, scale)
+    (bands, height, width) = values.shape
+    (degrees, cells, scale) = weights.shape
+    rows = height // scale
+    cols = width // scale
+    flat = weights.reshape(-1, scale)
     down = flat @ values.view(bands * rows, scale, width)
     both = (down.view(-1, scale) @ flat.T).view(bands, rows, degrees, cells, cols, degrees, cells)
     return both.permute(0, 2, 5, 1, 3, 4, 6).reshape(bands, degrees, degrees, rows * cells, cols * cells)

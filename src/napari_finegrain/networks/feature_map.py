@@ -16,7 +16,8 @@ class FeatureMap:
     """(row, col, feature) in 16 bits: on a GPU while it has room, and else in scratch."""
 
     def __init__(self, runtime: Runtime, shape: tuple[int, int], width: int = FEATURES) -> None:
-        self._runtime, self.scratch = runtime, None
+        self._runtime = runtime
+        self.scratch = None
         dtype = runtime.dtype if runtime.reduced else torch.float16
         if runtime.device.type not in ("cpu", "mps"):  # whose memory is the host's
             try:

@@ -17,7 +17,8 @@ class GainRegressor(nn.Module):
 
     def __init__(self, modes: int, classes: int) -> None:
         super().__init__()
-        self.modes, self.classes = modes, classes
+        self.modes = modes
+        self.classes = classes
         self.register_buffer("centre", torch.zeros(FEATURES))
         self.register_buffer("spread", torch.ones(FEATURES))
         self.from_features = nn.Parameter(0.03 * torch.randn(_HIDDEN, FEATURES))

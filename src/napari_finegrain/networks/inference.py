@@ -89,7 +89,8 @@ def segment(
     """
     _, height, width = image.shape
     rows, cols = keep or (slice(0, height), slice(0, width))
-    x, running = runtime.tensor(image)[None], runtime.ready(network)
+    x = runtime.tensor(image)[None]
+    running = runtime.ready(network)
     if height % network.grid or width % network.grid:
         x = functional.pad(x, (0, -width % network.grid, 0, -height % network.grid), mode="replicate")
     x = runtime.batch(x)
@@ -103,7 +104,8 @@ def segment(
     assert head.bias is not None
     parts = in_cached_parts(features)
     outputs = torch.cat([project(own, head.weight.flatten(1), head.bias) for own in parts], dim=1)
-    outputs, x = outputs.unflatten(1, features.shape[:2]), x[0, :, rows, cols]
+    outputs = outputs.unflatten(1, features.shape[:2])
+    x = x[0, :, rows, cols]
     exact = runtime.exactly(network)
     if brief and isinstance(exact, MixedScanNetwork):
         probabilities, au, winners = exact.brief_answer(outputs, x)

@@ -64,7 +64,8 @@ class MixedInput:
         coarse = torch.cat(
             [survey.to(dtype), *((held.scales >= own).to(dtype) for own in self.scales)], dim=1
         )
-        (images, bands, rows, cols), end = means.shape, means.shape[1] + coarse.shape[1]
+        (images, bands, rows, cols) = means.shape
+        end = means.shape[1] + coarse.shape[1]
 
         def channels_last(values: Tensor) -> Tensor:
             return values.to(dtype).flatten(1, -3).permute(0, 2, 3, 1)
@@ -90,7 +91,8 @@ class MixedScanNetwork(AttentionUNet):
         super().__init__(widths[0], classes * (len(inputs.cells.terms) + 1), widths)
         self.embed = ConvUnit(inputs.channels(survey_bands), widths[0], 1)
         self.shortcut = nn.Parameter(0.05 * torch.randn(classes, len(inputs.preprocessing.bands)))
-        self.inputs, self.channels = inputs, inputs.channels(survey_bands)
+        self.inputs = inputs
+        self.channels = inputs.channels(survey_bands)
 
     def encode(self, x: Tensor) -> list[Tensor]:
         spare = self.channels - x.shape[1]
@@ -98,7 +100,8 @@ class MixedScanNetwork(AttentionUNet):
 
     def terms(self, outputs: Tensor, x: Tensor) -> Tensor:
         """(image, class, term, row, col), from the last layer's outputs for the input `x`."""
-        (classes, bands), details = self.shortcut.shape, self.inputs.cells.details
+        (classes, bands) = self.shortcut.shape
+        details = self.inputs.cells.details
         by_class: Tensor = outputs.unflatten(1, (classes, -1))
         mean, finer, trust = torch.tensor_split(by_class, [1, -1], dim=2)
         if not details:
@@ -113,7 +116,8 @@ class MixedScanNetwork(AttentionUNet):
 
     def logits(self, outputs: Tensor, x: Tensor, centres_only: bool = False) -> Tensor:
         """On the HI grid, or for the middle HI pixel of each cell."""
-        cells, terms = self.inputs.cells, self.terms(outputs[None], x[None])[0].permute(0, 2, 3, 1)
+        cells = self.inputs.cells
+        terms = self.terms(outputs[None], x[None])[0].permute(0, 2, 3, 1)
         basis = cells.basis.to(outputs.device)
         if centres_only:
             return torch.matmul(terms, basis[:, cells.side // 2 * (cells.side + 1)])
@@ -121,8 +125,10 @@ class MixedScanNetwork(AttentionUNet):
 
     def brief_answer(self, outputs: Tensor, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Each cell's mean probabilities and AU, and the winner on the HI grid, a few cells at a time."""
-        cells, terms = self.inputs.cells, self.terms(outputs[None], x[None])[0]
-        basis, shape = BITS * cells.basis.to(outputs.device).T.contiguous(), terms.shape[2:]
+        cells = self.inputs.cells
+        terms = self.terms(outputs[None], x[None])[0]
+        basis = BITS * cells.basis.to(outputs.device).T.contiguous()
+        shape = terms.shape[2:]
         positions = torch.arange(len(terms)).to(terms)[:, None, None]
         parts = []
         for own in terms.flatten(2).split(_CACHED if x.device.type == "cpu" else shape.numel(), dim=2):

@@ -54,7 +54,8 @@ def for_each[Piece](
 @cache
 def _pool(workers: int, threads: int, process: int) -> ThreadPoolExecutor:
     """Its workers share out torch's `threads`. A forked `process` needs a pool of its own."""
-    pool, all_started = ThreadPoolExecutor(workers, "finegrain"), threading.Barrier(workers)
+    pool = ThreadPoolExecutor(workers, "finegrain")
+    all_started = threading.Barrier(workers)
 
     def start(_: int) -> None:
         torch.get_num_threads()  # or torch would reset this thread's count at its first call

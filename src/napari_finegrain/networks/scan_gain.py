@@ -29,7 +29,8 @@ class ScanGain(nn.Module):
 
     def __init__(self, bands: int, scales: Sequence[int], classes: int) -> None:
         super().__init__()
-        self._scales, self._sizes = tuple(scales), (classes, 1, bands * len(scales))
+        self._scales = tuple(scales)
+        self._sizes = (classes, 1, bands * len(scales))
         self.register_buffer("centre", torch.zeros(FEATURES))
         self.register_buffer("spread", torch.ones(FEATURES))
         self.register_buffer("correction", torch.ones(1))

@@ -36,7 +36,8 @@ def fold_batch_norm(network: nn.Module) -> None:
     network.eval()
     for unit in list(network.modules()):
         if isinstance(unit, ConvUnit) and unit.norm is not None:
-            unit.conv, unit.norm = fuse_conv_bn_eval(unit.conv, unit.norm), None
+            unit.conv = fuse_conv_bn_eval(unit.conv, unit.norm)
+            unit.norm = None
     network.requires_grad_(False)
 
 

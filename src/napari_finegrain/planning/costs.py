@@ -112,7 +112,8 @@ class CostModel:
     def regions(self, layout: Layout) -> Regions:
         columns = [tuple(vars(Regions.none()).values())]
         for k in np.unique(layout.options):
-            option, boxes = self.scan_options[k], in_scan_order(layout.boxes[layout.options == k])
+            option = self.scan_options[k]
+            boxes = in_scan_order(layout.boxes[layout.options == k])
             minutes = areas(boxes) / math.prod(option.grid.side) * option.frame_minutes + self.move_minutes
             minutes[0] += option.setup_minutes * self.pays_setup
             costs = areas(boxes) * option.pixel_cost / self.pixels
@@ -145,8 +146,11 @@ def mode_named(modes: tuple[Mode, ...], name: str) -> int:
 
 
 def cost_model_for(model: Model, survey: Survey, tissue_pixels: int, settings: Settings) -> CostModel:
-    instrument, li, shape = settings.instrument, model.li, survey.grid.shape
-    modes, pixels = modes_on_offer(model, instrument), math.prod(shape)
+    instrument = settings.instrument
+    li = model.li
+    shape = survey.grid.shape
+    modes = modes_on_offer(model, instrument)
+    pixels = math.prod(shape)
     referenced = instrument is not None if settings.reference_band is None else settings.reference_band
     reference = li.bands[amide_index(li.bands) or 0]
 

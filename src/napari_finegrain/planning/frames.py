@@ -34,8 +34,11 @@ class FramePicker:
         self, cost_model: CostModel, worth: Sequence[Array], is_open: Sequence[Array], progress: Progress
     ) -> None:
         """`worth` is zero or less for frames that may not be taken."""
-        self._cost_model, self._worth, self._open = cost_model, worth, is_open
-        self._offers, self._trouble = cost_model.scan_options, cost_model.trouble
+        self._cost_model = cost_model
+        self._worth = worth
+        self._open = is_open
+        self._offers = cost_model.scan_options
+        self._trouble = cost_model.trouble
         usable = [k for k, each in enumerate(worth) if (each > 0).any()]
         # Each mode in use costs its set-up, so small sets of modes compete with the full one.
         sets = dict.fromkeys([*combinations(usable, 1), *combinations(usable, 2), tuple(usable)])
@@ -110,7 +113,8 @@ class FramePicker:
         placed: list[int] = []
         move = price * self._cost_model.move_minutes + self._trouble.region
         for k in sorted(among, key=lambda k: self._offers[k].grid.side):
-            grid, net = self._offers[k].grid, self._worth[k] - price * self._offers[k].frame_minutes
+            grid = self._offers[k].grid
+            net = self._worth[k] - price * self._offers[k].frame_minutes
             displaced = sum(_touching(profit[j], self._offers[j].grid, grid) for j in placed)
             taken = net > displaced
             for _ in range(2):  # a lone frame pays for a stage move; one that joins two runs saves one

@@ -67,16 +67,21 @@ def pixel_gains(
     current: CurrentState, rows: slice, cols: slice, modes: Sequence[Mode], weights: Array
 ) -> tuple[Tensor, Tensor]:
     """Of the tissue in these rows and columns: (kind, mode, pixel) gains, and the chance of being right."""
-    analysis, answers, mixed = current.analysis, current.rescans, current.analysis.model.card.mixed
+    analysis = current.analysis
+    answers = current.rescans
+    mixed = current.analysis.model.card.mixed
     tissue = analysis.tissue[rows, cols]
     window = Window(rows.start, cols.start, rows.stop, cols.stop)
     probabilities = analysis.li_probabilities(window, rows.step or 1)[:, tissue]
-    features, au = analysis.features_at(rows, cols, tissue), analysis.au[rows, cols][tissue]
-    runtime, moved = analysis.runtime, analysis.runtime.tensor
+    features = analysis.features_at(rows, cols, tissue)
+    au = analysis.au[rows, cols][tissue]
+    runtime = analysis.runtime
+    moved = analysis.runtime.tensor
     gain = runtime.exactly(analysis.model.segmenter(analysis.survey.start).gain)
     # No re-scan changes a class that was taught to the survey alone.
     trained = analysis.model.card.trained_classes
-    at_stake, weights = moved(1 - probabilities[trained:].sum(axis=0)), weights[:trained]
+    at_stake = moved(1 - probabilities[trained:].sum(axis=0))
+    weights = weights[:trained]
     probabilities = probabilities[:trained]
     if isinstance(gain, GainRegressor):
         gains, right = _by_mode(current, gain, features, probabilities, au, rows, cols, modes, weights)
@@ -114,7 +119,8 @@ def _suspicion(current: CurrentState, rows: slice, cols: slice) -> Array:
 
 def _like_the_check(current: CurrentState, gain: ScanGain, scans: Tensor) -> Tensor:
     """Each scan's share of what the commonest re-scan added to the survey, which showed the mistake."""
-    model, moved = current.analysis.model, current.analysis.runtime.tensor
+    model = current.analysis.model
+    moved = current.analysis.runtime.tensor
     surveyed = moved(surveyed_scales(model, current.analysis.survey)).ravel()
     checked = moved(np.array(scales_in(current.commonest_scan, model.hi.bands)))
     added = gain.steps(checked) * (1 - gain.steps(surveyed))
@@ -149,9 +155,13 @@ def _by_mode(
     weights: Array,
 ) -> tuple[Tensor, Tensor]:
     """A network for each mode is forecast from the survey alone, less what has been acquired since."""
-    analysis, answers, chosen = current.analysis, current.rescans, winner(probabilities)
+    analysis = current.analysis
+    answers = current.rescans
+    chosen = winner(probabilities)
     moved = analysis.runtime.tensor
-    known, start, tissue = analysis.model.modes, analysis.survey.start, analysis.tissue[rows, cols]
+    known = analysis.model.modes
+    start = analysis.survey.start
+    tissue = analysis.tissue[rows, cols]
     one_hot = (chosen == np.arange(len(weights), dtype=np.uint8)[:, None]).astype(np.float32)
     right, certain = gain.expect(features, *map(moved, (probabilities, one_hot, au)))
     # A mistake matters both for the class that was missed and for the class that was wrongly called.
@@ -176,7 +186,8 @@ def expected_gains(
     scannable: Array,
     progress: Progress = silent,
 ) -> Gains:
-    analysis, options = current.analysis, cost_model.scan_options
+    analysis = current.analysis
+    options = cost_model.scan_options
     modes = [cost_model.modes[option.mode] for option in options] or [analysis.model.hi]
     finest = min((min(option.grid.side) for option in options), default=1)
     step = max(1, int(finest / _SAMPLES_ALONG_A_TILE))
@@ -187,7 +198,9 @@ def expected_gains(
     kept_rows, cols = TileGrid(analysis.shape, (1, 1), step).kept
     totals = [np.zeros((3, len(own), *grid.shape), np.float32) for grid, own in runs]
     sampled = scannable[kept_rows, cols]
-    stakes, right, counted = np.zeros(sampled.shape, np.float32), 0.0, 0
+    stakes = np.zeros(sampled.shape, np.float32)
+    right = 0.0
+    counted = 0
 
     def gains_in(strip: Window) -> tuple[Array, Array] | None:
         """(row, col, kind, mode) gains, and each tissue pixel's chance of being right."""
@@ -210,7 +223,8 @@ def expected_gains(
     results = in_parallel(gains_in, strips, analysis.runtime, part(progress, 0, 1, "Planning"))
     for strip, found in zip(strips, results, strict=True):
         if found:
-            right, counted = right + float(found[1].sum()), counted + len(found[1])
+            right = right + float(found[1].sum())
+            counted = counted + len(found[1])
             for (grid, own), total in zip(runs, totals, strict=True):
                 grid.add(total, found[0][..., own[0] : own[-1] + 1].transpose(2, 3, 0, 1), strip.top)
     for (grid, _), total in zip(runs, totals, strict=True) if step > 1 else ():

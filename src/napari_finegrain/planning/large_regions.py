@@ -21,7 +21,9 @@ from .regions import areas, rectangles
 
 _NONE = -1
 _PRICE_RANGE = 2e-4
-_CURVE_PRICES, _SEARCH_PRICES, _SEARCHES = 24, 8, 3
+_CURVE_PRICES = 24
+_SEARCH_PRICES = 8
+_SEARCHES = 3
 _TOP_UPS = 4
 _SPENT = 0.99  # of the allowance; the rest is not worth a search
 _COVER_SAVING = 0.25  # of the tissue's area, shared among the most regions that a uniform scan may have
@@ -47,9 +49,13 @@ class RegionPicker:
 
         A rectangle may take in pixels that are not `wanted`, but none that are `avoided`.
         """
-        self._cost_model, self._trouble = cost_model, cost_model.trouble
-        self._wanted, self._avoided, self._boxes = wanted, avoided, boxes
-        self._cell_worth, self._worth = worth, of_every_rectangle(worth.astype(np.float32), np.add)
+        self._cost_model = cost_model
+        self._trouble = cost_model.trouble
+        self._wanted = wanted
+        self._avoided = avoided
+        self._boxes = boxes
+        self._cell_worth = worth
+        self._worth = of_every_rectangle(worth.astype(np.float32), np.add)
         self._prices = np.array([option.price for option in cost_model.scan_options])
         self._areas = areas(boxes).astype(np.float32)
         self._cell_boxes = boxes[worth.shape[1] :, worth.shape[2] :]
@@ -185,7 +191,8 @@ class RegionPicker:
         new_mode = np.full(len(self._prices), self._trouble.mode)
         new_mode[[option for _, option in scanned]] = 0
         new_region = self._trouble.region if len(scanned) < self._trouble.most_regions else np.inf
-        best, change = 0.0, None
+        best = 0.0
+        change = None
         for position, (cells, option) in enumerate(regions):
             strips, worth, sizes = self._strips(cells)
             had, paid = (0, 0) if option == _NONE else (worth[option], self._prices[option])
@@ -197,7 +204,8 @@ class RegionPicker:
             if gains.max() > best:
                 chosen, strip = np.unravel_index(gains.argmax(), gains.shape)
                 taken, rest = strips[strip]
-                best, change = gains.max(), (position, [_Region(taken, int(chosen)), _Region(rest, option)])
+                best = gains.max()
+                change = (position, [_Region(taken, int(chosen)), _Region(rest, option)])
         if change is None:
             return None
         position, parts = change
@@ -209,9 +217,13 @@ class RegionPicker:
 
     def _strips(self, cells: Window) -> tuple[list[tuple[Window, Window]], Array, Array]:
         """The whole, and each cut in two: the part and the rest, the part's worth, and its area at most."""
-        own, box = self._cell_worth[:, *cells.slices()], self._box(cells)
-        total, area = own.sum(axis=(1, 2))[:, None], math.prod(box.shape)
-        strips, worth, sizes = [(cells, Window(0, 0, 0, 0))], [total], [np.array([area])]
+        own = self._cell_worth[:, *cells.slices()]
+        box = self._box(cells)
+        total = own.sum(axis=(1, 2))[:, None]
+        area = math.prod(box.shape)
+        strips = [(cells, Window(0, 0, 0, 0))]
+        worth = [total]
+        sizes = [np.array([area])]
         for axis, (start, end) in enumerate((("top", "bottom"), ("left", "right"))):
             cuts = range(cells[axis] + 1, cells[axis + 2])
             pairs = [(cells._replace(**{end: cut}), cells._replace(**{start: cut})) for cut in cuts]
@@ -247,7 +259,8 @@ def _scanned(regions: list[_Region]) -> list[_Region]:
 
 def _earning_modes(nets: Array, trouble: float) -> Array:
     """One at a time, the mode that adds most to the (option, rectangle) net gains, while it adds enough."""
-    chosen, best = np.zeros(len(nets), bool), np.zeros(nets.shape[1])
+    chosen = np.zeros(len(nets), bool)
+    best = np.zeros(nets.shape[1])
     while (added := (nets - best).clip(min=0).sum(axis=1)).max() > trouble:
         chosen[added.argmax()] = True
         best = np.maximum(best, nets[added.argmax()])

@@ -20,7 +20,8 @@ _MOST_NAMED_BANDS = 5
 
 
 def survey_need(analysis: Analysis, mode: Mode) -> str:
-    before, added = analysis.model.modes[analysis.survey.start], []
+    before = analysis.model.modes[analysis.survey.start]
+    added = []
     if set(mode.bands) - set(before.bands):
         added.append("more bands")
     if mode.scale > before.scale:
@@ -65,7 +66,8 @@ class LegendEntry(NamedTuple):
 
 def plan_legend(analysis: Analysis, plan: Plan) -> list[LegendEntry]:
     """An entry for each mode of each round."""
-    colours, entries = mode_colours(analysis, plan.scans), []
+    colours = mode_colours(analysis, plan.scans)
+    entries = []
     for later, regions in enumerate(plan.regions.by_round()):
         for key, mode in sorted(plan.scans.items(), key=lambda pair: richness(pair[1])):
             if (own := regions.modes == key).any():

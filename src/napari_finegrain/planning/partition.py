@@ -32,7 +32,8 @@ def tight_boxes(grid: TileGrid, wanted: Array) -> Array:
     row_starts, col_starts = (np.flatnonzero(np.diff(own, prepend=-1)) for own in (grid.row_of, grid.col_of))
     in_rows = np.logical_or.reduceat(wanted, col_starts, axis=1)
     in_cols = np.logical_or.reduceat(wanted, row_starts, axis=0)
-    rows, cols = np.arange(len(wanted))[:, None], np.arange(wanted.shape[1])
+    rows = np.arange(len(wanted))[:, None]
+    cols = np.arange(wanted.shape[1])
     edges = [
         np.minimum.reduceat(np.where(in_rows, rows, _FAR), row_starts, axis=0),
         np.minimum.reduceat(np.where(in_cols, cols, _FAR), col_starts, axis=1),
@@ -46,7 +47,9 @@ def tight_boxes(grid: TileGrid, wanted: Array) -> Array:
 
 def best_partitions(values: Array) -> list[Array]:
     """For each of some (2 x rows, 2 x cols) values, the (rectangle, 2) cover with the highest sum."""
-    best, rows, cols = values.copy(), values.shape[1] // 2, values.shape[2] // 2
+    best = values.copy()
+    rows = values.shape[1] // 2
+    cols = values.shape[2] // 2
     for down, upper, lower in _levels(rows):
         if down.start < rows:
             np.maximum(best[:, down], best[:, upper] + best[:, lower], out=best[:, down])
@@ -71,7 +74,8 @@ def _levels(count: int) -> Iterator[tuple[slice, slice, slice]]:
 
 
 def _leaves(values: Array, best: Array) -> Array:
-    leaves, waiting = [], [(1, 1)]
+    leaves = []
+    waiting = [(1, 1)]
     while waiting:
         row, col = waiting.pop()
         if best[row, col] == values[row, col]:

@@ -25,7 +25,8 @@ from .settings import Settings
 from .spot_checks import spot_checks, with_spot_checks
 from .tiles import TileGrid
 
-_LEAST_GAIN, _LEAST_GAIN_FOR_HI_COST = 0.002, 0.02
+_LEAST_GAIN = 0.002
+_LEAST_GAIN_FOR_HI_COST = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,10 +68,15 @@ class Planner:
         constraints: Constraints,
         progress: Progress = silent,
     ) -> None:
-        self.current, self.analysis = current, current.analysis
-        self.cost_model, self.gains, self.policy = cost_model, gains, settings.policy
-        self.constraints, self.scannable = constraints, constraints.scannable
-        self._weighted, self._options = bool(settings.class_weights), cost_model.scan_options
+        self.current = current
+        self.analysis = current.analysis
+        self.cost_model = cost_model
+        self.gains = gains
+        self.policy = settings.policy
+        self.constraints = constraints
+        self.scannable = constraints.scannable
+        self._weighted = bool(settings.class_weights)
+        self._options = cost_model.scan_options
         seed = (settings.seed, int(self.analysis.survey.digest, 16)) if self.policy == "random" else ()
         self._counts = {
             grid: TileCounts(grid, current, self.scannable, constraints.always, seed)
@@ -86,7 +92,8 @@ class Planner:
             spots, for_spots = self.spot_checks(0)
         layout, notes = self.layout(self.chooser, max(0, allowance - for_spots), settings)
         regions = self.cost_model.regions(with_spot_checks(layout, spots))
-        modes, always = regions.raster(self.analysis.shape), self.constraints.always
+        modes = regions.raster(self.analysis.shape)
+        always = self.constraints.always
         if not self._options:
             notes.append("The survey already holds every mode on offer, so there is nothing to re-scan.")
         elif always is not None and (always & self.scannable & (modes == 0)).any():
@@ -117,10 +124,12 @@ class Planner:
                 f"Scanning all tissue in {settings.uniform} needs a budget of {percent:.3g}%, "
                 "so the policy chose the regions."
             )
-        layout, best = chooser.choose(allowance), self._best_uniform(allowance)
+        layout = chooser.choose(allowance)
+        best = self._best_uniform(allowance)
         if best is None or settings.is_steered or self.constraints.always is not None:
             return layout, notes
-        uniform, trouble = self.chooser.everywhere(best), self.cost_model.trouble
+        uniform = self.chooser.everywhere(best)
+        trouble = self.cost_model.trouble
         targeted = self.expected(self.cost_model.regions(layout))[WORTH] - trouble.of(layout)
         if self.uniform_scans[best].worth - trouble.of(uniform) < targeted * (1 - HOPEFULNESS):
             return layout, notes
@@ -131,7 +140,8 @@ class Planner:
         ]
 
     def forecast(self, plan: Plan, allowance: float) -> Forecast:
-        totals, best = self.expected(plan.regions, plan.scans), self._best_uniform(allowance)
+        totals = self.expected(plan.regions, plan.scans)
+        best = self._best_uniform(allowance)
         uniform = None if best is None else self.uniform_scans[best]
         if uniform and not beats(
             (uniform.worth, uniform.accuracy), totals[:2].tolist(), weighted=self._weighted
@@ -164,7 +174,8 @@ class Planner:
                 mode = (scans or self.cost_model.modes)[key]
                 if (k := names.get(mode.name)) is None:
                     continue
-                grid, (down, across) = self.gains.sampled(self._options[k].grid), np.nonzero(planned == key)
+                grid = self.gains.sampled(self._options[k].grid)
+                (down, across) = np.nonzero(planned == key)
                 tiles = grid.row_of[down], grid.col_of[across]
                 found = self._gains(k)[:, *tiles] / self._samples[self._options[k].grid][tiles]
                 better = found[WORTH] > best[WORTH, down, across] if own.rounds[0] else slice(None)
@@ -179,7 +190,8 @@ class Planner:
     def uniform_scans(self) -> list[UniformScan]:
         uniform_scans = []
         for k, option in enumerate(self._options):
-            mode, spent = self.cost_model.modes[option.mode], self.chooser.spent_everywhere(k)
+            mode = self.cost_model.modes[option.mode]
+            spent = self.chooser.spent_everywhere(k)
             worth, accuracy, _ = (self._gains(k) * self._open[k]).sum(axis=(1, 2), dtype=float).tolist()
             uniform_scans.append(
                 UniformScan(mode.name, mode.label, spent, worth, accuracy, accuracy / self._pixels)
@@ -277,7 +289,8 @@ class Planner:
         marks = [each for each in (self.constraints.never, self.constraints.excluded) if each is not None]
         if not marks:
             return None
-        counts, ruled_out = self.tile_counts[0], np.logical_or.reduce(marks)
+        counts = self.tile_counts[0]
+        ruled_out = np.logical_or.reduce(marks)
         return np.asarray(ruled_out | counts.grid.spread((counts.grid.sum(ruled_out) > 0) & ~counts.insisted))
 
     def _best_uniform(self, allowance: float) -> int | None:
@@ -286,7 +299,8 @@ class Planner:
         return max(within, key=lambda k: scans[k].worth, default=None)
 
     def _option_named(self, name: str) -> int:
-        mode, offered = mode_named(self.cost_model.modes, name), [option.mode for option in self._options]
+        mode = mode_named(self.cost_model.modes, name)
+        offered = [option.mode for option in self._options]
         if mode not in offered:
             raise FinegrainError(
                 f"The mode {self.cost_model.modes[mode].name} is not on offer: the survey holds it, or the "

@@ -32,9 +32,11 @@ def certain_share(analysis: Analysis, tau_au: float) -> float:
     It is how often held-out pixels were certain and wrong, against how often any was wrong. It falls to
     nothing as τ_AU rises from its calibrated value to 1, where the user accepts any doubt.
     """
-    calibration, start = analysis.model.calibration, analysis.survey.start
+    calibration = analysis.model.calibration
+    start = analysis.survey.start
     calibrated = analysis.model.card.modes[start].survey_tau_au
-    wrong, certain = ~calibration.correct[start], calibration.au[start] < calibrated
+    wrong = ~calibration.correct[start]
+    certain = calibration.au[start] < calibrated
     fitted = (wrong[certain].sum() + 1) / (certain.sum() + 1) / ((wrong.sum() + 1) / (len(wrong) + 1))
     return float(min(1, fitted) * min(1, (1 - tau_au) / max(1e-6, 1 - calibrated)))
 

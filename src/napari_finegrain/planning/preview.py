@@ -27,7 +27,8 @@ class RegionPreview:
     """The planner's own search, on coarser cells for a large stack."""
 
     def __init__(self, planner: Planner, picker: RegionPicker) -> None:
-        self._planner, self._picker = planner, picker
+        self._planner = planner
+        self._picker = picker
 
     def source(self, settings: Settings, allowance: float) -> Source:
         planner = self._planner
@@ -49,16 +50,21 @@ class TilePreview:
     """Only for what is in view, at a price on cost that is estimated from a sample of the tiles."""
 
     def __init__(self, planner: Planner) -> None:
-        current, scan_options = planner.current, planner.cost_model.scan_options
-        self._policy, self._scannable = planner.policy, planner.scannable
+        current = planner.current
+        scan_options = planner.cost_model.scan_options
+        self._policy = planner.policy
+        self._scannable = planner.scannable
         counts = min(planner.tile_counts, key=lambda each: each.grid.side)
-        self._grid, self._area, self._insisted = counts.grid, counts.area, counts.insisted
+        self._grid = counts.grid
+        self._area = counts.area
+        self._insisted = counts.insisted
         self._total_area = float(self._area.sum())
         firsts = (
             np.searchsorted(self._grid.row_of, range(self._grid.shape[0])),
             np.searchsorted(self._grid.col_of, range(self._grid.shape[1])),
         )
-        self._planner, worths = planner, planner.worth(None)
+        self._planner = planner
+        worths = planner.worth(None)
         used = [k for k, worth in enumerate(worths) if (worth > 0).any()]
         self._modes = [scan_options[k].mode for k in used]
         self._costs = [scan_options[k].price for k in used]
@@ -94,7 +100,8 @@ class TilePreview:
     def _price(self, counted_in: Counted, allowance: float) -> float:
         step = math.ceil(math.sqrt(self._area.size / _SAMPLED_TILES))
         sample = slice(None, None, step), slice(None, None, step)
-        area, counted = self._area[sample], counted_in(sample)
+        area = self._area[sample]
+        counted = counted_in(sample)
         ranking = Ranking(
             [self._counted_worth(k, sample, counted) * area for k in range(len(self._worth))],
             self._costs,
@@ -104,7 +111,8 @@ class TilePreview:
         return ranking.price(allowance * float(area.sum()) / max(1.0, self._total_area))
 
     def _modes_at(self, counted_in: Counted, price: float, rows: slice, cols: slice) -> Array:
-        tile_rows, tile_cols = self._grid.row_of[rows], self._grid.col_of[cols]
+        tile_rows = self._grid.row_of[rows]
+        tile_cols = self._grid.col_of[cols]
         if not len(tile_rows) * len(tile_cols):
             return np.zeros((len(tile_rows), len(tile_cols)), np.uint8)
         steps = (

@@ -20,7 +20,8 @@ _DEMAND_POINTS = 4000
 
 class Ranking:
     def __init__(self, worth: Sequence[Array], pixel_costs: Sequence[float], area: Array, allowed: Array):
-        self._shape, self._offers = area.shape, len(worth)
+        self._shape = area.shape
+        self._offers = len(worth)
         tiles = np.flatnonzero(allowed & (area > 0))
         sizes = area.ravel()[tiles].astype(float)
         per_pixel = np.zeros((1 + len(worth), len(tiles)), np.result_type(*worth, np.float32))
@@ -29,8 +30,11 @@ class Ranking:
         costs = np.array([0.0, *pixel_costs])
         position, self._old, self._new, prices = _hull_steps(per_pixel, costs)
         order = np.argsort(-prices, kind="stable")
-        position, self._old, self._new = position[order], self._old[order], self._new[order]
-        self._tile, self._price = tiles[position], prices[order]
+        position = position[order]
+        self._old = self._old[order]
+        self._new = self._new[order]
+        self._tile = tiles[position]
+        self._price = prices[order]
         self._spent = np.cumsum((costs[self._new] - costs[self._old]) * sizes[position])
 
     def _steps_within(self, allowance: float) -> int:
@@ -78,7 +82,10 @@ class TilePicker:
         area: Array,
         is_open: Sequence[Array],
     ) -> None:
-        self._options, self._scannable, self._area, self._open = scan_options, scannable, area, is_open
+        self._options = scan_options
+        self._scannable = scannable
+        self._area = area
+        self._open = is_open
         self._ranking = Ranking(
             worth, [option.price for option in scan_options], area, reduce(np.maximum, worth) > 0
         )
@@ -106,16 +113,20 @@ class TilePicker:
 def _hull_steps(worth: Array, costs: Array) -> tuple[Array, Array, Array, Array]:
     """Walk up each tile's concave hull of worth against cost. `worth` is (option, tile); option 0 is none."""
     tiles = np.arange(worth.shape[1])
-    now, last_price = np.zeros(len(tiles), np.uint8), np.full(len(tiles), np.inf)
+    now = np.zeros(len(tiles), np.uint8)
+    last_price = np.full(len(tiles), np.inf)
     steps = [(tiles[:0], now[:0], now[:0], last_price[:0])]
     while len(tiles):
-        held, paid = worth[now, np.arange(len(tiles))], costs[now]
-        best, price = now.copy(), np.zeros(len(tiles))
+        held = worth[now, np.arange(len(tiles))]
+        paid = costs[now]
+        best = now.copy()
+        price = np.zeros(len(tiles))
         for option in np.argsort(costs, kind="stable")[1:]:
             extra = costs[option] - paid
             ratio = np.divide(worth[option] - held, extra, out=np.zeros(len(tiles)), where=extra > 0)
             better = ratio > price
-            best[better], price = option, np.maximum(price, ratio)
+            best[better] = option
+            price = np.maximum(price, ratio)
         moving = price > 0
         tiles = tiles[moving]
         worth = worth[:, moving]

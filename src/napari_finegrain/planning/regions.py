@@ -70,9 +70,13 @@ def areas(boxes: Array) -> Array:
 def rectangles(taken: Array) -> Array:
     """(rectangle, 4) covering the true cells: runs along rows, joined where the next row repeats them."""
     rows, edges = np.nonzero(np.diff(taken, axis=1, prepend=False, append=False))
-    rows, lefts, rights = rows[::2], edges[::2], edges[1::2]
+    rows = rows[::2]
+    lefts = edges[::2]
+    rights = edges[1::2]
     order = np.argsort((lefts * (taken.shape[1] + 1) + rights), kind="stable")
-    rows, lefts, rights = rows[order], lefts[order], rights[order]
+    rows = rows[order]
+    lefts = lefts[order]
+    rights = rights[order]
     repeats = (np.diff(rows, prepend=-2) == 1) & (np.diff(lefts, prepend=-1) == 0)
     first = np.flatnonzero(~(repeats & (np.diff(rights, prepend=-1) == 0)))
     heights = np.diff(first, append=len(rows))

@@ -48,7 +48,8 @@ def demand_of(planner: Planner, settings: Settings) -> Demand:
     prices, steps = (
         demand_of_plans(spent.tolist(), gains[WORTH].tolist()) if in_regions else planner.chooser.demand()
     )
-    setups, chooser = planner.cost_model.setups, planner.chooser
+    setups = planner.cost_model.setups
+    chooser = planner.chooser
     by_option = chooser.minutes_by_option().T if isinstance(chooser, FramePicker) else ()
     return Demand(
         planner.cost_model.full,
@@ -114,18 +115,22 @@ def shared_settings(
     A stack with no demand has failed. It may succeed later, and must not then spend everyone's budget.
     """
     settings = settings.changed(shares_setup=settings.instrument is not None)
-    each, uniform, setups = [settings] * count, None, dict[str, float]()
+    each = [settings] * count
+    uniform = None
+    setups = dict[str, float]()
     for done in range(settings.rounds):
         found = demands_under(each)
         demands = [demand for demand in found if demand]
         if not demands:
             return [settings.changed(budget=Budget(amount=0, unit=settings.budget.unit))] * count, None
         is_last = done == settings.rounds - 1 or not all(own.can_simulate for own in demands)
-        total, full = _pool(demands, settings.budget), sum(own.full for own in demands)
+        total = _pool(demands, settings.budget)
+        full = sum(own.full for own in demands)
         if settings.instrument:
             setups = setups or _setups(demands, settings, total)
             total = max(0, total - settings.rounds * sum(setups.values()))
-            settings, demands = settings.changed(modes=tuple(setups) or None), _only_in(demands, setups)
+            settings = settings.changed(modes=tuple(setups) or None)
+            demands = _only_in(demands, setups)
         limit = (
             total
             if is_last

@@ -51,7 +51,8 @@ def spot_checks(
 
 def with_spot_checks(layout: Layout, spots: Layout) -> Layout:
     """Less those that it covers anyway."""
-    planned, own = layout.boxes[:, None], spots.boxes[None]
+    planned = layout.boxes[:, None]
+    own = spots.boxes[None]
     touching = ((planned[..., :2] < own[..., 2:]) & (own[..., :2] < planned[..., 2:])).all(axis=2)
     kept = ~touching.any(axis=0)
     return Layout(

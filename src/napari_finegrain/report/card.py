@@ -9,7 +9,8 @@ from ..model.trained import Model
 
 
 def card_facts(model: Model) -> list[str]:
-    card, steps = model.card, model.card.modes[0].preprocessing
+    card = model.card
+    steps = model.card.modes[0].preprocessing
     corrections = ["levelling by each scan's bare slide and thickness"] if card.usual_levels else []
     corrections += ["baseline correction"] if steps.anchors else []
     if steps.amide is not None:

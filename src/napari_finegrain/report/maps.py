@@ -47,7 +47,8 @@ def plan_legend_of(review: Review, offered: Mapping[int, Mode] | None = None) ->
     """`offered` adds the modes that a preview may show."""
     from ..planning.needs import mode_colours, scan_label
 
-    analysis, modes = review.case.analysis, {**(offered or {}), **review.plan.scans}
+    analysis = review.case.analysis
+    modes = {**(offered or {}), **review.plan.scans}
     colours = mode_colours(analysis, modes) | mode_colours(analysis, review.plan.scans)
     return {
         key: Key(scan_label(analysis, mode), colours[key], "frame")
@@ -71,7 +72,8 @@ def final_map(review: Review, own: LabelMap | None = None) -> LabelMap:
     """With the pathologist's classes, and without what is excluded or flagged: what the areas count."""
     from ..review.marking import reviewed_source
 
-    own, case = own or model_map(review), review.case
+    own = own or model_map(review)
+    case = review.case
     if not (case.edits.any or review.set_aside.any()):
         return own
     scale = case.analysis.model.hi.scale
@@ -96,12 +98,15 @@ def smooth_survey_map(analysis: Analysis, fused: LabelMap, rescanned: Array) -> 
     from ..analysis.maps import to_float32
     from ..networks.inference import sharpened
 
-    shape, scale, own = analysis.shape, fused.scale, analysis.survey.scale
+    shape = analysis.shape
+    scale = fused.scale
+    own = analysis.survey.scale
     where = sources.coarse(sources.of(rescanned & analysis.tissue), shape, scale)
     blocks = survey_map(analysis).on(shape, scale)
 
     def smooth(rows: slice, cols: slice) -> Array:
-        down, across = sources.centres(rows, shape[0], scale), sources.centres(cols, shape[1], scale)
+        down = sources.centres(rows, shape[0], scale)
+        across = sources.centres(cols, shape[1], scale)
         window = Window(int(down[0]), int(across[0]), int(down[-1]), int(across[-1])).grown(3, shape)
         chances = to_float32(analysis.probabilities[:, *window.slices(own)])
         chances = sharpened(chances) if analysis.model.card.mixed else chances
@@ -120,10 +125,12 @@ def smooth_survey_map(analysis: Analysis, fused: LabelMap, rescanned: Array) -> 
 def where_they_differ(shown: LabelMap, other: LabelMap, shape: tuple[int, int]) -> LabelMap:
     """The first map's classes, only where the second has another."""
     scale = max(shown.scale, other.scale)
-    first, second = shown.on(shape, scale), other.on(shape, scale)
+    first = shown.on(shape, scale)
+    second = other.on(shape, scale)
 
     def source(rows: slice, cols: slice) -> Array:
-        own, theirs = first(rows, cols), second(rows, cols)
+        own = first(rows, cols)
+        theirs = second(rows, cols)
         return np.asarray(own * ((own != theirs) & (theirs > 0)))
 
     return LabelMap(source, shown.legend, scale)

@@ -129,7 +129,8 @@ def estimate(measure: Measure, summaries: Sequence[Summary]) -> Estimate:
             continue
         if any(own.get(name) is None for name in (*measure.classes, *measure.per)):
             return Estimate(None)
-        points, lean = summary["share_margins"]["points"], summary["share_margins"].get("lean")
+        points = summary["share_margins"]["points"]
+        lean = summary["share_margins"].get("lean")
         has_margins &= points is not None
         for name, area in own.items():
             areas[name] += area or 0
@@ -143,14 +144,17 @@ def estimate(measure: Measure, summaries: Sequence[Summary]) -> Estimate:
         centre = area + sum(leans.get(name, 0) for name in names)
         return area, max(0, min(area, centre - margin)), min(sum(areas.values()), max(area, centre + margin))
 
-    above, below = set(measure.classes), set(measure.per or areas)
+    above = set(measure.classes)
+    below = set(measure.per or areas)
     if not span(below)[0]:
         return Estimate(None)
     if not measure.per:
         ends = [100 * own / sum(areas.values()) for own in span(above)]
     else:
         # What is on both sides of the line moves both together.
-        both, over, under = span(above & below), span(above - below), span(below - above)
+        both = span(above & below)
+        over = span(above - below)
+        under = span(below - above)
         ratios = [
             (shared + top) / (shared + bottom) if shared + bottom else math.inf
             for shared in both

@@ -41,7 +41,8 @@ def write_page(path: Path, template: str, **content: Any) -> None:
 
 
 def write_report(path: Path, review: Review, summary: dict[str, Any], pictures: Pictures) -> None:
-    analysis, model = review.case.analysis, review.case.analysis.model
+    analysis = review.case.analysis
+    model = review.case.analysis.model
     width_um = analysis.shape[1] * analysis.survey.grid.pixel_um[1]
     length, words = scale_bar(width_um)
     figures = [
@@ -72,7 +73,9 @@ def write_report(path: Path, review: Review, summary: dict[str, Any], pictures: 
 
 def _figures(review: Review, summary: dict[str, Any]) -> dict[str, list[LabelMap]]:
     """The final map first."""
-    analysis, edits, annotation = review.case.analysis, review.case.edits, review.case.annotation
+    analysis = review.case.analysis
+    edits = review.case.edits
+    annotation = review.case.annotation
     marks = [] if edits.excluded is None else [maps.marks_map(edits.excluded, maps.exclusion_legend(edits))]
     if analysis.verdict.where.any():
         marks.append(LabelMap(sources.of(analysis.verdict.where), maps.ALARM))

@@ -16,7 +16,9 @@ from ..scan.survey import Survey
 
 def plan_columns(own: Round, survey: Survey) -> dict[str, list[Any]]:
     boxes = own.boxes_um
-    corners, sizes, stage = boxes[:, :2], boxes[:, 2:] - boxes[:, :2], own.stage(survey)
+    corners = boxes[:, :2]
+    sizes = boxes[:, 2:] - boxes[:, :2]
+    stage = own.stage(survey)
     stage_corners = stage.to_stage(corners)
     stage_centres = stage.to_stage(corners + sizes / 2)
     modes = own.regions.modes.tolist()
@@ -49,7 +51,8 @@ def write_plan_geojson(path: Path, own: Round, analysis: Analysis) -> None:
     """In the pixels of the survey's own file."""
     boxes = own.boxes_um + np.tile(analysis.survey.stack.corner_um, 2)
     boxes /= np.tile(analysis.survey.file_pixel_um, 2)
-    colours, kinds = mode_colours(analysis, own.modes_in(analysis)), {}
+    colours = mode_colours(analysis, own.modes_in(analysis))
+    kinds = {}
     for k, scan in own.scans.items():
         colour = colours.get(k, "#999999")
         kinds[k] = json.dumps({"name": f"Re-scan: {scan.label}", "color": list(bytes.fromhex(colour[1:]))})

@@ -58,7 +58,8 @@ class Design:
 
     @property
     def sentences(self) -> list[str]:
-        own, patients = self.recommended, self.held_out_patients
+        own = self.recommended
+        patients = self.held_out_patients
         sentences = [
             f"Recommended: {band_names(own.bands)} at {own.pixel_um:.3g} µm. That costs {own.cost:.2g}% of a "
             f"full scan, with an estimated F1 of {100 * own.f1:.0f}.",
@@ -101,7 +102,8 @@ class Design:
 
 
 def write_design(folder: Path, design: Design) -> None:
-    rows, picture = design.rows(), io.BytesIO()
+    rows = design.rows()
+    picture = io.BytesIO()
     write_table(folder / DESIGN_FILES[0], list(rows[0]), (row.values() for row in rows))
     plot_protocols(picture, rows)
     plot = "data:image/png;base64," + base64.b64encode(picture.getvalue()).decode()

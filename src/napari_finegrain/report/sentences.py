@@ -17,7 +17,8 @@ _MOST_NAMED = 5
 def alarm_sentence(summary: Summary) -> str | None:
     if not summary["unfamiliar"]:
         return None
-    alarm, areas = summary["alarm"], summary["other_areas_mm2"]
+    alarm = summary["alarm"]
+    areas = summary["other_areas_mm2"]
     causes = (f"{reason}. {advice}" for reason, advice in zip(alarm["reasons"], alarm["advice"], strict=True))
     sentences = [f"Alarm: {' Also, '.join(causes)}"]
     if areas["missing"]:
@@ -158,7 +159,8 @@ def conclusion_sentences(summary: Summary) -> list[str]:
     total = sum(area or 0 for area in summary["areas_mm2"]["reviewed"].values())
     ranked = sorted(shares, key=lambda name: -shares[name])
     listed = [f"{name} {shares[name]:.0%}" if shares[name] >= 0.01 else f"{name} under 1%" for name in ranked]
-    doubt, unjudged = summary["current"]["fractions"], summary["unjudged"]
+    doubt = summary["current"]["fractions"]
+    unjudged = summary["unjudged"]
     sentences = [
         f"The diagnosis {diagnosis_source(summary)} covers {total:.2g} mm²: {', '.join(listed)}.",
         _interval_sentence(summary, ranked),

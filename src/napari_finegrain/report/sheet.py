@@ -74,7 +74,9 @@ def write_sheet(
 def write_core_sheet(
     path: Path, review: Review, summary: Summary, columns: dict[str, list[Any]], pictures: Pictures
 ) -> None:
-    case, survey, notes = review.case, review.case.analysis.survey, []
+    case = review.case
+    survey = review.case.analysis.survey
+    notes = []
     if (residual := review.round.stage(survey).residual_um) is not None:
         notes.append(f"The positions follow the landmarks, which fit to {residual:.1f} µm.")
     elif survey.stack.origin_um is None:

@@ -41,7 +41,8 @@ def write_study_report(
         for own in by_measure[measure]:
             if not own.core or not own.patient:
                 table.setdefault(own.who, []).append(own)
-    rows, summaries = [core.row for core in cores], [core.summary for core in cores if core.summary]
+    rows = [core.row for core in cores]
+    summaries = [core.summary for core in cores if core.summary]
     places = places_of([row["core"] for row in rows])
     write_page(
         path,
@@ -90,7 +91,8 @@ def _bars(measure: Measure, patients: Sequence[MeasureRow]) -> str:
 def methods_paragraph(
     rows: Sequence[dict[str, Any]], summaries: Sequence[Summary], for_question: bool
 ) -> str:
-    statuses, first = Counter(row["status"] for row in rows), summaries[0]
+    statuses = Counter(row["status"] for row in rows)
+    first = summaries[0]
     patients = {own["patient"] for own in summaries if own["patient"]}
     sentences = [
         f"{counted(len(summaries), 'tissue core')} from {counted(len(patients), 'named patient')} "

@@ -21,10 +21,15 @@ from ..uncertainty.thresholds import Category
 
 
 def summarise_review(review: Review) -> dict[str, Any]:
-    case, sorting, plan = review.case, review.sorting, review.plan
-    analysis, cost_model = case.analysis, review.planner.cost_model
-    grid, verdict = analysis.survey.grid, analysis.verdict
-    counts, areas = np.bincount(review.round.regions.modes), class_areas(review)
+    case = review.case
+    sorting = review.sorting
+    plan = review.plan
+    analysis = case.analysis
+    cost_model = review.planner.cost_model
+    grid = analysis.survey.grid
+    verdict = analysis.verdict
+    counts = np.bincount(review.round.regions.modes)
+    areas = class_areas(review)
     return {
         **describe_case(case),
         "cost": plan.cost,
@@ -72,7 +77,8 @@ def summarise_review(review: Review) -> dict[str, Any]:
 
 def _rounds(review: Review) -> dict[str, Any]:
     """Of one budget: the rounds in this plan, those before it, and those still to be planned."""
-    case, cost_model = review.case, review.planner.cost_model
+    case = review.case
+    cost_model = review.planner.cost_model
     earlier = replace(
         case, rounds=tuple(each for each in case.rounds if each.number < review.round.number)
     ).rounds_done
@@ -91,7 +97,9 @@ def _rounds(review: Review) -> dict[str, Any]:
 
 def describe_case(case: Case) -> dict[str, Any]:
     """The part of a summary that needs no plan."""
-    analysis, model, survey = case.analysis, case.analysis.model, case.analysis.survey
+    analysis = case.analysis
+    model = case.analysis.model
+    survey = case.analysis.survey
     return {
         "software": f"napari-finegrain {version('napari-finegrain')}",
         "notice": RESEARCH_ONLY,

@@ -31,7 +31,9 @@ _LEAST_FITTED = 20  # LI pixels
 
 class Tissue:
     def __init__(self, case: Case) -> None:
-        self._analysis, self._survey, self._hi = case.analysis, case.analysis.survey, case.hi
+        self._analysis = case.analysis
+        self._survey = case.analysis.survey
+        self._hi = case.hi
         self._delivered = case.delivered
         self._rescans = PlacedRescans(case.analysis, case.delivered)
         self._sample = cache(self._sampled)
@@ -67,7 +69,8 @@ class Tissue:
 
         def picture(rows: slice, cols: slice) -> Array:
             height, width = self._analysis.shape
-            down, across = sources.centres(rows, height, scale), sources.centres(cols, width, scale)
+            down = sources.centres(rows, height, scale)
+            across = sources.centres(cols, width, scale)
             if not len(down) or not len(across):
                 return np.zeros((len(down), len(across), 3), np.uint8)
             values = self._values(look.bands, down, across, isinstance(look, VirtualStain))
@@ -129,7 +132,8 @@ class Tissue:
     def _lay(self, piece: Piece, values: dict[Band, Array], rows: Array, cols: Array, sharpen: bool) -> None:
         top, left, bottom, right = piece.window
         box = slice(*np.searchsorted(rows, [top, bottom])), slice(*np.searchsorted(cols, [left, right]))
-        scale, acquired = piece.mode.scale, self._survey.missing_bands(piece.mode)
+        scale = piece.mode.scale
+        acquired = self._survey.missing_bands(piece.mode)
         for band, shown in values.items():
             if band in acquired:
                 fine = piece.values[acquired.index(band)]

@@ -34,7 +34,8 @@ class Pictures:
         """(row, col, 3) uint8."""
         picture = Image.fromarray(self.tissue)
         for own in maps:
-            values, (colours, is_filled) = own.on(self._shape, self._scale)(*self._spans), _table(own.legend)
+            values = own.on(self._shape, self._scale)(*self._spans)
+            (colours, is_filled) = _table(own.legend)
             opacity = is_filled.take(values) * np.uint8(255 * _FILL)
             opacity[textured(values, own.legend) > 0] = 255
             picture.paste(Image.fromarray(colours.take(values, axis=0)), mask=Image.fromarray(opacity))
@@ -43,9 +44,11 @@ class Pictures:
 
 def _table(legend: Legend) -> tuple[Array, Array]:
     size = max([0, *legend]) + 1
-    colours, is_filled = np.zeros((size, 3), np.uint8), np.zeros(size, bool)
+    colours = np.zeros((size, 3), np.uint8)
+    is_filled = np.zeros(size, bool)
     for value, key in legend.items():
-        colours[value], is_filled[value] = list(bytes.fromhex(key.colour[1:7])), key.texture != "none"
+        colours[value] = list(bytes.fromhex(key.colour[1:7]))
+        is_filled[value] = key.texture != "none"
     return colours, is_filled
 
 

@@ -47,7 +47,9 @@ def fuse(
     on_start: Callable[[Fused], None] | None = None,
 ) -> Fused:
     """Works outwards from the LI pixel `first`. `on_start` gets the map while it is still being filled."""
-    model, shape, fine = analysis.model, analysis.shape, analysis.model.hi.scale
+    model = analysis.model
+    shape = analysis.shape
+    fine = analysis.model.hi.scale
     classes = scratch((shape[0] * fine, shape[1] * fine), model.class_values.dtype)
     answers = RescanAnswers(analysis, rescans.scans)
     fused = Fused(classes, answers, np.zeros(shape, bool), np.zeros(shape, bool), rescans)
@@ -58,7 +60,8 @@ def fuse(
     def fill(window: Window) -> None:
         if analysis.tissue[window.slices()].any():
             for found in predict(analysis, rescans, window, brief=True):
-                box, on_hi_grid = found.window.slices(), classes[found.window.slices(fine)]
+                box = found.window.slices()
+                on_hi_grid = classes[found.window.slices(fine)]
                 _place(analysis, found, on_hi_grid)
                 if own := found.rescan:
                     answer = own.on_li_grid(found.probabilities)
@@ -92,13 +95,15 @@ def fine_doubt(analysis: Analysis, rescans: Rescans) -> Array:
 
 def _place(analysis: Analysis, found: Prediction, classes: Array) -> None:
     """Into the HI grid of its window."""
-    model, scale = analysis.model, found.scale
+    model = analysis.model
+    scale = found.scale
     if found.winners is not None:
         values = model.class_values  # mostly 1, 2, 3…, and adding is far quicker than looking up
         won = found.winners + values[0] if (np.diff(values) == 1).all() else values.take(found.winners)
         np.copyto(classes, won, where=True if found.taken.all() else enlarge(found.taken, model.hi.scale))
         return
-    best, blocks = winner(found.probabilities), as_blocks(classes, model.hi.scale)
+    best = winner(found.probabilities)
+    blocks = as_blocks(classes, model.hi.scale)
     if scale == model.hi.scale:
         blocks[found.taken] = model.class_values[as_blocks(best, scale)[1:-1, 1:-1][found.taken]]
         return

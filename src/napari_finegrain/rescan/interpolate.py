@@ -13,7 +13,8 @@ def to_hi_blocks(bordered: Array, rows: Array, cols: Array, scale: int, hi_scale
     """Bilinear. `bordered` is (class, row, col) with a border of one LI pixel, and `rows` and `cols` are
     LI pixels inside that border. Returns (class, LI pixel, HI pixels of its block in reading order)."""
     margin = 0 if scale == hi_scale else 1
-    side, corner = scale + 2 * margin, scale - margin
+    side = scale + 2 * margin
+    corner = scale - margin
     patches = sliding_window_view(bordered[:, corner:, corner:], (side, side), axis=(1, 2))
     blocks = np.ascontiguousarray(patches[:, rows * scale, cols * scale]).reshape(
         len(bordered), len(rows), -1

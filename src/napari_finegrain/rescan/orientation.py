@@ -19,7 +19,8 @@ _CLEARLY_BETTER = 0.5  # of the mismatch
 def check_orientation(analysis: Analysis, rounds: Sequence[Round], stacks: Sequence[Stack]) -> None:
     """Small regions can pass for the survey's tissue even when they are flipped, so the best way must win."""
     largest = sorted(stacks, key=lambda stack: -min(stack.shape[1:]) * min(stack.pixel_size_um or (0,)))
-    matcher, scores = Matcher(analysis), dict.fromkeys(ORIENTATIONS, 0.0)
+    matcher = Matcher(analysis)
+    scores = dict.fromkeys(ORIENTATIONS, 0.0)
     for name in ORIENTATIONS:
         with suppress(FinegrainError):  # lying this way, a file does not fit its region
             patches = [place(oriented(stack, name), analysis, rounds) for stack in largest[:_TRIED_FILES]]

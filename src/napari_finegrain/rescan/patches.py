@@ -66,7 +66,8 @@ class PlacedRescans:
     def __init__(
         self, analysis: Analysis, delivered: Delivered, patches: Sequence[Patch] | None = None
     ) -> None:
-        self._analysis, self._delivered = analysis, delivered
+        self._analysis = analysis
+        self._delivered = delivered
         sound = [patch for patch in delivered.patches if not patch.fault] if patches is None else patches
         usable = [(patch, patch.mode) for patch in sound if patch.mode]
         self._patches = sorted(usable, key=lambda pair: richness(pair[1]))
@@ -87,7 +88,8 @@ class PlacedRescans:
     def pieces(self, window: Window, mode: Mode | None) -> Iterator[Piece]:
         near = (self._boxes[:, :2] < window[2:]).all(axis=1) & (self._boxes[:, 2:] > window[:2]).all(axis=1)
         for k in np.flatnonzero(near):
-            (patch, own), shared = self._patches[k], self.windows[k].overlap(window)
+            (patch, own) = self._patches[k]
+            shared = self.windows[k].overlap(window)
             if mode in (None, own) and min(shared.shape):
                 bands = self._analysis.survey.missing_bands(own)
                 view = self._view(patch, bands, own.scale, self._analysis.model.card.sampling)
@@ -109,14 +111,17 @@ def footprint(delivered: Delivered, patch: Patch, grid: Grid) -> Window:
 
 def place(stack: Stack, analysis: Analysis, rounds: Sequence[Round]) -> Patch:
     """By the region identifier in the file's name, or else by its stage origin."""
-    model, survey = analysis.model, analysis.survey
+    model = analysis.model
+    survey = analysis.survey
     held, size = described(stack)
-    extent, pixel = np.multiply(stack.shape[1:], size), np.array(survey.grid.pixel_um)
+    extent = np.multiply(stack.shape[1:], size)
+    pixel = np.array(survey.grid.pixel_um)
     own, index = _named_region(stack, rounds)
     stage = own.stage(survey) if own else stage_of(survey.stack)
     axes = _file_axes(stack, stage, own)
     boxes = own.boxes_um if own else np.zeros((0, 4))
-    centres, sizes = (boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]
+    centres = (boxes[:, :2] + boxes[:, 2:]) / 2
+    sizes = boxes[:, 2:] - boxes[:, :2]
     alike = (np.abs(sizes - extent) <= pixel * 0.51 + 0.02 * sizes).all(axis=1)
     if index is not None and alike[index]:
         centre = centres[index]

@@ -62,11 +62,9 @@ def predict(
         left[prediction.window.inside(window).slices()] &= ~prediction.taken
         yield prediction
     if left.any():
-        outer, wider, scale = (
-            window.grown(1, analysis.shape),
-            window.grown(2, analysis.shape),
-            analysis.survey.scale,
-        )
+        outer = window.grown(1, analysis.shape)
+        wider = window.grown(2, analysis.shape)
+        scale = analysis.survey.scale
         own = to_float32(analysis.probabilities[:, *wider.slices(scale)])
         own = (sharpened(own) if analysis.model.card.mixed else own)[:, *outer.inside(wider).slices(scale)]
         yield Prediction(window, left, _bordered(own, window, outer))
@@ -74,7 +72,9 @@ def predict(
 
 def _any_mix(analysis: Analysis, rescans: Rescans, area: Window, brief: bool) -> list[Prediction]:
     """A survey that is richer than LI is this network's too, and gets its answer on the HI grid."""
-    model, survey, predictions = analysis.model, analysis.survey, []
+    model = analysis.model
+    survey = analysis.survey
+    predictions = []
     wanted = analysis.tissue[area.slices()] & ((rescans.modes[area.slices()] > 0) | bool(survey.start))
 
     def run(window: Window) -> None:
@@ -82,7 +82,8 @@ def _any_mix(analysis: Analysis, rescans: Rescans, area: Window, brief: bool) ->
         found, held = segment_rescan(
             model, survey, model.hi, rescans.pieces, outer, analysis.runtime, brief=brief
         )
-        inner, own = window.inside(outer).slices(), wanted[window.inside(area).slices()]
+        inner = window.inside(outer).slices()
+        own = wanted[window.inside(area).slices()]
         rescanned = own & (held[:, *inner] > surveyed_scales(model, survey)).any(axis=0)
         maps = (
             found.probabilities.cpu().numpy(),
@@ -107,7 +108,8 @@ def _each_mode(analysis: Analysis, rescans: Rescans, window: Window) -> Iterator
     for key, mode in rescans.scans.items():
         if (wanted := analysis.tissue[window.slices()] & (rescans.modes[window.slices()] == key)).any():
             maps, held = _in_one_mode(analysis, rescans, key, mode, outer)
-            maps, held = _bordered(maps, window, outer), held[:, *window.inside(outer).slices()]
+            maps = _bordered(maps, window, outer)
+            held = held[:, *window.inside(outer).slices()]
             taken = wanted & held.any(axis=0)
             part = RescanPart(taken, analysis.model.rescan_card(mode), maps[0], maps[1], held, None)
             yield Prediction(window, taken, maps[2:], part)
@@ -117,7 +119,8 @@ def _in_one_mode(
     analysis: Analysis, rescans: Rescans, key: int, mode: Mode, area: Window
 ) -> tuple[Array, Array]:
     """AU, EU and the probabilities on the mode's grid, and the scales that are held."""
-    model, scale = analysis.model, mode.scale
+    model = analysis.model
+    scale = mode.scale
     maps = np.zeros((2 + len(model.classes), area.shape[0] * scale, area.shape[1] * scale), np.float32)
     held = np.zeros((len(model.hi.bands), *area.shape), np.uint8)
     near = ndimage.maximum_filter(rescans.modes[area.slices()] == key, 3)  # interpolation looks this far
@@ -128,7 +131,8 @@ def _in_one_mode(
             model, analysis.survey, mode, rescans.pieces, window, analysis.runtime
         )
         target = maps[:, *inner.slices(scale)]
-        target[0], target[2:] = found.au.cpu().numpy(), found.probabilities.cpu().numpy()
+        target[0] = found.au.cpu().numpy()
+        target[2:] = found.probabilities.cpu().numpy()
         target[1] = found.eu(model.rescan_segmenter(mode).eu_distance)
 
     for tile in area.even_tiles(rescan_tile(model, model.modes.index(mode), analysis.runtime.tile)):

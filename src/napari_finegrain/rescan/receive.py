@@ -93,7 +93,8 @@ def _checked(
 ) -> Delivered:
     matcher = Matcher(analysis)
     patches = {**{patch.digest: patch for patch in before.patches}, **new}
-    drifts, matches = dict(before.drift_um), dict(before.match)
+    drifts = dict(before.drift_um)
+    matches = dict(before.match)
     for number in {patch.round for patch in new.values()}:
         progress(0, "Matching the re-scans to the survey")
         samples = {
@@ -115,7 +116,8 @@ def _checked(
             patches[key] = replace(patches[key], response=matcher.response([samples[key]], drift, shared))
 
     delivered = Delivered(tuple(patches.values()), drifts, matches)
-    checked, checking = [], part(progress, 0.15, 1, "Checking the re-scans")
+    checked = []
+    checking = part(progress, 0.15, 1, "Checking the re-scans")
     for done, patch in enumerate(delivered.patches):
         checking(done / len(patches), "")
         moved = patch.digest in new or drifts[patch.round] != before.drift_um[patch.round]
@@ -162,9 +164,12 @@ def _other_tissue(patches: Sequence[Patch]) -> FinegrainError:
 def _fault(analysis: Analysis, delivered: Delivered, patch: Patch) -> str | None:
     if (mode := patch.mode) is None:
         return "this model has no mode that it can stand for; the model that planned it has"
-    model, survey, alone = analysis.model, analysis.survey, PlacedRescans(analysis, delivered, [patch])
+    model = analysis.model
+    survey = analysis.survey
+    alone = PlacedRescans(analysis, delivered, [patch])
     top, left, bottom, right = alone.windows[0]
-    row, col = (top + bottom) // 2, (left + right) // 2
+    row = (top + bottom) // 2
+    col = (left + right) // 2
     reach = _CHECKED_SIDE // (model.hi.scale if model.card.mixed else mode.scale) // 2
     window = Window(row, col, row, col).grown(reach, analysis.shape).overlap(alone.windows[0])
     if not min(window.shape):
@@ -183,7 +188,8 @@ def _fault(analysis: Analysis, delivered: Delivered, patch: Patch) -> str | None
         return f"band {band_name(far)} is far outside its usual range; check the units"
     # Where the survey was already unfamiliar, a high EU is no fault of the re-scan.
     judged = held & (analysis.eu[window.slices()] < model.card.modes[survey.start].tau_eu)
-    limits, surveyed = model.rescan_limits(mode), li_bands(model, survey, window).numpy()[:, judged]
+    limits = model.rescan_limits(mode)
+    surveyed = li_bands(model, survey, window).numpy()[:, judged]
     means = block_mean(levelled, mode.scale)[:, judged]
     if limits.baseline_weights:
         new = [k for k, band in enumerate(mode.bands) if band not in model.li.bands]
@@ -200,7 +206,8 @@ def _fault(analysis: Analysis, delivered: Delivered, patch: Patch) -> str | None
 
 def _far_band(model: Model, mode: Mode, pixels: Array) -> Band | None:
     """Of the mode's (band, pixel) values."""
-    bands, known = model.hi.bands, [k for k, band in enumerate(mode.bands) if band in model.hi.bands]
+    bands = model.hi.bands
+    known = [k for k, band in enumerate(mode.bands) if band in model.hi.bands]
     medians = np.full(len(bands), np.nan, np.float32)
     medians[[bands.index(mode.bands[k]) for k in known]] = np.median(pixels[known], axis=1)
     steps = model.card.modes[-1].preprocessing

@@ -38,7 +38,8 @@ class Samples:
 
 def is_other_tissue(analysis: Analysis, hi: Stack, planned: Callable[[], Array]) -> bool:
     """Whether a whole HI stack is unlike the survey throughout: within the plan, and outside it."""
-    model, survey = analysis.model, analysis.survey
+    model = analysis.model
+    survey = analysis.survey
     shared = [band for band in model.li.bands if band in model.hi.bands]
     if not shared or not analysis.tissue.any():
         return False
@@ -46,7 +47,8 @@ def is_other_tissue(analysis: Analysis, hi: Stack, planned: Callable[[], Array])
     col = int(np.median(np.flatnonzero(analysis.tissue[row])))
     window = Window(row, col, row, col).grown(_COMPARED_REACH, analysis.shape)
     coarse = matching(hi, survey.stack, survey.grid, replace(model.hi, scale=1), shared, model.card.sampling)
-    own, theirs = coarse.read(window), survey.read(shared, window, 1, model.card.sampling)
+    own = coarse.read(window)
+    theirs = survey.read(shared, window, 1, model.card.sampling)
 
     def differs(where: Array) -> bool:
         pairs = (
@@ -72,7 +74,8 @@ def is_other_tissue(analysis: Analysis, hi: Stack, planned: Callable[[], Array])
 
 class Matcher:
     def __init__(self, analysis: Analysis) -> None:
-        self._analysis, model = analysis, analysis.model
+        self._analysis = analysis
+        model = analysis.model
         # Of the preprocessing, only what needs no other band: a re-scan may hold a single LI band.
         self._rooted = np.array(model.card.modes[0].preprocessing.rooted)[:, None, None]
         strips = Window.whole(analysis.shape).strips(2**18)
@@ -85,7 +88,8 @@ class Matcher:
         )
 
     def sample(self, patch: Patch) -> Samples:
-        model, grid = self._analysis.model, self._analysis.survey.grid
+        model = self._analysis.model
+        grid = self._analysis.survey.grid
         shared = [band for band in model.li.bands if find_band(band, patch.stack.bands or ()) is not None]
         rows, cols = (patch.extent_um / grid.pixel_um + 1e-6).astype(int).tolist()
         window = Window(rows // 2, cols // 2, rows // 2 + 1, cols // 2 + 1).grown(64, (rows, cols))
@@ -113,8 +117,10 @@ class Matcher:
             theirs = ndimage.map_coordinates(self._survey[band], places[..., held], order=1, cval=np.nan)
             both = ~np.isnan(theirs)
             counts = both.sum(axis=1)
-            scanned, surveyed = _centred(own[held], both), _centred(theirs, both)
-            own_norm, their_norm = np.linalg.norm(scanned, axis=1), np.linalg.norm(surveyed, axis=1)
+            scanned = _centred(own[held], both)
+            surveyed = _centred(theirs, both)
+            own_norm = np.linalg.norm(scanned, axis=1)
+            their_norm = np.linalg.norm(surveyed, axis=1)
             telling = their_norm > _LEAST_CONTRAST * self._spread[band] * np.sqrt(counts)
             telling &= counts >= ENOUGH_PIXELS
             telling &= own_norm > 0  # a dead band is a fault, and no sign of other tissue
@@ -142,7 +148,8 @@ class Matcher:
         step = max(1, values.shape[1] // _MOST_PIXELS)
         samples = Samples(values[:, ::step], places[:, ::step])
 
-        drift, at_rest = np.zeros(2), self.correlations(samples, np.zeros(2))
+        drift = np.zeros(2)
+        at_rest = self.correlations(samples, np.zeros(2))
         if not at_rest:
             return (0.0, 0.0), None
         score = float(np.mean(at_rest))
@@ -150,7 +157,8 @@ class Matcher:
             drifts = drift + np.array(list(product(steps, steps)))
             scores = np.ma.masked_invalid(self._correlations(samples, drifts)).mean(axis=0).filled(-1)
             if scores.max() - score > _WORTHWHILE * (1 - score):
-                drift, score = drifts[scores.argmax()], float(scores.max())
+                drift = drifts[scores.argmax()]
+                score = float(scores.max())
         down, across = (drift * self._analysis.survey.grid.pixel_um).tolist()
         return (down, across), score
 

@@ -100,7 +100,8 @@ def usable_mode(
     analysis: Analysis, bands: Sequence[Band], pixel_um: Pair, requested: RequestedScan | None
 ) -> Mode | None:
     """The requested mode if such a scan can stand for it, or else the richest that it can."""
-    model, survey = analysis.model, analysis.survey
+    model = analysis.model
+    survey = analysis.survey
     modes = list(model.modes)
     if model.card.mixed:
         asked = requested and any_mode(model, requested.mode_name, requested.bands, requested.pixel_um)

@@ -64,7 +64,8 @@ class SimulatedRescans:
 
     def pieces(self, window: Window, mode: Mode | None) -> Iterator[Piece]:
         """One for each pixel size, so that the stack is read once for all the modes that share it."""
-        model, survey = self.analysis.model, self.analysis.survey
+        model = self.analysis.model
+        survey = self.analysis.survey
         rounds = np.stack([each[window.slices()] for each in self.rounds])
         present = [key for key in np.flatnonzero(np.bincount(rounds.ravel())).tolist() if key]
         scans = {key: self.scans[key] for key in present if mode in (None, self.scans[key])}
@@ -85,7 +86,8 @@ class SimulatedRescans:
     @cached_property
     def _response(self) -> Response:
         """Against the survey's, from their shared bands, around the busiest row that is let through."""
-        model, survey = self.analysis.model, self.analysis.survey
+        model = self.analysis.model
+        survey = self.analysis.survey
         shared = [band for band in model.li.bands if band in model.hi.bands]
         seen = (self.modes > 0) & self.analysis.tissue
         if not shared or model.card.modes[0].preprocessing.amide is None or not seen.any():

@@ -24,8 +24,11 @@ def class_areas(review: Review) -> dict[str, dict[str, float | None] | None]:
     Flagged tissue counts in none of the three, unless the pathologist has given it a class. A class that the
     model is not known to find has None in place of zero.
     """
-    case, analysis, flagged = review.case, review.case.analysis, review.set_aside
-    model, scale = analysis.model, analysis.model.hi.scale
+    case = review.case
+    analysis = review.case.analysis
+    flagged = review.set_aside
+    model = analysis.model
+    scale = analysis.model.hi.scale
     any_flagged = flagged.any()
 
     def counted(source: Source, own_scale: int, windows: Iterable[Window], unflagged: bool) -> Array:
@@ -55,7 +58,8 @@ def class_areas(review: Review) -> dict[str, dict[str, float | None] | None]:
     best = whole(review.fused.classes) if review.fused else survey
     # Only the marked tiles are counted again.
     keys = {key for marks in (case.edits.classes, case.edits.excluded) if marks for key in marks.tiles}
-    tiles, answer = [case.no_marks.window_of(key) for key in keys], model_source(review)
+    tiles = [case.no_marks.window_of(key) for key in keys]
+    answer = model_source(review)
     change = counted(reviewed_source(case, answer, flagged), scale, tiles, False) - counted(
         answer, scale, tiles, True
     )
@@ -75,7 +79,8 @@ def model_source(review: Review) -> Source:
 
 
 def other_areas(review: Review) -> dict[str, float]:
-    analysis, edits = review.case.analysis, review.case.edits
+    analysis = review.case.analysis
+    edits = review.case.edits
     tissue = int(np.count_nonzero(analysis.tissue))
     missing = analysis.verdict.where == MISSING
     counts: dict[str, Any] = {
@@ -96,7 +101,9 @@ def other_areas(review: Review) -> dict[str, float]:
 
 def unjudged_shares(review: Review) -> dict[str, float]:
     """Of the tissue: what needs a pathologist, and has no mark yet."""
-    edits, total, shares = review.case.edits, max(1, sum(review.current.counts.values())), {}
+    edits = review.case.edits
+    total = max(1, sum(review.current.counts.values()))
+    shares = {}
     for category in (Category.UAI, Category.UE):
         marks = [own for own in (edits.classes, edits.excluded) if own]
         judged = sum(own.area(review.current.categories == category.value) for own in marks)

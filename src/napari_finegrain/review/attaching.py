@@ -28,7 +28,8 @@ _MOST_ALIGNED_PIXELS = 2000**2  # of an HI stack; a larger one's survey has deta
 def with_stain(case: Case, row: Core, progress: Progress = silent) -> Case:
     """The row's stain, under the row's alignment or a new one."""
     assert row.stain is not None
-    survey, hi = case.analysis.survey, case.hi
+    survey = case.analysis.survey
+    hi = case.hi
     image = read_stain(row.stain, row.stain_pixel_um).with_overview(part(progress, 0, 0.3))
     scan = hi if hi is not None and np.prod(hi.shape[1:]) <= _MOST_ALIGNED_PIXELS else survey.stack
     alignment = alignment_of(row, image, scan, part(progress, 0.3, 1))
@@ -84,7 +85,8 @@ def labels_of(case: Case, row: Core, classes: Sequence[TissueClass]) -> Array:
             raise FinegrainError(f"It was drawn on {row.stain.name}, and another stain is open.")
         return case.stain.alignment
 
-    grid, scale = case.analysis.survey.grid, case.analysis.model.hi.scale
+    grid = case.analysis.survey.grid
+    scale = case.analysis.model.hi.scale
     return labels_on_grid(row, classes, _frames(case), grid, scale, alignment)
 
 
@@ -99,12 +101,17 @@ def attachment_notes(case: Case) -> list[str]:
 
 def agreement(review: Review) -> dict[str, Any] | None:
     """The share of the annotated tissue on which the model's own maps have the annotation's class."""
-    analysis, annotation = review.case.analysis, review.case.annotation
+    analysis = review.case.analysis
+    annotation = review.case.annotation
     if annotation is None or annotation.labels is None:
         return None
-    scale, annotated, survey, fused = analysis.model.hi.scale, 0, 0, 0
+    scale = analysis.model.hi.scale
+    annotated = 0
+    survey = 0
+    fused = 0
     for strip in Window.whole(analysis.shape).strips(2**23 // scale**2):
-        labels, own = annotation.labels[strip.slices(scale)], enlarge(analysis.classes[strip.slices()], scale)
+        labels = annotation.labels[strip.slices(scale)]
+        own = enlarge(analysis.classes[strip.slices()], scale)
         judged = (labels > 0) & (own > 0)
         annotated += int(np.count_nonzero(judged))
         survey += int(np.count_nonzero(judged & (labels == own)))
@@ -121,8 +128,10 @@ def agreement(review: Review) -> dict[str, Any] | None:
 
 def _frames(case: Case) -> list[Frame]:
     """Of the HI stack, or else the HI grid; then of the survey, as held and as its file was."""
-    survey, mode = case.analysis.survey, case.analysis.model.hi
-    grid, name = survey.grid, survey.stack.name
+    survey = case.analysis.survey
+    mode = case.analysis.model.hi
+    grid = survey.grid
+    name = survey.stack.name
     fine = Frame(
         "the HI grid", (grid.shape[0] * mode.scale, grid.shape[1] * mode.scale), (mode.scale, mode.scale)
     )

@@ -14,11 +14,13 @@ from ..core.classes import PALETTE, TissueClass
 from ..core.errors import FinegrainError
 from ..core.sparse_map import SparseMap, Stroke
 
-ALWAYS, NEVER = 1, 2
+ALWAYS = 1
+NEVER = 2
 
 MARKS = ("rescan", "classes", "excluded")
 MAPS = (*MARKS, "tissue")
-_FIRST_ADDED, _ADDED_VALUES = 2000, 60_000
+_FIRST_ADDED = 2000
+_ADDED_VALUES = 60_000
 
 
 class Action(NamedTuple):
@@ -110,7 +112,8 @@ class Edits:
 
     def with_added_class(self, name: str, known: Sequence[TissueClass]) -> Edits:
         """Its value comes from its name, so that two windows that add the same class agree."""
-        name, taken = " ".join(name.split()), (*known, *self.added_classes)
+        name = " ".join(name.split())
+        taken = (*known, *self.added_classes)
         if not name or name.casefold() in {entry.name.casefold() for entry in taken}:
             raise FinegrainError("Give the new class a name that no other class has.")
         number = int.from_bytes(hashlib.sha256(name.casefold().encode()).digest()[:4])

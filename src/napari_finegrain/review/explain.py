@@ -26,8 +26,11 @@ class Explanation:
 
 def explain(review: Review, row: int, col: int) -> Explanation | None:
     """From all that is known now. None off the tissue."""
-    analysis, current, limits = review.case.analysis, review.current, review.sorting.thresholds
-    model, pixel = analysis.model, Window(row, col, row + 1, col + 1)
+    analysis = review.case.analysis
+    current = review.current
+    limits = review.sorting.thresholds
+    model = analysis.model
+    pixel = Window(row, col, row + 1, col + 1)
     if not (0 <= row < analysis.shape[0] and 0 <= col < analysis.shape[1] and analysis.tissue[row, col]):
         return None
     probabilities = current.probabilities(pixel).ravel()
@@ -76,17 +79,22 @@ def _sentence(review: Review, pixel: Window, category: Category, likely: list[st
 
 def _remedy(review: Review, pixel: Window) -> str:
     """The mode to scan in next, which is never one that the pixel's re-scans already hold."""
-    analysis, current, cost_model = review.case.analysis, review.current, review.planner.cost_model
+    analysis = review.case.analysis
+    current = review.current
+    cost_model = review.planner.cost_model
     offered = (cost_model.modes[option.mode] for option in cost_model.scan_options)
     if not (modes := [mode for mode in offered if not current.holds(mode, *pixel.slices()).all()]):
         return ""
     gains = pixel_gains(current, *pixel.slices(), modes, review.planner.gains.weights)[0][..., 0].numpy()
-    planned, names = review.plan.scans.get(review.plan.modes[pixel.top, pixel.left]), [m.name for m in modes]
+    planned = review.plan.scans.get(review.plan.modes[pixel.top, pixel.left])
+    names = [m.name for m in modes]
     if planned and planned.name in names:
-        chosen, in_plan = names.index(planned.name), "in the plan"
+        chosen = names.index(planned.name)
+        in_plan = "in the plan"
     else:
         enough = gains[WORTH] >= _NEARLY_ALL * gains[WORTH].max()
-        chosen, in_plan = int(enough.argmax()) if enough.any() else -1, "not in the plan"
+        chosen = int(enough.argmax()) if enough.any() else -1
+        in_plan = "not in the plan"
     need = survey_need(analysis, modes[chosen])
     return (
         f": {need} ({scan_label(analysis, modes[chosen])}, {in_plan}) are forecast to "

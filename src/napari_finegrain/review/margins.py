@@ -28,8 +28,11 @@ class ShareDoubt(NamedTuple):
 
 def share_margins(review: Review, areas: dict[str, Areas | None]) -> dict[str, Any]:
     """In points of the reviewed areas: half of each 90% interval, and from the share to its centre."""
-    analysis, case, reviewed = review.case.analysis, review.case, areas["reviewed"] or {}
-    model, why = analysis.model, ""
+    analysis = review.case.analysis
+    case = review.case
+    reviewed = areas["reviewed"] or {}
+    model = analysis.model
+    why = ""
     if analysis.verdict.unfamiliar:
         why = "the alarm was raised"
     elif not any(reviewed.values()):
@@ -40,7 +43,8 @@ def share_margins(review: Review, areas: dict[str, Areas | None]) -> dict[str, A
         why = f"the model was not calibrated on {LEAST_CORES} held-out cores that are mostly annotated"
     if why:
         return {"points": None, "why_none": why}
-    doubt, surveyed = share_doubt(review, areas), model.card.modes[analysis.survey.start].reach
+    doubt = share_doubt(review, areas)
+    surveyed = model.card.modes[analysis.survey.start].reach
     reaches = np.array([model.reach(mode) if mode else surveyed for mode in doubt.by_scan])
     # Errors cancel less in a smaller piece of tissue than those that the reach was fitted on.
     smallness = max(1, model.card.held_out_tissue / np.count_nonzero(analysis.tissue))
@@ -54,13 +58,18 @@ def share_margins(review: Review, areas: dict[str, Areas | None]) -> dict[str, A
 
 
 def share_doubt(review: Review, areas: dict[str, Areas | None]) -> ShareDoubt:
-    analysis, edits, answers = review.case.analysis, review.case.edits, review.current.rescans
-    step, fine = math.ceil(math.sqrt(analysis.tissue.size / _MOST_PIXELS)), analysis.model.hi.scale
-    few, middles = np.s_[::step, ::step], (slice(fine // 2, None, step * fine),) * 2
+    analysis = review.case.analysis
+    edits = review.case.edits
+    answers = review.current.rescans
+    step = math.ceil(math.sqrt(analysis.tissue.size / _MOST_PIXELS))
+    fine = analysis.model.hi.scale
+    few = np.s_[::step, ::step]
+    middles = (slice(fine // 2, None, step * fine),) * 2
     tissue = analysis.tissue[few]
     counted = tissue & (edits.excluded[middles] == 0 if edits.excluded else True)
     unmarked = counted & (edits.classes[middles] == 0 if edits.classes else True)
-    total, scans = max(1, int(np.count_nonzero(counted))), answers.modes[few] if answers else np.uint8(0)
+    total = max(1, int(np.count_nonzero(counted)))
+    scans = answers.modes[few] if answers else np.uint8(0)
     strips = []
     for strip in Window.whole(analysis.shape).tiles(_STRIP_ROWS * step, analysis.shape[1]):
         strips.append(review.current.probabilities(strip, step))

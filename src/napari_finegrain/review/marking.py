@@ -35,7 +35,8 @@ def marked(case: Case, answer: Source, where: Stroke, verdict: Verdict, author: 
         "exclude": f"excluded: {verdict.reason}",
         "erase": "erased marks",
     }
-    blank, where = case.no_marks, where.trimmed()
+    blank = case.no_marks
+    where = where.trimmed()
     edits = case.edits.with_exclusion(blank, where, verdict.reason if verdict.kind == "exclude" else None)
     edits = edits.with_class(blank, where, answer if verdict.kind == "confirm" else verdict.value)
     if edits.digest == case.edits.digest:
@@ -56,7 +57,9 @@ def patch_at(shown: Source, shape: tuple[int, int], row: int, col: int) -> Strok
 def reviewed_source(case: Case, answer: Source, set_aside: Array) -> Source:
     """On the HI grid: the model's `answer` with the pathologist's classes, and without what they excluded
     or, unless they gave it a class, what is `set_aside` on the LI grid."""
-    edits, analysis, scale = case.edits, case.analysis, case.analysis.model.hi.scale
+    edits = case.edits
+    analysis = case.analysis
+    scale = case.analysis.model.hi.scale
     tissue, flagged = (
         sources.coarse(sources.of(own), analysis.shape, scale) for own in (analysis.tissue, set_aside)
     )

@@ -28,7 +28,8 @@ def merged(base: Edits, mine: Edits, theirs: Edits, model_tissue: Callable[[], A
     losing: dict[str, Any] = {}
     for name in MARKS:
         three = [side.marks.get(name) for side in sides]
-        standing[name], losing[name] = combined(_standing, *three), combined(_losing, *three)
+        standing[name] = combined(_standing, *three)
+        losing[name] = combined(_losing, *three)
     disputed = _still_disputed(base, mine, theirs)
     if (dispute := Edits(**losing, reasons=reasons)).any:
         disputed[dispute.digest] = dispute
@@ -59,7 +60,8 @@ def _losing(old: Array, own: Array, other: Array) -> Array:
 
 def _kept[T](old: Collection[T], own: Collection[T], other: Collection[T]) -> list[T]:
     """What either side has, unless the other has taken it back."""
-    was, both = set(old), set(own) & set(other)
+    was = set(old)
+    both = set(own) & set(other)
     return [each for each in dict.fromkeys([*other, *own]) if each not in was or each in both]
 
 
@@ -91,7 +93,8 @@ def without_overruled(before: Edits, after: Edits) -> Edits:
 
 def both_sides(edits: Edits, classes: Sequence[TissueClass]) -> tuple[list[str], list[str]]:
     """What the earlier marks say where they are disputed, and what the later ones say."""
-    earlier, later = set[str](), set[str]()
+    earlier = set[str]()
+    later = set[str]()
     for dispute in edits.disputed:
         for name, marks in dispute.marks.items():
             for side, words in ((edits, earlier), (dispute, later)):
@@ -111,10 +114,8 @@ def with_class_values(edits: Edits, old: Sequence[TissueClass], new: Sequence[Ti
     still_added = tuple(
         each for each in edits.added_classes if each.name.casefold() not in {c.name.casefold() for c in new}
     )
-    old, values = (
-        (*old, *edits.added_classes),
-        {entry.name.casefold(): entry.value for entry in (*new, *still_added)},
-    )
+    old = (*old, *edits.added_classes)
+    values = {entry.name.casefold(): entry.value for entry in (*new, *still_added)}
     if all(values.get(entry.name.casefold()) == entry.value for entry in old):
         return edits
     lookup = np.zeros(max(entry.value for entry in old) + 1, np.uint16)

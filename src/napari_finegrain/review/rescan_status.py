@@ -53,12 +53,14 @@ class Status(NamedTuple):
 
 def _open_rounds(review: Review) -> list[Round]:
     """The last round, and any other that the operator has begun. The rest were replaced unused."""
-    begun, rounds = {patch.round for patch in review.case.delivered.patches}, with_regions(review.case.rounds)
+    begun = {patch.round for patch in review.case.delivered.patches}
+    rounds = with_regions(review.case.rounds)
     return [each for each in rounds if each.number in begun or each is rounds[-1]]
 
 
 def statuses(review: Review) -> list[Status]:
-    delivered, analysis = review.case.delivered, review.case.analysis
+    delivered = review.case.delivered
+    analysis = review.case.analysis
     sound = {patch.region for patch in delivered.patches if not patch.fault} - {""}
     rows = []
     for patch in delivered.patches:
@@ -72,7 +74,8 @@ def statuses(review: Review) -> list[Status]:
             rows.append(Status(patch.region, patch.name, "unverified" if reason else "fused", reason, window))
     answered = {patch.region for patch in delivered.patches}
     for own in _open_rounds(review):
-        regions, modes = own.regions_in(analysis), own.modes_in(analysis)
+        regions = own.regions_in(analysis)
+        modes = own.modes_in(analysis)
         boxes = np.ceil(regions.boxes - 0.5).astype(int).tolist()
         for name, box, mode in zip(own.identifiers(), boxes, regions.modes, strict=True):
             window = Window(*box).overlap(Window.whole(analysis.shape))
@@ -95,7 +98,8 @@ def outcome_map(review: Review, rows: list[Status]) -> Array:
         if row.status in ("outstanding", "repeat"):
             outcomes[row.window.slices()] = RescanOutcome[row.status.upper()]
     if review.fused and review.fused.answers:
-        fused, categories = review.fused.answers.modes > 0, review.current.categories
+        fused = review.fused.answers.modes > 0
+        categories = review.current.categories
         outcomes[fused] = RescanOutcome.UNCERTAIN
         outcomes[fused & (categories == Category.UE.value)] = RescanOutcome.UNFAMILIAR
         settled = fused & (categories == Category.C.value)

@@ -98,8 +98,10 @@ def check_settings(model: Model, settings: Settings) -> None:
 
 
 def constraints_of(case: Case, answers: RescanAnswers | None) -> Constraints:
-    painted, left_out = case.edits.maps.get("rescan"), case.edits.left_out(case.analysis.shape)
-    scannable, excluded = case.analysis.tissue & ~left_out, left_out if left_out.any() else None
+    painted = case.edits.maps.get("rescan")
+    left_out = case.edits.left_out(case.analysis.shape)
+    scannable = case.analysis.tissue & ~left_out
+    excluded = left_out if left_out.any() else None
     if answers:
         scannable &= ~answers.complete
     if painted is None:
@@ -120,7 +122,8 @@ class Reviewer:
 
     def plan(self, case: Case, progress: Progress = silent) -> Review:
         """The next round, from the re-scans that have come back. It is not simulated."""
-        analysis, settings = case.analysis, case.settings
+        analysis = case.analysis
+        settings = case.settings
         check_settings(analysis.model, settings)
         thresholds = thresholds_for(analysis, settings)
         sorting = self._cached(
@@ -129,7 +132,8 @@ class Reviewer:
             lambda: sort_pixels(analysis, thresholds, part(progress, 0, 0.3)),
         )
         fused = self._fused(case, part(progress, 0.3, 0.5))
-        answers, turn = fused.answers if fused else None, _turn(case)
+        answers = fused.answers if fused else None
+        turn = _turn(case)
         current = self._cached(
             f"current {turn}", (sorting, answers), lambda: CurrentState(analysis, sorting, answers)
         )
@@ -150,7 +154,8 @@ class Reviewer:
         self, first: Review, scan: Callable[[Review, Progress], Case], progress: Progress = silent
     ) -> Case:
         """Have each round scanned, and plan the next from what came back, until the budget is spent."""
-        review, case = first, first.case
+        review = first
+        case = first.case
         count = case.settings.rounds - len(case.rounds_done)
         for done in range(count):
             own = part(progress, done / count, (done + 1) / count)
@@ -180,7 +185,8 @@ class Reviewer:
         on_start: Callable[[Fused], None] | None = None,
     ) -> Review:
         """With every round's re-scans cut from the case's HI stack and fused, unless real ones have come."""
-        case, analysis = review.case, review.case.analysis
+        case = review.case
+        analysis = review.case.analysis
         if not review.awaits_simulation:
             return review
         share = 1 - 1 / case.settings.rounds
@@ -200,7 +206,9 @@ class Reviewer:
 
     def _fused(self, case: Case, progress: Progress, **watching: Any) -> Fused | None:
         """Of the re-scans that have come back, or else of those simulated so far."""
-        analysis, hi, planned = case.analysis, case.hi, case.simulated
+        analysis = case.analysis
+        hi = case.hi
+        planned = case.simulated
         if case.delivered.patches:
             key: tuple[Any, ...] = analysis, case.delivered
             return self._cached(
@@ -216,7 +224,9 @@ class Reviewer:
         )
 
     def _planner(self, case: Case, current: CurrentState, progress: Progress) -> Planner:
-        analysis, settings, turn = case.analysis, case.settings, _turn(case)
+        analysis = case.analysis
+        settings = case.settings
+        turn = _turn(case)
         cost_model = cost_model_for(
             analysis.model, analysis.survey, int(np.count_nonzero(analysis.tissue)), settings
         )
@@ -258,7 +268,8 @@ def demand_in(review: Review) -> Demand:
 
 def cut_from_hi(review: Review, progress: Progress = silent) -> Case:
     """The review's case, once its round has been simulated."""
-    case, earlier = review.case, review.case.simulated
+    case = review.case
+    earlier = review.case.simulated
     return replace(
         case, simulated=earlier.followed_by(review.round, case.analysis.survey) if earlier else review.round
     )
@@ -283,7 +294,8 @@ def _plan_of(own: Round, analysis: Analysis) -> Plan:
 
 
 def as_round(plan: Plan, planner: Planner, settings: Settings) -> Round:
-    survey, scans = planner.analysis.survey, {}
+    survey = planner.analysis.survey
+    scans = {}
     for option in planner.cost_model.scan_options:
         if option.mode in plan.scans:
             mode = plan.scans[option.mode]

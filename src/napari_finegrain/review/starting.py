@@ -111,7 +111,8 @@ def with_rescans(case: Case, stacks: Sequence[Stack], progress: Progress = silen
     """
     finished = {patch.round for patch in case.delivered.patches}
     finished -= {each.number for each in with_regions(case.rounds)[-1:]}
-    landmarks, rounds = case.settings.landmarks, case.rounds
+    landmarks = case.settings.landmarks
+    rounds = case.rounds
     if landmarks:
         rounds = tuple(
             each if each.number in finished else replace(each, landmarks=landmarks) for each in rounds
@@ -127,7 +128,8 @@ def with_rescans(case: Case, stacks: Sequence[Stack], progress: Progress = silen
 
 def carried_over(case: Case, analysis: Analysis, progress: Progress = silent) -> Case:
     """The same survey under another model, with all its marks, rounds and re-scans."""
-    model, grid = case.analysis.model, case.analysis.survey.grid
+    model = case.analysis.model
+    grid = case.analysis.survey.grid
     edits = edits_under(analysis, case.edits, model.classes, grid)
     try:
         saved = replace(

@@ -51,7 +51,8 @@ def is_mostly_unfamiliar(review: Review) -> bool:
 
 def findings(review: Review) -> list[Finding]:
     """There are none when most of the stack is unfamiliar: that is one finding, about the whole scan."""
-    analysis, fine = review.case.analysis, review.case.analysis.model.hi.scale
+    analysis = review.case.analysis
+    fine = review.case.analysis.model.hi.scale
     if is_mostly_unfamiliar(review) or not analysis.tissue.any():
         return []
     is_small = analysis.tissue.size * fine**2 <= _MOST_FINE_PIXELS

@@ -43,14 +43,16 @@ class Levels:
     ) -> Values:
         """(band, ...) at places on the LI grid. Drift is not carried on beyond where it was measured."""
         top, left, bottom, right = self.bare or (0, 0, 0, 0)
-        y, x = as_tensor(rows).clamp(top, bottom), as_tensor(cols).clamp(left, right)
+        y = as_tensor(rows).clamp(top, bottom)
+        x = as_tensor(cols).clamp(left, right)
         planes = y.new_tensor(at_bands(self.planes, self.bands, bands))
         level, down, across = planes.T.reshape(3, -1, *(1,) * rows.ndim)
         return like(rows, level + down * y + across * x)
 
     def apply[Values: (Array, Tensor)](self, raw: Values, bands: Sequence[Band], window: Window) -> Values:
         """`raw` is (band, row, col) over the window, on the LI grid or a finer one."""
-        values, scale = as_tensor(raw), raw.shape[-1] / window.shape[1]
+        values = as_tensor(raw)
+        scale = raw.shape[-1] / window.shape[1]
         rows, cols = (values.new_tensor(np.arange(size) / scale) for size in raw.shape[1:])
         background = self.background(bands, window.top + rows[:, None], window.left + cols)
         return like(raw, (values - background).div_(self.thickness))
@@ -61,7 +63,8 @@ class Levels:
         if self.bare is None:
             return f"The scan shows no bare slide, so the training scans' was taken off, and {thickness}."
         top, left, bottom, right = self.bare
-        rows, cols = np.array([top, top, bottom, bottom]), np.array([left, right, left, right])
+        rows = np.array([top, top, bottom, bottom])
+        cols = np.array([left, right, left, right])
         corners = self.background(self.bands, rows, cols)
         return (
             f"Bare slide of {corners.mean():.3f} was taken off, with a drift of "
@@ -82,7 +85,8 @@ def at_bands(values: Array, known: Sequence[Band], wanted: Sequence[Band]) -> Ar
 def measure_levels(values: Array, places: Array, li: Preprocessing, usual: UsualLevels) -> Levels:
     """From (LI band, pixel) absorbance at (2, pixel) rows and columns."""
     measured = has_data(values) & values.any(axis=0)  # exact zeros were never measured
-    values, places = values[:, measured], places[:, measured]
+    values = values[:, measured]
+    places = places[:, measured]
     levels = _bare_slide(values, places, li, usual)
     if levels is None:
         levels = Levels(usual, li.bands, np.outer(usual.background, [1, 0, 0]), None)
@@ -92,7 +96,8 @@ def measure_levels(values: Array, places: Array, li: Preprocessing, usual: Usual
 
 def tissue_amide(values: Array, li: Preprocessing, usual: float) -> float:
     """The upper quartile of Amide I in tissue, among (LI band, pixel) values with no background."""
-    amide, typical = li.without_baseline(values)[li.amide], 0.4 * usual
+    amide = li.without_baseline(values)[li.amide]
+    typical = 0.4 * usual
     for _ in range(3):  # what counts as tissue depends on the answer
         tissue = amide[amide > 0.25 * typical]
         if len(tissue) < _LEAST_PIXELS:
@@ -122,7 +127,8 @@ def _bare_slide(values: Array, places: Array, li: Preprocessing, usual: UsualLev
         np.quantile(peak, 0.95), usual.amide / 3
     ):
         return None
-    (top, left), (bottom, right) = places[:, bare].min(axis=1), places[:, bare].max(axis=1)
+    (top, left) = places[:, bare].min(axis=1)
+    (bottom, right) = places[:, bare].max(axis=1)
     return Levels(
         usual, li.bands, _planes(values, terms, bare), Window(int(top), int(left), int(bottom), int(right))
     )

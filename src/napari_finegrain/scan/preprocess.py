@@ -63,7 +63,8 @@ class Preprocessing:
 
     def apply_to_some[Values: (Array, Tensor)](self, raw: Values, held: Values) -> Values:
         """0 where a band is not `held`. An absent Amide I is taken as the usual one, and an anchor as 0."""
-        values, has = as_tensor(raw), as_tensor(held)
+        values = as_tensor(raw)
+        has = as_tensor(held)
         stand_ins = [mean if k == self.amide else 0 for k, mean in enumerate(self.mean)]
         return like(raw, self.apply(values.where(has.bool(), _by_band(stand_ins, values))).mul_(has))
 

@@ -79,9 +79,11 @@ class Regridded:
             offset + np.arange(span.start, span.stop + 1) * step
             for span, step, offset in zip(window.slices(scale), self.step, self.offset, strict=True)
         )
-        top, left = math.floor(rows[0] + 1e-6), math.floor(cols[0] + 1e-6)
+        top = math.floor(rows[0] + 1e-6)
+        left = math.floor(cols[0] + 1e-6)
         box = Window(top, left, math.ceil(rows[-1] - 1e-6), math.ceil(cols[-1] - 1e-6))
-        rows, cols = rows - top, cols - left
+        rows = rows - top
+        cols = cols - left
         is_inside = box.overlap(Window.whole(self.stack.shape)) == box
         if self.sampling == "average" and self.stack.is_read_as_stored and is_inside:
             # Averaging first spares a float32 copy of every fine pixel.

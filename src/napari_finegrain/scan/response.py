@@ -9,7 +9,8 @@ from ..core.arrays import Array
 from ..core.bands import Band
 from .levelling import at_bands
 
-_LEAST_PIXELS, _MANY_PIXELS = 4, 80
+_LEAST_PIXELS = 4
+_MANY_PIXELS = 80
 _NEGLIGIBLE = 0.02  # of the survey's signal
 _SAME_COUNTS = 1.15  # counts that differ by less are left alone
 _GAIN_RANGE = (0.25, 4.0)  # beyond it, the units are wrong
@@ -53,14 +54,18 @@ def fit_response(
 
     It is the simplest response that mends most of the mismatch which `start` leaves.
     """
-    own, survey = own.reshape(len(bands), -1), survey.reshape(len(bands), -1)
+    own = own.reshape(len(bands), -1)
+    survey = survey.reshape(len(bands), -1)
     counts = np.count_nonzero(~np.isnan(own + survey), axis=1)
     shared = [k for k in range(len(bands)) if 2 * counts[k] > counts.max()]
     both = ~np.isnan(own[shared] + survey[shared]).any(axis=0)
     if not shared or both.sum() < _LEAST_PIXELS:
         return start
-    own, survey, bands = own[shared][:, both], survey[shared][:, both], tuple(bands[k] for k in shared)
-    many, signal = both.sum() >= _MANY_PIXELS, float(np.sqrt(np.mean(survey**2)))
+    own = own[shared][:, both]
+    survey = survey[shared][:, both]
+    bands = tuple(bands[k] for k in shared)
+    many = both.sum() >= _MANY_PIXELS
+    signal = float(np.sqrt(np.mean(survey**2)))
     if not (signal > 0 and survey.sum() > 0):
         return start
     ratio = float(own.sum() / survey.sum())
@@ -82,7 +87,8 @@ def fit_response(
     candidates = [Response(), with_baseline(1.0, None), Response(ratio), with_baseline(slope(None), None)]
     if many:
         candidates += [with_baseline(1.0, 1), with_baseline(slope(1), 1)]
-    best, left = start, 0.8 if many else 0.4
+    best = start
+    left = 0.8 if many else 0.4
     for candidate in candidates:
         worthwhile = mismatch(best) > _NEGLIGIBLE * signal and mismatch(candidate) < left * mismatch(best)
         if worthwhile and _GAIN_RANGE[0] < candidate.gain < _GAIN_RANGE[1]:

@@ -41,7 +41,8 @@ def stage_of(stack: Stack, directions: tuple[int, int] | None = None) -> Stage:
     """
     linear = np.diag(directions or (-1 if stack.stage_y_up else 1, 1)).astype(float)
     if stack.stage_turn_degrees:
-        cos, sin = np.cos(turn := np.radians(stack.stage_turn_degrees)), np.sin(turn)
+        cos = np.cos(turn := np.radians(stack.stage_turn_degrees))
+        sin = np.sin(turn)
         linear = np.array([[cos, sin], [-sin, cos]]) @ linear
     if stack.pixel_size_um is None:
         return Stage(linear, np.zeros(2))

@@ -241,7 +241,8 @@ def with_levels(survey: Survey, li: Preprocessing, usual: UsualLevels | None, sa
         return replace(survey, levels=None)
     shape = survey.grid.shape
     step = math.ceil(math.sqrt(shape[0] * shape[1] / _LEVELLED_PIXELS))
-    values, places = [], []
+    values = []
+    places = []
     for strip in Window.whole(shape).tiles(64 * step, shape[1]):
         values.append(survey.read(li.bands, strip, 1, sampling)[:, ::step, ::step].reshape(len(li.bands), -1))
         places.append(np.mgrid[strip.top : strip.bottom : step, : shape[1] : step].reshape(2, -1))
@@ -252,7 +253,8 @@ def is_tissue[Values: (Array, Tensor)](
     li_raw: Values, preprocessing: Preprocessing, level: float | None
 ) -> Values:
     """Bare slide absorbs almost nothing at Amide I. With no level, all that has data is tissue."""
-    values, amide = as_tensor(li_raw), amide_index(preprocessing.bands)
+    values = as_tensor(li_raw)
+    amide = amide_index(preprocessing.bands)
     tissue = ~values.sum(dim=0).isnan()
     if level is not None and amide is not None:
         tissue &= preprocessing.without_baseline(values)[amide] >= level
@@ -268,10 +270,12 @@ def only_where(values: Array, where: Array) -> Array:
 
 def is_same_scan(a: Stack, b: Stack) -> bool:
     """Whether two surveys show the same tissue in the same place, though kept for different models."""
-    (bands, size), (other_bands, other_size) = described(a), described(b)
+    (bands, size) = described(a)
+    (other_bands, other_size) = described(b)
     shared = [band for band in bands if find_band(band, other_bands) is not None]
     pixel = np.maximum(size, other_size)
-    extent, other_extent = np.multiply(a.shape[1:], size), np.multiply(b.shape[1:], other_size)
+    extent = np.multiply(a.shape[1:], size)
+    other_extent = np.multiply(b.shape[1:], other_size)
     if not shared or (np.abs(extent - other_extent) > 2 * pixel).any():
         return False
     rows, cols = np.maximum(1, np.minimum(extent, other_extent) // pixel).astype(int).tolist()

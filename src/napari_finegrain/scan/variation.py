@@ -49,7 +49,8 @@ class Variation:
         return cls(amide, rng.standard_normal((5, crops, 1, 1)), rng.exponential(strength, (crops, 1, 1)))
 
     def noisier[Values: (Array, Tensor)](self, raw: Values, rng: np.random.Generator) -> Values:
-        values, noise = as_tensor(raw), rng.standard_normal(tuple(raw.shape), np.float32)
+        values = as_tensor(raw)
+        noise = rng.standard_normal(tuple(raw.shape), np.float32)
         return like(
             raw, values + values.new_tensor(self.amide * _NOISE * self.strength) * values.new_tensor(noise)
         )
@@ -58,7 +59,8 @@ class Variation:
         self, raw: Values, bands: Sequence[Band], rng: np.random.Generator
     ) -> Values:
         """To levelled (band, crop, row, col) absorbance."""
-        thickness, (offset, scatter, slope, wax) = self.draws[0], self.draws[1:] * self.strength
+        thickness = self.draws[0]
+        (offset, scatter, slope, wax) = self.draws[1:] * self.strength
         tilt = ((np.array(bands, float) - 1400) / 400).clip(-1.5, 1.5)[:, None, None, None]
         in_tissue = (
             _SCATTER * scatter + _SLOPE * slope * tilt + _WAX * wax * wax_spectrum(bands)[:, None, None, None]

@@ -94,7 +94,8 @@ class ListedBatch:
 def listed(folder: Path) -> ListedBatch:
     from ..store.batch_tables import cohort_rows, plan_sentence, read_entries, read_recipe, study_measures
 
-    entries, recipe = read_entries(folder), read_recipe(folder)
+    entries = read_entries(folder)
+    recipe = read_recipe(folder)
     rows = cohort_rows(folder, entries)
     measures = study_measures(folder, entries, rows, recipe.measures if recipe else ())
     return ListedBatch(folder, entries, rows, recipe, measures, plan_sentence(folder))

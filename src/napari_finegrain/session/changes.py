@@ -13,7 +13,9 @@ from .preview import LiveMaps
 if TYPE_CHECKING:
     from .snapshot import ReviewSnapshot
 
-_PLAN, _DOUBT, _DIAGNOSIS = 1, 2, 3
+_PLAN = 1
+_DOUBT = 2
+_DIAGNOSIS = 3
 CHANGED = {
     _PLAN: Key("Plan changed", "#FFFFFF48"),
     _DOUBT: Key("Doubt changed", "#FFFF0080"),
@@ -33,7 +35,8 @@ class Change:
 
     def lit(self, now: LiveMaps, settings: Settings) -> LabelMap:
         if self.control in settings.idle_thresholds:
-            scores, limit = self._scores, self._value(settings)
+            scores = self._scores
+            limit = self._value(settings)
             legend = {_DOUBT: CHANGED[_DOUBT]._replace(name=f"Above {_THRESHOLDS[self.control]}")}
             return LabelMap(lambda r, c: (scores[r, c] >= limit) * np.uint8(_DOUBT), legend)
         scale = max(self.before_maps.diagnosis.scale, now.diagnosis.scale)
@@ -67,7 +70,8 @@ class Change:
             return (
                 f"{moved} changes {', '.join(changed)} of the tissue (preview)." if changed else f"{moved}…"
             )
-        before, after = _cost(self.before.summary), _cost(snapshot.summary)
+        before = _cost(self.before.summary)
+        after = _cost(snapshot.summary)
         if not changed:
             return f"{moved} has no effect on this core. The plan costs {after}."
         cost = (
@@ -90,7 +94,8 @@ class Change:
         return f"Budget {start.budget} → {settings.budget}" if self.control == "budget" else "That setting"
 
     def _differences(self, now: LiveMaps, scale: int, rows: slice, cols: slice) -> tuple[Array, Array, Array]:
-        shape, old = self.before.ranges.analysis.shape, self.before_maps
+        shape = self.before.ranges.analysis.shape
+        old = self.before_maps
         tissue = old.survey.on(shape, scale)(rows, cols) > 0
         plan, doubt, diagnosis = (
             tissue & (first.on(shape, scale)(rows, cols) != second.on(shape, scale)(rows, cols))

@@ -49,9 +49,12 @@ class Controller:
         self, state: DockState, tasks: TaskQueue, view_centre: Callable[[], tuple[float, float]] | None = None
     ) -> None:
         """Fusion starts at the LI pixel that `view_centre` gives."""
-        self.state, self.tasks, self._view_centre = state, tasks, view_centre
+        self.state = state
+        self.tasks = tasks
+        self._view_centre = view_centre
         self.retry: Callable[[Mapping[str, Any]], None] | None = None  # the last opening, with more details
-        self.history, self._keeper = History(), Keeper()
+        self.history = History()
+        self._keeper = Keeper()
         self._reviewer: Reviewer | None = None
         self._tried: object = None  # the model and stack that were last analysed, or failed to be
         self._painted_mask: Array | None = None
@@ -194,7 +197,8 @@ class Controller:
 
     def save(self, folder: Path, *, geojson: bool = False) -> None:
         def prepare() -> Work | None:
-            case, reviewer = self.state.case, self._reviewer
+            case = self.state.case
+            reviewer = self._reviewer
             if case is None or reviewer is None:
                 self.report(FinegrainError("There is nothing to save yet. Open a survey first."))
                 return None
@@ -250,7 +254,8 @@ class Controller:
 
     def _model_task(self, path: Path, analyse: bool) -> Task:
         def done(model: Model) -> None:
-            self.state.model, self.state.model_path = model, path
+            self.state.model = model
+            self.state.model_path = path
             memory.remember("model", path)
             if not analyse and self.state.case:
                 self._tried = model, self.state.stack
@@ -284,7 +289,8 @@ class Controller:
 
     def _analyse_if_needed(self) -> None:
         state = self.state
-        model, stack = state.model, state.stack
+        model = state.model
+        stack = state.stack
         if stack is None or self._tried == (model, stack) or self.tasks.next_kind in ("model", "stack"):
             return
         if model is None and state.model_path:
@@ -297,7 +303,8 @@ class Controller:
             state.message = Message(str(error), error, needs_a_model=True, is_lasting=True)
             return
         self._tried = model, stack
-        start, settings = state.case, state.settings
+        start = state.case
+        settings = state.settings
         is_same_stack = state.case_inputs is not None and state.case_inputs[1] is stack
 
         def prepare() -> Work:
@@ -318,7 +325,8 @@ class Controller:
         self.tasks.add(Task("analyse", prepare, done), first=True)
 
     def _adopt(self, opened: jobs.Opened, stack: Stack, case: Case) -> None:
-        state, notes = self.state, list(opened.notes)
+        state = self.state
+        notes = list(opened.notes)
         if not opened.carried_over:
             if state.case and state.case.has_unsaved_work:
                 notes.append(f"Your unsaved work on {state.case.name} is kept. See 'Unsaved work'.")
@@ -326,9 +334,12 @@ class Controller:
             state.folder = opened.folder
             self.history.clear()
         state.trial = None
-        self._reviewer, self._painted_mask = opened.reviewer, None
+        self._reviewer = opened.reviewer
+        self._painted_mask = None
         self._tried = case.analysis.model, stack
-        state.model, state.stack, state.hi = case.analysis.model, stack, case.hi
+        state.model = case.analysis.model
+        state.stack = stack
+        state.hi = case.hi
         self._set_case(case, opened.snapshot)
         state.case_inputs = case.analysis.model, stack
         if notes:
@@ -353,11 +364,14 @@ class Controller:
 
     def _take(self, result: Case, start: Case) -> None:
         assert self.state.case is not None
-        state, model = self.state, result.analysis.model
+        state = self.state
+        model = result.analysis.model
         case = jobs.with_changes_meanwhile(result, start, self.state.case)
         if model is not start.analysis.model:  # another window has given the folder a newer one
             stack = replace(result.analysis.survey.stack, path=None, name=result.name)
-            state.model, state.model_path, state.stack = model, None, stack
+            state.model = model
+            state.model_path = None
+            state.stack = stack
             self._tried = state.case_inputs = model, stack
         self._set_case(case)
 
@@ -378,14 +392,16 @@ class Controller:
             self._show(snapshot)
 
     def _prepare_keeping(self) -> Work | None:
-        case, folder = self.state.case, self.state.folder
+        case = self.state.case
+        folder = self.state.folder
         if case is None or self._keeper.is_up_to_date(case):
             return None
         return lambda _: self._keeper.keep(case, folder)
 
     def _prepare_refit(self) -> Work:
         """It has work even with nothing to refit, since its task is the one that waits for rest."""
-        case, snapshot = self.state.case, self.state.snapshot
+        case = self.state.case
+        snapshot = self.state.snapshot
         assert case is not None
         thresholds = thresholds_for(case.analysis, case.settings)
         has_moved = snapshot is not None and snapshot.review.sorting.thresholds != thresholds
@@ -397,7 +413,9 @@ class Controller:
     def _prepare_plan(self) -> Work:
         from .snapshot import snapshot_of
 
-        case, reviewer, before = self.state.case, self._reviewer, self.state.snapshot
+        case = self.state.case
+        reviewer = self._reviewer
+        before = self.state.snapshot
         assert case is not None
         assert reviewer is not None
         return lambda progress: snapshot_of(reviewer.plan(case, progress), before)
@@ -421,7 +439,8 @@ class Controller:
 
     def _return_to_snapshot(self) -> None:
         """Settings that were not carried through go back to what the layers show. Work never does."""
-        case, snapshot = self.state.case, self.state.snapshot
+        case = self.state.case
+        snapshot = self.state.snapshot
         if case is None or snapshot is None:
             return
         shown = snapshot.review.case

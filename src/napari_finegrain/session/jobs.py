@@ -101,10 +101,12 @@ def open_folder(folder: Path, model: Model | None, device: str, progress: Progre
     from ..store.opening import open_review
     from ..store.recovery import open_copy, with_saved_work
 
-    wants_copy, opening = unsaved.is_copy(folder), part(progress, 0, 0.6)
+    wants_copy = unsaved.is_copy(folder)
+    opening = part(progress, 0, 0.6)
     origin = unsaved.origin_of(folder) if wants_copy else folder
     copy = folder if wants_copy else unsaved.copy_for(folder)
-    case, notes = None, []
+    case = None
+    notes = []
     if copy:
         case = open_copy(copy, model, opening, device)
         notes = ["This includes your unsaved work. Press Save to keep it in its review."]
@@ -115,7 +117,8 @@ def open_folder(folder: Path, model: Model | None, device: str, progress: Progre
             if wants_copy:
                 origin, notes = None, [f"This work no longer fits {origin}. {error} Save it elsewhere."]
             else:
-                case, copy = None, None
+                case = None
+                copy = None
     case = case or open_review(folder, model, device=device, progress=opening)
     return replace(_planned(case, part(progress, 0.6, 1)), notes=tuple(notes), folder=origin, copy=copy)
 
@@ -195,7 +198,9 @@ def with_changes_meanwhile(result: Case, start: Case, now: Case) -> Case:
 
     if now is start:
         return result
-    analysis, classes, grid = result.analysis, start.analysis.model.classes, start.analysis.survey.grid
+    analysis = result.analysis
+    classes = start.analysis.model.classes
+    grid = start.analysis.survey.grid
     base, mine = (edits_under(analysis, each.edits, classes, grid) for each in (start, now))
     return replace(
         result,

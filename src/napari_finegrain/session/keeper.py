@@ -37,7 +37,8 @@ class Keeper:
         taken = KeptCopy(next_copy) if next_copy else None
         if self._copy:
             self._copy.release()
-        self._copy, self._written = taken, None
+        self._copy = taken
+        self._written = None
 
 
 def _work_of(case: Case) -> tuple[object, ...]:

@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
 class Marker:
     def __init__(self, controller: Controller) -> None:
-        self._controller, self._state = controller, controller.state
+        self._controller = controller
+        self._state = controller.state
 
     def mark(self, where: Stroke, verdict: Verdict) -> None:
         from ..review.areas import model_source
@@ -38,7 +39,8 @@ class Marker:
         from ..review.marking import patch_at
 
         if review := self._shown():
-            blank, analysis = review.case.no_marks, review.case.analysis
+            blank = review.case.no_marks
+            analysis = review.case.analysis
             shown = final_map(review).on(analysis.shape, blank.scale)
             has_class = shown(slice(row, row + 1), slice(col, col + 1)).any()
             self.mark(patch_at(shown if has_class else model_source(review), blank.shape, row, col), verdict)
@@ -85,7 +87,8 @@ class Marker:
 
     def _shown(self) -> Review | None:
         """The maps on screen, with the marks as they now are."""
-        snapshot, case = self._state.snapshot, self._state.case
+        snapshot = self._state.snapshot
+        case = self._state.case
         if snapshot is None or case is None or snapshot.review.case.analysis is not case.analysis:
             return None
         return replace(snapshot.review, case=case)

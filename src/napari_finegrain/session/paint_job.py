@@ -43,7 +43,8 @@ class PaintJob:
         from ..teaching.painting import Painter, Painting
         from ..training.painting import ground_of, write_painting
 
-        self.name, self._path = core.name, path
+        self.name = core.name
+        self._path = path
         self.ground: Ground = ground_of(core, classes, part(progress, 0, 0.3))
         self.picture: tuple[Look, Source] = scan_picture(self.ground.stack)
         self.prediction: Prediction | None = None
@@ -52,12 +53,15 @@ class PaintJob:
             progress(0.3 + 0.7 * done / len(others), "Reading the other cores")
             self._others.append(Painting((own := ground_of(other, classes, shown=False)).stack, own.labels))
         self._painter: Painter = Painter(FilterBank.for_scan(self.ground.stack))
-        self._versions, self._now, self._saved = [self.ground.labels], 0, self.ground.labels
+        self._versions = [self.ground.labels]
+        self._now = 0
+        self._saved = self.ground.labels
         self._view = Window.whole(self.ground.stack.shape)
         write_painting(path, self.ground.stack, self.labels)
 
     def start(self, learning: TaskQueue, saving: TaskQueue) -> None:
-        self._learning, self._saving = learning, saving
+        self._learning = learning
+        self._saving = saving
         self._learn()
 
     @property
@@ -93,7 +97,8 @@ class PaintJob:
         """In the scan's pixels."""
         from ..teaching.painting import shown_part
 
-        before, self._view = self._view, view
+        before = self._view
+        self._view = view
         if shown_part(self.ground.stack, before) != shown_part(self.ground.stack, view):
             self._learning.cancel("view")
             self._run("view", lambda _: None)
@@ -120,7 +125,8 @@ class PaintJob:
 
     def _run(self, kind: str, first: Callable[[Progress], object], delay: float = 0) -> None:
         def prepare() -> Work:
-            painting, view = self._painting, self._view
+            painting = self._painting
+            view = self._view
 
             def work(progress: Progress) -> Prediction | None:
                 first(progress)

@@ -78,7 +78,8 @@ def _current_categories(snapshot: ReviewSnapshot, case: Case) -> Source:
 
 def _plan(snapshot: ReviewSnapshot, case: Case) -> Source | None:
     """Of the next round. None where the plan stays as it is, or only the exact one can tell."""
-    review, settings = snapshot.review, case.settings
+    review = snapshot.review
+    settings = case.settings
     changes = review.case.settings.changes_in(settings)
     if case.plan_is_frozen or snapshot.plan_preview is None or not set(changes) <= _FOLLOWED:
         return None
@@ -87,7 +88,9 @@ def _plan(snapshot: ReviewSnapshot, case: Case) -> Source | None:
 
 def _fused(snapshot: ReviewSnapshot, modes: Source) -> Source:
     """From whole scans in the model's modes. A large stack has none, and shows the last exact map."""
-    analysis, scans, last = snapshot.ranges.analysis, snapshot.whole_scans, snapshot.last_fused
+    analysis = snapshot.ranges.analysis
+    scans = snapshot.whole_scans
+    last = snapshot.last_fused
     fine_modes = sources.coarse(modes, analysis.shape, analysis.model.hi.scale)
     survey = sources.coarse(sources.of(analysis.classes), analysis.shape, analysis.model.hi.scale)
     nearest = np.zeros(256, np.uint8)
@@ -101,7 +104,8 @@ def _fused(snapshot: ReviewSnapshot, modes: Source) -> Source:
         if scans is None:
             assert last is not None
             return np.where(chosen, last.classes[rows, cols], survey(rows, cols))
-        result, chosen = scans[0, rows, cols].copy(), nearest[chosen]
+        result = scans[0, rows, cols].copy()
+        chosen = nearest[chosen]
         for mode in range(1, len(scans)):
             np.copyto(result, scans[mode, rows, cols], where=chosen == mode)
         return np.asarray(result)
@@ -130,11 +134,14 @@ class LiveMaps:
 
 
 def live_maps(snapshot: ReviewSnapshot, case: Case, refit: Refit | None = None) -> LiveMaps:
-    review, analysis = snapshot.review, snapshot.ranges.analysis
+    review = snapshot.review
+    analysis = snapshot.ranges.analysis
     is_moving = case.analysis is analysis and case.settings != review.case.settings
     is_simulated = review.case.hi is not None and not review.case.delivered.patches
-    doubt, current = sources.of(review.sorting.categories), None
-    modes, fused = sources.of(review.plan.modes), maps.model_map(review) if review.fused else None
+    doubt = sources.of(review.sorting.categories)
+    current = None
+    modes = sources.of(review.plan.modes)
+    fused = maps.model_map(review) if review.fused else None
     if not is_moving:
         case = review.case
     if is_moving or not snapshot.exact:

@@ -67,7 +67,9 @@ class ReviewSnapshot:
 
 
 def display_ranges(analysis: Analysis) -> DisplayRanges:
-    card, start, familiar = analysis.model.card, analysis.survey.start, analysis.model.calibration
+    card = analysis.model.card
+    start = analysis.survey.start
+    familiar = analysis.model.calibration
     histograms = {
         "tau_eu": _histogram(analysis.eu, familiar.eu[start], card.modes[start].tau_eu),
         "tau_au": _histogram(analysis.au, familiar.au[start], card.modes[start].survey_tau_au, top=1),

@@ -132,7 +132,8 @@ class TaskQueue:
                 last = time.monotonic()
                 self._post(partial(self.progressed.emit, share, stage))
 
-        result, failure = None, None
+        result = None
+        failure = None
         try:
             if not task.cancelled.wait(task.delay):
                 with explaining_lack_of_memory():

@@ -27,7 +27,8 @@ class Trial:
 
 
 def tried_teaching(review: Review, progress: Progress) -> Trial:
-    case, old = review.case, review.case.analysis
+    case = review.case
+    old = review.case.analysis
     if case.edits.classes is None:
         raise FinegrainError("There is nothing to teach yet. Give some tissue a class, or confirm it.")
     taught = taught_model(old.model, [Lesson(case, case.edits.classes, case.classes)], part(progress, 0, 0.4))
@@ -40,10 +41,13 @@ def tried_teaching(review: Review, progress: Progress) -> Trial:
         progress=part(progress, 0.4, 0.7),
     )
     legend = legend_of(taught.model.classes)
-    before, after = LabelMap(sources.of(old.classes), legend), LabelMap(sources.of(analysis.classes), legend)
+    before = LabelMap(sources.of(old.classes), legend)
+    after = LabelMap(sources.of(analysis.classes), legend)
     if review.fused and review.fused.rescans:
         fused = fuse(analysis, review.fused.rescans, part(progress, 0.7, 1))
-        before, after = model_map(review), LabelMap(sources.of(fused.classes), legend, old.model.hi.scale)
+        before = model_map(review)
+        after = LabelMap(sources.of(fused.classes), legend, old.model.hi.scale)
     some = slice(None, None, -(-max(old.shape) * after.scale // _COUNTED_SIDE))
-    first, second = before.source(some, some), after.source(some, some)
+    first = before.source(some, some)
+    second = after.source(some, some)
     return Trial(taught, before, after, np.count_nonzero(first != second) / max(1, int((first > 0).sum())))

@@ -64,7 +64,8 @@ def draw_anatomy(size: int, plant: tuple[Planted, ...], rng: np.random.Generator
         return smooth_noise(size, width, rng)
 
     y, x = np.mgrid[:size, :size].astype(np.float32)
-    y, x = y + 4 * noise(22), x + 4 * noise(22)
+    y = y + 4 * noise(22)
+    x = x + 4 * noise(22)
     labels = np.where(noise(45) > 0.5, Tissue.LOOSE, Tissue.DENSE).astype(np.uint8)
     for _ in range(max(2, size**2 // 45000)):
         (row, col) = rng.uniform(0, size, 2)
@@ -87,7 +88,8 @@ def draw_anatomy(size: int, plant: tuple[Planted, ...], rng: np.random.Generator
         Planted.NEEDS_PIXELS: (1.8, (Tissue.MALIGNANT, Tissue.LOOSE, Tissue.DENSE)),
         Planted.NEVER_RESOLVED: (5.0, (Tissue.BENIGN, Tissue.MALIGNANT, Tissue.DESMOPLASTIC)),
     }
-    first, ragged = rng.uniform(0, 2 * np.pi), np.tanh(noise(14))
+    first = rng.uniform(0, 2 * np.pi)
+    ragged = np.tanh(noise(14))
     for kind in plant:
         angle = first + 2 * np.pi * kind / len(Planted)
         dy = y - size * (0.5 + 0.28 * np.sin(angle))
@@ -104,7 +106,8 @@ def draw_anatomy(size: int, plant: tuple[Planted, ...], rng: np.random.Generator
             where = (np.abs(across + along**2 / (0.4 * size)) < 15) & (np.abs(along) < 0.13 * size)
         planted[where] = kind
     outside = np.hypot(y - size / 2, x - size / 2) > 0.48 * size
-    labels[outside], planted[outside] = 0, 0
+    labels[outside] = 0
+    planted[outside] = 0
 
     # Fibres are the contours of a field that rises towards the epithelium, so they run around it.
     cauterised = planted == Planted.NEVER_RESOLVED

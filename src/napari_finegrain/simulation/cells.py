@@ -36,7 +36,8 @@ class Nuclei:
             *ndimage.distance_transform_edt(owners < 0, return_distances=False, return_indices=True)
         ]
         down, across = (np.indices(owners.shape, np.float32) + 0.5) / zoom - self.centres[:, nearest]
-        cos, sin = np.cos(self.angles)[nearest], np.sin(self.angles)[nearest]
+        cos = np.cos(self.angles)[nearest]
+        sin = np.sin(self.angles)[nearest]
         stretch = np.sqrt(self.elongations)[nearest]
         distance = np.hypot((cos * across + sin * down) / stretch, (cos * down - sin * across) * stretch)
         inside = (zoom * (self.radii[nearest] - distance) + 0.5).clip(0, 1)

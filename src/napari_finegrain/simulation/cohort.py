@@ -28,7 +28,8 @@ def write_cohort(
     folder.mkdir(parents=True, exist_ok=True)
     rows: list[Core] = []
     for seed in seeds:
-        core, name = simulate_core(seed, side, plant), f"simulated{seed}"
+        core = simulate_core(seed, side, plant)
+        name = f"simulated{seed}"
         li, hi, labels = (folder / f"{name}_{end}" for end in ("li.ome.tif", "hi.ome.tif", "labels.png"))
         write_stack(li, core.li)
         write_stack(hi, core.hi)

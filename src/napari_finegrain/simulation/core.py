@@ -12,7 +12,9 @@ from .anatomy import Anatomy, Planted, Tissue, draw_anatomy, smooth_noise
 
 BANDS = (1030.0, 1080.0, 1170.0, 1238.0, 1280.0, 1338.0, 1400.0, 1452.0, 1545.0, 1655.0)
 LI_BANDS = (1080.0, 1238.0, 1545.0, 1655.0)
-HI_UM, LI_UM, SCALE = 1.1, 11.0, 10
+HI_UM = 1.1
+LI_UM = 11.0
+SCALE = 10
 
 CLASSES = (
     TissueClass(1, "benign epithelium", "#009E73"),
@@ -57,7 +59,9 @@ _NUCLEUS = np.array([0.01, 0.15, 0.01, 0.05, 0, 0, 0, 0, 0.01, 0.02], np.float32
 _IN_LI = [BANDS.index(band) for band in LI_BANDS]
 _HI_NOISE, _LI_NOISE = 0.02, 0.003  # a real FTIR scan of 25 µm pixels has 0.001
 # Standard deviations, after two real FTIR scans (docs/method.md). Their drift is over a whole section.
-_BACKGROUND, _DRIFT, _STRIPES = 0.015, 0.005, 0.001
+_BACKGROUND = 0.015
+_DRIFT = 0.005
+_STRIPES = 0.001
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,9 +103,11 @@ def simulate_core(seed: int, side: int = 64, plant: tuple[Planted, ...] = FAMILI
     >>> core.li.shape, core.hi.shape, core.labels.shape
     ((4, 16, 16), (10, 160, 160), (160, 160))
     """
-    rng, size = np.random.default_rng(seed), side * SCALE
+    rng = np.random.default_rng(seed)
+    size = side * SCALE
     anatomy = draw_anatomy(size, plant, rng)
-    labels, planted = anatomy.labels, anatomy.planted
+    labels = anatomy.labels
+    planted = anatomy.planted
     spectra = _SPECTRA * rng.normal(1, 0.012, _SPECTRA.shape).astype(np.float32)
     cube = spectra.T[:, labels]
     for band, value in zip(_IN_LI, _ATYPICAL, strict=True):

@@ -26,14 +26,17 @@ def write_spectral_cohort(folder: Path, seeds: Iterable[int], side: int, bands: 
     folder.mkdir(parents=True, exist_ok=True)
     rows: list[Core] = []
     for seed in seeds:
-        core, rng, name = simulate_core(seed, side), np.random.default_rng(seed), f"simulated{seed}"
+        core = simulate_core(seed, side)
+        rng = np.random.default_rng(seed)
+        name = f"simulated{seed}"
         own = np.asarray(core.hi.data)
         cube = np.stack(
             [own[-1] * each * (1 + 0.03 * smooth_noise(len(own[0]), 20, rng)) for each in strengths]
         )
         cube += _NOISE * rng.standard_normal(cube.shape, np.float32)
         cube[telling] = own
-        hi, labels = folder / f"{name}_hi.ome.tif", folder / f"{name}_labels.png"
+        hi = folder / f"{name}_hi.ome.tif"
+        labels = folder / f"{name}_labels.png"
         write_stack(hi, Stack(cube, tuple(wavenumbers.tolist()), core.hi.pixel_size_um, "absorbance"))
         Image.fromarray(core.labels).save(labels)
         rows.append(Core(name, name, "", None, hi, labels, None, (), len(rows) + 2))

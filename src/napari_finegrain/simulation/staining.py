@@ -32,7 +32,8 @@ def simulate_stain(core: SimulatedCore, degrees: float = 0, mirrored: bool = Fal
 
     Both count from the top-left corner.
     """
-    anatomy, rng = core.anatomy, np.random.default_rng(0)
+    anatomy = core.anatomy
+    rng = np.random.default_rng(0)
     size = len(anatomy.labels)
     cytoplasm, eosin, texture = np.moveaxis(_DYES[anatomy.cell_types], -1, 0)
     eosin = eosin * (1 + texture * anatomy.grain)

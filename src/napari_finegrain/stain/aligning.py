@@ -179,18 +179,21 @@ def _refit(own: Array, stain: Stain, poses: Sequence[Pose], side: int, steps: in
     """Scores add up over the rounds, each in units of what chance gives: an outline alone fits only when
     coarse, and neighbouring sections differ when fine."""
     factor = max(size_of(own) / side, 0.5)
-    wanted, fitted = features(shrunk(own, factor)), []
+    wanted = features(shrunk(own, factor))
+    fitted = []
     corners = np.array([[-0.1, -0.1], [1.1, -0.1], [-0.1, 1.1], [1.1, 1.1]]) * own.shape[:0:-1]
     for pose in poses:
         places = mapped(pose.to_stain, corners)[:, ::-1]
         box = Window(*places.min(axis=0).astype(int), *places.max(axis=0).astype(int))
-        box, pixel = box.overlap(Window.whole(stain.shape)), factor * magnification(pose.to_stain)
+        box = box.overlap(Window.whole(stain.shape))
+        pixel = factor * magnification(pose.to_stain)
         if min(box.shape) < 4 * pixel:
             fitted.append(pose)
             continue
         picture, to_stain = _stain_picture(stain, box, pixel / 1.5)
         rest = pixel / magnification(to_stain)
-        picture, to_stain = shrunk(picture, rest), to_stain @ zoom(rest)
+        picture = shrunk(picture, rest)
+        to_stain = to_stain @ zoom(rest)
         found = refined(wanted, picture, np.linalg.inv(to_stain) @ pose.to_stain @ zoom(factor), steps)
         fitted.append(Pose(pose.score + side * found.score, to_stain @ found.to_stain @ zoom(1 / factor)))
     return fitted

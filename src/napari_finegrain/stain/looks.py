@@ -14,7 +14,8 @@ Sample = Callable[[Band], Array]  # a band's values at some pixels, the same for
 
 MIX_COLOURS = ("#3D7BFF", "#FF3DD8", "#3DFF6E", "#FFC83D")
 # The optical density of each dye in red, green and blue.
-_HAEMATOXYLIN, _EOSIN = (1.35, 1.55, 0.62), (0.16, 1.3, 0.62)
+_HAEMATOXYLIN = (1.35, 1.55, 0.62)
+_EOSIN = (0.16, 1.3, 0.62)
 _GLASS = 247
 _PHOSPHATE, _COLLAGEN = 1080.0, 1238.0  # nucleic acid absorbs at both, and collagen most at the second
 _TROUGHS = {_PHOSPHATE: (990.0, 1140.0), _COLLAGEN: (1185.0, 1295.0)}  # either side of each peak
@@ -106,7 +107,8 @@ class VirtualStain:
         return tuple(dict.fromkeys(band for channel in channels for band in channel.bands))
 
     def dyes(self, sample: Sample) -> tuple[Array, Array]:
-        nuclei, protein = self.nuclei.scaled(sample), self.protein.scaled(sample)
+        nuclei = self.nuclei.scaled(sample)
+        protein = self.protein.scaled(sample)
         if self.stroma:
             nuclei = (nuclei - self.stroma_share * self.stroma.scaled(sample)) * (2 * protein).clip(0, 1) ** 2
         return self.strength * nuclei, 0.7 * protein
@@ -141,7 +143,8 @@ def band_mix(bands: Sequence[Band], sample: Sample) -> BandMix:
 
 def infrared_dyes(bands: Sequence[Band]) -> tuple[Band, Band] | None:
     """The bands of nucleic acid and of protein, if both are there."""
-    amide, acid = amide_index(bands), _near(_PHOSPHATE, bands) or _near(_COLLAGEN, bands)
+    amide = amide_index(bands)
+    acid = _near(_PHOSPHATE, bands) or _near(_COLLAGEN, bands)
     return None if amide is None or acid is None else (acid, bands[amide])
 
 

@@ -117,7 +117,8 @@ def _turns(shape: tuple[int, ...], side: int) -> Iterator[Array]:
     """From a square of this side to a picture that is turned, and perhaps mirrored, in its middle."""
     for mirror in (1, -1):
         for angle in np.linspace(0, 2 * np.pi, _ANGLES, endpoint=False):
-            cos, sin = math.cos(angle), math.sin(angle)
+            cos = math.cos(angle)
+            sin = math.sin(angle)
             turn = np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]]) @ zoom(mirror, 1)
             yield shift(shape[1] / 2, shape[0] / 2) @ turn @ shift(-side / 2, -side / 2)
 
@@ -125,12 +126,14 @@ def _turns(shape: tuple[int, ...], side: int) -> Iterator[Array]:
 def _best_places(templates: Array, target: Array) -> Iterator[tuple[float, int, int, int]]:
     """For each template and each piece of the target: its normalised correlation, its number, and where its
     middle lies. Pieces of bare glass are skipped."""
-    side, whole = templates.shape[-1], Window.whole(target.shape)
+    side = templates.shape[-1]
+    whole = Window.whole(target.shape)
     size = [fft.next_fast_len(min(_PIECE, length + side), real=True) for length in whole.shape]
     spectra = [fft.rfft2(each, size).conj() for each in templates]
     # The target's energy under the scan, taken as the same at every angle.
     energy = ndimage.uniform_filter((target**2).sum(axis=0), SEARCH_SIDE, mode="constant") * SEARCH_SIDE**2
-    weights, least = 1 / np.sqrt(energy.clip(0) + 0.3 * energy.max() + 1e-9), 0.02 * energy.max()
+    weights = 1 / np.sqrt(energy.clip(0) + 0.3 * energy.max() + 1e-9)
+    least = 0.02 * energy.max()
     padded = np.pad(target, ((0, 0), (side // 2, side), (side // 2, side)))
     for piece in whole.tiles(size[0] - side, size[1] - side):
         if energy[piece.slices()].max() < least:
@@ -154,20 +157,24 @@ def refined(own: Array, stain: Array, to_stain: Array, steps: int) -> Pose:
 def _correction(own: Array, other: Array) -> Array:
     block = max(4, round(size_of(own) / 12))
     down, across = (max(1, side // block) for side in own.shape[1:])
-    rows, cols = min(down * block, own.shape[1]), min(across * block, own.shape[2])
-    padded, span = np.pad(other, ((0, 0), (_REACH, _REACH), (_REACH, _REACH))), 2 * _REACH + 1
+    rows = min(down * block, own.shape[1])
+    cols = min(across * block, own.shape[2])
+    padded = np.pad(other, ((0, 0), (_REACH, _REACH), (_REACH, _REACH)))
+    span = 2 * _REACH + 1
     matches = np.empty((span, span, down, across), np.float32)
     for i, j in np.ndindex(span, span):
         product = np.einsum("cij,cij->ij", own[:, :rows, :cols], padded[:, i : i + rows, j : j + cols])
         matches[i, j] = product.reshape(down, -1, cols).sum(axis=1).reshape(down, across, -1).sum(axis=2)
     # Each block with some of its neighbours, so that one with little to show is not lost.
     matches = ndimage.gaussian_filter(matches, (0, 0, 0.6, 0.6), mode="constant").reshape(span**2, -1)
-    peaks, heights = matches.max(axis=0), matches.max(axis=0) - np.median(matches, axis=0)
+    peaks = matches.max(axis=0)
+    heights = matches.max(axis=0) - np.median(matches, axis=0)
     shares = (matches - (peaks - 0.4 * heights)).clip(0)
     offsets = np.indices((span, span)).reshape(2, -1)[::-1].T - _REACH
     moves = shares.T @ offsets / (shares.sum(axis=0)[:, None] + 1e-9)
     middles = (np.indices((down, across)).reshape(2, -1)[::-1].T + 0.5) * block
-    centre, size = middles.mean(axis=0), size_of(own)
+    centre = middles.mean(axis=0)
+    size = size_of(own)
     places = np.column_stack([(middles - centre) / size, np.ones(len(middles))])
     sureness = np.sqrt(heights / (heights.max() + 1e-9))
     weights = sureness

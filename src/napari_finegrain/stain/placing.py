@@ -85,7 +85,9 @@ def labels_on_grid(
     """The classes' values, on the grid made `scale` times as fine. The first of `frames` is the HI stack's,
     and `stain` gives the alignment on the LI grid."""
     assert core.labels is not None
-    path, hi, shape = core.labels, frames[0], (grid.shape[0] * scale, grid.shape[1] * scale)
+    path = core.labels
+    hi = frames[0]
+    shape = (grid.shape[0] * scale, grid.shape[1] * scale)
     needs_shape = is_drawn(path) or core.labels_scale is not None
     if core.stain and needs_shape and not core.labels_on:
         raise FinegrainError(
@@ -136,7 +138,8 @@ def _from_stain(
             f"{alignment.stain_shape[1]} x {alignment.stain_shape[0]}. "
             "Give the stain's pixels to one of its own in a labels_scale column."
         )
-    labels, to_values = np.zeros(shape, values.dtype), np.linalg.inv(to_grid)
+    labels = np.zeros(shape, values.dtype)
+    to_values = np.linalg.inv(to_grid)
     for strip in Window.whole(shape).strips(2**20):
         places = np.moveaxis(np.mgrid[strip.slices()][::-1], 0, -1) + 0.5
         x, y = np.moveaxis(np.floor(mapped(to_values, places)).astype(int), -1, 0)

@@ -44,7 +44,8 @@ def write_attachments(draft: Path, folder: Path, case: Case) -> dict[str, Any]:
 
 def read_attachments(folder: Path, summary: dict[str, Any]) -> tuple[PlacedStain | None, Annotation | None]:
     """Neither's file is opened yet."""
-    stain, annotation = None, None
+    stain = None
+    annotation = None
     if own := summary.get("stain"):
         stain = PlacedStain(_found(folder, own["paths"]), own["pixel_um"], Alignment.from_json(own), None)
     if own := summary.get("annotation"):

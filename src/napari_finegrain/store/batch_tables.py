@@ -93,9 +93,11 @@ def _figures(folder: Path, entry: Entry) -> dict[str, Any]:
         summary = stored.read_summary(folder / entry.folder)
     except FinegrainError as error:
         return {"status": "failed", "note": str(error)}
-    status, note = "analysed", "; ".join(summary["alarm"]["reasons"])
+    status = "analysed"
+    note = "; ".join(summary["alarm"]["reasons"])
     if reason := summary["pathologist"]["core_excluded"]:
-        status, note = "excluded", f"Excluded by the pathologist: {reason}"
+        status = "excluded"
+        note = f"Excluded by the pathologist: {reason}"
     elif summary["edited"]:
         is_marked = any(summary["other_areas_mm2"].get(kind) for kind in ("relabelled", "excluded"))
         status = "re-scanned" if summary["rescans"] and not is_marked else "reviewed"
@@ -154,11 +156,13 @@ def alarm_sentences(folder: Path) -> list[str]:
 
 def plan_sentence(folder: Path) -> str:
     with stored.reading_review(folder):
-        planned, recipe = _planned_cores(folder, read_entries(folder)), read_recipe(folder)
+        planned = _planned_cores(folder, read_entries(folder))
+        recipe = read_recipe(folder)
         regions = slide_plan(planned)
     if not (to_do := [region for region in regions if not region["is_back"]]):
         return "All planned regions have come back." if regions else "No re-scans are planned."
-    cores, minutes = {region["core"] for region in to_do}, sum(region.get("minutes", 0) for region in to_do)
+    cores = {region["core"] for region in to_do}
+    minutes = sum(region.get("minutes", 0) for region in to_do)
     time = f", {minutes:.1f} minutes in all" if minutes else ""
     sentence = f"The plan has {counted(len(to_do), 'region')} to scan in {counted(len(cores), 'core')}{time}."
     budget = (

@@ -35,7 +35,8 @@ _GEOJSON = ("classes", "categories", "pathologist-classes", "pathologist-exclude
 _ON_STAIN = ("stain-diagnosis", "stain-doubt", "stain-plan")
 _THUMBNAIL_SIDE = 160
 _MOST_TRACED_PIXELS = 2**25
-_RECORD, _FINE_CLASSES = "pathologist-record.csv", "pathologist-classes-hi.ome.tif"
+_RECORD = "pathologist-record.csv"
+_FINE_CLASSES = "pathologist-classes-hi.ome.tif"
 FILES = (
     *(f"{name}.ome.tif" for name in _MAPS),
     *(f"{name}.geojson" for name in (*_GEOJSON, *_ON_STAIN, "plan")),
@@ -69,7 +70,8 @@ def write_exports(
 
 
 def _write_maps(draft: Path, review: Review, summary: dict[str, Any], progress: Progress) -> None:
-    analysis, grid = review.case.analysis, review.case.analysis.survey.grid
+    analysis = review.case.analysis
+    grid = review.case.analysis.survey.grid
     maps = {
         "classes": analysis.classes,
         "categories": review.sorting.categories,
@@ -85,7 +87,8 @@ def _write_maps(draft: Path, review: Review, summary: dict[str, Any], progress: 
         write_map(draft / f"{name}.ome.tif", array, grid.pixel_um, name=name)
     if review.fused:
         progress(0.5, "Saving")
-        pixel_um, title = grid.fine_pixel_um(analysis.model.hi.scale), f"fused with {summary['fused_from']}"
+        pixel_um = grid.fine_pixel_um(analysis.model.hi.scale)
+        title = f"fused with {summary['fused_from']}"
         write_map(draft / "fused.ome.tif", review.fused.classes, pixel_um, name=title)
 
 
@@ -124,7 +127,8 @@ def _write_plans(
 
 
 def _write_outlines(draft: Path, review: Review) -> None:
-    analysis, edits = review.case.analysis, review.case.edits
+    analysis = review.case.analysis
+    edits = review.case.edits
     down, across = (
         a / b for a, b in zip(analysis.survey.grid.pixel_um, analysis.survey.file_pixel_um, strict=True)
     )

@@ -34,7 +34,8 @@ def joined(case: Case, work: SavedWork, progress: Progress = silent) -> Case:
         # The folder never held what this window started from, so it has erased nothing of it.
         case = replace(case, last_saved=LastSaved())
     case = _under_the_newer_model(case, work, progress)
-    analysis, base = case.analysis, case.last_saved
+    analysis = case.analysis
+    base = case.last_saved
     theirs = _their_edits(case, work)
     edits = merged(base.edits, case.edits, theirs, lambda: find_tissue(analysis.model, analysis.survey))
     if not _same_mask(edits, case.edits):
@@ -52,7 +53,8 @@ def joined(case: Case, work: SavedWork, progress: Progress = silent) -> Case:
 
 def _with_attachments(case: Case, work: SavedWork) -> Case:
     """The folder's stain, unless this window changed its own. A fit by hand outlasts an automatic one."""
-    mine, theirs = case.stain, work.stain
+    mine = case.stain
+    theirs = work.stain
     untouched = case.stain_version == case.last_saved.stain
     is_new_there = theirs is not None and theirs.version not in (case.stain_version, case.last_saved.stain)
     outranked = theirs and theirs.alignment.is_by_hand and not (mine and mine.alignment.is_by_hand)
@@ -117,7 +119,8 @@ def _all_rounds(mine: tuple[Round, ...], theirs: tuple[Round, ...]) -> tuple[Rou
 
 
 def _all_rescans(case: Case, rounds: tuple[Round, ...], work: SavedWork, progress: Progress) -> Delivered:
-    mine, theirs = case.delivered, work.delivered
+    mine = case.delivered
+    theirs = work.delivered
     if theirs.digests <= mine.digests:
         return mine
     if mine.digests <= theirs.digests and _same_model(case, work):

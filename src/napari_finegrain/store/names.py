@@ -4,11 +4,14 @@ from pathlib import Path
 
 from ..io.atomic_folder import finish_saving
 
-SUMMARY, SURVEY, MODEL = "summary.json", "survey.ome.tif", "model.finegrain"
+SUMMARY = "summary.json"
+SURVEY = "survey.ome.tif"
+MODEL = "model.finegrain"
 REPLACED = "replaced"  # holds the reviews of other scans that were once in the folder
 ORIGIN = "origin.txt"  # in a copy of unsaved work: the review folder that it belongs in
 THUMBNAIL = "thumbnail.png"
-SHEET, REPORT = "plan.html", "report.html"
+SHEET = "plan.html"
+REPORT = "report.html"
 INDEX = "batch.json"
 
 

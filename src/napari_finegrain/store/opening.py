@@ -31,7 +31,8 @@ def open_review(
     """The case as it was saved. `model` is needed only for a core that was moved out of its batch."""
     folder = Path(folder)
     work, own_model, survey = read_whole(folder, SUMMARY, lambda: _read(folder, model))
-    summary, given = work.summary, work.summary["input"]
+    summary = work.summary
+    given = work.summary["input"]
     runtime = choose_runtime(device, "float32" if given["precision"] == "float32" else "auto")
     edits = on_hi_grid(work.edits, own_model.hi.scale)
     case = Case(
@@ -61,7 +62,8 @@ def _read(folder: Path, given_model: Model | None) -> tuple[SavedWork, Model, Su
 
 def model_and_survey(work: SavedWork, given_model: Model | None = None) -> tuple[Model, Survey]:
     with reading_review(work.folder):
-        model, given = model_in(work.folder, work.summary, given_model), work.summary["input"]
+        model = model_in(work.folder, work.summary, given_model)
+        given = work.summary["input"]
         stack = replace(work.survey, in_file_um=tuple(own) if (own := given.get("in_file_um")) else None)
         survey = load_survey(stack, model.modes, model.card.sampling)
         survey = replace(survey, file_pixel_um=tuple(given["file_pixel_um"]), notes=tuple(given["notes"]))

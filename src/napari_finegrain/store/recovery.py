@@ -21,7 +21,8 @@ _BASE = "last-saved"
 
 
 def write_copy(case: Case, copy: Path, origin: Path | None) -> None:
-    survey, saved = case.analysis.survey, case.last_saved
+    survey = case.analysis.survey
+    saved = case.last_saved
     with atomic_folder(copy, (*work.FILES, f"{_BASE}-*", ORIGIN)) as draft:
         if not is_review(copy) or read_summary(copy)["input"]["digest"] != survey.digest:
             work.write_survey(draft, case)

@@ -24,13 +24,15 @@ from .folder import model_in, read_json, write_json
 from .format1 import upgraded_rounds
 
 ROUNDS, PATCHES = FILES = "rounds.safetensors", "rescans.json"
-_RESPONSE, _MODE = TypeAdapter(Response), TypeAdapter(Mode)
+_RESPONSE = TypeAdapter(Response)
+_MODE = TypeAdapter(Mode)
 _PATCH_FIELDS = ("name", "digest", "round", "region", "corner_um", "verified", "fault")
 
 
 def write_rounds(folder: Path, rounds: Sequence[Round]) -> None:
     """As safetensors, since a slide's round has hundreds of thousands of regions."""
-    entries, tensors = [], {}
+    entries = []
+    tensors = {}
     for each in rounds:
         entry = {name: value for name, value in vars(each).items() if name != "regions"}
         entries.append(entry | {"scans": {k: asdict(scan) for k, scan in each.scans.items()}})
@@ -50,7 +52,8 @@ def read_rounds(folder: Path, summary: dict[str, Any], model: Model | None) -> t
 def _round(entry: dict[str, Any], file: Any) -> Round:
     regions = Regions.none()
     if entry["scans"]:
-        prefix, names = f"{entry['number']}/", file.keys()
+        prefix = f"{entry['number']}/"
+        names = file.keys()
         columns = {
             name.removeprefix(prefix): file.get_tensor(name) for name in names if name.startswith(prefix)
         }
@@ -91,7 +94,8 @@ def read_delivered(folder: Path, summary: dict[str, Any], model: Model | None, k
     """The pixels of those already `known` are not read again."""
     if not (folder / PATCHES).exists():
         return Delivered()
-    content, patches = read_json(folder / PATCHES), []
+    content = read_json(folder / PATCHES)
+    patches = []
     stacks = {patch.digest: patch.stack for patch in known.patches}
     for entry in content["patches"]:
         if (stack := stacks.get(entry["digest"])) is None:

@@ -72,7 +72,8 @@ def save(
     obsolete = list(_OURS)
     with atomic_folder(folder, obsolete, parents=job is None) as draft:
         check_destination(folder, new_analysis=new_analysis)
-        found, notes = _work_in(folder, case), []
+        found = _work_in(folder, case)
+        notes = []
         if found and not is_of_the_same_scan(case, found):
             notes += _set_aside(found, folder, draft)
             obsolete += map(exports.plan_name, found.rounds)
@@ -206,7 +207,8 @@ def _handing_out(review: Review, case: Case) -> Case:
 
 def _reviewed(case: Case, shown: Review, reviewer: Reviewer, progress: Progress) -> Review:
     """Worked out again only if the folder brought anything that changes it."""
-    old, last = shown.case, case.rounds[-1]
+    old = shown.case
+    last = case.rounds[-1]
     inputs = (old.analysis, old.settings, old.edits, old.delivered)
     if inputs == (case.analysis, case.settings, case.edits, case.delivered) and last.asks_the_same(
         shown.round

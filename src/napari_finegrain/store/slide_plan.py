@@ -45,7 +45,8 @@ def _setups(core: PlannedCore) -> dict[str, float]:
 
 def _regions(core: PlannedCore) -> list[dict[str, Any]]:
     """With no time for set-up."""
-    regions, runs = [], set()
+    regions = []
+    runs = set()
     paid = {} if core.summary["settings"].get("shares_setup") else _setups(core)
     returned = _rows(core.folder / "rescans.csv") if core.summary["rescans"] else []
     to_do = {row["region"] for row in returned if row["status"] in ("outstanding", "repeat")}

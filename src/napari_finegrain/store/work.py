@@ -67,7 +67,8 @@ def read_work(folder: Path, model: Model | None = None, known: Delivered | None 
 
 def write_work(draft: Path, folder: Path, case: Case, history: tuple[str, ...]) -> dict[str, Any]:
     """Into the draft of `folder`. Returns its part of the summary."""
-    model, survey = case.analysis.model, case.analysis.survey
+    model = case.analysis.model
+    survey = case.analysis.survey
     summary = {"format_version": FORMAT_VERSION, **describe_case(case)}
     summary["pathologist"] = mark_files.write_edits(draft, case.edits, survey.grid) | {"history": history}
     summary["input"]["hi"] = _hi_reference(case, folder)

@@ -119,7 +119,8 @@ def batch(
             write_entries()
         try:
             if share_budget:
-                asked, own = question if for_question else (), part(progress, 0, 0.4)
+                asked = question if for_question else ()
+                own = part(progress, 0, 0.4)
                 jobs, uniform = with_shares(cluster, standing_of_core, jobs, settings, asked, own)
             cluster.run(review_core, jobs, take, part(progress, 0.4 if share_budget else 0, 0.98))
         finally:

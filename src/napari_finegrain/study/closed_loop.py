@@ -103,8 +103,10 @@ def _scan_in_rounds(
         return replace(review, case=replace(review.case, rounds=rounds, wants_next_round=False))
 
     def scanned(draft: Review, own: Progress) -> Case:
-        review, stacks = kept(draft), list[Stack]()
-        requests, case = _requests(review), review.case
+        review = kept(draft)
+        stacks = list[Stack]()
+        requests = _requests(review)
+        case = review.case
         try:
             for request, found in zip(requests, scan(requests), strict=False):
                 own(0.5 * len(stacks) / len(requests), "Scanning")

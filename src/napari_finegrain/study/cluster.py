@@ -24,7 +24,8 @@ class Cluster:
 
     def __init__(self, scheduler: str | None, device: str = "auto") -> None:
         self._device = device
-        self._address, self._client = scheduler, None
+        self._address = scheduler
+        self._client = None
         if scheduler is not None:
             try:
                 from distributed import Client

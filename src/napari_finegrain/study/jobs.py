@@ -61,7 +61,8 @@ def standing_of_core(job: Job, progress: Progress) -> Standing:
 
 def _standing_of_edited(job: Job, progress: Progress) -> Standing:
     """It keeps its plan, and its figures are the pathologist's."""
-    summary, own = read_summary(job.folder), standing_of(Reviewer().plan(_case(job, progress, drue=False)))
+    summary = read_summary(job.folder)
+    own = standing_of(Reviewer().plan(_case(job, progress, drue=False)))
     spent = summary["percent_of_hi"] / 100 * own.demand.full
     return own._replace(demand=replace(own.demand, fixed=spent, can_simulate=True), summary=summary)
 
@@ -111,7 +112,8 @@ def _case(job: Job, progress: Progress, drue: bool = True) -> Case:
 
 def _job_key(job: Job) -> str:
     """Of the inputs' content, the model and the settings."""
-    model, core = _shared_model(job.model_file), job.core
+    model = _shared_model(job.model_file)
+    core = job.core
     digest = hashlib.sha256(
         f"{job.model_file.name}{job.precision}{job.geojson}{core.name}{core.patient}".encode()
     )

@@ -47,7 +47,8 @@ def plan_next_round(
     """One round, with the recipe's whole budget shared among the cores. Each keeps its own thresholds."""
     if recipe.model != kept_recipe(study).model:
         raise FinegrainError("The cores were analysed with another model. Run the study again first.")
-    model, settings = load_model(recipe.model), recipe.settings.changed(rounds=1)
+    model = load_model(recipe.model)
+    settings = recipe.settings.changed(rounds=1)
     check_settings(model, settings)
     question = asked_measures([entry.name for entry in model.classes], recipe.measures)
     cores = _saved_cores(study, recipe, model, device)
@@ -113,7 +114,8 @@ def _plan(core: _Saved, progress: Progress) -> tuple[str, ...]:
 
 def _remount(core: _Saved, progress: Progress) -> tuple[str, ...]:
     case = core.open()
-    stack, instrument = case.analysis.survey.stack, case.settings.instrument
+    stack = case.analysis.survey.stack
+    instrument = case.settings.instrument
     if stack.origin_um is None and stack.in_file_um is None:
         raise FinegrainError("Its survey states no stage position. Give its landmarks in its own review.")
     stage = stage_of(stack, instrument.directions if instrument else None)

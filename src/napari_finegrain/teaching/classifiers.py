@@ -16,7 +16,9 @@ from ..networks.optimise import minimise, optimise
 _MOST_FITTED = 8000
 _BALANCE = 0.5  # classes are weighted by their share of the strokes to the minus this
 _RIDGE = 1e-3
-_HIDDEN, _STEPS, _BATCH = 64, 700, 256
+_HIDDEN = 64
+_STEPS = 700
+_BATCH = 256
 _FOLDS = 3
 _CLEAR_LEAD = 0.02  # of F1
 
@@ -111,7 +113,8 @@ def better_network(examples: Examples, linear: Classifier, progress: Progress = 
     folds = np.random.default_rng(0).permutation(places.max() + 1)[places] % _FOLDS
     counts = np.zeros((2, len(linear.values), len(linear.values)), int)
     for fold in range(_FOLDS):
-        seen, unseen = examples.some(folds != fold), examples.some(folds == fold)
+        seen = examples.some(folds != fold)
+        unseen = examples.some(folds == fold)
         if (start := fit_linear(seen)) is None or not len(unseen.labels):
             return None
         own = part(progress, fold / (_FOLDS + 1), (fold + 1) / (_FOLDS + 1), "Trying the network")
@@ -128,7 +131,8 @@ def better_network(examples: Examples, linear: Classifier, progress: Progress = 
 
 def _tensors(examples: Examples, values: Array) -> tuple[Tensor, Tensor, Tensor]:
     """A large class is thinned first, so that a single stroke of a rare one is kept whole."""
-    labels, rng = np.searchsorted(values, examples.labels), np.random.default_rng(0)
+    labels = np.searchsorted(values, examples.labels)
+    rng = np.random.default_rng(0)
     counts = np.bincount(labels, minlength=len(values))
     kept_shares = np.minimum(1, _MOST_FITTED / len(values) / counts.clip(1))
     kept = rng.random(len(labels)) < kept_shares[labels]

@@ -30,10 +30,12 @@ class FilterBank:
         """Of whole spectra it takes evenly spaced bands, with Amide I and one that shows the baseline."""
         held, size = described(stack)
         held = wanted or held
-        anchors, amide = silent_bands(held)[:1], amide_index(held)
+        anchors = silent_bands(held)[:1]
+        amide = amide_index(held)
         spaced = np.linspace(0, len(held) - 1, min(len(held), _MOST_BANDS)).round().astype(int)
         bands = tuple(dict.fromkeys([*(held[k] for k in spaced), held[amide or 0], *anchors]))
-        rows, cols = stack.shape[1] // 2, stack.shape[2] // 2
+        rows = stack.shape[1] // 2
+        cols = stack.shape[2] // 2
         middle = Window(rows, cols, rows, cols).grown(_SAMPLED_SIDE, stack.shape[1:])
         values = stack.read(band_indices(stack, bands), *middle.slices())
         pixels = values[:, has_data(values)][:, ::7]
@@ -44,7 +46,8 @@ class FilterBank:
 
     def features(self, stack: Stack, window: Window, step: int = 1, progress: Progress = silent) -> Array:
         """(row, col, feature), for a window of the scan averaged down by `step`. NaN where it has no data."""
-        indices, shape = band_indices(stack, self.preprocessing.bands), stack.shape[1:]
+        indices = band_indices(stack, self.preprocessing.bands)
+        shape = stack.shape[1:]
         unit = self.pixel_um / max(described(stack)[1]) / step
         outer = window.grown(round(_REACH * unit) + 1, (-(-shape[0] // step), -(-shape[1] // step)))
         view = Regridded(stack, indices, (step, step))
@@ -52,14 +55,18 @@ class FilterBank:
         for strip in outer.strips(_READ_VALUES // (len(indices) * step**2)):
             progress((strip.top - outer.top) / outer.shape[0], "Reading what is in view")
             raw[:, *strip.inside(outer).slices()] = view.read(strip)
-        known, inner = has_data(raw), window.inside(outer).slices()
+        known = has_data(raw)
+        inner = window.inside(outer).slices()
         if not known.all():
             raw = np.where(known, raw, np.median(raw[:, known], axis=1)[:, None, None] if known.any() else 0)
         planes: list[Array] = []
-        smooth, so_far, before = raw.astype(np.float32), 0.0, None
+        smooth = raw.astype(np.float32)
+        so_far = 0.0
+        before = None
         for sigma in _SIGMAS:  # smoothing comes first, since counts and ratios are steady only then
             more = unit * np.sqrt(sigma**2 - so_far**2)
-            smooth, so_far = ndimage.gaussian_filter(smooth, (0, more, more), truncate=3), sigma
+            smooth = ndimage.gaussian_filter(smooth, (0, more, more), truncate=3)
+            so_far = sigma
             own = self.preprocessing.apply(smooth)
             planes += list(own[:, *inner])
             if before is not None:

@@ -51,7 +51,8 @@ class Layer:
                 False
             )
         assert network.classifier.bias is not None
-        network.classifier.weight[rows, :, 0, 0], network.classifier.bias[rows] = self.weights, self.bias
+        network.classifier.weight[rows, :, 0, 0] = self.weights
+        network.classifier.bias[rows] = self.bias
         return network.half().float()  # as the model file will hold it
 
 
@@ -62,9 +63,12 @@ def _class_rows(network: AttentionUNet) -> slice:
 
 def refitted(layer: Layer, examples: Examples, held: Array, held_weights: Array) -> Layer:
     """`held` are (pixel, feature) of tissue whose answers should stay as they are."""
-    known, classes = len(layer.bias), examples.shares.shape[1]
-    new, old = torch.from_numpy(examples.features), torch.from_numpy(held).float()
-    wide, shares = layer.widened(classes), torch.from_numpy(examples.shares)
+    known = len(layer.bias)
+    classes = examples.shares.shape[1]
+    new = torch.from_numpy(examples.features)
+    old = torch.from_numpy(held).float()
+    wide = layer.widened(classes)
+    shares = torch.from_numpy(examples.shares)
     stay = wide(old).softmax(dim=1) * torch.from_numpy(held_weights / held_weights.sum()).float()[:, None]
     amount = float(shares.sum())
     targets = torch.cat([shares * _LESSON_WEIGHT / (amount + _PLENTY), stay])
@@ -74,7 +78,8 @@ def refitted(layer: Layer, examples: Examples, held: Array, held_weights: Array)
     whitener = axes / (variances + 0.01 * variances.mean()).sqrt()
     features = torch.cat([new, old])
     start = Layer(wide.weights, torch.cat([layer.bias, layer.bias.mean().expand(classes - known)]))
-    before, white = start(features), (features - centre) @ whitener
+    before = start(features)
+    white = (features - centre) @ whitener
     change = torch.zeros(FEATURES, classes, requires_grad=True)
     shift = torch.zeros(classes, requires_grad=True)
     # A new class starts from nothing, and needs more freedom than an old one.

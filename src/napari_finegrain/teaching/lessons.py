@@ -45,7 +45,9 @@ class Examples:
 def examples_of(lesson: Lesson, classes: Sequence[TissueClass]) -> Iterator[tuple[int, Examples]]:
     """Each with its segmenter's position. A re-scan network gets some only where there is data for it."""
     analysis = lesson.case.analysis
-    model, survey, runtime = analysis.model, analysis.survey, analysis.runtime
+    model = analysis.model
+    survey = analysis.survey
+    runtime = analysis.runtime
     values = {entry.name.casefold(): entry.value for entry in lesson.classes}
     wanted = np.array([values.get(entry.name.casefold(), -1) for entry in classes])[:, None, None]
     scans = list(_scans(lesson.case))
@@ -70,7 +72,8 @@ def _windows(labels: SparseMap) -> list[Window]:
 
 def _scans(case: Case) -> Iterator[tuple[Mode, Rescans | None]]:
     """Every way in which a re-scan network can be shown this tissue."""
-    analysis, model = case.analysis, case.analysis.model
+    analysis = case.analysis
+    model = case.analysis.model
     if analysis.survey.start:
         yield model.modes[analysis.survey.start], None
     if case.hi is not None:

@@ -39,7 +39,8 @@ class Prediction:
     def source(self, rows: slice, cols: slice) -> Array:
         """The classes in the scan's own pixels, and 0 outside the window."""
         down, across = (np.arange(span.start, span.stop) for span in (rows, cols))
-        top, left = self.window.top * self.step, self.window.left * self.step
+        top = self.window.top * self.step
+        left = self.window.left * self.step
         inside = Stroke(self.classes > 0, top, left, self.step).at(down, across)
         own = self.classes.take((down - top) // self.step, 0, mode="clip")
         return np.asarray(own.take((across - left) // self.step, 1, mode="clip") * inside)
@@ -84,7 +85,9 @@ class Painter:
             self._tiles[stack, key] = tiles[stack, key] = (
                 known if known and is_current else self._painted(stack, labels, key)
             )
-        self._tiles, self._examples, self.classifier = tiles, None, None
+        self._tiles = tiles
+        self._examples = None
+        self.classifier = None
         if tiles:
             _, features, values = zip(*tiles.values(), strict=True)
             places = np.repeat(np.arange(len(values)), [len(own) for own in values])

@@ -32,12 +32,16 @@ def recalibrated(old: Model, new: Model) -> Model:
     """`new` still has the old calibration. That was measured on the HI grid, and moves here by as much as the
     answers on the LI grid have moved."""
     own = old.calibration
-    au, eu, correct, cards = own.au.copy(), own.eu.copy(), own.correct.copy(), []
+    au = own.au.copy()
+    eu = own.eu.copy()
+    correct = own.correct.copy()
+    cards = []
     for mode, card in enumerate(new.card.modes):
         (before, au_before, eu_before), (after, au_after, eu_after) = (
             _answers(each, mode) for each in (old, new)
         )
-        au[mode], eu[mode] = (au[mode] + au_after - au_before).clip(0, 1), eu[mode] + eu_after - eu_before
+        au[mode] = (au[mode] + au_after - au_before).clip(0, 1)
+        eu[mode] = eu[mode] + eu_after - eu_before
         correct[mode] = np.where(after == before, correct[mode], after == own.labels)
         f1_before, f1_after = (
             class_f1(confusion(own.labels + 1, each + 1, len(new.classes))) for each in (before, after)
@@ -60,7 +64,8 @@ def recalibrated(old: Model, new: Model) -> Model:
 
 def _answers(model: Model, mode: int) -> tuple[Array, Array, Array]:
     """The class, AU and EU of each calibration pixel."""
-    segmenter, features = model.segmenter(mode), torch.from_numpy(model.calibration.features[mode]).float()
+    segmenter = model.segmenter(mode)
+    features = torch.from_numpy(model.calibration.features[mode]).float()
     logits = Layer.of(segmenter.network)(features)
     if mode and model.card.added_classes:
         added = Layer.of(model.segmenters[0].network)(model.calibration.features[0]).softmax(dim=1)[
@@ -94,7 +99,8 @@ def _with_forecast(old: Model, new: Model) -> Model:
     gain = old.segmenters[0].gain
     if not isinstance(gain, ScanGain):
         return new
-    real, forecast = [], []
+    real = []
+    forecast = []
     for model in (old, new):
         features = torch.from_numpy(model.calibration.features[0]).float()
         probabilities, au = probabilities_and_entropy(

@@ -26,7 +26,8 @@ def best_place(
 
     The maps' pixel is `step` of the scan's, and `counts` is of the painted pixels of all cores.
     """
-    side, total = max(3, STROKE_SIDE // step), sum(counts.values())
+    side = max(3, STROKE_SIDE // step)
+    total = sum(counts.values())
     rarity = np.zeros(max([int(classes.max()), *counts]) + 1, np.float32)
     for value, count in counts.items():
         rarity[value] = (count / total + 0.01) ** -_RARITY

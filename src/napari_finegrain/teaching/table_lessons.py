@@ -27,7 +27,9 @@ def lessons_in(
     table: CoresTable, model: Model, details: Mapping[str, Any], device: str, progress: Progress
 ) -> list[Lesson]:
     """Checks every row, and reports all the problems together."""
-    classes, lessons, problems = _classes_of(table, model), [], []
+    classes = _classes_of(table, model)
+    lessons = []
+    problems = []
     for done, row in enumerate(table.cores):
         own = part(progress, done / len(table.cores), (done + 1) / len(table.cores), "Reading the cores")
         try:
@@ -43,7 +45,8 @@ def fingerprints_of(lessons: Sequence[Lesson]) -> Iterator[str]:
     """By which `evaluate` leaves these cores out."""
     for case in (lesson.case for lesson in lessons):
         if case.hi is not None:
-            survey, mode = case.analysis.survey, case.analysis.model.hi
+            survey = case.analysis.survey
+            mode = case.analysis.model.hi
             yield fingerprint(
                 matching(case.hi, survey.stack, survey.grid, mode, mode.bands, "average"),
                 survey.grid,

@@ -113,7 +113,8 @@ def teach(
 
 
 def taught_model(model: Model, lessons: Sequence[Lesson], progress: Progress = silent) -> Taught:
-    classes, found = _classes_with(model, lessons), defaultdict[int, list[Examples]](list)
+    classes = _classes_with(model, lessons)
+    found = defaultdict[int, list[Examples]](list)
     for done, lesson in enumerate(lessons):
         for network, own in examples_of(lesson, classes):
             progress(0.7 * done / len(lessons), "Reading the labels")
@@ -130,10 +131,8 @@ def taught_model(model: Model, lessons: Sequence[Lesson], progress: Progress = s
     for network, own in examples.items():
         progress(0.7 + 0.25 * network / len(segmenters), "Teaching")
         own = replace(own, shares=own.shares[:, : model.card.trained_classes]) if network else own
-        old, tau_eu = (
-            segmenters[network],
-            (model.card.mixed if network and model.card.mixed else model.card.modes[network]).tau_eu,
-        )
+        old = segmenters[network]
+        tau_eu = (model.card.mixed if network and model.card.mixed else model.card.modes[network]).tau_eu
         if own.shares.any():
             layer = refitted(Layer.of(old.network), own, *_held(model, network))
             segmenters[network] = replace(
@@ -166,7 +165,8 @@ def _held(model: Model, network: int) -> tuple[Array, Array]:
     features = np.concatenate([model.calibration.features[mode] for mode in modes])
     weights = np.tile(np.sqrt(usual_weights(model)), len(modes))  # halfway, so that rare classes are kept too
     chosen = np.random.default_rng(0).permutation(len(features))[:_MOST_HELD]
-    features, weights = features[chosen], weights[chosen] / weights[chosen].sum()
+    features = features[chosen]
+    weights = weights[chosen] / weights[chosen].sum()
     if model.taught is None or not len(earlier := model.taught.features[model.taught.networks == network]):
         return features, weights
     return np.concatenate([features, earlier]), np.append(
@@ -176,7 +176,8 @@ def _held(model: Model, network: int) -> tuple[Array, Array]:
 
 def _kept(model: Model, examples: Mapping[int, Examples]) -> TaughtPixels:
     earlier = model.taught or TaughtPixels(np.zeros(0, np.uint8), np.zeros((0, FEATURES), np.float16))
-    networks, features = [earlier.networks], [earlier.features]
+    networks = [earlier.networks]
+    features = [earlier.features]
     for network, own in examples.items():
         features.append(own.features[:: -(-len(own.features) // _MOST_KEPT) or 1].astype(np.float16))
         networks.append(np.full(len(features[-1]), network, np.uint8))
@@ -221,7 +222,8 @@ def _card(
 
 
 def _figures(model: Model, examples: Examples) -> tuple[float, float, float]:
-    survey, shares = model.segmenters[0], examples.shares
+    survey = model.segmenters[0]
+    shares = examples.shares
     answers = Layer.of(survey.network)(examples.features).argmax(dim=1).numpy()
     is_strange = survey.eu_distance(torch.from_numpy(examples.features)).numpy() >= model.card.modes[0].tau_eu
     right = shares[np.arange(len(shares)), answers].sum() / shares.sum()

@@ -33,7 +33,8 @@ class LabelFit(NamedTuple):
 
 def match_scans(li: Array, hi: Array) -> Match | None:
     """Of the same (band, row, col) bands on the LI grid. None if they show too little to tell."""
-    (own, inside), (theirs, their_inside) = _detail(li), _detail(hi)
+    (own, inside) = _detail(li)
+    (theirs, their_inside) = _detail(hi)
     reach = min(MOST_OFFSET, min(inside.shape) // 4)
     if min(inside.sum(), their_inside.sum()) < _ENOUGH_PIXELS or not (own.any() and theirs.any()):
         return None
@@ -48,7 +49,8 @@ def match_scans(li: Array, hi: Array) -> Match | None:
     )
     correlations[sums(inside, their_inside) < len(own) * _ENOUGH_PIXELS / 2] = 0
     row, col = np.unravel_index(correlations.argmax(), correlations.shape)
-    best, unmoved = float(correlations[row, col]), float(correlations[reach, reach])
+    best = float(correlations[row, col])
+    unmoved = float(correlations[reach, reach])
     is_same = bool(best >= np.clip(_CHANCE / np.sqrt(inside[0].sum()), *_SAME_TISSUE))
     if best - unmoved < _WORTHWHILE * (1 - unmoved):
         return Match(best, is_same, (0, 0))
@@ -100,7 +102,8 @@ def label_fit(bands: Array, labels: Array) -> LabelFit | None:
 
 
 def _explained(values: Array, labels: Array) -> float:
-    classes, pixels = labels[labels > 0], values[:, labels > 0]
+    classes = labels[labels > 0]
+    pixels = values[:, labels > 0]
     if not classes.size:
         return 0.0
     pixels = pixels - pixels.mean(axis=1, keepdims=True)

@@ -26,7 +26,8 @@ from .scan_gains import corrected, fit_scan_gain, try_scans
 def calibrate_any_mix(
     survey: AttentionUNet, runs: MixedRuns, samples: Samples, steps: int, offers: bool, progress: Progress
 ) -> Calibrated:
-    context, hi = runs.context, runs.context.modes[-1]
+    context = runs.context
+    hi = runs.context.modes[-1]
     survey_distance, survey_trial = try_survey(
         context, survey, samples, part(progress, 0, 0.02), sharpens=True
     )
@@ -72,7 +73,8 @@ def calibrate_any_mix(
 def _band_limits(
     runs: MixedRuns, distance: Mahalanobis, fields: Sequence[Field], scale: int
 ) -> tuple[RescanLimits, ...]:
-    context, bands = runs.context, runs.context.modes[-1].bands
+    context = runs.context
+    bands = runs.context.modes[-1].bands
     eu_maps = []
     for field in fields:
         kinds = random_scans((16,), len(bands), [scale], context.rng)
@@ -85,10 +87,12 @@ def _band_limits(
 
 
 def _band_fit(context: TrainingContext, fields: Sequence[Field]) -> BandFit | None:
-    li, hi = context.modes[0], context.modes[-1]
+    li = context.modes[0]
+    hi = context.modes[-1]
     if not (new := [k for k, band in enumerate(hi.bands) if band not in li.bands]):
         return None
-    scans, surveys = [], []
+    scans = []
+    surveys = []
     for field in fields:
         scan = np.where(field.tissue, all_bands_at(field, context.modes, 1, context.sampling), np.nan)
         survey, varied = context.varied(field.li[None], scan[None], -1)

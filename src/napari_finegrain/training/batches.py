@@ -31,7 +31,9 @@ def cropped(
     values: Tensor, corner: Sequence[int], side: int, scale: int = 1, *, blank: bool = False
 ) -> Tensor:
     """`corner` and `side` are in LI pixels. Past the edge it is `blank`, or the last pixels repeat."""
-    top, left, side = corner[0] * scale, corner[1] * scale, side * scale
+    top = corner[0] * scale
+    left = corner[1] * scale
+    side = side * scale
     crop = values[..., top : top + side, left : left + side]
     height, width = crop.shape[-2:]
     if height == width == side:
@@ -58,7 +60,8 @@ def crop_corners(
     labelled: Sequence[Array], size: int, side: int, rng: np.random.Generator
 ) -> Iterator[list[tuple[int, int, int]]]:
     """Endless batches of a field's position and a crop's top and left, around the true pixels of its mask."""
-    spots, jitter = [np.argwhere(mask) for mask in labelled], (side - 1) // 2
+    spots = [np.argwhere(mask) for mask in labelled]
+    jitter = (side - 1) // 2
     owners = np.repeat(np.arange(len(spots)), [len(each) for each in spots])
     furthest = np.maximum(0, np.array([mask.shape for mask in labelled]) - side)
     centres = np.concatenate(spots)
@@ -94,7 +97,8 @@ def batches(
         survey, rescan, shares = (torch.stack(column) for column in zip(*crops, strict=True))
         if prepare:
             survey, rescan = prepare(survey, rescan)
-        inputs, targets = survey, shares * (1 / 255)
+        inputs = survey
+        targets = shares * (1 / 255)
         if hi_alone:
             inputs = rescan_input(0 * survey, rescan)
         elif examples[0].rescan is not None:
@@ -105,7 +109,8 @@ def batches(
             acquired = enlarged(torch.from_numpy(np.stack(masks)[:, None]).to(survey.device), scale)
             inputs = rescan_input(survey, rescan.where(acquired, math.nan))
             targets *= torch.where(acquired, 1, _OUTSIDE_WEIGHT)
-        turns, mirrored = int(rng.integers(4)), [3] if rng.choice([-1, 1]) < 0 else []
+        turns = int(rng.integers(4))
+        mirrored = [3] if rng.choice([-1, 1]) < 0 else []
         inputs, targets = (
             each.rot90(turns, (2, 3)).flip(mirrored).contiguous() for each in (inputs, targets)
         )

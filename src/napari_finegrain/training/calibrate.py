@@ -55,7 +55,8 @@ def fit_eu_distance(
     runs: Sequence[Run], fields: Sequence[Field], spots: Sequence[Array], progress: Progress
 ) -> Mahalanobis:
     """`runs` are all the ways in which a field may look to the network and still be familiar."""
-    features, labels = [], []
+    features = []
+    labels = []
     for done, (field, own) in enumerate(zip(fields, spots, strict=True)):
         progress(done / len(fields), "Calibrating")
         for run in runs:
@@ -99,11 +100,14 @@ def try_mode(
     pixels: list[dict[str, Array]] = []
     samples: list[dict[str, Array]] = []
     tallies = []
-    scores, counts = [], np.zeros((context.classes,) * 2, int)
+    scores = []
+    counts = np.zeros((context.classes,) * 2, int)
     for done, (field, own) in enumerate(zip(fields, spots, strict=True)):
         progress(done / len(fields), "Calibrating")
-        found, shape = run(field), field.tissue.shape
-        eu, au = found.eu(eu_distance), found.au.cpu().numpy()
+        found = run(field)
+        shape = field.tissue.shape
+        eu = found.eu(eu_distance)
+        au = found.au.cpu().numpy()
         answer = answer_of(as_fused(found) if sharpens else found, field)
         features = pooled_features(found.features, shape).cpu().numpy()
         counts += confusion(field.labels, answer, context.classes)
@@ -141,7 +145,8 @@ def try_mode(
 def _tally(field: Field, answer: Array, probabilities: Array) -> Array:
     """(sum, class), in HI pixels. Over the tissue: the doubt, the probabilities and the model's classes.
     Over what is labelled: the model's classes and the labels."""
-    fine, labelled = field.labels.size // field.tissue.size, field.labels > 0
+    fine = field.labels.size // field.tissue.size
+    labelled = field.labels > 0
     on_tissue = enlarge(field.tissue, len(answer) // len(field.tissue))
     counts = (
         np.bincount(own, minlength=len(probabilities) + 1)[1:]
@@ -155,7 +160,8 @@ def _reach(tallies: Array, cores: Array) -> tuple[float, ...] | None:
     totals = np.array([tallies[cores == core].sum(axis=0) for core in np.unique(cores)])
     totals = totals[totals[:, 4].sum(axis=1) > WHOLLY_LABELLED * totals[:, 2].sum(axis=1)]
     doubts, probabilities, mapped, answers, truths = totals.swapaxes(0, 1)
-    tissue, labelled = mapped.sum(axis=1, keepdims=True), truths.sum(axis=1, keepdims=True)
+    tissue = mapped.sum(axis=1, keepdims=True)
+    labelled = truths.sum(axis=1, keepdims=True)
     centres = answers / labelled + lean(mapped / tissue, probabilities / tissue)
     return fit_reach(centres, truths / labelled, doubts / tissue)
 

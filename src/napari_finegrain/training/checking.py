@@ -21,10 +21,13 @@ def check_cores(
     readers: Sequence[CoreReader], li: Mode, hi: Mode, table: str, progress: Progress
 ) -> list[str]:
     """Refuses cores that cannot be used, and moves HI onto LI where it is a little off. Returns notes."""
-    problems, notes, fits = [], [], {}
+    problems = []
+    notes = []
+    fits = {}
     for done, reader in enumerate(readers):
         progress(done / len(readers), "Checking the cores")
-        core, row = reader.core, reader.core.row
+        core = reader.core
+        row = reader.core.row
         assert row.labels is not None
         labels = reader.labels()[hi.scale // 2 :: hi.scale, hi.scale // 2 :: hi.scale]
         if not labels.any() and not reader.labels().any():
@@ -57,7 +60,8 @@ def check_cores(
 
 
 def _aligned(reader: CoreReader, li: Mode, hi: Mode, labelled: np.ndarray) -> list[str]:
-    core, shared = reader.core, [band for band in li.bands if band in hi.bands]
+    core = reader.core
+    shared = [band for band in li.bands if band in hi.bands]
     if not shared and any(isinstance(band, str) for band in (*li.bands, *hi.bands)):
         return [f"{core.row.name}: LI and HI share no band, so their tissue was not compared."]
     spots = np.argwhere(labelled) if labelled.any() else np.array([labelled.shape]) // 2
@@ -66,11 +70,13 @@ def _aligned(reader: CoreReader, li: Mode, hi: Mode, labelled: np.ndarray) -> li
     coarse = matching(
         core.hi, reader.survey, reader.grid, replace(hi, scale=1), shared or hi.bands, "average"
     )
-    own, theirs = reader.li.read(window), coarse.read(window)
+    own = reader.li.read(window)
+    theirs = coarse.read(window)
     if shared:
         own = own[[li.bands.index(band) for band in shared]]
     else:  # all absorbance follows the tissue's density
-        own, theirs = own.mean(axis=0, keepdims=True), theirs.mean(axis=0, keepdims=True)
+        own = own.mean(axis=0, keepdims=True)
+        theirs = theirs.mean(axis=0, keepdims=True)
     match = match_scans(own, theirs)
     if match is None:
         return []

@@ -21,7 +21,8 @@ from .fields import HELD_BYTES, Field
 from .ladder import coarsened, scan_of
 
 # How strongly sound scans are varied. More costs accuracy on clean ones, and the fine modes their detail.
-_SURVEY_STRENGTH, _RESCAN_STRENGTH = 0.6, 0.2
+_SURVEY_STRENGTH = 0.6
+_RESCAN_STRENGTH = 0.2
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,7 +22,8 @@ from .reading import CORRECTIONS
 
 def write_corrections(case: Case, folder: Path) -> Core:
     """Writes the survey, the HI data and the pathologist's classes into `folder`."""
-    analysis, corrected = case.analysis, case.edits.classes
+    analysis = case.analysis
+    corrected = case.edits.classes
     model = analysis.model
     grid = analysis.survey.grid
     if corrected is None or case.edits.core_excluded:

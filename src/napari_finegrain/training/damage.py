@@ -24,13 +24,15 @@ _CROPS_A_STEP = 20
 _SOUND, _SEAMS, _BAND_LEVELS = 7, 2, 2  # how often each is drawn, beside the distortions' own odds
 _MILDER = 0.35  # than the segmenters see: a strong baseline still costs them, and must be told
 # How much a band's gain varies between sound scans, as the standard deviation of its logarithm.
-_COUNTS_GAIN, _ABSORBANCE_GAIN = 0.14, 0.015
+_COUNTS_GAIN = 0.14
+_ABSORBANCE_GAIN = 0.015
 
 
 def train_damage_check(
     context: TrainingContext, fields: Sequence[Field], steps: int, progress: Progress
 ) -> DamageCheck:
-    crops, bands = _Crops.of(context, fields), len(context.modes[0].bands)
+    crops = _Crops.of(context, fields)
+    bands = len(context.modes[0].bands)
     often = [
         count if bands > 1 or cause != Cause.MISALIGNED else 0 for cause, (_, count) in DISTORTIONS.items()
     ]
@@ -63,7 +65,8 @@ class _Crops:
 
     def batch(self, sources: Array, causes: Array) -> tuple[Tensor, Array]:
         """The network's input and the tissue, for crops of one random size."""
-        rng, largest = self.context.rng, min(LARGEST_SIDE, max(max(self.tissues[k].shape) for k in sources))
+        rng = self.context.rng
+        largest = min(LARGEST_SIDE, max(max(self.tissues[k].shape) for k in sources))
         side = largest if rng.random() < 0.5 else round(largest * rng.uniform(0.3, 1))
         raw = np.zeros((len(self.spread), len(sources), side, side), np.float32)
         tissues = np.zeros((len(sources), side, side), bool)
@@ -79,7 +82,8 @@ class _Crops:
         return self.context.preprocessing[0].apply(self.context.runtime.tensor(raw)).swapaxes(0, 1), tissues
 
     def _crop(self, source: int, side: int) -> tuple[Array, Array]:
-        rng, tissue = self.context.rng, self.tissues[source]
+        rng = self.context.rng
+        tissue = self.tissues[source]
         for _ in range(5):
             top, left = (rng.integers(max(0, size - side) + 1) for size in tissue.shape)
             box = np.s_[top : top + side, left : left + side]
@@ -92,7 +96,8 @@ class _Crops:
         return _COUNTS_GAIN if any(self.context.preprocessing[0].rooted) else _ABSORBANCE_GAIN
 
     def _varied(self, raw: Array, other: Array) -> Array:
-        rng, usual = self.context.rng, self.context.usual_levels
+        rng = self.context.rng
+        usual = self.context.usual_levels
         if rng.random() < (0.4 if usual else 0.1):
             raw = with_debris(raw, other, rng)
         raw = raw * np.exp(self._sound_gain * (rng.standard_normal((len(raw), 1, 1)) + 0.75 * rng.normal()))
@@ -102,7 +107,9 @@ class _Crops:
         return variation.noisier(variation.applied(raw[:, None], self.context.modes[0].bands, rng), rng)[:, 0]
 
     def _damaged(self, raw: Array, other: Array, cause: int) -> Array:
-        rng, steps, usual = self.context.rng, self.context.preprocessing[0], self.context.usual_levels
+        rng = self.context.rng
+        steps = self.context.preprocessing[0]
+        usual = self.context.usual_levels
         gain = np.exp(rng.choice([-1, 1]) * self._sound_gain * rng.uniform(5, 18))
         if cause > len(LEARNED_CAUSES):
             damaged = raw.copy()

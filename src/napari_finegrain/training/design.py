@@ -34,7 +34,9 @@ _TIMES_HI_PIXEL = (2, 5, 10, 20)
 _LEAST_SIDE = 16  # survey pixels across the largest core
 _CHOOSING_PIXELS = 12_000
 _F1_A_DOUBLING = 0.04  # what twice the survey's time must buy
-_STEPS, _BATCH, _HIDDEN = 300, 512, 32
+_STEPS = 300
+_BATCH = 512
+_HIDDEN = 32
 _BALANCE = 0.25
 
 
@@ -101,7 +103,8 @@ def with_chosen_survey(table: CoresTable, options: TrainOptions, progress: Progr
 
 def _design(table: CoresTable, options: TrainOptions, progress: Progress, *, every_size: bool) -> Design:
     cores = [open_core(row, replace(options, li_bands=None, simulate_li=True)) for row in table.cores]
-    classes, bands = classes_of(table), described(cores[0].hi)[0]
+    classes = classes_of(table)
+    bands = described(cores[0].hi)[0]
     if options.hi_bands:
         bands = tuple(bands[k] for k in band_indices(cores[0].hi, options.hi_bands))
     hi = Mode("HI", tuple(bands), max(max(described(core.hi)[1]) for core in cores), 1)
@@ -111,7 +114,8 @@ def _design(table: CoresTable, options: TrainOptions, progress: Progress, *, eve
         raise FinegrainError(
             f"The annotations of {table.path.name} hold fewer than two classes. Annotate more."
         )
-    kept, hi_bands = _kept_bands(hi, samples, options), list(range(len(bands)))
+    kept = _kept_bands(hi, samples, options)
+    hi_bands = list(range(len(bands)))
     if len(bands) > MOST_BANDS:
         progress(0.4, "Choosing the bands")
         hi_bands = sorted(_chooser(hi, samples, -1).best(_COUNTS[-1], kept))
@@ -197,7 +201,8 @@ def _held_out_confusion(
     bands: Sequence[Band], positions: list[int], samples: DesignSamples, size: int, options: TrainOptions
 ) -> Array:
     """(true, answered), of a small network that sees each pixel and its neighbours."""
-    training, held_out = samples.training[size], samples.held_out[size]
+    training = samples.training[size]
+    held_out = samples.held_out[size]
     anchors = options.anchors or ()
     steps = fit_preprocessing(
         bands, training.values[positions], infrared=samples.is_infrared, anchors=anchors
@@ -206,7 +211,8 @@ def _held_out_confusion(
     def inputs(own: Pixels) -> Tensor:
         return torch.from_numpy(np.vstack([steps.apply(each[positions]) for each in own[:2]]).T.copy())
 
-    x, shares = inputs(training), torch.from_numpy(training.shares.copy())
+    x = inputs(training)
+    shares = torch.from_numpy(training.shares.copy())
     targets = shares * (shares.sum(dim=0) / shares.sum()).clamp(min=1e-3) ** -_BALANCE
     network = nn.Sequential(nn.Linear(x.shape[1], _HIDDEN), nn.ReLU(), nn.Linear(_HIDDEN, shares.shape[1]))
 

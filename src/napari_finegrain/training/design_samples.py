@@ -52,11 +52,13 @@ def sample_pixels(
 ) -> DesignSamples:
     fields = infrared.sample_of(_fields(cores, hi, classes), max(_FIELDS, len(cores)))
     training, held_out, _ = hold_out(fields, len(classes), options.seed)
-    rng, found = np.random.default_rng(options.seed), {}
+    rng = np.random.default_rng(options.seed)
+    found = {}
     for done, field in enumerate(fields):
         progress(done / len(fields), "Reading the cores")
         one_hot = field.labels == np.arange(1, len(classes) + 1, dtype=np.uint8)[:, None, None]
-        scan, shares = Stack(field.read_hi()), Stack(one_hot)
+        scan = Stack(field.read_hi())
+        shares = Stack(one_hot)
         found[field] = [
             _pixels(scan, shares, size / hi.pixel_um, -(-_PIXELS // len(fields)), options, rng)
             for size in sizes_um
@@ -76,10 +78,12 @@ def sample_pixels(
 
 def _fields(cores: Sequence[OpenCore], hi: Mode, classes: Sequence[TissueClass]) -> list[Field]:
     """On the HI grid, with no survey."""
-    fields, side = [], min(_FIELD_SIDE, math.isqrt(_FIELD_VALUES // len(hi.bands)))
+    fields = []
+    side = min(_FIELD_SIDE, math.isqrt(_FIELD_VALUES // len(hi.bands)))
     for index, core in enumerate(cores):
         reader = CoreReader(core, replace(hi, simulated=True), hi, classes, "sparse")
-        labels, row = reader.labels(), core.row
+        labels = reader.labels()
+        row = core.row
         for window in Window.whole(labels.shape).even_tiles(side):
             if (own := labels[window.slices()]).any():
                 read = partial(reader.hi.read, window)

@@ -35,9 +35,13 @@ def calibrate_each_mode(
     steps: int,
     progress: Progress,
 ) -> Calibrated:
-    count, fields = len(networks), samples.unseen
+    count = len(networks)
+    fields = samples.unseen
     survey_distance, survey = try_survey(context, networks[0], samples, part(progress, 0, 0.05))
-    distances, trials, hits, limits = [survey_distance], [survey], [survey.hits], []
+    distances = [survey_distance]
+    trials = [survey]
+    hits = [survey.hits]
+    limits = []
     for k in range(1, count):
         own = part(progress, 0.6 * k / count, 0.6 * (k + 1) / count, "Calibrating")
         run = partial(context.segment, networks[k], mode=k)
@@ -48,7 +52,9 @@ def calibrate_each_mode(
         )
         hits.append(np.concatenate(own_hits, axis=1))
         limits.append(_limits(context, k, fields, eu_maps))
-    shares, segmenters, errors = samples.shares(context), [], []
+    shares = samples.shares(context)
+    segmenters = []
+    errors = []
     for k, network in enumerate(networks):
         own = part(progress, 0.6 + 0.4 * k / count, 0.6 + 0.4 * (k + 1) / count, "Learning the gains")
         regressor, error = fit_gain(k, trials, np.stack(hits), shares, -(-steps // 2) if k else steps, own)
@@ -78,7 +84,8 @@ def _in_tiles(
     context: TrainingContext, network: AttentionUNet, distance: Mahalanobis, mode: int, field: Field
 ) -> tuple[Array, Array]:
     """The hits when only scattered tiles are acquired, and each LI pixel's highest EU, with or without."""
-    answer, eu = np.zeros_like(field.labels), context.segment(network, field, mode).eu(distance)
+    answer = np.zeros_like(field.labels)
+    eu = context.segment(network, field, mode).eu(distance)
     half = random_tiles(field.tissue.shape, DEFAULT_TILE_PIXELS, 0.5, context.rng)
     for acquired in (half, ~half):
         found = context.segment(network, field, mode, acquired)

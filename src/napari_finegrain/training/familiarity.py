@@ -19,7 +19,8 @@ from .context import TrainingContext
 from .fields import Field
 from .segmenters import examples_of
 
-_BATCH, _CROP = 16, 24
+_BATCH = 16
+_CROP = 24
 _MARGIN = 1.4
 
 

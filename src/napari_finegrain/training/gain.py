@@ -30,7 +30,9 @@ def fit_gain(
 
     Also returns the forecast's relative error on a core, from fits that left that core out.
     """
-    own, labelled, cores = trials[start], shares.sum(axis=0), trials[start].cores
+    own = trials[start]
+    labelled = shares.sum(axis=0)
+    cores = trials[start].cores
     chosen = winner(own.probabilities) == np.arange(len(shares))[:, None]
     features, probabilities, one_hot, au, truth, hits, certain = (
         torch.tensor(np.ascontiguousarray(array.T), dtype=torch.float32)
@@ -69,7 +71,8 @@ def fit_gain(
         optimise(regressor.parameters(), losses(), steps, progress, rate=2e-2, decay=0.1)
         return regressor.requires_grad_(False).eval()
 
-    usable, names = labelled > 0, np.unique(cores[labelled > 0])
+    usable = labelled > 0
+    names = np.unique(cores[labelled > 0])
     errors = []
     for fold in range(2 if len(names) >= 4 and start < len(trials) - 1 else 0):
         left_out = np.isin(cores, names[fold::2])

@@ -22,7 +22,9 @@ _PLAUSIBLE_AMIDE = (0.02, 4.0)  # absorbance of a tissue section
 
 def labelled_pixels(fields: Sequence[Field], scans: Iterable[Array]) -> tuple[Array, Array]:
     """(band, pixel) values under a sample of the annotation, and the labels there."""
-    rng, values, labels = np.random.default_rng(0), [], []
+    rng = np.random.default_rng(0)
+    values = []
+    labels = []
     for field, scan in zip(fields, scans, strict=True):
         spots = np.flatnonzero(field.labels)
         spots = rng.choice(spots, min(len(spots), _PIXELS_A_FIELD), replace=False)
@@ -90,7 +92,8 @@ def tissue_level(fields: Sequence[Field], li: Preprocessing, options: TrainOptio
 
 def apply_mask(fields: Sequence[Field], li: Preprocessing, level: float | None, classes: int) -> Array:
     """Take bare slide out of the fields. Returns the share of each annotated class that went with it."""
-    before, after = np.zeros(classes + 1), np.zeros(classes + 1)
+    before = np.zeros(classes + 1)
+    after = np.zeros(classes + 1)
     for field in fields:
         scale = len(field.labels) // len(field.tissue)
         field.labels[~enlarge(field.tissue, scale)] = 0

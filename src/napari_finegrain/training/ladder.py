@@ -32,7 +32,9 @@ def coarsened(
 def scan_of(field: Field, modes: Sequence[Mode], index: int, sampling: Sampling) -> Array:
     """The field's raw bands in a mode. Bands that the survey holds at that pixel size come from the
     survey."""
-    li, mode, hi = modes[0], modes[index], modes[-1]
+    li = modes[0]
+    mode = modes[index]
+    hi = modes[-1]
     if index == 0:
         return field.li
     if mode.scale == hi.scale > 1 and mode.bands == hi.bands:
@@ -117,8 +119,10 @@ def _most_telling(
     bands: Sequence[Band], count: int, scale: int, hi: Mode, fields: Sequence[Field], sampling: Sampling
 ) -> list[Band]:
     """Those that best help a linear discriminant that already has the survey."""
-    rng, channels = np.random.default_rng(0), [hi.bands.index(band) for band in bands]
-    samples, answers = [], []
+    rng = np.random.default_rng(0)
+    channels = [hi.bands.index(band) for band in bands]
+    samples = []
+    answers = []
     for field in fields[:: -(-len(fields) // _SELECTION_FIELDS)]:
         shape = field.tissue.shape
         values = np.concatenate(
@@ -128,7 +132,9 @@ def _most_telling(
         usable = rng.permutation(np.flatnonzero((labels > 0) & has_data(values)))[:_SELECTION_PIXELS]
         samples.append(values.reshape(len(values), -1).T[usable])
         answers.append(labels.ravel()[usable])
-    x, y, survey = np.concatenate(samples), np.concatenate(answers), len(fields[0].li)
+    x = np.concatenate(samples)
+    y = np.concatenate(answers)
+    survey = len(fields[0].li)
     if len(x) < 2:
         return list(bands[:count])
     chooser = BandChooser(np.sign(x) * np.sqrt(np.abs(x)), y[:, None] == np.unique(y))

@@ -25,7 +25,8 @@ def level_fields(fields: Sequence[Field], modes: Sequence[Mode], li: Preprocessi
     cores = [list(own) for _, own in groupby(fields, lambda field: field.core)]
     values, _ = labelled_pixels(sample_of(fields), [field.li for field in sample_of(fields)])
     rough = max(float(np.quantile(li.without_baseline(values)[li.amide], 0.75)), 1e-3)
-    backgrounds, amides = [], []
+    backgrounds = []
+    amides = []
     for own in cores:
         pixels, places = _pixels(own)
         levels = measure_levels(pixels, places, li, UsualLevels((0.0,) * len(li.bands), rough))
@@ -45,7 +46,8 @@ def _pixels(fields: Sequence[Field]) -> tuple[Array, Array]:
 
 
 def _level_core(fields: Sequence[Field], levels: Levels, modes: Sequence[Mode]) -> None:
-    li, hi = modes[0], modes[-1]
+    li = modes[0]
+    hi = modes[-1]
     for field in fields:
         for k, read in {**field.scans, len(modes) - 1: field.read_hi}.items():
             shared = [band for band in li.bands if band in modes[k].bands]

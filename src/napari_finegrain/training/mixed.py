@@ -63,8 +63,11 @@ def _fit_input(context: TrainingContext, fields: Sequence[Field]) -> MixedInput:
 
 
 def scans_of(context: TrainingContext, inputs: MixedInput, field: Field) -> Scans:
-    means, details, bands = {}, {}, range(len(context.modes[-1].bands))
-    measured, moved = np.ones(field.tissue.shape, bool), context.runtime.tensor
+    means = {}
+    details = {}
+    bands = range(len(context.modes[-1].bands))
+    measured = np.ones(field.tissue.shape, bool)
+    moved = context.runtime.tensor
     for scale in inputs.scales:
         scan = all_bands_at(field, context.modes, scale, context.sampling)
         measured &= block_mean(has_data(scan), scale) >= 0.5
@@ -81,7 +84,8 @@ def surveyed(modes: Sequence[Mode]) -> Array:
 
 def held_of(scans: Sequence[Scans], acquired: Array) -> Held:
     """What would be held of each, if its bands had been acquired at these (image, band, row, col) scales."""
-    first, measured = scans[0], torch.stack([each.measured for each in scans])[:, None]
+    first = scans[0]
+    measured = torch.stack([each.measured for each in scans])[:, None]
     scales = torch.tensor(acquired, device=measured.device) * measured
     means = first.means[1].new_zeros((len(scans), *first.means[1].shape))
     details = [own.new_zeros((len(scans), *own.shape)) for own in islice(first.details.values(), 1)]
@@ -100,7 +104,9 @@ def mixed_batches(
     context: TrainingContext, inputs: MixedInput, fields: Sequence[Field], recipe: Recipe, side: int
 ) -> Iterator[tuple[Tensor, Tensor]]:
     """Endless inputs, and their labels on the HI grid."""
-    rng, cells, hi = context.rng, inputs.cells, context.modes[-1]
+    rng = context.rng
+    cells = inputs.cells
+    hi = context.modes[-1]
     scans = [scans_of(context, inputs, field) for field in fields]
     labelled = [block_mean(field.targets > 0, hi.scale) > 0 for field in fields]
     targets = [context.runtime.tensor(field.targets) for field in fields]
@@ -113,7 +119,8 @@ def mixed_batches(
         held = held_of(crops, np.maximum(mixes, surveyed(context.modes)))
         survey, means = context.varied(torch.stack([crop.survey for crop in crops]), held.means, -1)
         survey = context.preprocessing[0].apply(survey.swapaxes(0, 1)).swapaxes(0, 1)
-        plain, details = [survey, held.scales, means, labels], held.details
+        plain = [survey, held.scales, means, labels]
+        details = held.details
         for change in ("flip", "transpose", "flip"):  # some of these give all eight orientations
             if rng.random() < 0.5:
                 plain = [each.flip(-1) if change == "flip" else each.swapaxes(-1, -2) for each in plain]
@@ -131,12 +138,15 @@ def train_mixed(
     on_loss: Callable[[float], None] | None = None,
 ) -> MixedScanNetwork:
     inputs = _fit_input(context, fields)
-    cells, runtime, classes = inputs.cells, context.runtime, context.classes
+    cells = inputs.cells
+    runtime = context.runtime
+    classes = context.classes
     network = MixedScanNetwork(inputs, len(context.modes[0].bands), classes, recipe.widths)
     network.to(runtime.device, memory_format=runtime.layout)  # type: ignore[call-overload]
     counts = np.sum([np.bincount(field.targets.ravel(), minlength=classes + 1)[1:] for field in fields], 0)
     weights = torch.tensor(recipe.class_weights(counts), dtype=torch.float32, device=runtime.device)
-    side, turns = crop_side(recipe.crop, cells.scale, network.grid), in_turns(context, fields, -1)
+    side = crop_side(recipe.crop, cells.scale, network.grid)
+    turns = in_turns(context, fields, -1)
 
     def losses() -> Iterator[Tensor]:
         for turn, group in enumerate(turns):
@@ -175,7 +185,9 @@ class MixedRuns:
     """The trained network on whole fields, with any pattern of bands and scales acquired."""
 
     def __init__(self, context: TrainingContext, network: MixedScanNetwork, *, keep: bool = True) -> None:
-        self.context, self.network, self.scales = context, network, network.inputs.scales
+        self.context = context
+        self.network = network
+        self.scales = network.inputs.scales
         self._kept: dict[Field, Scans] = {}
         self._room = HELD_BYTES if keep else 0
 
@@ -197,7 +209,8 @@ class MixedRuns:
         return self(field, own[:, None, None], centres_only=centres_only)
 
     def mixed(self, field: Field, *, centres_only: bool = False) -> Segmented:
-        bands, rng = len(self.context.modes[-1].bands), self.context.rng
+        bands = len(self.context.modes[-1].bands)
+        rng = self.context.rng
         pattern = in_tiles(random_holdings((32,), bands, self.scales, rng), field.tissue.shape, 8, rng)
         return self(field, pattern, centres_only=centres_only)
 

@@ -23,7 +23,8 @@ _PRICES = 8
 def choose_offers(
     gains: Sequence[ScanGain], tried: Sequence[TriedScans], context: TrainingContext, scales: Sequence[int]
 ) -> tuple[Mode, ...]:
-    li, hi = context.modes[0], context.modes[-1]
+    li = context.modes[0]
+    hi = context.modes[-1]
     places = [
         (gain, _place(gain, own, _RUNS[k % len(_RUNS)], context.rng))
         for gain, own in zip(gains, tried, strict=True)
@@ -41,7 +42,8 @@ def choose_offers(
     dearest = float((worth / costs.clamp(min=1)).amax(dim=1).quantile(0.75))
     prices = torch.tensor(np.geomspace(1, 1e-3, _PRICES) * dearest, dtype=torch.float32)
     net = worth - prices[:, None, None] * costs
-    best, chosen = net[..., : len(ladder)].amax(dim=2, keepdim=True), []
+    best = net[..., : len(ladder)].amax(dim=2, keepdim=True)
+    chosen = []
     for _ in range(_OFFERS):
         added = (net - best).clamp_(min=0).sum(dim=(0, 1))
         if added.max() <= 0:
@@ -73,7 +75,8 @@ def _worth(gain: ScanGain, doubts: Doubts, scans: Tensor) -> Tensor:
 
 def _chain(gain: ScanGain, doubts: Doubts, scale: int, bands: int) -> list[Tensor]:
     """Growing scans at one scale, each with the band that adds most to the last."""
-    chain, additions = [torch.zeros(bands, dtype=torch.uint8)], scale * torch.eye(bands, dtype=torch.uint8)
+    chain = [torch.zeros(bands, dtype=torch.uint8)]
+    additions = scale * torch.eye(bands, dtype=torch.uint8)
     for _ in range(min(bands, _MOST_BANDS)):
         longer = torch.maximum(chain[-1], additions)[chain[-1] == 0]
         chain.append(longer[_worth(gain, doubts, longer).argmax()])

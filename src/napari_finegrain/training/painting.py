@@ -66,7 +66,8 @@ def ground_of(
 ) -> Ground:
     """Unless it is `shown`, its stain is aligned only if its labels were drawn on that."""
     assert core.hi is not None
-    stack, stain = read_stack(core.hi), None
+    stack = read_stack(core.hi)
+    stain = None
     survey = core_in(read_stack(core.li) if core.li else stack, core.box_um)
     stack = under(survey, stack)
     grid = Grid(stack.shape[1:], described(stack)[1])

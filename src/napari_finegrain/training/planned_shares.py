@@ -32,7 +32,9 @@ def with_offers_reach(
     if mixed is None or not mixed.offers or model.card.modes[0].reach is None:
         return model
     readers = [reader for reader in held_out if math.prod(reader.grid.shape) <= _MOST_PIXELS][:_MOST_CORES]
-    centres, truths, doubts = [], [], []
+    centres = []
+    truths = []
+    doubts = []
     for done, reader in enumerate(readers):
         progress(done / len(readers), "Calibrating the intervals")
         survey = load_survey(reader.li_stack(), model.modes, model.card.sampling)
@@ -40,7 +42,8 @@ def with_offers_reach(
             Case("", run_analysis(model, survey, runtime, drue=False), hi=reader.core.hi)
         )
         assert review.fused is not None
-        labels, classes = reader.labels(), np.asarray(review.fused.classes)
+        labels = reader.labels()
+        classes = np.asarray(review.fused.classes)
         known = (labels > 0) & (classes > 0)
         if np.count_nonzero(known) > WHOLLY_LABELLED * np.count_nonzero(classes):
             doubt = share_doubt(review, class_areas(review))

@@ -88,10 +88,12 @@ def end_modes(cores: Sequence[OpenCore], options: TrainOptions) -> tuple[Mode, M
         )
     hi_um = offered[-1].pixel if offered else max(max(described(core.hi)[1]) for core in cores)
     surveys = [core.li for core in cores if core.li is not core.hi]
-    li_bands, li_um = options.named_li_bands, options.li_pixel_um
+    li_bands = options.named_li_bands
+    li_um = options.li_pixel_um
     if offered:
         coarsest = (m.bands or hi_bands for m in offered if m.pixel == offered[0].pixel)
-        li_bands, li_um = li_bands or min(coarsest, key=len), li_um or offered[0].pixel
+        li_bands = li_bands or min(coarsest, key=len)
+        li_um = li_um or offered[0].pixel
     if surveys:
         li_bands = li_bands or described(surveys[0])[0]
         li_um = li_um or max(max(described(survey)[1]) for survey in surveys)
@@ -133,7 +135,9 @@ class CoreReader:
     def __init__(
         self, core: OpenCore, li: Mode, hi: Mode, classes: Sequence[TissueClass], sampling: Sampling
     ) -> None:
-        self.core, self._scale, self._li_bands = core, hi.scale, li.bands
+        self.core = core
+        self._scale = hi.scale
+        self._li_bands = li.bands
         held, size = described(core.li)
         self.survey = (
             core.hi if sampling == "sparse" or (li.simulated and not li.is_held_by(held, size)) else core.li
@@ -142,7 +146,8 @@ class CoreReader:
         self.grid = grid_of(self.survey, li)
         self.li = on_grid(self.survey, li.bands, self.grid, 1, sampling)
         self.hi = matching(core.hi, self.survey, self.grid, hi, hi.bands, "average")
-        self._classes, self._unmoved_hi = classes, self.hi
+        self._classes = classes
+        self._unmoved_hi = self.hi
 
     def move_hi(self, offset: Pair) -> None:
         """By LI pixels, rounded to whole pixels of its file. Labels that were drawn on HI move with it."""
@@ -169,7 +174,8 @@ class CoreReader:
 
     def labels(self) -> Array:
         """On the HI grid, as 1 for the first class, and so on."""
-        core, (down, across) = self.core, self.hi.step
+        core = self.core
+        (down, across) = self.hi.step
         hi = Frame(
             core.hi.name, core.hi.shape[1:], (down * self._scale, across * self._scale), self.hi.offset
         )
@@ -223,13 +229,15 @@ def read_fields(readers: Sequence[CoreReader], cache: ScanCache, progress: Progr
     fields = []
     for index, reader in enumerate(readers):
         progress(index / len(readers), "Reading the cores")
-        row, labels = reader.core.row, reader.labels()
+        row = reader.core.row
+        labels = reader.labels()
         corrected = str(row.labels).endswith(CORRECTIONS)
         scale = labels.shape[0] // reader.grid.shape[0]
         for window in field_windows(reader.grid):
             if (own := labels[window.slices(scale)]).any():
                 read_hi = partial(reader.hi.read, window, scale)
-                li, hi = reader.li.read(window), read_hi()
+                li = reader.li.read(window)
+                hi = read_hi()
                 measured = has_data(li) & (block_mean(has_data(hi), scale) >= 0.5)
                 held = cache.offer(hi, read_hi)
                 field = Field(
@@ -272,7 +280,9 @@ def open_readers(
     table: CoresTable, options: TrainOptions, progress: Progress
 ) -> tuple[list[CoreReader], Mode, Mode, tuple[TissueClass, ...]]:
     """Checks every row, and reports all the problems together."""
-    problems, cores, readers = [], [], []
+    problems = []
+    cores = []
+    readers = []
     for done, row in enumerate(table.cores):
         progress(done / len(table.cores) / 2, "Checking the cores")
         try:
@@ -280,7 +290,8 @@ def open_readers(
         except FinegrainError as error:
             problems.append((row.row, row.name, str(error)))
     if cores:
-        (li, hi), classes = end_modes(cores, options), classes_of(table)
+        (li, hi) = end_modes(cores, options)
+        classes = classes_of(table)
         if len(classes) > MOST_CLASSES:
             raise FinegrainError(
                 f"The annotations have {len(classes)} classes, and a model takes at most {MOST_CLASSES}. "

@@ -67,7 +67,8 @@ def try_scans(
     The survey's network is seldom sure and wrong on the patients that it has seen, so most tries on top of it
     are on the others.
     """
-    context, bands = runs.context, len(runs.context.modes[-1].bands)
+    context = runs.context
+    bands = len(runs.context.modes[-1].bands)
     pixels = min(_TRIED_PIXELS, steps * _BATCH // 2)
     after_survey = _first([*samples.unseen] * _REPEATS, pixels) + _first(samples.seen, pixels // 3)
     after_rescan = _first([*samples.unseen, *samples.seen] * 2, 2 * pixels)
@@ -77,11 +78,15 @@ def try_scans(
         return in_tiles(kinds, field.tissue.shape, _TILE_SIDE, context.rng)
 
     def tried(field: Field, before: Segmented, held: Array, limit: float) -> list[Array]:
-        shape, cells = field.tissue.shape, runs.network.inputs.cells
+        shape = field.tissue.shape
+        cells = runs.network.inputs.cells
         on_cells = shape[0] * cells.scale, shape[1] * cells.scale
         shown = before if held.any() else as_fused(before)
-        answer, au = winner(on_finer_grid(shown.probabilities, on_cells)), before.au.cpu().numpy()
-        scans, gains, certainty = [pattern(field) for _ in range(_SCANS)], [], []
+        answer = winner(on_finer_grid(shown.probabilities, on_cells))
+        au = before.au.cpu().numpy()
+        scans = [pattern(field) for _ in range(_SCANS)]
+        gains = []
+        certainty = []
         for scan in scans:
             after = runs(field, np.maximum(held, scan), centres_only=True)
             gains.append(pooled(_gain(answer, after.probabilities.cpu().numpy()), shape))
@@ -98,7 +103,8 @@ def try_scans(
         )
         return [np.moveaxis(each[..., field.tissue], -1, 0) for each in maps]
 
-    surveys, rescans = [], []
+    surveys = []
+    rescans = []
     for done, field in enumerate([*after_survey, *after_rescan]):
         progress(done / (len(after_survey) + len(after_rescan)), "Learning the gains")
         if done < len(after_survey):
@@ -131,7 +137,8 @@ def _gain(before: Array, after: Array) -> Array:
 def fit_scan_gain(tried: TriedScans, scales: Sequence[int], steps: int, progress: Progress) -> ScanGain:
     gain = ScanGain(tried.held.shape[1], scales, tried.probabilities.shape[1])
     spread = tried.features.std(dim=0, correction=0)
-    gain.centre, gain.spread = tried.features.mean(dim=0), spread + 0.1 * spread.mean() + 1e-6
+    gain.centre = tried.features.mean(dim=0)
+    gain.spread = spread + 0.1 * spread.mean() + 1e-6
 
     # The few pixels with much to gain decide a plan. They are drawn more often, and weighted back.
     odds = tried.gains.sum(dim=2).mean(dim=1) + 1e-9
@@ -143,7 +150,8 @@ def fit_scan_gain(tried: TriedScans, scales: Sequence[int], steps: int, progress
             settled = gain.settled(doubts, tried.scans[batch]).mT
             expected = settled @ doubts.stakes + 1e-5
             certainty = (settled * doubts.certainty[:, None]).sum(dim=2)
-            right, labelled = tried.right[batch], tried.labelled[batch]
+            right = tried.right[batch]
+            labelled = tried.labelled[batch]
             finer = doubts.evidence.unflatten(2, (-1, len(scales)))[..., 1:].sum(dim=(2, 3))
             errors = (
                 (expected - tried.gains[batch] * expected.log()).sum(dim=2).mean(dim=1)  # Poisson
@@ -164,17 +172,17 @@ def corrected(
 
     Returns the forecast's relative error on a core, for a survey in each mode.
     """
-    hi, cores = modes[-1], np.unique(trials[0].cores[labelled > 0])
+    hi = modes[-1]
+    cores = np.unique(trials[0].cores[labelled > 0])
     in_core = (trials[0].cores == cores[:, None]) / np.float32(1)
     in_core /= (in_core @ labelled)[:, None]
     scans = torch.tensor([scales_in(mode, hi.bands) for mode in modes])
     accuracies = np.stack([in_core @ trial.hits.sum(axis=0) for trial in trials], axis=1)
-    forecasts, measured = [], []
+    forecasts = []
+    measured = []
     for start, trial in enumerate(trials):
-        gain, richer = (
-            gains[min(start, 1)],
-            [k for k in range(start + 1, len(modes)) if modes[k].covers(modes[start]) or not start],
-        )
+        gain = gains[min(start, 1)]
+        richer = [k for k in range(start + 1, len(modes)) if modes[k].covers(modes[start]) or not start]
         held = torch.maximum(scans[start], torch.from_numpy(surveyed(modes)).ravel())
         inputs = (torch.tensor(each.T) for each in (trial.features, trial.probabilities, trial.au))
         doubts = gain(*inputs, held.expand(len(labelled), -1))

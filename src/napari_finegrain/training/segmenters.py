@@ -28,7 +28,8 @@ _CONFIDENT = 0.6
 def examples_of(
     context: TrainingContext, fields: Sequence[Field], mode: int, progress: Progress
 ) -> list[Example]:
-    examples, moved = [], context.runtime.tensor
+    examples = []
+    moved = context.runtime.tensor
     for field in fields:
         progress(0, "Training")
         shares = context.shares(field.targets, field.tissue.shape, context.modes[mode].scale)
@@ -36,7 +37,8 @@ def examples_of(
             survey = fill_gaps(moved(field.li))
             rescan = moved(scan_of(field, context.modes, mode, context.sampling)) if mode else None
         else:
-            survey, rescan = context.survey(field), context.rescan(field, mode) if mode else None
+            survey = context.survey(field)
+            rescan = context.rescan(field, mode) if mode else None
         shares = (shares * 255 + 0.5).astype(np.uint8)
         labelled = pooled(shares.max(axis=0), field.tissue.shape) > 0
         examples.append(Example(survey, rescan, moved(shares), labelled))
@@ -51,7 +53,8 @@ def train_segmenter(
     progress: Progress,
     on_loss: Callable[[float], None] | None = None,
 ) -> AttentionUNet:
-    turns, device = in_turns(context, fields, mode), context.runtime.device
+    turns = in_turns(context, fields, mode)
+    device = context.runtime.device
     examples = examples_of(context, turns[0], mode, progress)
     inputs = len(context.modes[0].bands) + (len(context.modes[mode].bands) + 1 if mode else 0)
     network = AttentionUNet(inputs, context.classes, recipe.widths)

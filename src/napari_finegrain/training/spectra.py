@@ -25,12 +25,14 @@ def class_spectra(
     cores = [core for core in table.cores if core.hi and core.labels]
     if not cores:
         raise FinegrainError("Add a core with an HI scan and labels first.")
-    classes, bands = classes_of(table), tuple[Band, ...]()
+    classes = classes_of(table)
+    bands = tuple[Band, ...]()
     found: dict[TissueClass, list[Array]] = {}
     for done, core in enumerate(cores[:: -(-len(cores) // _CORES)]):
         ground = ground_of(core, classes, shown=False)
         stack = ground.stack
-        labels, bands = ground.labels[: stack.shape[1], : stack.shape[2]], bands or described(stack)[0]
+        labels = ground.labels[: stack.shape[1], : stack.shape[2]]
+        bands = bands or described(stack)[0]
         indices = band_indices(stack, bands)
         for entry in classes:
             progress(done / _CORES, "Reading spectra")

@@ -46,7 +46,8 @@ def _held_out(fields: Sequence[Field], key: Callable[[Field], str], classes: int
 
 def _best_draw(groups: np.ndarray, counts: np.ndarray, seed: int) -> np.ndarray:
     """Of some random draws, the one that loses no class to training and splits each most evenly."""
-    rng, size = np.random.default_rng(seed), groups.max() + 1
+    rng = np.random.default_rng(seed)
+    size = groups.max() + 1
     draws = [np.isin(groups, rng.permutation(size)[: max(1, round(_HELD_OUT * size))]) for _ in range(_DRAWS)]
 
     def imbalance(held: np.ndarray) -> tuple[int, float]:

@@ -110,7 +110,8 @@ def _train(
         ]
         refuse_to_replace([Path(output)], [table.path, table.path.with_name("classes.csv"), *files])
         check_writable(Path(output))
-    runtime, cache = choose_runtime(options.device), ScanCache()
+    runtime = choose_runtime(options.device)
+    cache = ScanCache()
     options = with_chosen_survey(table, options, part(progress, 0, 0, "Choosing the survey"))
     readers, li, hi, classes = open_readers(table, options, part(progress, 0, 0.005))
     for note in check_cores(readers, li, hi, table.path.name, part(progress, 0.005, 0.01)):
@@ -123,7 +124,9 @@ def _train(
 
     training, held_out, split_note = hold_out(fields, len(classes), options.seed)
     if options.preset == "paper":
-        training, held_out, split_note = list(fields), [], _AS_IN_OH
+        training = list(fields)
+        held_out = []
+        split_note = _AS_IN_OH
     is_ir = infrared.is_infrared(training, hi, readers[0].core.hi.signal, options)
     real = [scan_mode(scan, li, hi) for reader in readers for scan in reader.core.scans]
     modes = read_real_scans(fields, readers, build_ladder(li, hi, real, training, options), cache)
@@ -168,7 +171,8 @@ def _train_networks(
     on_loss: OnLoss | None,
 ) -> list[AttentionUNet]:
     """The survey's first. HI is learned before the others, whose missing labels its answers stand in for."""
-    last, networks = len(context.modes) - 1, dict[int, AttentionUNet]()
+    last = len(context.modes) - 1
+    networks = dict[int, AttentionUNet]()
     order = [(k, recipe_for(context.modes[k].scale, options, is_li=k == 0)) for k in (last, *range(last))]
     if options.preset != "paper":
         order = [(last, mixed_recipe(options)), order[1]]
@@ -179,7 +183,8 @@ def _train_networks(
     for turn, (k, recipe) in enumerate(order):
         name = "re-scans" if recipe.any_mix else context.modes[k].name
         own = part(progress, edges[turn] / edges[-1], edges[turn + 1] / edges[-1], f"Training {name}")
-        report, learning = partial(on_loss, name) if on_loss else None, part(own, 0, 0.95)
+        report = partial(on_loss, name) if on_loss else None
+        learning = part(own, 0, 0.95)
         teacher: Run
         if recipe.any_mix:
             networks[k] = mixed = train_mixed(context, training, recipe, learning, report)
@@ -212,13 +217,15 @@ def _calibrated(
     spots = stratified_spots(unseen, options.calibration_pixels, context.rng)
     if options.preset == "paper":  # Oh has one set of pixels for the distances and the thresholds
         seen_spots = spots
-    samples, own = Samples(seen, seen_spots, unseen, spots), part(progress, 0, 0.42)
+    samples = Samples(seen, seen_spots, unseen, spots)
+    own = part(progress, 0, 0.42)
     if isinstance(networks[-1], MixedScanNetwork):
         offers = options.modes is None and options.instrument is None
         found = calibrate_any_mix(networks[0], MixedRuns(context, networks[-1]), samples, steps, offers, own)
     else:
         found = calibrate_each_mode(context, networks, samples, steps, own)
-    trials, survey = found.trials, found.segmenters[0]
+    trials = found.trials
+    survey = found.segmenters[0]
 
     decoders = train_decoders(
         context, networks[0], training, steps, part(progress, 0.42, 0.46, "Training DRUE")

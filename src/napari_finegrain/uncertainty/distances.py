@@ -57,7 +57,8 @@ class MahalanobisPair:
 
     def __init__(self, first: Mahalanobis, second: Mahalanobis) -> None:
         turn, stretch, _ = np.linalg.svd(np.linalg.solve(first.whitener.astype(float), second.whitener))
-        axes, origin = first.whitener @ turn, first.centre
+        axes = first.whitener @ turn
+        origin = first.centre
         terms = [(axes, -origin @ axes), first.centroid_terms(origin), second.centroid_terms(origin)]
         self._projection = *_side_by_side(terms), torch.tensor(stretch[:, None] ** 2, dtype=torch.float32)
         self._cuts = [len(origin), len(origin) + len(first.centroids)]
@@ -109,7 +110,8 @@ def fit_mahalanobis(features: Array, labels: Array, shrinkage: float | None = No
 def shrunk_covariance(residuals: Array, shrinkage: float | None = None) -> Array:
     count, size = residuals.shape
     covariance = residuals.T @ residuals / count
-    level, power = np.trace(covariance) / size, (covariance**2).mean()
+    level = np.trace(covariance) / size
+    power = (covariance**2).mean()
     if shrinkage is None:
         gap = (count + 1) * (power - level**2 / size)
         shrinkage = min(1.0, (power + level**2) / gap) if gap > 0 else 1.0

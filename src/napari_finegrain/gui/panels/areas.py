@@ -18,7 +18,10 @@ class AreasPanel(QWidget):
     def __init__(self, controller: Controller) -> None:
         super().__init__()
         self._state = controller.state
-        self.conclusion, self.notes, self.classes, self.categories = Text(), Text(), Table(), Table()
+        self.conclusion = Text()
+        self.notes = Text()
+        self.classes = Table()
+        self.categories = Table()
         self.conclusion.setObjectName("conclusion")
         self.classes.setObjectName("class_legend")
         self.categories.setObjectName("category_legend")
@@ -29,7 +32,8 @@ class AreasPanel(QWidget):
     def _follow(self) -> None:
         if (snapshot := self._state.snapshot) is None:
             return
-        summary, classes = snapshot.summary, snapshot.summary["model"]["classes"]
+        summary = snapshot.summary
+        classes = snapshot.summary["model"]["classes"]
         areas = {"Survey": summary["areas_mm2"]["survey"]}
         fused = "Fused" if summary["fused_from"] == "re-scans" else "Simulated"
         areas |= {fused: summary["areas_mm2"]["fused"]} if summary["fused_from"] or not snapshot.exact else {}
@@ -51,12 +55,12 @@ class AreasPanel(QWidget):
         self.notes.setText(" ".join(snapshot.review.survey_notes))
 
     def _fill_categories(self, summary: dict[str, Any], fused: str, *, pending: bool) -> None:
-        now, header, rows = summary["current"], ["Doubt", "mm²", "Share"], []
+        now = summary["current"]
+        header = ["Doubt", "mm²", "Share"]
+        rows = []
         for category in Category:
-            name, share = (
-                category.meaning,
-                f"{summary['fractions'][category.name]:.0%}",
-            )
+            name = category.meaning
+            share = f"{summary['fractions'][category.name]:.0%}"
             if pending or now["after"]:
                 header = ["Doubt", "Survey", fused]
                 rows.append([name, share, "…" if pending else f"{now['fractions'][category.name]:.0%}"])

@@ -31,10 +31,14 @@ class ArrayEditor(QDialog):
         super().__init__(parent)
         self.setWindowTitle(f"The cores of {overview.path.name}")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self._overview, self._radius, self._saved = overview, found.radius, saved
+        self._overview = overview
+        self._radius = found.radius
+        self._saved = saved
         self._map: list[MappedCore] | None = None
         self._refusal = ""  # of the last map that was chosen
-        self._inputs, self._dots, self._names = [overview.path], list[Any](), list[Any]()
+        self._inputs = [overview.path]
+        self._dots = list[Any]()
+        self._names = list[Any]()
         self.result_shown: Dearrayed | None = None
         self.slide = pg.PlotWidget(background="w", enableMenu=False)
         self.slide.plotItem.hideAxis("left")
@@ -77,9 +81,11 @@ class ArrayEditor(QDialog):
     def _ask_map(self) -> None:
         for path in ask_path(self, "The lab's map", patterns="Sheets (*.csv *.xlsx *.tsv *.txt)"):
             try:
-                self._map, self._refusal = read_map(path), ""
+                self._map = read_map(path)
+                self._refusal = ""
             except FinegrainError as error:
-                self._map, self._refusal = None, f"{error} Until then, no core has a patient."
+                self._map = None
+                self._refusal = f"{error} Until then, no core has a patient."
             self._inputs.append(path)
             self._rename()
 
@@ -87,7 +93,8 @@ class ArrayEditor(QDialog):
         while self._names:
             self.slide.removeItem(self._names.pop())
         centres = np.reshape([(dot.pos().y(), dot.pos().x()) for dot in self._dots], (-1, 2)) - 0.5
-        layout, self.result_shown = _LAYOUTS[self.first_cell.currentIndex()], None
+        layout = _LAYOUTS[self.first_cell.currentIndex()]
+        self.result_shown = None
         try:
             self.result_shown = named(self._overview, centres, self._radius, self._map, layout)
             self._tell(self._refusal or " ".join(self.result_shown.notes), PROBLEM if self._refusal else NOTE)

@@ -39,7 +39,9 @@ _MOST_NOTES = 3
 class CoresPanel(QWidget):
     def __init__(self, viewer: Any, controller: Controller) -> None:
         super().__init__()
-        self._controller, self._state, self.tasks = controller, controller.state, window_tasks()
+        self._controller = controller
+        self._state = controller.state
+        self.tasks = window_tasks()
         self._batch: batches.ListedBatch | None = None
         self._output: Path | None = None  # of the run that is under way
         self.hint = Text(
@@ -50,7 +52,8 @@ class CoresPanel(QWidget):
         self.share = CheckBox(
             text="Share one budget across the cores", tooltip="Cores with more to gain get more of it."
         )
-        self.cores, self.day = CoresList(self._open_entry), StudyDay(viewer, controller, self._run_on_listed)
+        self.cores = CoresList(self._open_entry)
+        self.day = StudyDay(viewer, controller, self._run_on_listed)
         self.gallery = Gallery(self, self._open_entry, self._define_measures)
         self.recent = menu_button("Recent", "Studies that were open before", {}, "recent_studies")
         choose = row(
@@ -169,7 +172,8 @@ class CoresPanel(QWidget):
         self.tasks.run("microarray", work, done)
 
     def _offer_recent(self) -> list[Path]:
-        studies, menu = [own for own in memory.recent_studies() if is_batch(own)], self.recent.menu()
+        studies = [own for own in memory.recent_studies() if is_batch(own)]
+        menu = self.recent.menu()
         assert menu is not None
         menu.clear()
         for folder in studies:
@@ -195,7 +199,9 @@ class CoresPanel(QWidget):
 
     def _take_figures(self, found: batches.ListedBatch) -> None:
         if (batch := self._batch) and batch.folder == found.folder:
-            batch.entries, batch.rows, batch.measures = found.entries, found.rows, found.measures
+            batch.entries = found.entries
+            batch.rows = found.rows
+            batch.measures = found.measures
             batch.plan = found.plan
             if batch.recipe and found.recipe:
                 batch.recipe = batch.recipe._replace(measures=found.recipe.measures)

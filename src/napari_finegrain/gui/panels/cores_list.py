@@ -16,10 +16,13 @@ _SHARES = "Doubt now, in % of the tissue"
 class CoresList(QWidget):
     def __init__(self, open_core: Callable[[int], None]) -> None:
         super().__init__()
-        self._open_core, self._rows = open_core, list[dict[str, Any]]()
+        self._open_core = open_core
+        self._rows = list[dict[str, Any]]()
         self.shown_column = ComboBox(label="Show", choices=self._columns)
         self.shown_column.changed.connect(self._fill)
-        self._form, self.table, self.caveats = form(self.shown_column), Table(170), Text(style=NOTE)
+        self._form = form(self.shown_column)
+        self.table = Table(170)
+        self.caveats = Text(style=NOTE)
         self.table.setObjectName("cores")
         self.table.setSortingEnabled(True)
         self.table.cellClicked.connect(self._clicked)

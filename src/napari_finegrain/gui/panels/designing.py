@@ -17,7 +17,9 @@ class DesignTable(QWidget):
         super().__init__()
         self._choose = choose
         self.design: Design | None = None
-        self.table, self.chosen, self.notes = Table(150), Text(), Text()
+        self.table = Table(150)
+        self.chosen = Text()
+        self.notes = Text()
         self.table.setObjectName("protocols")
         self.table.itemSelectionChanged.connect(self._take)
         column(self, self.notes, self.table, self.chosen)

@@ -67,7 +67,8 @@ class DoubtPanel(QWidget):
         self._follow_settings()
 
     def _follow_settings(self) -> None:
-        settings, snapshot = self._state.settings, self._state.snapshot
+        settings = self._state.settings
+        snapshot = self._state.snapshot
         for name, control in self.controls.items():
             control.mark_idle(name in settings.idle_thresholds)
             if (value := getattr(settings, name)) is not None or snapshot:

@@ -19,9 +19,11 @@ class ExplainPanel(QWidget):
     def __init__(self, viewer: Any, controller: Controller) -> None:
         super().__init__()
         self._state = controller.state
-        self._viewer, self._controller = viewer, controller
+        self._viewer = viewer
+        self._controller = controller
         self._point_um: tuple[float, float] | None = None
-        self.title, self.sentence = heading(""), Text(_HINT)
+        self.title = heading("")
+        self.sentence = Text(_HINT)
         self.sentence.setObjectName("explanation")
         self.spectrum = Plot(130, left_axis=True)
         self.probabilities = Table()
@@ -58,7 +60,8 @@ class ExplainPanel(QWidget):
             f"{found.category.meaning} ({found.category.name}), "
             f"at {self._point_um[1]:.0f}, {self._point_um[0]:.0f} µm"
         )
-        case, marks = snapshot.review.case, snapshot.review.case.edits.maps
+        case = snapshot.review.case
+        marks = snapshot.review.case.edits.maps
         names = {entry.value: f"You have marked it as {entry.name}. " for entry in case.classes}
         verdict = names.get(marks["classes"][row, col], "") if "classes" in marks else ""
         if "excluded" in marks and marks["excluded"][row, col]:

@@ -16,7 +16,9 @@ from ..widgets import ACCENT, ask_path, button, column, menu_button, open_page, 
 class ExportPanel(QWidget):
     def __init__(self, controller: Controller, save_figure: Callable[[Path], None]) -> None:
         super().__init__()
-        self._state, self._controller, self._save_figure = controller.state, controller, save_figure
+        self._state = controller.state
+        self._controller = controller
+        self._save_figure = save_figure
         tip = (
             "One folder with the maps, the plan for the operator, "
             "the report and your marks. It can be opened again, or sent to a colleague."

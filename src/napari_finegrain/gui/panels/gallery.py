@@ -23,10 +23,13 @@ class Gallery(QDialog):
         self, parent: QWidget, open_core: Callable[[int], None], define: Callable[[str], None]
     ) -> None:
         super().__init__(parent)
-        self._open_core, self._ranked = open_core, list[int]()
+        self._open_core = open_core
+        self._ranked = list[int]()
         self._batch: ListedBatch | None = None
         self._positions: dict[tuple[int, int], int] = {}
-        self.measure, self.typed, self.source = QComboBox(), QLineEdit(), Text(style=NOTE)
+        self.measure = QComboBox()
+        self.typed = QLineEdit()
+        self.source = Text(style=NOTE)
         self.measure.activated.connect(self._draw)
         self.typed.setPlaceholderText("More measures and cut-offs, such as: A > 30; ratio = A / B")
         self.typed.returnPressed.connect(lambda: define(self.typed.text()))
@@ -40,7 +43,9 @@ class Gallery(QDialog):
             header.hide()
             header.setDefaultSectionSize(_TILE + 8)
         self.cores.currentCellChanged.connect(self._open_current)
-        self.bars, self.patients, self.ranking = Plot(190, left_axis=True), Table(150), Table(130)
+        self.bars = Plot(190, left_axis=True)
+        self.patients = Table(150)
+        self.ranking = Table(130)
         self.ranking.currentCellChanged.connect(self._open_ranked)
         following = button("Next that needs me (N)", self._next, name="gallery_next")
         following.setAutoDefault(False)  # Enter belongs to the measures
@@ -103,7 +108,8 @@ class Gallery(QDialog):
         most = max((own.estimate.value or 0 for own in measured.values()), default=0) or 1
         for entry, figures, place in zip(batch.entries, batch.rows, places, strict=True):
             own = measured.get(entry.core)
-            value, has_result = own.estimate.value if own else None, "unjudged" in figures
+            value = own.estimate.value if own else None
+            has_result = "unjudged" in figures
             words = (
                 "ALARM"
                 if figures.get("unfamiliar")
@@ -123,7 +129,8 @@ class Gallery(QDialog):
         self.cores.blockSignals(False)
 
     def _draw_patients(self, rows: list[MeasureRow]) -> None:
-        names, calls = [own.who for own in rows], [own.call for own in rows]
+        names = [own.who for own in rows]
+        calls = [own.call for own in rows]
         unit = rows[0].measure.unit if rows else ""
         header = ["Patient", f"{unit} (90% interval)", "Call"]
         self.patients.fill(
@@ -133,9 +140,11 @@ class Gallery(QDialog):
         if not (known := [own.estimate for own in rows if own.estimate.value is not None]):
             return
         values, lows, highs = np.array(known, float).T
-        places, colours = np.arange(len(known)), [CALL_COLOURS[call] for call in calls[: len(known)]]
+        places = np.arange(len(known))
+        colours = [CALL_COLOURS[call] for call in calls[: len(known)]]
         self.bars.addItem(pg.BarGraphItem(x=places, height=values, width=0.8, brushes=colours, pen=None))
-        above, below = np.nan_to_num(highs - values), np.nan_to_num(values - lows)
+        above = np.nan_to_num(highs - values)
+        below = np.nan_to_num(values - lows)
         self.bars.addItem(
             pg.ErrorBarItem(
                 x=places, y=values, top=above, bottom=below, beam=0.4, pen=pg.mkPen("#E69F00", width=2)
@@ -163,7 +172,8 @@ def _tile(picture: QPixmap, name: str, words: str, level: float | None) -> QIcon
     """The frame's colour is the measure, from 0 to the study's highest."""
     tile = QPixmap(_TILE, _TILE)
     tile.fill(pg.mkColor("#DDDDDD") if level is None else pg.colormap.get("viridis").map(level, "qcolor"))
-    painter, inside = QPainter(tile), tile.rect().adjusted(4, 4, -4, -18)
+    painter = QPainter(tile)
+    inside = tile.rect().adjusted(4, 4, -4, -18)
     if not picture.isNull():
         picture = picture.scaled(
             inside.size(), Qt.AspectRatioMode.KeepAspectRatio, Qt.TransformationMode.SmoothTransformation

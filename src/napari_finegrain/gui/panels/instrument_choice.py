@@ -14,14 +14,18 @@ from ...session.controller import Controller
 from ..widgets import ask_path
 from .instrument_form import InstrumentForm
 
-_OTHER, _NEW, _OWN = "Open a profile…", "Describe your instrument…", "own"
+_OTHER = "Open a profile…"
+_NEW = "Describe your instrument…"
+_OWN = "own"
 
 
 class InstrumentChoice:
     def __init__(
         self, parent: QWidget, controller: Controller, chosen: Callable[[Instrument | None], None]
     ) -> None:
-        self._parent, self._controller, self._chosen = parent, controller, chosen
+        self._parent = parent
+        self._controller = controller
+        self._chosen = chosen
         self._shown: Instrument | None = None
         self.form: InstrumentForm | None = None
         self.box = ComboBox(
@@ -64,7 +68,8 @@ class InstrumentChoice:
         self.show(self._shown)
 
     def _describe(self) -> None:
-        model, own = self._controller.state.model, self._shown
+        model = self._controller.state.model
+        own = self._shown
         pixels = sorted({mode.pixel_um for mode in model.modes}, reverse=True) if model else []
         start = None if own is None or own.example else own  # an example's times must not pass for real ones
         self.form = InstrumentForm(self._parent, start, pixels, self._check, self.use)

@@ -37,7 +37,9 @@ class InstrumentForm(QDialog):
         """It starts from a profile, or else from the model's pixel sizes. `check` may refuse the result."""
         super().__init__(parent)
         self.setWindowTitle("Describe your instrument")
-        self._check, self._use, self._start = check, use, start
+        self._check = check
+        self._use = use
+        self._start = start
         self.name = LineEdit(label="Name", value=start.name if start else "My instrument")
         self.kind = ComboBox(
             label="Bands",
@@ -54,7 +56,8 @@ class InstrumentForm(QDialog):
             label="Stage y rises", choices=["down", "up"], value=start.stage_y if start else "down"
         )
         self._form = form(self.name, self.kind, self.move_time, self.stage_x, self.stage_y)
-        self.problem, table = Text(style=PROBLEM), QWidget()
+        self.problem = Text(style=PROBLEM)
+        table = QWidget()
         self._grid = QGridLayout(table)
         self._grid.setContentsMargins(0, 0, 0, 0)
         for position, title in enumerate([*(own for own, _, _ in _COLUMNS.values()), "Bands (empty: all)"]):

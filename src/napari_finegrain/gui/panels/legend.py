@@ -35,7 +35,8 @@ class LegendBar(QScrollArea):
     def show_keys(self, keys: Sequence[Key], ramp: Ramp | None) -> None:
         if (list(keys), ramp) == (self.keys, self._ramp):
             return
-        self.keys, self._ramp = list(keys), ramp
+        self.keys = list(keys)
+        self._ramp = ramp
         held = QWidget()
         flow = QFlowLayout(held)
         flow.setContentsMargins(0, 2, 0, 0)
@@ -50,7 +51,8 @@ class LegendBar(QScrollArea):
 
     def make_room(self) -> None:
         """For a model with many classes. Other legends scroll, so that no view moves the image."""
-        held, line = self.widget(), self.fontMetrics().height()
+        held = self.widget()
+        line = self.fontMetrics().height()
         wanted = held.heightForWidth(self.width()) + 4 if held and self.isVisible() else 0
         self.setFixedHeight(min(max(wanted, line + 9), _MOST_LINES * (line + 4)))
 
@@ -68,7 +70,8 @@ def _picture(pixmap: QPixmap) -> QLabel:
 
 
 def _swatch(key: Key) -> QPixmap:
-    picture, colour = QPixmap(_SIDE, _SIDE), QColor("#888888" if key.texture == "none" else key.colour[:7])
+    picture = QPixmap(_SIDE, _SIDE)
+    colour = QColor("#888888" if key.texture == "none" else key.colour[:7])
     picture.fill(Qt.GlobalColor.transparent)
     painter = QPainter(picture)
     painter.setPen(
@@ -83,7 +86,8 @@ def _swatch(key: Key) -> QPixmap:
 
 
 def _gradient(colours: Sequence[str]) -> QPixmap:
-    picture, gradient = QPixmap(8 * _SIDE, _SIDE), QLinearGradient(0, 0, 8 * _SIDE, 0)
+    picture = QPixmap(8 * _SIDE, _SIDE)
+    gradient = QLinearGradient(0, 0, 8 * _SIDE, 0)
     picture.fill(QColor("white"))
     for position, colour in enumerate(colours):
         gradient.setColorAt(position / (len(colours) - 1), QColor(f"#{colour[7:] or 'FF'}{colour[1:7]}"))

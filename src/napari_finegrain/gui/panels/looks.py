@@ -26,7 +26,8 @@ _USUAL = (0, 100)  # of a contrast slider, in percent of the band's own range
 class LookPanel(QWidget):
     def __init__(self, views: Views, state: DockState) -> None:
         super().__init__()
-        self._views, self._state = views, state
+        self._views = views
+        self._state = state
         self._tissue: Tissue | None = None
         self.kind = QComboBox()
         self.kind.setObjectName("look")
@@ -35,10 +36,8 @@ class LookPanel(QWidget):
         self._colours = list(MIX_COLOURS)
         self._choices: dict[int, tuple[list[Band], list[Any]]] = {}  # the bands and contrasts of each kind
         self.contrasts: list[Any]
-        self.bands, self.contrasts = (
-            [QComboBox() for _ in MIX_COLOURS],
-            [QRangeSlider(Qt.Orientation.Horizontal) for _ in MIX_COLOURS],
-        )
+        self.bands = [QComboBox() for _ in MIX_COLOURS]
+        self.contrasts = [QRangeSlider(Qt.Orientation.Horizontal) for _ in MIX_COLOURS]
         self._swatches = [
             button("", partial(self._ask_colour, k), "Its colour") for k in range(len(MIX_COLOURS))
         ]
@@ -66,7 +65,8 @@ class LookPanel(QWidget):
 
     def _offer(self, chosen: list[Band]) -> None:
         assert self._tissue is not None
-        is_mix, bands = bool(self.kind.currentIndex()), self._tissue.bands
+        is_mix = bool(self.kind.currentIndex())
+        bands = self._tissue.bands
         for k, box in enumerate(self.bands):
             box.clear()
             box.addItems([*map(band_name, bands), *(["none"] if is_mix and k else [])])
@@ -125,7 +125,8 @@ class LookPanel(QWidget):
             look = replace(
                 look, nuclei=self._stretched(0, look.nuclei), protein=self._stretched(1, look.protein)
             )
-        self._views.display.look, self._views.display.prefers_stain = look, False
+        self._views.display.look = look
+        self._views.display.prefers_stain = False
 
     def _stretched(self, k: int, channel: Channel) -> Channel:
         low, high = self.contrasts[k].value()

@@ -20,9 +20,13 @@ class MaskPanel(QWidget):
         self, views: Views, controller: Controller, reason: Callable[[], str], put_down: Callable[[], None]
     ) -> None:
         super().__init__()
-        self._views, self._controller, self._state = views, controller, controller.state
-        self._reason, self._put_down = reason, put_down
-        self.plan_state, self._mask = Text(), QWidget()
+        self._views = views
+        self._controller = controller
+        self._state = controller.state
+        self._reason = reason
+        self._put_down = put_down
+        self.plan_state = Text()
+        self._mask = QWidget()
         self.level = FloatSpinBox(
             label="Bare slide under", min=0, max=10, step=0.001, tooltip="Absorbance at Amide I"
         )
@@ -100,7 +104,8 @@ class MaskPanel(QWidget):
             self._views.layers.put_paint()
         if (layer := self._views.select(role)) is not None:
             layer.visible = True
-            layer.selected_label, layer.mode = value or 1, "paint" if value else "erase"
+            layer.selected_label = value or 1
+            layer.mode = "paint" if value else "erase"
 
     def _apply_mask(self) -> None:
         if (layer := self._views.canvas.get("mask")) is not None:

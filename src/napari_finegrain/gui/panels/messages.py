@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 class Messages(QWidget):
     def __init__(self, controller: Controller, open_training: Callable[[], None]) -> None:
         super().__init__()
-        self._state, self._controller = controller.state, controller
+        self._state = controller.state
+        self._controller = controller
         self.message = Text(style=PROBLEM)
         self.message.setObjectName("message")
         self.details = form(
@@ -94,7 +95,8 @@ class CoreWarnings(QWidget):
     def __init__(self, controller: Controller) -> None:
         super().__init__()
         self._state = controller.state
-        self.alarm, self.caveat = Text(style=ALARM), Text(style=NOTE)
+        self.alarm = Text(style=ALARM)
+        self.caveat = Text(style=NOTE)
         self.alarm.setObjectName("alarm")
         self.accept = CheckBox(
             text="I have looked: use the flagged tissue", tooltip="For this core only. The report says so."
@@ -102,7 +104,8 @@ class CoreWarnings(QWidget):
         self.accept.native.setObjectName("accept_flagged")
         self.accept.native.hide()
         self.accept.changed.connect(lambda value: controller.change(accept_flagged=value))
-        self.stale, self.dispute = Text(style=NOTE), Text(style=PROBLEM)
+        self.stale = Text(style=NOTE)
+        self.dispute = Text(style=PROBLEM)
         self.dispute.setObjectName("dispute")
         self._choices = row(
             button(

@@ -31,7 +31,8 @@ class OpeningPanel(QWidget):
     def __init__(self, viewer: Any, controller: Controller) -> None:
         super().__init__()
         self._state = controller.state
-        self._viewer, self._controller = viewer, controller
+        self._viewer = viewer
+        self._controller = controller
         self._names = {name: Line("none") for name in ("stack", "model", "hi")}
         sample = button(
             "Try the sample",
@@ -92,7 +93,8 @@ class OpeningPanel(QWidget):
             self._controller.open_model(path)
 
     def _refresh(self) -> None:
-        state, names = self._state, dict.fromkeys(self._names, "none")
+        state = self._state
+        names = dict.fromkeys(self._names, "none")
         if state.stack:
             names["stack"] = state.case.name if state.case and state.case_is_current else state.stack.name
         if state.model_path:

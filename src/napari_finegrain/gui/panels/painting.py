@@ -29,8 +29,11 @@ class PaintPanel(QWidget):
         self, views: Views, controller: Controller, brush: Brush, make_model: Callable[[], None]
     ) -> None:
         super().__init__()
-        self._views, self._brush, self._layers = views, brush, PaintingLayers(views)
-        self.tasks, self.saving = window_tasks(), window_tasks()
+        self._views = views
+        self._brush = brush
+        self._layers = PaintingLayers(views)
+        self.tasks = window_tasks()
+        self.saving = window_tasks()
         self.job: PaintJob | None = None
         self._classes: tuple[TissueClass, ...] = ()
         self.tools = Palette(brush, "stroke", ("Move", "Move the image"), can_exclude=False)
@@ -39,7 +42,8 @@ class PaintPanel(QWidget):
         self.tools.pressed.connect(lambda _: self.tools.take("brush"))
         self.tools.class_named.connect(self.class_named)
         self.tools.stepped.connect(lambda back: self.job.step(back=back) if self.job else None)
-        self.doubt, self.state = QCheckBox("Show doubt"), Text()
+        self.doubt = QCheckBox("Show doubt")
+        self.state = Text()
         self.doubt.setChecked(True)
         self.doubt.toggled.connect(self._show_prediction)
         self.state.setObjectName("painting_state")

@@ -40,11 +40,13 @@ class Palette(QWidget):
     def __init__(self, brush: Brush, name: str, no_tool: tuple[str, str], *, can_exclude: bool) -> None:
         """`no_tool` is the caption and tip of the button that puts the tools down."""
         super().__init__()
-        self._brush, self._name = brush, name
+        self._brush = brush
+        self._name = name
         self._grid: tuple[tuple[int, ...], Pair] | None = None
         self._classes: tuple[TissueClass, ...] = ()
         self._keys: list[QShortcut] = []
-        self.tool, self._chosen = "none", Verdict("confirm")
+        self.tool = "none"
+        self._chosen = Verdict("confirm")
         tools = {"none": (no_tool[0], "M", no_tool[1]), **_TOOLS}
         self._tools = {
             tool: self._button(text, key, partial(self.take, tool), tool, tip)
@@ -52,7 +54,8 @@ class Palette(QWidget):
         }
         self._verdicts: dict[Verdict, QPushButton] = {}
         for kind in ("confirm", "exclude", "erase") if can_exclude else ("confirm", "erase"):
-            verdict, (text, key, _) = Verdict(kind), _VERDICTS[kind]
+            verdict = Verdict(kind)
+            (text, key, _) = _VERDICTS[kind]
             self._verdicts[verdict] = self._button(
                 f"{text} ({key})", key, partial(self.choose, verdict), kind
             )
@@ -89,14 +92,13 @@ class Palette(QWidget):
         if (tuple(classes), (shape, pixel_um)) == (self._classes, self._grid):
             return
         is_one_more = tuple(classes[:-1]) == self._classes and (shape, pixel_um) == self._grid
-        self._classes, self._grid = tuple(classes), (shape, pixel_um)
+        self._classes = tuple(classes)
+        self._grid = (shape, pixel_um)
         for verdict in [own for own in self._verdicts if own.kind == "class"]:
             self._verdicts.pop(verdict).setParent(None)
         for position, entry in enumerate(classes):
-            verdict, key = (
-                Verdict("class", entry.value),
-                f"{position + 1} " if position < _KEYED_CLASSES else "",
-            )
+            verdict = Verdict("class", entry.value)
+            key = f"{position + 1} " if position < _KEYED_CLASSES else ""
             own = self._button(
                 key + entry.name.replace("&", "&&"),
                 "",

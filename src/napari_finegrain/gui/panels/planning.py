@@ -155,10 +155,12 @@ class PlanPanel(QWidget):
             return
         from ...planning.needs import plan_legend
 
-        review, uniform = snapshot.review, snapshot.review.case.settings.uniform
+        review = snapshot.review
+        uniform = snapshot.review.case.settings.uniform
         legend = plan_legend(review.case.analysis, review.plan)
         timed = review.planner.cost_model.timed
-        first, last = review.round.number, review.round.last_number
+        first = review.round.number
+        last = review.round.last_number
         rows = [
             [
                 f"{first + entry.later}. {entry.label}" if last > first else entry.label,
@@ -203,7 +205,8 @@ class PlanPanel(QWidget):
         self._follow_settings()
 
     def _follow_settings(self) -> None:
-        settings, full = self._state.settings, self._full_minutes()
+        settings = self._state.settings
+        full = self._full_minutes()
         if settings.budget.unit == "%" or full:
             self.budget.display(
                 settings.budget.amount * (100 / full if full and settings.budget.unit == "min" else 1)

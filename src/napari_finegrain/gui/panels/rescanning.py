@@ -23,7 +23,8 @@ class RescanPanel(QWidget):
     def __init__(self, views: Views, controller: Controller) -> None:
         super().__init__()
         self._state = controller.state
-        self._views, self._controller = views, controller
+        self._views = views
+        self._controller = controller
         self._points: Any = None
         self._survey: object = None
         self._typed: dict[tuple[float, float], list[str]] = {}  # stage x and y, by point
@@ -173,7 +174,8 @@ class RescanPanel(QWidget):
             return
         from ...review.rescan_status import RescanOutcome
 
-        analysis, case = snapshot.review.case.analysis, snapshot.review.case
+        analysis = snapshot.review.case.analysis
+        case = snapshot.review.case
         if analysis.survey is not self._survey:
             self._survey = analysis.survey
             self._load(case.settings.landmarks)

@@ -34,11 +34,17 @@ _NO_TOOL = "Region", "With no tool in hand, a verdict goes to the region that is
 class ReviewPanel(QWidget):
     def __init__(self, views: Views, controller: Controller, brush: Brush) -> None:
         super().__init__()
-        self._views, self._controller, self._state, self._brush = views, controller, controller.state, brush
-        self.marker, self.tasks = Marker(controller), window_tasks()
+        self._views = views
+        self._controller = controller
+        self._state = controller.state
+        self._brush = brush
+        self.marker = Marker(controller)
+        self.tasks = window_tasks()
         self._findings: list[Finding] = []
         self._listed: CurrentState | None = None
-        self.list, self.whole, self.progress = Table(112), Text(style=ALARM), QProgressBar()
+        self.list = Table(112)
+        self.whole = Text(style=ALARM)
+        self.progress = QProgressBar()
         self.list.setObjectName("worklist")
         self.list.itemSelectionChanged.connect(self._visit)
         self.progress.setObjectName("reviewed")
@@ -110,7 +116,8 @@ class ReviewPanel(QWidget):
 
     def _take(self, current: CurrentState, findings: list[Finding]) -> None:
         was = self._selected()
-        self._listed, self._findings = current, findings
+        self._listed = current
+        self._findings = findings
         self.list.setRowCount(0)
         self._follow_marks()
         if was and findings:  # the list follows the plan, and the reader keeps their place in it
@@ -118,15 +125,19 @@ class ReviewPanel(QWidget):
             self.list.selectRow(int(np.argmin(gaps)))
 
     def _follow_marks(self) -> None:
-        case, tools, history = self._state.case, self.tools, self._controller.history
+        case = self._state.case
+        tools = self.tools
+        history = self._controller.history
         if case is None or not self.isVisible():
             return
-        grid, blank = case.analysis.survey.grid, case.no_marks
+        grid = case.analysis.survey.grid
+        blank = case.no_marks
         tools.offer(case.classes, blank.shape, grid.fine_pixel_um(blank.scale))
         tools.undo.setEnabled(history.can_undo)
         tools.redo.setEnabled(history.can_redo)
         listed = self._findings if self._listed and self._listed.analysis is case.analysis else []
-        classes, rows = {entry.value: entry for entry in case.classes}, []
+        classes = {entry.value: entry for entry in case.classes}
+        rows = []
         for each in listed:
             share, value, reason = each.marked(case.edits)
             verdict = (
@@ -156,7 +167,8 @@ class ReviewPanel(QWidget):
         )
 
     def _selected(self) -> Finding | None:
-        position, case = self.list.position(), self._state.case
+        position = self.list.position()
+        case = self._state.case
         is_current = case and self._listed and self._listed.analysis is case.analysis
         return (
             self._findings[position]

@@ -26,8 +26,11 @@ class SlideLandmarks(QDialog):
     ) -> None:
         super().__init__(parent)
         self.setWindowTitle("Landmarks for the whole slide")
-        self._viewer, self._state, self._use = viewer, state, use
-        self.table, self.problem = Table(150), Text(style=PROBLEM)
+        self._viewer = viewer
+        self._state = state
+        self._use = use
+        self.table = Table(150)
+        self.problem = Text(style=PROBLEM)
         self.table.setEditTriggers(QAbstractItemView.EditTrigger.AllEditTriggers)
         self.table.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectItems)
         rows = [[f"{own:.10g}" for own in (x, y, now_x, now_y)] for y, x, now_y, now_x in landmarks]
@@ -63,7 +66,8 @@ class SlideLandmarks(QDialog):
 
     def _picked(self, _: Any, event: Any) -> None:
         self._stop_picking()
-        case, rows = self._state.case, map(self._cells, range(self.table.rowCount()))
+        case = self._state.case
+        rows = map(self._cells, range(self.table.rowCount()))
         if case and (cells := next((own for own in rows if not own[0].text()), None)):
             instrument = case.settings.instrument
             stage = stage_of(case.analysis.survey.stack, instrument.directions if instrument else None)

@@ -31,7 +31,8 @@ from ..widgets import (
 if TYPE_CHECKING:
     from ...review.attachments import PlacedStain
 
-_BESIDE, _FIT = "Stain beside the scan", "Stain's fit"
+_BESIDE = "Stain beside the scan"
+_FIT = "Stain's fit"
 _HOW = (
     "Click a place on the scan (left), then the same place on the stain (right). Equal numbers are a pair. "
     "Place three pairs or more, far apart."
@@ -41,9 +42,14 @@ _HOW = (
 class StainPanel(QWidget):
     def __init__(self, views: Views, controller: Controller) -> None:
         super().__init__()
-        self._views, self._controller, self._state = views, controller, controller.state
+        self._views = views
+        self._controller = controller
+        self._state = controller.state
         self._points: Any = None
-        self.name, self.verdict, self.hint, self.annotation = Line("none"), Text(), Text(), Text()
+        self.name = Line("none")
+        self.verdict = Text()
+        self.hint = Text()
+        self.annotation = Text()
         self.labels_name = Line("none")
         self.verdict.setObjectName("alignment")
         self.pixel_um = FloatSpinBox(
@@ -113,7 +119,8 @@ class StainPanel(QWidget):
         from ...report.sentences import agreement_sentence
         from ...review.attaching import attachment_notes
 
-        snapshot, stain = self._state.snapshot, self._stain
+        snapshot = self._state.snapshot
+        stain = self._stain
         self.setEnabled(snapshot is not None)
         self._fitting.setEnabled(bool(stain and stain.image))
         self._accept.setEnabled(bool(stain and not stain.alignment.is_usable))
@@ -133,7 +140,8 @@ class StainPanel(QWidget):
     def _pick(self) -> None:
         if (stain := self._stain) is None:
             return
-        viewer, own = self._views.canvas.viewer, stain.alignment
+        viewer = self._views.canvas.viewer
+        own = stain.alignment
         self._views.show(_BESIDE)
         if self._points is None or self._points not in viewer.layers:
             size = np.array(own.scan_pixel_um)[::-1]
@@ -174,7 +182,8 @@ class StainPanel(QWidget):
 
     def _use(self) -> None:
         assert self._stain is not None
-        places, on_stain = self._points.data[:, ::-1], self._on_stain()
+        places = self._points.data[:, ::-1]
+        on_stain = self._on_stain()
         if 2 * on_stain.sum() != len(places):
             self.hint.setText(
                 f"The scan has {(~on_stain).sum()} landmarks and the stain {on_stain.sum()}. {_HOW}"

@@ -23,7 +23,10 @@ class StudyDay(QWidget):
     def __init__(self, viewer: Any, controller: Controller, run: Callable[[Work], None]) -> None:
         """`run` does some work on the listed study."""
         super().__init__()
-        self._viewer, self._controller, self._state, self._run = viewer, controller, controller.state, run
+        self._viewer = viewer
+        self._controller = controller
+        self._state = controller.state
+        self._run = run
         self._batch: batches.ListedBatch | None = None
         self.instrument = InstrumentChoice(self, controller, self._choose_instrument)
         self.budget = LineEdit(label="Budget", tooltip="Such as 2%, or 30 min with an instrument")
@@ -34,7 +37,8 @@ class StudyDay(QWidget):
             tooltip="By the cut-offs in the gallery. With none, those with the widest intervals.",
         )
         self.for_question.native.setObjectName("for_question")
-        self.plan, self._form = Text(), form(self.instrument.box, self.budget)
+        self.plan = Text()
+        self._form = form(self.instrument.box, self.budget)
         tip = "The budget is shared among all the cores. Your corrections and earlier re-scans count."
         column(
             self,
@@ -97,7 +101,8 @@ class StudyDay(QWidget):
 
     def _ask_landmarks(self) -> None:
         assert self._batch is not None
-        folder, recipe = self._batch.folder, self._batch.recipe
+        folder = self._batch.folder
+        recipe = self._batch.recipe
 
         def use(landmarks: list[Landmark]) -> None:
             self._run(partial(batches.remount, folder, landmarks, self._state.device))

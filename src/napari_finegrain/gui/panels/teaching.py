@@ -16,8 +16,11 @@ BEFORE_AND_AFTER = "Before and after teaching"
 class TeachPanel(QWidget):
     def __init__(self, views: Views, marker: Marker, state: DockState) -> None:
         super().__init__()
-        self._views, self._marker, self._state = views, marker, state
-        self.figures, self.words = Table(), Text()
+        self._views = views
+        self._marker = marker
+        self._state = state
+        self.figures = Table()
+        self.words = Text()
         self.figures.setObjectName("taught")
         teach = button(
             "Teach the model", marker.teach, "From the classes that you have set or confirmed", "teach"

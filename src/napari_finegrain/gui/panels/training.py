@@ -56,7 +56,8 @@ class TrainPanel(QWidget):
     def __init__(self, views: Views, controller: Controller, brush: Brush) -> None:
         super().__init__()
         self._state = controller.state
-        self._controller, self.tasks = controller, window_tasks()
+        self._controller = controller
+        self.tasks = window_tasks()
         self._losses: list[tuple[str, float]] = []
         self._started = self._share = 0.0
         self.hi_bands = LineEdit(
@@ -105,7 +106,9 @@ class TrainPanel(QWidget):
         self.state = Text()
         self._line = self.curve.plot(pen=pg.mkPen(ACCENT, width=2))
         self.curve.hide()
-        self.scores, self.facts, self.core_notes = Table(), Text(), Text(style=NOTE)
+        self.scores = Table()
+        self.facts = Text()
+        self.core_notes = Text(style=NOTE)
         self.scores.setObjectName("model_card")
         guarded = self.cores.guarded
         self._start = button(
@@ -168,7 +171,8 @@ class TrainPanel(QWidget):
         self._show_card()
 
     def train(self) -> None:
-        table, output = self.cores.ready(), self._model_file()
+        table = self.cores.ready()
+        output = self._model_file()
         options = self._options()
         losses = self._losses = []
         notes: list[str] = []
@@ -189,7 +193,8 @@ class TrainPanel(QWidget):
             self._use(output)
             self.core_notes.setText("\n".join(notes))
 
-        self._started, self._share = time.monotonic(), 0.0
+        self._started = time.monotonic()
+        self._share = 0.0
         self._controller.say("")
         self.core_notes.setText("")
         self._ticker.start(300)
@@ -197,7 +202,8 @@ class TrainPanel(QWidget):
         self.tasks.run("train", work, done)
 
     def evaluate(self, table: Path, folder: Path, then: Callable[[Path], object] = lambda _: None) -> None:
-        model, device = self._model(), self._state.device
+        model = self._model()
+        device = self._state.device
 
         def work(progress: Progress) -> None:
             from ...evaluation.evaluate import evaluate
@@ -211,7 +217,9 @@ class TrainPanel(QWidget):
         self.tasks.run("evaluate", work, done)
 
     def recalibrate(self, surveys: list[Path], output: Path) -> None:
-        model, device, inputs = self._model(), self._state.device, [self._state.model_path, *surveys]
+        model = self._model()
+        device = self._state.device
+        inputs = [self._state.model_path, *surveys]
 
         def work(progress: Progress) -> None:
             from ...io.atomic import refuse_to_replace
@@ -250,7 +258,8 @@ class TrainPanel(QWidget):
     def _take_survey(self, survey: Protocol) -> None:
         assert self.designs.design is not None
         hi_bands = self.designs.design.hi_bands_for(survey)
-        self.hi_bands.value, self.li_bands.value = band_names(hi_bands), band_names(survey.bands)
+        self.hi_bands.value = band_names(hi_bands)
+        self.li_bands.value = band_names(survey.bands)
         self.li_pixel.value = survey.pixel_um
 
     def _model_file(self) -> Path:
@@ -260,7 +269,8 @@ class TrainPanel(QWidget):
         return path if path.suffix == ".finegrain" else path.with_name(path.name + ".finegrain")
 
     def _model(self) -> Callable[[], Model]:
-        model, path = self._state.model, self._state.model_path
+        model = self._state.model
+        path = self._state.model_path
         if model is None and path is not None:
             return lambda: jobs.load_model(path)
         if model is None:

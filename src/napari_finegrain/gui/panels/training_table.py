@@ -44,17 +44,16 @@ class TrainingTable(QWidget):
     ) -> None:
         super().__init__()
         self._state = controller.state
-        self._viewer, self._controller, self._tasks, self._work_folder = (
-            viewer,
-            controller,
-            tasks,
-            work_folder,
-        )
+        self._viewer = viewer
+        self._controller = controller
+        self._tasks = tasks
+        self._work_folder = work_folder
         self.table: CoresTable | None = None
         self.simulated = False
         self._painting = painting
         painting.class_named.connect(lambda name: self.guarded(partial(self._add_class, name))())
-        self.rows, self.hint = Table(96), Text()
+        self.rows = Table(96)
+        self.hint = Text()
         self.rows.setObjectName("training_cores")
         self.class_names = LineEdit(
             label="Classes", tooltip="Names for painted labels 1, 2, …, separated by commas"
@@ -142,7 +141,9 @@ class TrainingTable(QWidget):
 
     def paint(self) -> None:
         self._painting.saving.wait()
-        core, classes, table = self._selected(), self._classes(), self.ready()
+        core = self._selected()
+        classes = self._classes()
+        table = self.ready()
         if core.hi is None:
             raise FinegrainError("Select a core with a full scan.")
         others = [own for own in table.cores if own.name != core.name and own.hi and own.labels]
@@ -160,7 +161,8 @@ class TrainingTable(QWidget):
         from ...io.ome_writer import write_stack
         from ...review.starting import stack_title
 
-        name, folder = stack_title(stack), self._work_folder()
+        name = stack_title(stack)
+        folder = self._work_folder()
 
         def work(_: Progress) -> Path:
             with suppress(FinegrainError):
@@ -206,13 +208,15 @@ class TrainingTable(QWidget):
         from ...scan.regrid import described
         from ...training.painting import labels_in, write_painting
 
-        core, layer = self._selected(), self._viewer.layers.selection.active
+        core = self._selected()
+        layer = self._viewer.layers.selection.active
         stack = read_stack(core.hi) if core.hi else None
         if stack is None or not isinstance(layer, Labels | Shapes):
             raise FinegrainError("Select a core here, and a Labels or Shapes layer in the layer list.")
         if core.box_um:
             raise FinegrainError("This core is part of a mosaic. Use Paint and see to draw on it.")
-        size, shape = described(stack)[1], stack.shape[1:]
+        size = described(stack)[1]
+        shape = stack.shape[1:]
         if isinstance(layer, Shapes):
             # In µm if napari knows the units, and else in the scan's own pixels.
             in_um = layer.units[-1].is_compatible_with("um")
@@ -232,7 +236,8 @@ class TrainingTable(QWidget):
     def add_corrections(self) -> None:
         if (case := self._state.case) is None:
             raise FinegrainError("Open a review and set some regions' classes first.")
-        classes, folder = case.analysis.model.classes, self._work_folder()
+        classes = case.analysis.model.classes
+        folder = self._work_folder()
         if self._classes() and {(c.value, c.name) for c in classes} - {
             (c.value, c.name) for c in self._classes()
         }:
@@ -309,7 +314,8 @@ class TrainingTable(QWidget):
         return (*(replace(entry, name=name) for entry, name in zip(known, names, strict=False)), *added)
 
     def _write(self, cores: list[Core]) -> None:
-        path, classes = self._work_folder() / "cores.csv", self._classes()
+        path = self._work_folder() / "cores.csv"
+        classes = self._classes()
         with atomic_file(path.with_name("README.txt")) as draft:
             draft.write_text("The training table and labels made in napari-finegrain's Train tab.\n")
         if self.simulated:  # so that a later run still knows

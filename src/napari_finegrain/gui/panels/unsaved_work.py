@@ -37,7 +37,8 @@ class UnsavedButton(QPushButton):
             self.refresh()
 
     def refresh(self) -> None:
-        kept, menu = unsaved.kept(), self.menu()
+        kept = unsaved.kept()
+        menu = self.menu()
         assert menu is not None
         menu.clear()
         for verb, action in (("Open", self._controller.open_stack), ("Discard", self._discard)):

@@ -25,8 +25,13 @@ _NAPARI_PANELS = ("layer controls", "layer list")
 class ViewBar(QWidget):
     def __init__(self, views: Views, highlight: Highlight, controller: Controller) -> None:
         super().__init__()
-        self._views, self._highlight, self._state, display = views, highlight, controller.state, views.display
-        self.name, self.line, self.legend = Line("No core is open", "font-weight: bold;"), Line(), LegendBar()
+        self._views = views
+        self._highlight = highlight
+        self._state = controller.state
+        display = views.display
+        self.name = Line("No core is open", "font-weight: bold;")
+        self.line = Line()
+        self.legend = LegendBar()
         self._model: object = None
         self.name.setObjectName("core_name")
         self.line.setObjectName("change")
@@ -94,7 +99,8 @@ class ViewBar(QWidget):
         return own
 
     def _follow(self) -> None:
-        snapshot, views = self._state.snapshot, self._views
+        snapshot = self._state.snapshot
+        views = self._views
         self._controls.setEnabled(snapshot is not None or views.painting is not None)
         self._comparing.setVisible(
             snapshot is not None

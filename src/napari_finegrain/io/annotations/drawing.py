@@ -75,7 +75,8 @@ def _edges(source: Path, regions: Sequence[Region], scale: float) -> _Edges:
         raise FinegrainError(f"{source} has coordinates that are not pixel positions. Export it again.")
     following = np.arange(1, len(points) + 1)
     following[lengths.cumsum() - 1] -= lengths
-    (x0, y0), (x1, y1) = points.T, points[following].T
+    (x0, y0) = points.T
+    (x1, y1) = points[following].T
     ring_counts = np.array([len(region.rings) for region in regions])
     outlines = ring_counts.cumsum() - ring_counts
     ring_areas = np.abs(np.add.reduceat(x0 * y1 - x1 * y0, lengths.cumsum() - lengths)) / 2
@@ -85,7 +86,9 @@ def _edges(source: Path, regions: Sequence[Region], scale: float) -> _Edges:
 
 
 def _check_overlap(source: Path, edges: _Edges, painted: Array, shape: tuple[int, int]) -> None:
-    (rows, cols), x, y = shape, edges.x0, edges.y0
+    (rows, cols) = shape
+    x = edges.x0
+    y = edges.y0
     sticking_out = np.unique(edges.region[(x < 0) | (y < 0) | (x > cols) | (y > rows)])
     if (edges.areas - painted)[sticking_out].clip(0).sum() > edges.areas.clip(0).sum() / 2:
         raise FinegrainError(
@@ -117,7 +120,9 @@ def _fill(source: Path, labels: Array, edges: _Edges, rank: Array, ranked_values
         # In this order the crossings of each region pair up as the two ends of its runs.
         layer = rank[edges.region[edge]]
         order = np.lexsort((position, layer))
-        starts, ends, layer = position[order[::2]], position[order[1::2]], layer[order[::2]]
+        starts = position[order[::2]]
+        ends = position[order[1::2]]
+        layer = layer[order[::2]]
         painted += np.bincount(layer, ends - starts, len(rank))
         for start, end, value in zip(
             starts.tolist(), ends.tolist(), ranked_values[layer].tolist(), strict=True

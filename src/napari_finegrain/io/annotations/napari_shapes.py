@@ -78,7 +78,8 @@ def _regions(data: Sequence[ArrayLike], shape_types: Sequence[str], names: Seque
             points = np.array([(left, top), (right, top), (right, bottom), (left, bottom)])
         if kind == "ellipse":
             angle = np.linspace(0, 2 * np.pi, ELLIPSE_VERTICES, endpoint=False)[:, None]
-            across, down = (points[1] - points[0]) / 2, (points[3] - points[0]) / 2
+            across = (points[1] - points[0]) / 2
+            down = (points[3] - points[0]) / 2
             points = points.mean(axis=0) + np.cos(angle) * across + np.sin(angle) * down
         if kind not in ("line", "path") and len(points) > 2 and name.strip():
             regions.append(Region(name.strip(), [points]))

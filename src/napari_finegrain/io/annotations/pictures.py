@@ -14,7 +14,8 @@ from ..files import find_beside
 from ..limits import MAX_INFLATION, check_holds, check_loadable, check_shape
 from .legend import Classes, class_values, label_dtype, listed, name_key, values_for
 
-BLACK, WHITE = 0x000000, 0xFFFFFF
+BLACK = 0x000000
+WHITE = 0xFFFFFF
 TRANSPARENT = 1 << 24
 BLOCK_ROWS = 1024
 
@@ -48,7 +49,8 @@ def mask_from_palette(indices: Array, palette: Array) -> Array:
 def mask_from_colours(pixels: Array) -> Array:
     """Brightness, from (row, col, RGB or RGBA). Transparent is outside, and so is white beside a colour."""
     colours = pixels[..., :3]
-    brightness, darkest = colours.max(axis=-1), colours.min(axis=-1)
+    brightness = colours.max(axis=-1)
+    darkest = colours.min(axis=-1)
     inside = pixels[..., 3] > 0 if pixels.shape[-1] == 4 else np.ones(brightness.shape, bool)
     if not inside.all() and not brightness[inside].any():
         return np.asarray(inside)  # black on a clear background
@@ -106,7 +108,8 @@ def from_palette(path: Path, indices: Array, palette: Array, classes: Classes | 
     """The colours count if the legend has them all. Otherwise the palette only tints integer labels."""
     present = np.zeros(len(palette), bool)
     present[indices] = True
-    used, colours = np.flatnonzero(present).tolist(), _packed(palette).tolist()
+    used = np.flatnonzero(present).tolist()
+    colours = _packed(palette).tolist()
     legend = _legend(path, classes)
     matched = {index: legend[colours[index]] for index in used if colours[index] in legend}
     if all(index == value for index, value in matched.items()) and (not matched or 0 in used):

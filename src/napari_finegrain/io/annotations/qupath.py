@@ -35,7 +35,8 @@ def read_regions(path: Path, classes: Classes | None) -> list[Region]:
     names_are_classes = classes is None and not any(_class_name(properties) for properties, _ in areas)
     regions = []
     for properties, polygon in areas:
-        name, title = _class_name(properties), str(properties.get("name") or "").strip()
+        name = _class_name(properties)
+        title = str(properties.get("name") or "").strip()
         if not name and (names_are_classes or name_key(title) in known):
             name = title
         is_ignored = name.endswith("*") and name_key(name) not in known

@@ -52,7 +52,8 @@ def read(path: Path, hints: Hints) -> Stack:
         return Stack(tile, settings.bands, settings.pixel_size_um(tile.shape[1]), settings.signal)
     if name := _TILE.fullmatch(path.name):
         path = _companion(path, f"{name[1]}.dmt")
-    settings, info = _settings(path), _mosaic_info(path)
+    settings = _settings(path)
+    info = _mosaic_info(path)
     cube = _Mosaic(path, len(settings.bands), info)
     return Stack(cube, settings.bands, settings.pixel_size_um(cube.side), settings.signal, _origin(info))
 

@@ -172,10 +172,8 @@ def _calibration(header: Header, count: int) -> tuple[tuple[float, float], ...] 
     prefix = (
         "data" if header.text("data gain values") or header.text("data offset values") else "data reflectance"
     )
-    gains, offsets = (
-        header.numbers(f"{prefix} gain values", count, 1),
-        header.numbers(f"{prefix} offset values", count, 0),
-    )
+    gains = header.numbers(f"{prefix} gain values", count, 1)
+    offsets = header.numbers(f"{prefix} offset values", count, 0)
     (divisor,) = header.numbers("reflectance scale factor", 1, 1)
     if not divisor > 0:
         raise header.error("reflectance scale factor", "above 0")

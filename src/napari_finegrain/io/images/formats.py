@@ -74,7 +74,8 @@ def find_stacks(folder: str | Path) -> list[Path]:
 
 
 def _is_scan(path: Path, neighbours: set[str]) -> bool:
-    suffix, stem = path.suffix.lower(), path.stem.casefold()
+    suffix = path.suffix.lower()
+    stem = path.stem.casefold()
     if path.is_dir():
         return _is_zarr(path) or any(
             entry.suffix.lower() in (*TIFF_SUFFIXES, ".dmt") for entry in visible_files(path)

@@ -121,7 +121,9 @@ class _ChunkedCube(LazyCube):
         shape, order = three_axes(dataset.shape, axes)
         super().__init__(path, tuple(shape[order.index(axis)] for axis in "byx"), dataset.dtype)
         check_loadable(path, dataset.chunks or (), self.dtype.itemsize)
-        self._file, self._name, self._axes = path.absolute(), dataset.name, axes
+        self._file = path.absolute()
+        self._name = dataset.name
+        self._axes = axes
         self._filters = _filters_of(dataset)
 
     def read_window(self, bands: list[int], rows: slice, cols: slice) -> Array:

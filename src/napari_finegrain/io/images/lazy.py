@@ -61,7 +61,8 @@ class LazyCube(ABC):
         band_key: Any = inverse.reshape(np.shape(bands))
         if isinstance(bands, range):
             band_key = slice(None, None, 1 if bands.step > 0 else -1)
-        (row_span, row_key), (col_span, col_key) = _around(rows), _around(cols)
+        (row_span, row_key) = _around(rows)
+        (col_span, col_key) = _around(cols)
         return self._read_grid(distinct, row_span, col_span)[band_key, row_key, col_key]
 
     def _read_grid(self, bands: Array, rows: range, cols: range) -> Array:
@@ -104,7 +105,8 @@ def overlaps(span: slice, step: int, size: int) -> Iterator[tuple[int, slice, sl
     """For each segment along an axis: its number, the part wanted, where that goes, and if that is all."""
     for number in range(span.start // step, (span.stop - 1) // step + 1):
         first = number * step
-        start, stop = max(first, span.start), min(first + step, span.stop)
+        start = max(first, span.start)
+        stop = min(first + step, span.stop)
         whole = start == first and stop == min(first + step, size)
         yield number, slice(start - first, stop - first), slice(start - span.start, stop - span.start), whole
 

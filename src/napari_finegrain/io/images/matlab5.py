@@ -20,10 +20,14 @@ from .variables import Variable, three_axes
 
 HEADER_BYTES = 128
 
-_MATRIX, _COMPRESSED, _UTF8 = 14, 15, 16
+_MATRIX = 14
+_COMPRESSED = 15
+_UTF8 = 16
 _STORED_AS = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 9: "f8", 12: "i8", 13: "u8"}
 _STORED_AS |= {_UTF8: "u1", 17: "u2", 18: "u4"}
-_CELL, _STRUCT, _CHAR = 1, 2, 4
+_CELL = 1
+_STRUCT = 2
+_CHAR = 4
 _NUMERIC = range(6, 16)
 _COMPLEX = 0x800
 
@@ -104,7 +108,8 @@ def _named(path: Path, matrix: _Element, name: str | None) -> Iterator[tuple[str
         codes = list(map(ord, bytes(text.content).decode())) if text.kind == _UTF8 else text.numbers()
         yield name, Variable(shape[:1], False, lambda: as_texts(np.reshape(codes, shape, order="F")))
     elif kind == _STRUCT and math.prod(shape) == 1:
-        width, names = int(next(parts).numbers()[0]), bytes(next(parts).content)
+        width = int(next(parts).numbers()[0])
+        names = bytes(next(parts).content)
         for start, field in zip(range(0, len(names), width), parts, strict=True):
             own = names[start : start + width].partition(b"\0")[0].decode()
             yield from _named(path, field, f"{name}/{own}")

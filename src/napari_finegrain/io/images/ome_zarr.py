@@ -56,7 +56,8 @@ def read(path: Path, hints: Hints) -> Stack:
         return [None if values is None else to_um(values[i], axes[i].get("unit")) for i in at]
 
     labels = [channel.get("label") for channel in metadata.get("omero", {}).get("channels", [])]
-    (height, width), origin = (each or 0 for each in in_um(scale)), pair(*in_um(shift))
+    (height, width) = (each or 0 for each in in_um(scale))
+    origin = pair(*in_um(shift))
     stack = Stack(cube, named_bands(labels, cube.shape[0]), pixel_size(abs(height), abs(width)), path=path)
     if origin:  # the translation marks the first pixel's centre
         col = cube.shape[2] - 0.5 if width < 0 else 0.5
@@ -78,7 +79,8 @@ class _ZarrCube(LazyCube):
     def __init__(self, path: Path, array: Any, axes: str) -> None:
         shape, order = three_axes(array.shape, axes)
         super().__init__(path, tuple(shape[order.index(axis)] for axis in "byx"), array.dtype)
-        self._array, self._axes = array, axes
+        self._array = array
+        self._axes = axes
 
     def read_window(self, bands: list[int], rows: slice, cols: slice) -> Array:
         keys = {"b": np.array(bands), "y": rows, "x": cols, "-": slice(1)}

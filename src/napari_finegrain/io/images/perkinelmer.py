@@ -13,7 +13,8 @@ from .units import pair, pixel_size, signal_named, wavenumbers
 
 MAGIC = b"PEPE"
 FIRST_BLOCK = 44
-GEOMETRY_BLOCK, SPECTRUM_BLOCK = 5100, 5105
+GEOMETRY_BLOCK = 5100
+SPECTRUM_BLOCK = 5105
 MOST_OTHER_BLOCKS = 100
 
 _TAG = struct.Struct("<HI")  # the kind of block, and its length
@@ -53,7 +54,8 @@ def read(path: Path, hints: Hints) -> Stack:
 
 def _blocks(path: Path, file: IO[bytes]) -> tuple[int, int, int]:
     """Where the geometry and the first spectrum start, and the length of a spectrum."""
-    position, geometry = FIRST_BLOCK, None
+    position = FIRST_BLOCK
+    geometry = None
     for _ in range(MOST_OTHER_BLOCKS):
         check_holds(path, position + _TAG.size)
         file.seek(position)

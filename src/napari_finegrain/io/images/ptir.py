@@ -81,7 +81,8 @@ def _version_5(path: Path, file: Any) -> Iterator[Measurement]:
 
 def _cube(path: Path, group: Any) -> Stack:
     cube = dataset_cube(path, group["DATA"], "byx")
-    start, step = _number(group, "XStart"), _number(group, "XIncrement")
+    start = _number(group, "XStart")
+    step = _number(group, "XIncrement")
     if _text(group, "TYPE") == "OPTIRImageStack":
         bands = _frame_wavenumbers(path, group, cube.shape[0])
     else:
@@ -110,7 +111,8 @@ def _joined_images(path: Path, by_band: dict[float | None, Any]) -> Stack:
 def _placed(cube: Any, bands: tuple[Band, ...] | None, group: Any) -> Stack:
     """The extent runs from the first pixel's centre to the last's, and the position is the image's centre."""
     _, rows, cols = cube.shape
-    height, width = _number(group, "ImageHeight"), _number(group, "ImageWidth")
+    height = _number(group, "ImageHeight")
+    width = _number(group, "ImageWidth")
     size = (
         pixel_size(height / (rows - 1), width / (cols - 1))
         if height and width and min(rows, cols) > 1

@@ -16,7 +16,9 @@ def reopened(open_stack: Callable[[], Stack]) -> Stack:
 
 class _Reopened:
     def __init__(self, open_stack: Callable[[], Stack], like: Sliceable) -> None:
-        self._open_stack, self.shape, self.dtype = open_stack, like.shape, like.dtype
+        self._open_stack = open_stack
+        self.shape = like.shape
+        self.dtype = like.dtype
 
     def __getitem__(self, key: Any) -> Any:
         return _recently_opened(self._open_stack).data[key]

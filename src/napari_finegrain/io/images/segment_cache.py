@@ -23,7 +23,8 @@ class _Spilled:
         weakref.finalize(self, self._file.close)
         self._file.write(np.ascontiguousarray(values).data)
         self._file.flush()
-        self._shape, self._dtype = values.shape, values.dtype
+        self._shape = values.shape
+        self._dtype = values.dtype
 
     def mapped(self) -> Array:
         return np.memmap(self._file, self._dtype, "r", shape=self._shape)

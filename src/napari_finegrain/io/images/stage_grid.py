@@ -20,7 +20,8 @@ def gridded(
     path: Path, spectra: Sliceable, x_um: Array, y_um: Array, bands: tuple[Band, ...] | None, signal: Signal
 ) -> Stack:
     """`spectra` is (band, 1, position). The largest y is on top, and the origin is the top-left pixel."""
-    (cols, width), (rows, height) = _steps(path, x_um), _steps(path, -y_um)
+    (cols, width) = _steps(path, x_um)
+    (rows, height) = _steps(path, -y_um)
     if len(rows) != spectra.shape[2] or (rows.max() + 1) * (cols.max() + 1) > MOST_PIXELS_A_SPECTRUM * len(
         rows
     ):
@@ -47,7 +48,8 @@ class _GridCube(LazyCube):
         super().__init__(
             path, (spectra.shape[0], *positions.shape), np.result_type(spectra.dtype, np.float32)
         )
-        self._spectra, self._positions = spectra, positions
+        self._spectra = spectra
+        self._positions = positions
 
     def read_window(self, bands: list[int], rows: slice, cols: slice) -> Array:
         positions = self._positions[rows, cols]

@@ -14,13 +14,16 @@ from .choice import Hints
 from .lazy import LazyCube
 
 _SAMPLED_SIDE = 48
-_MOST_FRACTION, _MOST_PERCENT, _MOST_ABSORBANCE = 2, 200, 10
+_MOST_FRACTION = 2
+_MOST_PERCENT = 200
+_MOST_ABSORBANCE = 10
 
 
 def oriented(stack: Stack, name: str) -> Stack:
     if name not in ORIENTATIONS:
         raise FinegrainError(f"{name!r} is no orientation. Choose from {', '.join(ORIENTATIONS)}.")
-    way, size = ORIENTATIONS[name], stack.pixel_size_um
+    way = ORIENTATIONS[name]
+    size = stack.pixel_size_um
     if not any(way[1:]):
         return stack
     size = (size[1], size[0]) if size and way.transposed else size
@@ -77,7 +80,8 @@ class _Oriented(LazyCube):
     def __init__(self, path: Path, stored: Sliceable, way: Orientation) -> None:
         count, rows, cols = stored.shape
         super().__init__(path, (count, cols, rows) if way.transposed else (count, rows, cols), stored.dtype)
-        self._stored, self._way = stored, way
+        self._stored = stored
+        self._way = way
 
     def read_window(self, bands: list[int], rows: slice, cols: slice) -> Array:
         spans = [

@@ -133,7 +133,8 @@ def _check_pages(path: Path, tiff: Any) -> None:
 
 
 def _is_thumbnail(series: Any, image: Any) -> bool:
-    small, full = series.keyframe, image.keyframe
+    small = series.keyframe
+    full = image.keyframe
     return bool(
         small.is_reduced
         or (0 < small.imagelength < full.imagelength and 0 < small.imagewidth < full.imagewidth)
@@ -164,7 +165,8 @@ def series_cube(path: Path, series: Any) -> Sliceable:
     kept = [(axis, size) for axis, size in zip(axes, series.shape, strict=True) if axis != "b" or size > 1]
     if len(kept) == 2:
         kept.insert(0, ("b", 1))
-    axes, shape = "".join(axis for axis, _ in kept), tuple(size for _, size in kept)
+    axes = "".join(axis for axis, _ in kept)
+    shape = tuple(size for _, size in kept)
     if sorted(axes) != ["b", "x", "y"]:
         raise FinegrainError(
             f"{path} has the axes {series.axes}, of sizes {series.shape}. "

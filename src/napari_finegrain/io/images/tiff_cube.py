@@ -34,7 +34,8 @@ class TiffPageCube(LazyCube):
         tiled = layout.is_tiled
         self._segment = (layout.tilelength, layout.tilewidth) if tiled else (layout.rowsperstrip, cols)
         self._grid = (planes, math.ceil(rows / self._segment[0]), math.ceil(cols / self._segment[1]))
-        self._offsets, self._counts = page.dataoffsets, page.databytecounts
+        self._offsets = page.dataoffsets
+        self._counts = page.databytecounts
         self._decode = partial(layout.decode, jpegtables=page.jpegtables, jpegheader=layout.jpegheader)
         self._blank = layout.nodata
         check_loadable(path, (*self._segment, samples), self.dtype.itemsize)
@@ -89,7 +90,8 @@ def _page_cube(path: Path, page: Any) -> LazyCube:
     source = source if source.exists() else path
     layout = page.keyframe
     planes, depth, rows, cols, samples = layout.shaped
-    offsets, counts = page.dataoffsets, page.databytecounts
+    offsets = page.dataoffsets
+    counts = page.databytecounts
     if layout.is_final and offsets[-1] + counts[-1] - offsets[0] == sum(counts) == layout.nbytes:
         dtype = layout.dtype.newbyteorder(page.parent.byteorder)
         if samples > 1:

@@ -87,7 +87,9 @@ def assemble(path: Path, variables: Mapping[str, Variable], hints: Hints) -> Sta
     else:
         values = image.load()
         data = upright(values.astype(values.dtype.newbyteorder("="), copy=False), axes)
-    size, origin, unit = detail(_PIXEL_SIZE), detail(_ORIGIN), detail(_SIGNAL)
+    size = detail(_PIXEL_SIZE)
+    origin = detail(_ORIGIN)
+    unit = detail(_SIGNAL)
     if size is None and (element := detail(_ELEMENT_SIZE)) is not None and len(element) > 1:
         size = element[-2:] if (element != 1).any() else None  # all ones is the default
     own_name = name.rpartition("/")[2]
