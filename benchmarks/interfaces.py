@@ -131,7 +131,7 @@ class Walk:
 
     def _core_steps(self, dock, settle):
         from napari_finegrain.core.sparse_map import Stroke
-        from napari_finegrain.review.marking import Verdict
+        from napari_finegrain.review.marking import Judgement
         from napari_finegrain.session.marker import Marker
 
         def analyse() -> None:
@@ -146,7 +146,7 @@ class Walk:
         yield FUSE, lambda: (dock.controller.add_rescans([scans]), dock.save(self.review))
         yield ALIGN, lambda: dock.open_stain(self.stain, self.stain_um)
         stroke = Stroke(np.ones((60, 200), bool), 300, 200)
-        yield "A correction, with its new numbers", lambda: marker.mark(stroke, Verdict("class", 2))
+        yield "A correction, with its new numbers", lambda: marker.mark(stroke, Judgement("class", 2))
         yield TEACH, marker.teach
         marker.discard()
         yield "Save the corrected review", lambda: dock.save(self.review)

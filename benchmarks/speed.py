@@ -199,7 +199,7 @@ def steps_in_python(model_path: str, path: str) -> None:
         settings = fg.Settings(accept_flagged=True, **changes)
         made["review"] = reviewer.plan(replace(new_case(made["analysis"]), settings=settings))
 
-    from napari_finegrain.review.starting import new_case
+    from napari_finegrain.review.changing import new_case
 
     with tempfile.TemporaryDirectory() as folder:
         for step in (

@@ -11,9 +11,9 @@ import numpy as np
 
 import napari_finegrain as fg
 from napari_finegrain.core.sparse_map import SparseMap, Stroke
-from napari_finegrain.review.edits import NEVER, Edits
+from napari_finegrain.review.changing import with_rescans
+from napari_finegrain.review.marks import NEVER, Edits
 from napari_finegrain.review.reviewer import Reviewer
-from napari_finegrain.review.starting import with_rescans
 from napari_finegrain.simulation.cohort import write_cohort
 from napari_finegrain.store.folder import FORMAT_VERSION
 

@@ -15,8 +15,8 @@ from napari_finegrain.core.modes import Mode
 from napari_finegrain.networks.cells import Cells
 from napari_finegrain.rescan.fuse import fuse
 from napari_finegrain.rescan.sources import SimulatedRescans
+from napari_finegrain.review.changing import with_rescans
 from napari_finegrain.review.reviewer import Reviewer
-from napari_finegrain.review.starting import with_rescans
 from napari_finegrain.scan.instrument import Instrument
 
 

@@ -11,7 +11,7 @@ from support import MAPS, SAMPLE, altered, contents, finegrain, saved_map, summa
 
 import napari_finegrain as fg
 from napari_finegrain.io.cores_table import write_cores
-from napari_finegrain.review.edits import Edits
+from napari_finegrain.review.marks import Edits
 from napari_finegrain.review.reviewer import Reviewer
 from napari_finegrain.store.opening import open_review
 

@@ -9,11 +9,11 @@ from support import scanned, summary
 import napari_finegrain as fg
 from napari_finegrain.core.arrays import block_mean
 from napari_finegrain.core.windows import Window
-from napari_finegrain.planning.needs import scan_label
+from napari_finegrain.planning.plan_legend import scan_label
+from napari_finegrain.review.changing import with_rescans
 from napari_finegrain.review.explain import explain
 from napari_finegrain.review.rescan_status import RescanOutcome, outcome_map, statuses
 from napari_finegrain.review.reviewer import Reviewer
-from napari_finegrain.review.starting import with_rescans
 from napari_finegrain.review.worklist import findings
 from napari_finegrain.store.opening import open_review
 from napari_finegrain.uncertainty.thresholds import Category

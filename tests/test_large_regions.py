@@ -12,7 +12,7 @@ from support import altered, overlaps, with_exclusion
 import napari_finegrain as fg
 from napari_finegrain import sample
 from napari_finegrain.planning.partition import best_partitions, cells_of, of_every_rectangle
-from napari_finegrain.review.edits import Edits
+from napari_finegrain.review.marks import Edits
 from napari_finegrain.review.reviewer import Reviewer
 
 

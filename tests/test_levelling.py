@@ -14,8 +14,8 @@ import napari_finegrain as fg
 from napari_finegrain.report.plan_files import plan_columns
 from napari_finegrain.report.sentences import rescan_sentences
 from napari_finegrain.report.summary import summarise_review
+from napari_finegrain.review.changing import with_rescans
 from napari_finegrain.review.reviewer import Reviewer
-from napari_finegrain.review.starting import with_rescans
 from napari_finegrain.scan.response import fit_response
 from napari_finegrain.scan.stage import stage_of
 from napari_finegrain.simulation.core import LI_BANDS

@@ -11,9 +11,9 @@ import napari_finegrain as fg
 from napari_finegrain.core import sources
 from napari_finegrain.report import maps
 from napari_finegrain.report.textures import Key, textured
-from napari_finegrain.report.tissue import Tissue
-from napari_finegrain.review.starting import new_case, with_hi, with_rescans
-from napari_finegrain.stain import looks
+from napari_finegrain.report.tissue import TissuePicture
+from napari_finegrain.review.changing import new_case, with_hi, with_rescans
+from napari_finegrain.stain import rendering
 
 EVERYTHING = slice(None), slice(None)
 
@@ -24,7 +24,7 @@ def test_the_virtual_stain_of_real_skin_shows_wax_then_epidermis_then_dermis(rea
     def sample(band):
         return stack.read([stack.bands.index(band)], *EVERYTHING)[0]
 
-    look = looks.virtual_stain(*looks.infrared_dyes(stack.bands), stack.bands, sample)
+    look = rendering.virtual_stain(*rendering.infrared_dyes(stack.bands), stack.bands, sample)
     picture = look.picture(sample)[:, 5:35].astype(float)
     wax, epidermis, dermis = (
         picture[rows].mean(axis=(0, 1)) for rows in (slice(10), slice(24, 31), slice(45, 75))
@@ -37,7 +37,7 @@ def test_the_virtual_stain_of_real_skin_shows_wax_then_epidermis_then_dermis(rea
 
 
 def test_with_the_full_scan_the_virtual_stain_shows_single_nuclei(analysis, core):
-    tissue = Tissue(with_hi(new_case(analysis), core.hi))
+    tissue = TissuePicture(with_hi(new_case(analysis), core.hi))
     red = tissue.source(tissue.default_look, tissue.scale)(*EVERYTHING)[..., 0]
     nuclei, stroma = core.anatomy.nuclei.drawn(640), np.isin(core.labels, (3, 5)) & (core.planted == 0)
     assert red[stroma & (nuclei > 0.9)].mean() < red[stroma & (nuclei == 0)].mean() - 30
@@ -49,9 +49,9 @@ def test_real_rescans_sharpen_the_tissue_only_where_they_were_made(analysis, cor
         fg.plan(analysis, fg.Settings(budget="5%", modes=modes, tile_um=110)), tmp_path / "r"
     )
     case = with_rescans(review.case, scanned(review, core.hi))
-    look = Tissue(review.case).default_look
+    look = TissuePicture(review.case).default_look
     survey, mixed, whole = (
-        Tissue(each).source(look, 10)(*EVERYTHING).astype(float)
+        TissuePicture(each).source(look, 10)(*EVERYTHING).astype(float)
         for each in (review.case, case, with_hi(review.case, core.hi))
     )
     finer = np.isin(review.plan.modes, [key for key, mode in review.plan.scans.items() if mode.scale > 1])

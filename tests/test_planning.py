@@ -18,7 +18,7 @@ from napari_finegrain.planning.regions import Regions, rectangles
 from napari_finegrain.planning.tiles import TileGrid
 from napari_finegrain.report.plan_files import plan_columns
 from napari_finegrain.review.case import Case
-from napari_finegrain.review.edits import ALWAYS, NEVER, Edits
+from napari_finegrain.review.marks import ALWAYS, NEVER, Edits
 from napari_finegrain.review.reviewer import Reviewer
 from napari_finegrain.simulation.anatomy import Planted
 from napari_finegrain.uncertainty.thresholds import Category

@@ -29,7 +29,7 @@ from support import (
 )
 
 import napari_finegrain as fg
-from napari_finegrain.review.edits import Edits
+from napari_finegrain.review.marks import Edits
 from napari_finegrain.review.reviewer import Reviewer
 from napari_finegrain.store.opening import open_review
 

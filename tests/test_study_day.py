@@ -14,7 +14,7 @@ from napari_finegrain.io.cores_table import write_cores
 from napari_finegrain.io.instrument_file import EXAMPLES
 from napari_finegrain.report.measures import Measure, estimate
 from napari_finegrain.report.summary import summarise_review
-from napari_finegrain.review.edits import Edits
+from napari_finegrain.review.marks import Edits
 from napari_finegrain.review.reviewer import Reviewer, cut_from_hi
 from napari_finegrain.store.opening import open_review
 

@@ -15,7 +15,7 @@ from napari_finegrain.core.sparse_map import SparseMap, Stroke
 from napari_finegrain.core.windows import Window
 from napari_finegrain.io.cores_table import Core, write_cores
 from napari_finegrain.review.areas import model_source
-from napari_finegrain.review.marking import Verdict, marked
+from napari_finegrain.review.marking import Judgement, marked
 from napari_finegrain.review.merging import merged
 from napari_finegrain.review.reviewer import Reviewer
 from napari_finegrain.review.worklist import findings
@@ -59,7 +59,11 @@ def test_a_sparse_map_is_the_array_that_the_same_strokes_would_make(seed):
 def test_marks_finer_than_a_survey_pixel_are_counted_saved_and_signed(review, tmp_path):
     case = review.case
     case = case.with_edits(case.edits.with_added_class("ink", case.analysis.model.classes))
-    verdicts = Verdict("class", case.classes[-1].value), Verdict("confirm"), Verdict("exclude", reason="tear")
+    verdicts = (
+        Judgement("class", case.classes[-1].value),
+        Judgement("confirm"),
+        Judgement("exclude", reason="tear"),
+    )
     for top, verdict in zip((303, 307, 330), verdicts, strict=True):
         case = case.with_edits(marked(case, model_source(review), square(top, 301, 7), verdict, "AB"))
     fg.save_review(Reviewer().review(case), tmp_path / "r", geojson=True)
@@ -83,7 +87,7 @@ def test_marks_finer_than_a_survey_pixel_are_counted_saved_and_signed(review, tm
 def test_undo_takes_back_only_ones_own_mark(review):
     case, history = review.case, History()
     mine, theirs = (
-        marked(case, model_source(review), square(top, 300, 9), Verdict("class", 1), who)
+        marked(case, model_source(review), square(top, 300, 9), Judgement("class", 1), who)
         for top, who in ((200, "me"), (400, "them"))
     )
     history.add(case, mine)

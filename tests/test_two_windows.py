@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from support import SAMPLE, delivered, finegrain, table, with_class, with_exclusion, written
 
 import napari_finegrain as fg
-from napari_finegrain.review.edits import ALWAYS, NEVER, Edits
+from napari_finegrain.review.marks import ALWAYS, NEVER, Edits
 from napari_finegrain.review.merging import merged, settled
 from napari_finegrain.session import controller
 from napari_finegrain.session.state import DockState

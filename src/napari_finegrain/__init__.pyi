@@ -13,7 +13,7 @@ from .model.file import save_model as save_model
 from .networks.drue import drue_map as drue_map
 from .networks.drue import fit_drue as fit_drue
 from .planning.settings import Settings as Settings
-from .review.starting import plan as plan
+from .review.changing import plan as plan
 from .scan.stack import Stack as Stack
 from .simulation.cohort import write_cohort as write_cohort
 from .simulation.core import simulate_core as simulate_core

@@ -23,7 +23,7 @@ from napari_finegrain.core.bands import parse_band
 from napari_finegrain.core.errors import MissingDetailError
 from napari_finegrain.core.orientation import ORIENTATIONS
 from napari_finegrain.io.images import find_stacks
-from napari_finegrain.io.images.stated import oriented
+from napari_finegrain.io.images.metadata import oriented
 from napari_finegrain.scan.regrid import band_indices, described
 from napari_finegrain.scan.stage import stage_of
 

@@ -21,8 +21,8 @@ from ..networks.feature_map import FeatureMap
 from ..uncertainty.thresholds import Category, Thresholds
 from .categories import Categories, category_counts, shares_of
 from .maps import Analysis
+from .overturned import surprises
 from .rescanned import surveyed_scales
-from .surprises import surprises
 
 
 class LiAnswer(NamedTuple):

@@ -18,7 +18,7 @@ from ..scan.tensors import block_sums, enlarged, has_gaps
 from .inputs import survey_input
 
 
-class Piece(NamedTuple):
+class ScanPiece(NamedTuple):
     """A re-scan, or the part of it that was asked for."""
 
     mode: Mode
@@ -27,10 +27,10 @@ class Piece(NamedTuple):
 
 
 # Those within a window, the poorest first: all of them, or those of one mode.
-ReadPieces = Callable[[Window, Mode | None], Iterable[Piece]]
+ReadPieces = Callable[[Window, Mode | None], Iterable[ScanPiece]]
 
 
-def no_pieces(window: Window, mode: Mode | None) -> Iterable[Piece]:
+def no_pieces(window: Window, mode: Mode | None) -> Iterable[ScanPiece]:
     return ()
 
 
@@ -86,7 +86,9 @@ def segment_survey(model: Model, survey: Survey, window: Window, runtime: Runtim
     )
 
 
-def mode_bands(model: Model, survey: Survey, mode: Mode, pieces: Iterable[Piece], window: Window) -> Array:
+def mode_bands(
+    model: Model, survey: Survey, mode: Mode, pieces: Iterable[ScanPiece], window: Window
+) -> Array:
     """All of a mode's bands: those of its pieces, and those that the survey holds."""
     new = survey.missing_bands(mode)
     scale = mode.scale
@@ -111,7 +113,7 @@ def _held(
     model: Model,
     inputs: MixedInput,
     survey: Survey,
-    pieces: Iterable[Piece],
+    pieces: Iterable[ScanPiece],
     window: Window,
     runtime: Runtime,
 ) -> Held:

@@ -89,8 +89,8 @@ def analyze(
     from ..analysis.maps import analyze as run_analysis
     from ..model.file import load_model
     from ..review.attaching import with_stain
+    from ..review.changing import new_case, with_hi
     from ..review.reviewer import Reviewer, check_settings
-    from ..review.starting import new_case, with_hi
     from ..store.saving import check_destination, save
 
     trained = load_model(model)
@@ -219,8 +219,8 @@ def fuse(
     """Add real re-scans to a review folder. In a study, each file goes to its own core."""
     from ..model.file import load_model
     from ..rescan.files import read_rescans
+    from ..review.changing import with_rescans
     from ..review.reviewer import Reviewer
-    from ..review.starting import with_rescans
     from ..store.names import is_batch
     from ..store.opening import open_review
     from ..store.saving import save

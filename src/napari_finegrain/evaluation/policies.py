@@ -12,10 +12,10 @@ from ..core.progress import Progress, part, silent
 from ..planning.costs import pixel_cost
 from ..planning.planner import Planner
 from ..planning.settings import Budget, Settings
-from ..planning.sharing import Demand, shared_settings
+from ..planning.sharing import GainCurve, shared_settings
 from ..rescan.sources import Rescans, SimulatedRescans
 from ..review.case import Case
-from ..review.reviewer import Review, Reviewer, after_settled_rounds, as_round, demand_in
+from ..review.reviewer import Review, Reviewer, after_settled_rounds, as_round, gain_curve_in
 from ..uncertainty.thresholds import Category
 from .labelled_cores import LabelledCore
 from .scoring import Answers, Score, answers_of, score, stitched, whole_scan
@@ -136,10 +136,10 @@ class Experiment:
             review = self._reviewers[k].plan(replace(cases[k], settings=own))
             return _with_oracle(review, self.oracles[k]) if oracle else review
 
-        def demands(each: Sequence[Settings]) -> list[Demand]:
+        def demands(each: Sequence[Settings]) -> list[GainCurve]:
             firsts = (first_round(k, own) for k, own in enumerate(each))
             return [
-                demand_in(after_settled_rounds(*own)) for own in zip(self._reviewers, firsts, strict=True)
+                gain_curve_in(after_settled_rounds(*own)) for own in zip(self._reviewers, firsts, strict=True)
             ]
 
         shares, uniform = (

@@ -38,7 +38,7 @@ _MOST_RANKED = 50_000
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class NetworkAnswer:
     """One model's view of one core in LI or in HI."""
 
     probabilities: Array  # on the mode's grid
@@ -52,14 +52,14 @@ class View:
 class Reading:
     """What a variant makes of one core."""
 
-    li: View
-    hi: View
+    li: NetworkAnswer
+    hi: NetworkAnswer
     uncertain: Array
     to_uar: Array
     uar_score: Array
 
 
-def views_of(labelled: LabelledCore) -> tuple[View, View]:
+def views_of(labelled: LabelledCore) -> tuple[NetworkAnswer, NetworkAnswer]:
     analysis = labelled.analysis
     model = labelled.analysis.model
     scale = model.hi.scale
@@ -76,7 +76,9 @@ def views_of(labelled: LabelledCore) -> tuple[View, View]:
         au[window.slices()] = block_mean(found.au.cpu().numpy(), scale)
     surveyed = analysis.features_at(slice(None), slice(None), np.ones(analysis.shape, bool))
     li_features = surveyed.half().unflatten(0, analysis.shape).cpu().numpy()
-    return View(analysis.probabilities, li_features, analysis.au), View(probabilities, features, au)
+    return NetworkAnswer(analysis.probabilities, li_features, analysis.au), NetworkAnswer(
+        probabilities, features, au
+    )
 
 
 def _measure(distance: Callable[[torch.Tensor], torch.Tensor], features: Array) -> Array:
@@ -88,7 +90,7 @@ def _measure(distance: Callable[[torch.Tensor], torch.Tensor], features: Array) 
 
 
 def read_with(
-    model: Model, views: Sequence[tuple[View, View]], static: Sequence[Fit], blind: Fit
+    model: Model, views: Sequence[tuple[NetworkAnswer, NetworkAnswer]], static: Sequence[Fit], blind: Fit
 ) -> list[Reading]:
     """`static` fits EU, in LI and in HI; `blind` fits the two sets of the blind rule."""
     calibration = model.calibration
@@ -129,13 +131,13 @@ def read_as_ensemble(members: Sequence[Sequence[Reading]]) -> list[Reading]:
     for side in ("li", "hi"):
         joined = []
         for core in zip(*members, strict=True):
-            own: list[View] = [getattr(reading, side) for reading in core]
+            own: list[NetworkAnswer] = [getattr(reading, side) for reading in core]
             mean = np.asarray(np.mean([view.probabilities for view in own], axis=0, dtype=np.float32))
             total = block_mean(special.entr(mean).sum(axis=0), len(mean[0]) // len(own[0].au)) / np.log(
                 len(mean)
             )
             au = np.mean([view.au for view in own], axis=0)
-            joined.append(View(mean, own[0].features, au, total - au))
+            joined.append(NetworkAnswer(mean, own[0].features, au, total - au))
         eu, au = (np.concatenate([getattr(view, name).ravel() for view in joined]) for name in ("eu", "au"))
         tau_eu = np.nanquantile(eu, 0.95)
         familiar = eu < tau_eu
@@ -183,7 +185,7 @@ def row_of(
     kendall = []
     areas = []
     for k, side in enumerate(("li", "hi")):
-        views: list[View] = [getattr(reading, side) for reading in readings]
+        views: list[NetworkAnswer] = [getattr(reading, side) for reading in readings]
         eu, au = (
             np.concatenate([getattr(v, name)[t] for v, t in zip(views, tissue, strict=True)])
             for name in ("eu", "au")
@@ -234,7 +236,7 @@ def means_of(curve: Sequence[dict[str, float]]) -> dict[str, float]:
     }
 
 
-def _answers(labelled: LabelledCore, view: View) -> Answers:
+def _answers(labelled: LabelledCore, view: NetworkAnswer) -> Answers:
     shape = labelled.labels.shape
     scale = labelled.analysis.model.hi.scale
     fine = on_finer_grid(torch.tensor(view.probabilities), shape)
@@ -242,7 +244,7 @@ def _answers(labelled: LabelledCore, view: View) -> Answers:
     return Answers(classes, fine.max(axis=0), enlarge(np.asarray(view.certain), scale))
 
 
-def _at_labels(labelled: LabelledCore, view: View, answers: Answers) -> tuple[Array, Array, Array]:
+def _at_labels(labelled: LabelledCore, view: NetworkAnswer, answers: Answers) -> tuple[Array, Array, Array]:
     scored = np.flatnonzero((labelled.labels > 0) & (answers.classes > 0))[::7]
     eu = enlarge(np.asarray(view.eu), labelled.analysis.model.hi.scale)
     return (
@@ -252,7 +254,7 @@ def _at_labels(labelled: LabelledCore, view: View, answers: Answers) -> tuple[Ar
     )
 
 
-def as_shipped(review: Review, li: View, hi: View) -> Reading:
+def as_shipped(review: Review, li: NetworkAnswer, hi: NetworkAnswer) -> Reading:
     """The model's own distances, thresholds and blind rule, with nothing refitted."""
     analysis = review.case.analysis
     sorting = review.sorting

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, ClassVar
 from psygnal import SignalGroupDescriptor
 
 if TYPE_CHECKING:
-    from ..stain.looks import Look
+    from ..stain.rendering import Look
 
 
 @dataclass(eq=False)

@@ -11,7 +11,7 @@ from ..report.figures import Caption
 from ..report.maps import legend_of
 from ..report.textures import Key, LabelMap, ring, textured
 from ..session.levels import layer_data
-from ..stain.looks import BandMix
+from ..stain.rendering import BandMix
 from .canvas import legend, placement
 from .roles import LAYERS
 from .tissue_layers import COLOURS, stain_layer

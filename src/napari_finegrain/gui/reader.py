@@ -16,7 +16,7 @@ LayerData = tuple[Any, dict[str, Any], str]
 
 def stack_layer(stack: Stack, role: str, corner_um: tuple[float, float] = (0, 0)) -> LayerData:
     from ..session.levels import stack_data
-    from ..stain.looks import display_range
+    from ..stain.rendering import display_range
     from .canvas import ROLE, placement
 
     count, rows, cols = stack.shape

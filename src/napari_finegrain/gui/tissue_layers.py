@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from ..io.stains import Stain
     from ..review.attachments import PlacedStain
     from ..session.snapshot import ReviewSnapshot
-    from ..stain.looks import Look
+    from ..stain.rendering import Look
 
 _PLAIN_SIDE = 2048
 _CHEQUERS = 7  # along the scan's longer side

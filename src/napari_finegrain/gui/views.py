@@ -10,9 +10,9 @@ from ..core.bands import band_name
 from ..report import maps
 from ..report.figures import Caption
 from ..report.textures import Key
-from ..review.edits import Edits
+from ..review.marks import Edits
 from ..session.state import DockState
-from ..stain.looks import BandMix
+from ..stain.rendering import BandMix
 from .canvas import ROLE
 from .display import Display
 from .drawings import Drawing, as_lines, drawing_of

@@ -21,7 +21,7 @@ from ..scan.mosaic import Box
 from .finding import find_cores
 from .lab_map import MOST_CORES, MappedCore, read_map
 from .lattice import lattice_of
-from .naming import CORNERS, Corner, Layout, fit_map, grid_names
+from .naming import CORNERS, Corner, MapOrientation, fit_map, grid_names
 from .overview import Overview, read_overview
 
 _MARGIN = 1.25  # of a core's radius
@@ -87,7 +87,9 @@ def dearray(
     overview = read_overview(scan, details, progress)
     found = find_cores(overview.tissue)
     check_count(scan, len(found.centres), MOST_CORES, "cores")
-    result = named(overview, found.centres, found.radius, mapped, Layout(corner, turned) if corner else None)
+    result = named(
+        overview, found.centres, found.radius, mapped, MapOrientation(corner, turned) if corner else None
+    )
     write_named(output, overview, result.cores)
     return replace(result, notes=(*result.notes, f"Check the names in {picture}"))
 
@@ -97,7 +99,7 @@ def named(
     centres: Array,
     radius: float,
     mapped: Sequence[MappedCore] | None,
-    layout: Layout | None,
+    layout: MapOrientation | None,
 ) -> Dearrayed:
     """`centres` and `radius` are in the overview's pixels."""
     if not len(centres):
@@ -109,7 +111,7 @@ def named(
     if not overview.has_scale:
         notes.append(f"{overview.path.name} does not say its pixel size, so a pixel is counted as 1 µm.")
     if mapped is None:
-        layout = layout or Layout("top-left")
+        layout = layout or MapOrientation("top-left")
         names = grid_names(cells, layout)
         order = np.lexsort(layout.cells(cells).T[::-1])
         return Dearrayed(tuple(replace(blank, name=names[k], box_um=boxes[k]) for k in order), tuple(notes))

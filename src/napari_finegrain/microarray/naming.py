@@ -18,7 +18,7 @@ CORNERS: tuple[Corner, ...] = get_args(Corner)
 _MOST_STRAYS = 0.1  # of the cores found; specks and orientation markers are on no map
 
 
-class Layout(NamedTuple):
+class MapOrientation(NamedTuple):
     corner: Corner  # where the map's first cell lies
     is_turned: bool = False  # whether the map's rows run down the image
 
@@ -32,13 +32,15 @@ class Layout(NamedTuple):
         return self.corner + (" with its rows running down" if self.is_turned else "")
 
 
-def grid_names(cells: Array, layout: Layout) -> list[str]:
+def grid_names(cells: Array, layout: MapOrientation) -> list[str]:
     return [f"{_letters(row)}{col + 1}" for row, col in layout.cells(cells).tolist()]
 
 
-def fit_map(cells: Array, mapped: Sequence[MappedCore], layout: Layout | None) -> tuple[Layout, list[int]]:
+def fit_map(
+    cells: Array, mapped: Sequence[MappedCore], layout: MapOrientation | None
+) -> tuple[MapOrientation, list[int]]:
     """For each core on the slide, its position in `mapped`, or -1."""
-    layouts = [layout] if layout else [Layout(*each) for each in product(CORNERS, (False, True))]
+    layouts = [layout] if layout else [MapOrientation(*each) for each in product(CORNERS, (False, True))]
     fits = dict(reversed([(taken, own) for own in layouts for taken in _placings(own.cells(cells), mapped)]))
     strays = min(taken.count(-1) for taken in fits)
     if strays > max(1, _MOST_STRAYS * len(cells)):

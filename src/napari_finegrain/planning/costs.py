@@ -59,7 +59,7 @@ class ScanOption:
 
 
 @dataclass(frozen=True)
-class Trouble:
+class SetupPenalty:
     """What a plan must gain, in pixels, for each region and mode that a person has to set up."""
 
     region: float
@@ -78,7 +78,7 @@ class CostModel:
     pixels: int  # of the survey
     full: float  # what a full HI scan would spend
     hi_cost: float  # and cost, in surveys
-    trouble: Trouble
+    setup_penalty: SetupPenalty
     move_minutes: float = 0.0
     pays_setup: bool = True
 
@@ -167,7 +167,7 @@ def cost_model_for(model: Model, survey: Survey, tissue_pixels: int, settings: S
     costs = {k: pixel_cost(modes[k], len(bands[k]), li) for k in useful}
     hi_cost = pixel_cost(model.hi, len(model.hi.bands), li)
     most = round(_REGIONS_A_CORE * math.sqrt(max(1, tissue_pixels * survey.grid.pixel_mm2)))
-    trouble = Trouble(
+    setup_penalty = SetupPenalty(
         _ALL_REGIONS_WORTH * tissue_pixels / most, _MODE_WORTH * tissue_pixels, most // settings.rounds
     )
     if instrument is None:
@@ -184,7 +184,7 @@ def cost_model_for(model: Model, survey: Survey, tissue_pixels: int, settings: S
             useful = [k for k in useful if k < len(model.modes) or k == asked]
         options = tuple(ScanOption(k, bands[k], grid, costs[k]) for k in useful)
         parts: Literal["regions", "tiles"] = "regions" if in_regions else "tiles"
-        return CostModel(modes, options, parts, pixels, hi_cost * pixels, hi_cost, trouble)
+        return CostModel(modes, options, parts, pixels, hi_cost * pixels, hi_cost, setup_penalty)
 
     timed = instrument.match(modes, model.hi)
 
@@ -203,7 +203,7 @@ def cost_model_for(model: Model, survey: Survey, tissue_pixels: int, settings: S
     options = tuple(option(k, bands[k]) for k in useful if k in timed)
     pays_setup = not settings.shares_setup
     return CostModel(
-        modes, options, "frames", pixels, full, hi_cost, trouble, instrument.move_time, pays_setup
+        modes, options, "frames", pixels, full, hi_cost, setup_penalty, instrument.move_time, pays_setup
     )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from ..core.arrays import Array
 
 INTERVAL = 1.645  # standard errors; nine cores in ten
-HOPEFULNESS = 0.02  # of a targeted plan's gain: it picks the forecast's highest values, and so its errors
+OPTIMISM_MARGIN = 0.02  # of a targeted plan's gain: it picks the forecast's highest values, and so its errors
 _CLEAR_LEAD = 1.01
 _ENOUGH = 0.9  # of the most that scanning can bring
 LEAST_SCALE = 0.03  # a forecast of almost no gain is still unsure by a share of this

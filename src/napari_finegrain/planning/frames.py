@@ -38,7 +38,7 @@ class FramePicker:
         self._worth = worth
         self._open = is_open
         self._offers = cost_model.scan_options
-        self._trouble = cost_model.trouble
+        self._trouble = cost_model.setup_penalty
         usable = [k for k, each in enumerate(worth) if (each > 0).any()]
         # Each mode in use costs its set-up, so small sets of modes compete with the full one.
         sets = dict.fromkeys([*combinations(usable, 1), *combinations(usable, 2), tuple(usable)])

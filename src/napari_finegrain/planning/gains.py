@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from ..analysis.current import CurrentState
+from ..analysis.overturned import is_sure, surveyed_classes
 from ..analysis.rescanned import surveyed_scales
-from ..analysis.surprises import is_sure, surveyed_classes
 from ..core.arrays import Array, winner
 from ..core.errors import FinegrainError
 from ..core.modes import Mode, scales_in

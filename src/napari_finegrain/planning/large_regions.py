@@ -50,7 +50,7 @@ class RegionPicker:
         A rectangle may take in pixels that are not `wanted`, but none that are `avoided`.
         """
         self._cost_model = cost_model
-        self._trouble = cost_model.trouble
+        self._trouble = cost_model.setup_penalty
         self._wanted = wanted
         self._avoided = avoided
         self._boxes = boxes
@@ -69,7 +69,7 @@ class RegionPicker:
     def over(cls, cost_model: CostModel, worth: Array, wanted: Array, avoided: Array | None) -> RegionPicker:
         return cls(cost_model, worth, wanted, avoided, tight_boxes(cost_model.scan_options[0].grid, wanted))
 
-    def likeness(self, worth: Array, most_cells: int) -> RegionPicker:
+    def coarsened(self, worth: Array, most_cells: int) -> RegionPicker:
         """A quicker picker for another worth, on coarser cells if there are many."""
         while worth[0].size > most_cells:
             worth = (
@@ -156,15 +156,15 @@ class RegionPicker:
 
     def _partitions(self, prices: Array, troubles: Array, usable: Array) -> list[Array]:
         values = np.empty((len(prices), *self._areas.shape), np.float32)
-        for value, price, trouble, own in zip(values, prices, troubles, usable, strict=True):
+        for value, price, setup_penalty, own in zip(values, prices, troubles, usable, strict=True):
             costs = (price * self._prices[own]).astype(np.float32)[:, None, None] * self._areas
-            value[:] = (self._worth[own] - costs).max(axis=0, initial=0) - np.float32(trouble)
+            value[:] = (self._worth[own] - costs).max(axis=0, initial=0) - np.float32(setup_penalty)
         return best_partitions(values.clip(min=0))
 
-    def _nets(self, leaves: Array, price: float, trouble: float) -> Array:
+    def _nets(self, leaves: Array, price: float, setup_penalty: float) -> Array:
         """(option, rectangle)."""
         costs = self._prices[:, None] * self._areas[*leaves.T]
-        return np.asarray(self._worth[:, *leaves.T] - price * costs - trouble)
+        return np.asarray(self._worth[:, *leaves.T] - price * costs - setup_penalty)
 
     def _cells(self, leaf: Array) -> Window:
         return cells_of((int(leaf[0]), int(leaf[1])), self._cell_worth.shape[1:])
@@ -182,8 +182,10 @@ class RegionPicker:
         scanned = _scanned(regions)
         spent = sum(self._prices[option] * math.prod(self._box(cells).shape) for cells, option in scanned)
         worth = sum(float(self._cell_worth[option][cells.slices()].sum()) for cells, option in scanned)
-        trouble = self._trouble.region * len(scanned) + self._trouble.mode * len({own for _, own in scanned})
-        return _Trial(regions, spent, worth - trouble)
+        setup_penalty = self._trouble.region * len(scanned) + self._trouble.mode * len(
+            {own for _, own in scanned}
+        )
+        return _Trial(regions, spent, worth - setup_penalty)
 
     def _topped_up(self, regions: list[_Region], spare: float) -> list[_Region] | None:
         """With the best affordable change of mode in one rectangle, or in a strip along one of its edges."""
@@ -257,11 +259,11 @@ def _scanned(regions: list[_Region]) -> list[_Region]:
     return [region for region in regions if region.option != _NONE]
 
 
-def _earning_modes(nets: Array, trouble: float) -> Array:
+def _earning_modes(nets: Array, setup_penalty: float) -> Array:
     """One at a time, the mode that adds most to the (option, rectangle) net gains, while it adds enough."""
     chosen = np.zeros(len(nets), bool)
     best = np.zeros(nets.shape[1])
-    while (added := (nets - best).clip(min=0).sum(axis=1)).max() > trouble:
+    while (added := (nets - best).clip(min=0).sum(axis=1)).max() > setup_penalty:
         chosen[added.argmax()] = True
         best = np.maximum(best, nets[added.argmax()])
     return chosen

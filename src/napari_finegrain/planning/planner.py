@@ -14,7 +14,7 @@ from ..core.progress import Progress, silent
 from ..uncertainty.thresholds import Thresholds
 from .choosing import Chooser
 from .costs import CostModel, Layout, fits, mode_named
-from .forecast import HOPEFULNESS, Forecast, UniformScan, beats
+from .forecast import OPTIMISM_MARGIN, Forecast, UniformScan, beats
 from .frames import FramePicker
 from .gains import ACCURACY, CERTAINTY, WORTH, Gains
 from .large_regions import RegionPicker
@@ -129,9 +129,9 @@ class Planner:
         if best is None or settings.is_steered or self.constraints.always is not None:
             return layout, notes
         uniform = self.chooser.everywhere(best)
-        trouble = self.cost_model.trouble
-        targeted = self.expected(self.cost_model.regions(layout))[WORTH] - trouble.of(layout)
-        if self.uniform_scans[best].worth - trouble.of(uniform) < targeted * (1 - HOPEFULNESS):
+        setup_penalty = self.cost_model.setup_penalty
+        targeted = self.expected(self.cost_model.regions(layout))[WORTH] - setup_penalty.of(layout)
+        if self.uniform_scans[best].worth - setup_penalty.of(uniform) < targeted * (1 - OPTIMISM_MARGIN):
             return layout, notes
         return uniform, [
             *notes,

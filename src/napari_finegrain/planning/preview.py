@@ -33,7 +33,7 @@ class RegionPreview:
     def source(self, settings: Settings, allowance: float) -> Source:
         planner = self._planner
         worth = planner.steered(thresholds_for(planner.analysis, settings))
-        layout, _ = planner.layout(self._picker.likeness(np.stack(worth), _MOST_CELLS), allowance, settings)
+        layout, _ = planner.layout(self._picker.coarsened(np.stack(worth), _MOST_CELLS), allowance, settings)
         regions = planner.cost_model.regions(layout)
         all_rows, all_cols = (np.arange(size) for size in planner.analysis.shape)
         return lambda rows, cols: regions.at(all_rows[rows], all_cols[cols])

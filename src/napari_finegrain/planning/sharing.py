@@ -8,7 +8,7 @@ import numpy as np
 from ..core.arrays import Array
 from .choosing import demand_of_plans
 from .costs import fits, share_so_far
-from .forecast import HOPEFULNESS, UniformScan, beats
+from .forecast import OPTIMISM_MARGIN, UniformScan, beats
 from .frames import FramePicker
 from .gains import ACCURACY, WORTH
 from .planner import Planner
@@ -19,7 +19,7 @@ _MOST_FOR_SETUP = 0.5
 
 
 @dataclass(frozen=True, eq=False)
-class Demand:
+class GainCurve:
     """What sharing needs to know of one stack."""
 
     full: float  # what a full HI scan of it would spend
@@ -36,12 +36,12 @@ class Demand:
     by_mode: Mapping[str, Array] = field(default_factory=dict)  # its frames' minutes along the curve
     weight: float = 0.0  # its claim on what no stack asks for
 
-    def weighted(self, weight: float) -> Demand:
+    def weighted(self, weight: float) -> GainCurve:
         """For a stack whose gains count this many times. No one scan of all stacks then suits."""
         return replace(self, prices=self.prices * weight, weight=weight)
 
 
-def demand_of(planner: Planner, settings: Settings) -> Demand:
+def gain_curve_of(planner: Planner, settings: Settings) -> GainCurve:
     spent, gains = planner.curve
     # The thresholds shape each plan. Between stacks, they would starve one that is sure and wrong.
     in_regions = planner.cost_model.parts == "regions"
@@ -51,7 +51,7 @@ def demand_of(planner: Planner, settings: Settings) -> Demand:
     setups = planner.cost_model.setups
     chooser = planner.chooser
     by_option = chooser.minutes_by_option().T if isinstance(chooser, FramePicker) else ()
-    return Demand(
+    return GainCurve(
         planner.cost_model.full,
         prices,
         steps,
@@ -64,7 +64,7 @@ def demand_of(planner: Planner, settings: Settings) -> Demand:
     )
 
 
-def _pool(demands: Sequence[Demand], budget: Budget) -> float:
+def _pool(demands: Sequence[GainCurve], budget: Budget) -> float:
     """A percentage is of all the stacks together, and minutes are for all of them."""
     total = (
         budget.amount
@@ -74,7 +74,7 @@ def _pool(demands: Sequence[Demand], budget: Budget) -> float:
     return max(0.0, total - sum(demand.fixed or 0 for demand in demands))
 
 
-def _shares(demands: Sequence[Demand], pool: float) -> Array:
+def _shares(demands: Sequence[GainCurve], pool: float) -> Array:
     """Spot checks come first, and first for the stacks that would get least else."""
     checks = np.array([demand.spot_checks * (demand.fixed is None) for demand in demands])
     order = np.argsort([demand.prices.max(initial=0) for demand in demands], kind="stable")
@@ -85,7 +85,7 @@ def _shares(demands: Sequence[Demand], pool: float) -> Array:
     return np.asarray(shares + spare * claims)
 
 
-def _at_one_price(demands: Sequence[Demand], pool: float) -> Array:
+def _at_one_price(demands: Sequence[GainCurve], pool: float) -> Array:
     steps = [np.diff(demand.spent, prepend=0) * (demand.fixed is None) for demand in demands]
     owner = np.repeat(np.arange(len(demands)), [len(each) for each in steps])
     order = np.argsort(-np.concatenate([demand.prices for demand in demands]), kind="stable")
@@ -94,7 +94,7 @@ def _at_one_price(demands: Sequence[Demand], pool: float) -> Array:
     return np.bincount(owner[order], bought, minlength=len(demands))
 
 
-def _uniform(demands: Sequence[Demand], mode: str) -> list[UniformScan | None]:
+def _uniform(demands: Sequence[GainCurve], mode: str) -> list[UniformScan | None]:
     own = (
         (
             uniform_scan
@@ -107,7 +107,7 @@ def _uniform(demands: Sequence[Demand], mode: str) -> list[UniformScan | None]:
 
 
 def shared_settings(
-    demands_under: Callable[[Sequence[Settings]], Sequence[Demand | None]], settings: Settings, count: int
+    demands_under: Callable[[Sequence[Settings]], Sequence[GainCurve | None]], settings: Settings, count: int
 ) -> tuple[list[Settings], str | None]:
     """Each stack's settings with its share, and a mode in which a uniform scan would do better.
 
@@ -149,7 +149,7 @@ def shared_settings(
     return each, uniform
 
 
-def _setups(demands: Sequence[Demand], settings: Settings, pool: float) -> dict[str, float]:
+def _setups(demands: Sequence[GainCurve], settings: Settings, pool: float) -> dict[str, float]:
     """The slide's modes, each set up once a round: the one that would gain most alone, and then the busiest,
     while most of the time is left to scan."""
     minutes = {mode: own for demand in demands for mode, own in demand.setups.items()}
@@ -169,14 +169,14 @@ def _setups(demands: Sequence[Demand], settings: Settings, pool: float) -> dict[
     return chosen
 
 
-def _worth_alone(demands: Sequence[Demand], mode: str, pool: float) -> float:
+def _worth_alone(demands: Sequence[GainCurve], mode: str, pool: float) -> float:
     """The least that the pool gains in one mode: that of as much tissue as it covers, taken at random."""
     scans = [scan for scan in _uniform(demands, mode) if scan]
     covered = np.clip(pool / max(sum(scan.spent for scan in scans), 1e-9), 0, 1)
     return float(covered * sum(max(0, scan.worth) for scan in scans))
 
 
-def _only_in(demands: Sequence[Demand], modes: Collection[str]) -> list[Demand]:
+def _only_in(demands: Sequence[GainCurve], modes: Collection[str]) -> list[GainCurve]:
     return [
         replace(demand, uniform_scans=[scan for scan in demand.uniform_scans if scan.mode in modes])
         for demand in demands
@@ -191,32 +191,32 @@ def _as_budget(spent: float, full: float, settings: Settings) -> Budget:
     )
 
 
-def _one_for_all(demands: Sequence[Demand], settings: Settings, pool: float) -> str | None:
+def _one_for_all(demands: Sequence[GainCurve], settings: Settings, pool: float) -> str | None:
     """The mode of a uniform scan of all stacks, if it fits and was asked for, or is the best known."""
     if settings.uniform:
         needed = sum(scan.spent for scan in _uniform(demands, settings.uniform) if scan)
         return settings.uniform if needed and fits(needed, pool) >= 0 else None
     best, totals = _best_uniform(demands, pool)
     is_steered = settings.is_steered or any(demand.weight for demand in demands)
-    is_best = not is_steered and totals[0] >= (1 - HOPEFULNESS) * _planned(demands, pool)[0]
+    is_best = not is_steered and totals[0] >= (1 - OPTIMISM_MARGIN) * _planned(demands, pool)[0]
     return best if is_best else None
 
 
-def _round_shares(demands: Sequence[Demand], settings: Settings, pool: float) -> Array:
+def _round_shares(demands: Sequence[GainCurve], settings: Settings, pool: float) -> Array:
     if (mode := _one_for_all(demands, settings, pool)) is None:
         return _shares(demands, max(0, pool))
     needed = np.array([scan.spent if scan else 0 for scan in _uniform(demands, mode)])
     return needed if settings.uniform else needed * pool / needed.sum()
 
 
-def _planned(demands: Sequence[Demand], pool: float) -> list[float]:
+def _planned(demands: Sequence[GainCurve], pool: float) -> list[float]:
     """The worth and accuracy of all the targeted plans."""
     each = zip(_shares(demands, max(0, pool)), demands, strict=True)
     gains = [[np.interp(share, demand.curve[0], own) for own in demand.curve[1]] for share, demand in each]
     return [float(total) for total in np.sum(gains, axis=0)]
 
 
-def _best_uniform(demands: Sequence[Demand], pool: float) -> tuple[str | None, list[float]]:
+def _best_uniform(demands: Sequence[GainCurve], pool: float) -> tuple[str | None, list[float]]:
     """Of the modes in which all tissue fits the pool, with its worth and accuracy."""
     fitting: dict[str | None, list[float]] = {None: [0, 0]}
     for mode in dict.fromkeys(scan.mode for demand in demands for scan in demand.uniform_scans):
@@ -226,7 +226,7 @@ def _best_uniform(demands: Sequence[Demand], pool: float) -> tuple[str | None, l
     return max(fitting.items(), key=lambda pair: pair[1][0])
 
 
-def _better_uniform(demands: Sequence[Demand], settings: Settings) -> str | None:
+def _better_uniform(demands: Sequence[GainCurve], settings: Settings) -> str | None:
     pool = _pool(demands, settings.budget)
     best, totals = _best_uniform(demands, pool)
     is_better = beats(totals, _planned(demands, pool), weighted=bool(settings.class_weights))

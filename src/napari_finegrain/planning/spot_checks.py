@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..analysis.maps import Analysis
-from ..analysis.surprises import is_sure
+from ..analysis.overturned import is_sure
 from ..core.arrays import Array
 from .costs import CostModel, Layout
 from .forecast import UniformScan

@@ -12,7 +12,7 @@ from ..core.classes import TissueClass
 from ..core.modes import Mode, richness
 from ..core.sparse_map import SparseMap
 from ..core.windows import Window
-from ..review.edits import ALWAYS, NEVER, Edits
+from ..review.marks import ALWAYS, NEVER, Edits
 from ..uncertainty.thresholds import Category
 from .textures import Key, LabelMap, Legend, Texture
 
@@ -45,7 +45,7 @@ def exclusion_legend(edits: Edits) -> Legend:
 
 def plan_legend_of(review: Review, offered: Mapping[int, Mode] | None = None) -> Legend:
     """`offered` adds the modes that a preview may show."""
-    from ..planning.needs import mode_colours, scan_label
+    from ..planning.plan_legend import mode_colours, scan_label
 
     analysis = review.case.analysis
     modes = {**(offered or {}), **review.plan.scans}

@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ..core import sources
 from ..model.trained import RESEARCH_ONLY
-from ..planning.needs import plan_legend
+from ..planning.plan_legend import plan_legend
 from ..review.reviewer import Review
 from ..uncertainty.thresholds import Category
 from . import maps

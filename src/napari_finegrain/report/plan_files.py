@@ -9,7 +9,7 @@ import numpy as np
 from ..analysis.maps import Analysis
 from ..core.bands import band_names
 from ..io.sheets import write_table
-from ..planning.needs import mode_colours
+from ..planning.plan_legend import mode_colours
 from ..rescan.rounds import Round
 from ..scan.survey import Survey
 

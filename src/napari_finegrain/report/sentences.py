@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..core.words import counted
-from ..review.edits import Action
+from ..review.marks import Action
 from ..uncertainty.thresholds import Category
 from .measures import Measure, estimate
 

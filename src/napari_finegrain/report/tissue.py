@@ -6,7 +6,7 @@ from functools import cache, cached_property
 import numpy as np
 from scipy import ndimage
 
-from ..analysis.rescanned import Piece
+from ..analysis.rescanned import ScanPiece
 from ..core import sources
 from ..core.affine import magnification, mapped, zoom
 from ..core.arrays import Array, block_mean, has_data
@@ -20,16 +20,16 @@ from ..review.case import Case
 from ..scan.regrid import described
 from ..scan.stack import Stack
 from ..scan.survey import aligned
-from ..stain import looks
-from ..stain.looks import BandMix, Look, VirtualStain
+from ..stain import rendering
 from ..stain.matching import resampled
+from ..stain.rendering import BandMix, Look, VirtualStain
 
 _SAMPLED_SIDE = 300  # pixels, from which a look's limits are taken
 _MOST_READ_WHOLE = 3000**2  # pixels of an HI stack
 _LEAST_FITTED = 20  # LI pixels
 
 
-class Tissue:
+class TissuePicture:
     def __init__(self, case: Case) -> None:
         self._analysis = case.analysis
         self._survey = case.analysis.survey
@@ -37,7 +37,7 @@ class Tissue:
         self._delivered = case.delivered
         self._rescans = PlacedRescans(case.analysis, case.delivered)
         self._sample = cache(self._sampled)
-        dyes = looks.infrared_dyes(self._quick_bands)
+        dyes = rendering.infrared_dyes(self._quick_bands)
         self.default_look: Look = self.virtual_stain(*dyes) if dyes else self.band_mix(self.bands)
 
     def is_of(self, case: Case) -> bool:
@@ -59,10 +59,10 @@ class Tissue:
         return (*own, *(band for band in dict.fromkeys(others) if find_band(band, own) is None))
 
     def virtual_stain(self, nuclei: Band, protein: Band) -> VirtualStain:
-        return looks.virtual_stain(nuclei, protein, self._quick_bands, self._sample)
+        return rendering.virtual_stain(nuclei, protein, self._quick_bands, self._sample)
 
     def band_mix(self, bands: Sequence[Band]) -> BandMix:
-        return looks.band_mix(bands, self._sample)
+        return rendering.band_mix(bands, self._sample)
 
     def source(self, look: Look, scale: int) -> Source:
         """Of (row, col, 3) uint8, on the LI grid made `scale` times as fine."""
@@ -129,7 +129,9 @@ class Tissue:
         spans, places = zip(*map(_reading, own), strict=True)
         return sources.interpolated(hi.read([find_band(band, held) or 0 for band in bands], *spans), *places)
 
-    def _lay(self, piece: Piece, values: dict[Band, Array], rows: Array, cols: Array, sharpen: bool) -> None:
+    def _lay(
+        self, piece: ScanPiece, values: dict[Band, Array], rows: Array, cols: Array, sharpen: bool
+    ) -> None:
         top, left, bottom, right = piece.window
         box = slice(*np.searchsorted(rows, [top, bottom])), slice(*np.searchsorted(cols, [left, right]))
         scale = piece.mode.scale
@@ -144,7 +146,7 @@ class Tissue:
             own = sources.interpolated(fine, (rows[box[0]] - top) * scale, (cols[box[1]] - left) * scale)
             np.copyto(shown[box], own, where=~np.isnan(own))
 
-    def _sharpened(self, band: Band, piece: Piece) -> Array:
+    def _sharpened(self, band: Band, piece: ScanPiece) -> Array:
         """For the computed stain alone: a survey band, with the detail that the re-scan's bands imply."""
         scale = piece.mode.scale
         coarse = np.concatenate(
@@ -187,10 +189,10 @@ def scan_picture(stack: Stack) -> tuple[Look, Source]:
     """Of a scan that no model has seen, in its own pixels."""
     bands = described(stack)[0]
 
-    def sampler(rows: slice, cols: slice) -> looks.Sample:
+    def sampler(rows: slice, cols: slice) -> rendering.Sample:
         return cache(lambda band: stack.read([bands.index(band)], rows, cols)[0])
 
     middle = sampler(*(slice(max(0, size // 2 - 600), size // 2 + 600, 2) for size in stack.shape[1:]))
-    dyes = looks.infrared_dyes(bands)
-    look = looks.virtual_stain(*dyes, bands, middle) if dyes else looks.band_mix(bands, middle)
+    dyes = rendering.infrared_dyes(bands)
+    look = rendering.virtual_stain(*dyes, bands, middle) if dyes else rendering.band_mix(bands, middle)
     return look, lambda rows, cols: look.picture(sampler(rows, cols))

@@ -8,7 +8,7 @@ from PIL import Image
 from ..core.arrays import Array
 from ..review.case import Case
 from .textures import LabelMap, Legend, line_scale, textured
-from .tissue import Tissue, stain_picture
+from .tissue import TissuePicture, stain_picture
 
 _MOST_SIDE = 1000
 _FILL = 0.2
@@ -26,7 +26,7 @@ class Pictures:
             self.title = f"the stain {case.stain.path.name}"
             self.tissue = stain_picture(case.stain, size, step / self._scale)
         else:
-            tissue = Tissue(case)
+            tissue = TissuePicture(case)
             self.title = tissue.default_look.title
             self.tissue = tissue.source(tissue.default_look, self._scale)(rows, cols)
 

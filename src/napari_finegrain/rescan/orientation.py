@@ -6,7 +6,7 @@ from contextlib import suppress
 from ..analysis.maps import Analysis
 from ..core.errors import FinegrainError, MissingDetailError
 from ..core.orientation import ORIENTATIONS
-from ..io.images.stated import oriented
+from ..io.images.metadata import oriented
 from ..scan.stack import Stack
 from .patches import place
 from .registration import MATCHES, Matcher

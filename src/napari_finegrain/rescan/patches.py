@@ -9,7 +9,7 @@ import numpy as np
 from scipy import ndimage
 
 from ..analysis.maps import Analysis
-from ..analysis.rescanned import Piece
+from ..analysis.rescanned import ScanPiece
 from ..core.arrays import Array
 from ..core.bands import Band, band_names, find_band
 from ..core.errors import FinegrainError
@@ -85,7 +85,7 @@ class PlacedRescans:
                 modes[strip.slices()][~np.isnan(view.read(strip)[0])] = keys[mode]
         return modes
 
-    def pieces(self, window: Window, mode: Mode | None) -> Iterator[Piece]:
+    def pieces(self, window: Window, mode: Mode | None) -> Iterator[ScanPiece]:
         near = (self._boxes[:, :2] < window[2:]).all(axis=1) & (self._boxes[:, 2:] > window[:2]).all(axis=1)
         for k in np.flatnonzero(near):
             (patch, own) = self._patches[k]
@@ -93,7 +93,7 @@ class PlacedRescans:
             if mode in (None, own) and min(shared.shape):
                 bands = self._analysis.survey.missing_bands(own)
                 view = self._view(patch, bands, own.scale, self._analysis.model.card.sampling)
-                yield Piece(own, shared, patch.response.undone(view.read(shared, own.scale), bands))
+                yield ScanPiece(own, shared, patch.response.undone(view.read(shared, own.scale), bands))
 
     def _view(self, patch: Patch, bands: Sequence[Band], scale: int, sampling: Sampling) -> Regridded:
         view = on_grid(patch.stack, bands, self._analysis.survey.grid, scale, sampling)

@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from ..analysis.maps import Analysis
-from ..analysis.rescanned import Piece
+from ..analysis.rescanned import ScanPiece
 from ..core.arrays import Array
 from ..core.modes import Mode, richness
 from ..core.windows import Window, bounds_of
@@ -29,7 +29,7 @@ class Rescans(Protocol):
     def modes(self) -> Array:
         """LI grid: the key of the richest mode in which each pixel was re-scanned, or 0."""
 
-    def pieces(self, window: Window, mode: Mode | None) -> Iterable[Piece]:
+    def pieces(self, window: Window, mode: Mode | None) -> Iterable[ScanPiece]:
         """Those within the window, the poorest first: all of them, or those of one mode."""
 
 
@@ -62,7 +62,7 @@ class SimulatedRescans:
         ranks[keys] = range(len(keys))
         return np.asarray(keys[np.max([ranks[each] for each in self.rounds], axis=0)])
 
-    def pieces(self, window: Window, mode: Mode | None) -> Iterator[Piece]:
+    def pieces(self, window: Window, mode: Mode | None) -> Iterator[ScanPiece]:
         """One for each pixel size, so that the stack is read once for all the modes that share it."""
         model = self.analysis.model
         survey = self.analysis.survey
@@ -81,7 +81,7 @@ class SimulatedRescans:
             together = mode or replace(next(iter(alike.values())), bands=bands)
             source = matching(self.hi, survey.stack, survey.grid, together, bands, model.card.sampling)
             values = self._response.undone(source.read(box, scale), bands)
-            yield Piece(together, box, only_where(values, where[:, *box.inside(window).slices()]))
+            yield ScanPiece(together, box, only_where(values, where[:, *box.inside(window).slices()]))
 
     @cached_property
     def _response(self) -> Response:

@@ -14,7 +14,7 @@ from ..rescan.patches import Delivered
 from ..rescan.rounds import Round, with_regions
 from ..scan.stack import Stack
 from .attachments import Annotation, PlacedStain
-from .edits import Edits
+from .marks import Edits
 from .merging import without_overruled
 
 _THRESHOLDS = {"tau_eu", "tau_au", "tau_drue", "ue_rule", "accept_flagged"}

@@ -7,7 +7,7 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.windows import Window
 from ..planning.gains import ACCURACY, WORTH, pixel_gains
-from ..planning.needs import scan_label, survey_need
+from ..planning.plan_legend import scan_label, survey_need
 from ..uncertainty.thresholds import Category
 from .reviewer import Review
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..analysis.surprises import is_sure, surveyed_classes
+from ..analysis.overturned import is_sure, surveyed_classes
 from ..core.arrays import Array
 from ..core.modes import Mode
 from ..core.windows import Window

@@ -11,7 +11,7 @@ from ..core.arrays import Array
 from ..core.sources import Source
 from ..core.sparse_map import Stroke
 from ..core.windows import Window
-from .edits import Edits
+from .marks import Edits
 
 if TYPE_CHECKING:
     from .case import Case
@@ -20,13 +20,13 @@ _MOST_PATCH_SIDE = 3000  # HI pixels
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Judgement:
     kind: Literal["class", "confirm", "exclude", "erase"]
     value: int = 0  # of the class
     reason: str = ""  # for excluding
 
 
-def marked(case: Case, answer: Source, where: Stroke, verdict: Verdict, author: str) -> Edits:
+def marked(case: Case, answer: Source, where: Stroke, verdict: Judgement, author: str) -> Edits:
     """`answer` is the model's map on the HI grid. A verdict replaces any earlier one there."""
     names = {entry.value: entry.name for entry in case.classes}
     words = {

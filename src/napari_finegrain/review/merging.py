@@ -10,7 +10,7 @@ from ..core.arrays import Array
 from ..core.classes import TissueClass
 from ..core.errors import FinegrainError
 from ..core.sparse_map import combined
-from .edits import ALWAYS, MARKS, NEVER, Edits, or_none
+from .marks import ALWAYS, MARKS, NEVER, Edits, or_none
 
 
 def merged(base: Edits, mine: Edits, theirs: Edits, model_tissue: Callable[[], Array]) -> Edits:

@@ -19,14 +19,14 @@ from ..planning.gains import class_weights, expected_gains
 from ..planning.offers import check_instrument, modes_on_offer
 from ..planning.planner import Constraints, Plan, Planner
 from ..planning.settings import Settings, thresholds_for
-from ..planning.sharing import Demand, demand_of
+from ..planning.sharing import GainCurve, gain_curve_of
 from ..rescan.fuse import Fused, fuse
 from ..rescan.patches import PlacedRescans
 from ..rescan.rounds import RequestedScan, Round, numbered_after, tag_of
 from ..rescan.sources import SimulatedRescans
 from ..scan.stage import fit_landmarks
 from .case import Case
-from .edits import ALWAYS, NEVER
+from .marks import ALWAYS, NEVER
 
 
 @dataclass(frozen=True, eq=False)
@@ -259,11 +259,11 @@ def after_settled_rounds(reviewer: Reviewer, first: Review, progress: Progress =
     return review
 
 
-def demand_in(review: Review) -> Demand:
+def gain_curve_in(review: Review) -> GainCurve:
     """What a core would do with more."""
     case = review.case
     spent = sum(map(review.planner.cost_model.spent, case.rounds_done))
-    return replace(demand_of(review.planner, case.settings), done=spent, can_simulate=case.hi is not None)
+    return replace(gain_curve_of(review.planner, case.settings), done=spent, can_simulate=case.hi is not None)
 
 
 def cut_from_hi(review: Review, progress: Progress = silent) -> Case:

@@ -12,7 +12,7 @@ from ..rescan.fuse import fine_doubt
 from ..rescan.sources import Rescans
 from ..uncertainty.thresholds import Category
 from .areas import model_source
-from .edits import Edits
+from .marks import Edits
 from .reviewer import Review
 
 _MOSTLY = 0.5
@@ -26,7 +26,7 @@ _CELL = 12  # LI pixels; a long border is cut into pieces that can be judged at 
 
 
 @dataclass(frozen=True, eq=False)
-class Finding:
+class RegionToReview:
     is_unfamiliar: bool
     value: int  # of its class
     where: Stroke  # on the HI grid
@@ -49,7 +49,7 @@ def is_mostly_unfamiliar(review: Review) -> bool:
     return review.current.fractions["UE"] > _MOSTLY
 
 
-def findings(review: Review) -> list[Finding]:
+def findings(review: Review) -> list[RegionToReview]:
     """There are none when most of the stack is unfamiliar: that is one finding, about the whole scan."""
     analysis = review.case.analysis
     fine = review.case.analysis.model.hi.scale
@@ -81,7 +81,7 @@ def findings(review: Review) -> list[Finding]:
         inside = regions[box] == k
         where = Stroke(inside, box[0].start * step, box[1].start * step, step)
         area = float(sizes[k] * analysis.survey.grid.pixel_mm2 / scale**2)
-        found.append(Finding(bool(unfamiliar[k]), int(classes[box][inside][0]), where, area))
+        found.append(RegionToReview(bool(unfamiliar[k]), int(classes[box][inside][0]), where, area))
     return found
 
 

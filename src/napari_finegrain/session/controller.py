@@ -14,12 +14,12 @@ from ..core.arrays import Array
 from ..core.errors import FinegrainError
 from ..core.progress import Progress
 from ..planning.settings import thresholds_for
-from ..review.edits import Edits
+from ..review.marks import Edits
 from ..scan.stack import Stack
 from ..store.names import SUMMARY, is_review
 from . import jobs, memory
+from .autosave import Autosave
 from .history import History
-from .keeper import Keeper
 from .preview import Refit
 from .state import DockState, Message
 from .tasks import Task, TaskQueue, Work
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from ..model.trained import Model
     from ..review.case import Case
     from ..review.reviewer import Reviewer
-    from ..stain.alignment import Landmark
+    from ..stain.alignment import StainLandmark
     from ..store.saving import Saved
     from .snapshot import ReviewSnapshot
 
@@ -54,7 +54,7 @@ class Controller:
         self._view_centre = view_centre
         self.retry: Callable[[Mapping[str, Any]], None] | None = None  # the last opening, with more details
         self.history = History()
-        self._keeper = Keeper()
+        self._autosave = Autosave()
         self._reviewer: Reviewer | None = None
         self._tried: object = None  # the model and stack that were last analysed, or failed to be
         self._painted_mask: Array | None = None
@@ -188,7 +188,7 @@ class Controller:
         """It is aligned to the open survey."""
         self._alter("stain", partial(jobs.with_stain_file, path, pixel_um))
 
-    def fit_stain(self, landmarks: Sequence[Landmark] | None) -> None:
+    def fit_stain(self, landmarks: Sequence[StainLandmark] | None) -> None:
         """Through these landmarks or, with None, accepted as it lies."""
         self._alter("stain", partial(jobs.with_stain_fitted, landmarks))
 
@@ -233,7 +233,7 @@ class Controller:
             self.tasks.cancel(*_OPENING)
         self.tasks.wait()
         try:
-            self._keeper.switch(self.state.case, self.state.folder, None)
+            self._autosave.switch(self.state.case, self.state.folder, None)
         except FinegrainError as error:  # and there is no window left to say so in
             warnings.warn(f"The unsaved work could not be kept. {error}", stacklevel=1)
 
@@ -330,7 +330,7 @@ class Controller:
         if not opened.carried_over:
             if state.case and state.case.has_unsaved_work:
                 notes.append(f"Your unsaved work on {state.case.name} is kept. See 'Unsaved work'.")
-            self._keeper.switch(state.case, state.folder, opened.copy)
+            self._autosave.switch(state.case, state.folder, opened.copy)
             state.folder = opened.folder
             self.history.clear()
         state.trial = None
@@ -394,9 +394,9 @@ class Controller:
     def _prepare_keeping(self) -> Work | None:
         case = self.state.case
         folder = self.state.folder
-        if case is None or self._keeper.is_up_to_date(case):
+        if case is None or self._autosave.is_up_to_date(case):
             return None
-        return lambda _: self._keeper.keep(case, folder)
+        return lambda _: self._autosave.keep(case, folder)
 
     def _prepare_refit(self) -> Work:
         """It has work even with nothing to refit, since its task is the one that waits for rest."""

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ..core.classes import TissueClass
 from ..core.errors import FinegrainError
-from ..review.edits import Edits
+from ..review.marks import Edits
 
 if TYPE_CHECKING:
     from ..review.case import Case
@@ -49,8 +49,8 @@ class History:
     def stepped(self, case: Case, *, back: bool) -> Edits | None:
         """The case's marks one step back or forward, if there is one."""
         from ..analysis.inputs import find_tissue
+        from ..review.changing import edits_under
         from ..review.merging import merged
-        from ..review.starting import edits_under
 
         source, target = (self._done, self._undone) if back else (self._undone, self._done)
         if not source:

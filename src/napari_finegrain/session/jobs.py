@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from ..model.trained import Model
     from ..review.case import Case
     from ..review.reviewer import Reviewer
-    from ..stain.alignment import Landmark
+    from ..stain.alignment import StainLandmark
     from ..store.saving import Saved
     from .snapshot import ReviewSnapshot
 
@@ -51,7 +51,7 @@ def read_survey(source: Path | Stack, details: Mapping[str, Any]) -> Stack:
 
 
 def read_hi(path: Path, details: Mapping[str, Any], case: Case | None) -> Stack:
-    from ..review.starting import with_hi
+    from ..review.changing import with_hi
 
     hi = read_survey(path, details)
     if case:
@@ -77,7 +77,7 @@ def analyse(
     from ..analysis.maps import analyze
     from ..io.cores_table import Core
     from ..review.attaching import with_row
-    from ..review.starting import carried_over, new_case, with_hi
+    from ..review.changing import carried_over, new_case, with_hi
 
     case = new_case(analyze(model, stack, device=device, progress=part(progress, 0, 0.6), on_start=watch))
     settings, notes = _settings_for(model, settings, open_case)
@@ -131,7 +131,7 @@ def with_work_in(folder: Path, case: Case, progress: Progress) -> Case:
 
 def with_mask(mask: Array | float | None, case: Case, progress: Progress) -> Case:
     from ..analysis.inputs import find_tissue
-    from ..review.starting import with_tissue
+    from ..review.changing import with_tissue
 
     if isinstance(mask, float | int):
         return with_tissue(case, find_tissue(case.analysis.model, case.analysis.survey, mask), progress)
@@ -140,15 +140,15 @@ def with_mask(mask: Array | float | None, case: Case, progress: Progress) -> Cas
 
 def with_rescans(paths: list[Path], details: Mapping[str, Any], case: Case, progress: Progress) -> Case:
     from ..rescan.files import read_rescans
-    from ..review import starting
+    from ..review import changing
 
-    return starting.with_rescans(case, read_rescans(paths, details), progress)
+    return changing.with_rescans(case, read_rescans(paths, details), progress)
 
 
 def with_stain_file(path: Path | None, pixel_um: float | None, case: Case, progress: Progress) -> Case:
     from ..io.cores_table import Core
     from ..review.attaching import with_stain
-    from ..review.starting import with_stain_of
+    from ..review.changing import with_stain_of
     from ..store.attachment_files import with_image
 
     if path is None:
@@ -160,7 +160,7 @@ def with_stain_file(path: Path | None, pixel_um: float | None, case: Case, progr
     return with_stain(case, Core(case.name, stain=path, stain_pixel_um=pixel_um), progress)
 
 
-def with_stain_fitted(landmarks: Sequence[Landmark] | None, case: Case, _: Progress) -> Case:
+def with_stain_fitted(landmarks: Sequence[StainLandmark] | None, case: Case, _: Progress) -> Case:
     from ..review.attaching import with_alignment
 
     if case.stain is None:
@@ -193,8 +193,8 @@ def save(case: Case, reviewer: Reviewer, folder: Path, geojson: bool, progress: 
 def with_changes_meanwhile(result: Case, start: Case, now: Case) -> Case:
     """A slow task made `result` from `start`, while the user went on to `now`."""
     from ..analysis.inputs import find_tissue
+    from ..review.changing import edits_under
     from ..review.merging import merged
-    from ..review.starting import edits_under
 
     if now is start:
         return result

@@ -13,7 +13,7 @@ from .controller import Controller
 from .tasks import Task, Work
 
 if TYPE_CHECKING:
-    from ..review.marking import Verdict
+    from ..review.marking import Judgement
     from ..review.reviewer import Review
     from .trial import Trial
 
@@ -23,7 +23,7 @@ class Marker:
         self._controller = controller
         self._state = controller.state
 
-    def mark(self, where: Stroke, verdict: Verdict) -> None:
+    def mark(self, where: Stroke, verdict: Judgement) -> None:
         from ..review.areas import model_source
         from ..review.marking import marked
 
@@ -32,7 +32,7 @@ class Marker:
         elif review := self._shown():
             self._controller.edit(marked(review.case, model_source(review), where, verdict, memory.author()))
 
-    def mark_patch(self, row: int, col: int, verdict: Verdict) -> None:
+    def mark_patch(self, row: int, col: int, verdict: Judgement) -> None:
         """All of one class, as the map now shows it, that is joined to this HI pixel."""
         from ..report.maps import final_map
         from ..review.areas import model_source

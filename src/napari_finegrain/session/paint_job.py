@@ -16,8 +16,8 @@ from .tasks import Task, TaskQueue, Work
 
 if TYPE_CHECKING:
     from ..core.sources import Source
-    from ..stain.looks import Look
-    from ..teaching.painting import Painting, Prediction
+    from ..stain.rendering import Look
+    from ..teaching.painting import PaintedClasses, Painting
     from ..training.painting import Ground
 
 _NETWORK_AFTER_SECONDS = 1.0
@@ -47,7 +47,7 @@ class PaintJob:
         self._path = path
         self.ground: Ground = ground_of(core, classes, part(progress, 0, 0.3))
         self.picture: tuple[Look, Source] = scan_picture(self.ground.stack)
-        self.prediction: Prediction | None = None
+        self.prediction: PaintedClasses | None = None
         self._others: list[Painting] = []
         for done, other in enumerate(others):
             progress(0.3 + 0.7 * done / len(others), "Reading the other cores")
@@ -128,13 +128,13 @@ class PaintJob:
             painting = self._painting
             view = self._view
 
-            def work(progress: Progress) -> Prediction | None:
+            def work(progress: Progress) -> PaintedClasses | None:
                 first(progress)
                 return self._painter.predict(painting, view, progress)
 
             return work
 
-        def done(prediction: Prediction | None) -> None:
+        def done(prediction: PaintedClasses | None) -> None:
             self.prediction = prediction
             self.predicted.emit()
 

@@ -13,7 +13,7 @@ from ..core.progress import Progress, part
 from ..planning.preview import RegionPreview, TilePreview, preview_of
 from ..report.pictures import thinned
 from ..report.summary import summarise_review
-from ..report.tissue import Tissue
+from ..report.tissue import TissuePicture
 from ..rescan.fuse import Fused, fuse
 from ..rescan.sources import SimulatedRescans
 from ..review.rescan_status import Status, outcome_map, statuses
@@ -49,7 +49,7 @@ class ReviewSnapshot:
     plan_preview: RegionPreview | TilePreview | None
     statuses: list[Status]
     outcomes: Array | None
-    tissue: Tissue
+    tissue: TissuePicture
     # For previews of simulated re-scans: the last exact fused map, and for a small stack each mode's classes.
     last_fused: Fused | None = None
     whole_scans: Array | None = None
@@ -103,7 +103,7 @@ def snapshot_of(review: Review, before: ReviewSnapshot | None) -> ReviewSnapshot
     rows = statuses(review) if case.delivered.patches else []
     outcomes = outcome_map(review, rows) if rows or review.fused else None
     ranges = before.ranges if before else display_ranges(case.analysis)
-    tissue = before.tissue if before and before.tissue.is_of(case) else Tissue(case)
+    tissue = before.tissue if before and before.tissue.is_of(case) else TissuePicture(case)
     snapshot = ReviewSnapshot(
         review, summarise_review(review), ranges, preview, rows, outcomes, tissue, review.fused
     )

@@ -5,7 +5,7 @@ from scipy import ndimage
 from skimage.transform import AffineTransform, warp
 
 from ..core.arrays import Array, enlarge
-from ..stain.looks import through_dyes
+from ..stain.rendering import through_dyes
 from .anatomy import Planted, smooth_noise
 from .core import HI_UM, SimulatedCore
 

@@ -15,7 +15,7 @@ from ..core.errors import FinegrainError
 from ..io.atomic import atomic_file
 from ..io.files import read_text, reading
 
-Landmark = tuple[float, ...]  # x and y on the stain, then on the scan, in their pixels
+StainLandmark = tuple[float, ...]  # x and y on the stain, then on the scan, in their pixels
 _AFFINE_FROM = 6  # landmarks; fewer would turn each slip of the hand into a stretch
 
 
@@ -28,7 +28,7 @@ class Alignment:
     trusted: bool = False
     margin: float | None = None  # how many times better it fits than any other; None if set by hand
     accepted: bool = False  # by a person who has looked at it
-    landmarks: tuple[Landmark, ...] = ()
+    landmarks: tuple[StainLandmark, ...] = ()
 
     @property
     def matrix(self) -> Array:
@@ -78,7 +78,7 @@ class Alignment:
         down, across = np.divide(self.scan_pixel_um or pixel_um, pixel_um).tolist()
         return self.moved(zoom(across, down), shape, pixel_um)
 
-    def through(self, landmarks: Sequence[Landmark]) -> Alignment:
+    def through(self, landmarks: Sequence[StainLandmark]) -> Alignment:
         """A shift, turn, scale and mirror. Six landmarks or more may also stretch it."""
         if len(landmarks) < 3:
             raise FinegrainError("Place three or more landmarks, each on the scan and on the stain.")

@@ -14,9 +14,9 @@ from ..rescan.patches import Delivered
 from ..rescan.receive import receive_again
 from ..rescan.rounds import Round, with_regions
 from ..review.case import Case, LastSaved
-from ..review.edits import Edits
+from ..review.changing import carried_over, edits_under, with_stain_of, with_tissue
+from ..review.marks import Edits
 from ..review.merging import merged
-from ..review.starting import carried_over, edits_under, with_stain_of, with_tissue
 from ..scan.survey import Grid, is_same_scan
 from .attachment_files import with_image
 from .opening import model_and_survey

@@ -9,7 +9,7 @@ from safetensors.numpy import load_file, save_file
 from ..core.classes import TissueClass
 from ..core.sparse_map import DTYPE, SparseMap
 from ..io.ome_writer import read_map, write_map
-from ..review.edits import MAPS, MARKS, Action, Edits, or_none
+from ..review.marks import MAPS, MARKS, Action, Edits, or_none
 from ..scan.survey import Grid
 
 PREFIX = "pathologist"

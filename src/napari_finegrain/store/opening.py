@@ -16,8 +16,8 @@ from ..model.trained import Model
 from ..networks.runtime import choose_runtime
 from ..rescan.fuse import Fused
 from ..review.case import Case
+from ..review.changing import with_hi, with_stain_of
 from ..review.merging import on_hi_grid
-from ..review.starting import with_hi, with_stain_of
 from ..scan.survey import Survey, load_survey
 from .attachment_files import with_image
 from .folder import model_in, reading_review

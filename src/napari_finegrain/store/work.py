@@ -15,7 +15,7 @@ from ..rescan.patches import Delivered
 from ..rescan.rounds import Round
 from ..review.attachments import Annotation, PlacedStain
 from ..review.case import Case, LastSaved
-from ..review.edits import Edits
+from ..review.marks import Edits
 from ..scan.stack import Stack
 from . import mark_files, rescan_files
 from .attachment_files import ALIGNMENT, places_of, read_attachments, write_attachments

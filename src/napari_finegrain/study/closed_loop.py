@@ -14,8 +14,8 @@ from ..planning.settings import Settings
 from ..report.plan_files import plan_columns
 from ..rescan.rounds import with_round
 from ..review.case import Case
+from ..review.changing import new_case, with_rescans
 from ..review.reviewer import Review, Reviewer
-from ..review.starting import new_case, with_rescans
 from ..scan.stack import Stack
 from ..store.saving import check_destination, save
 

@@ -18,14 +18,14 @@ from ..model.file import load_model
 from ..planning.settings import Settings
 from ..review.attaching import with_row
 from ..review.case import Case
+from ..review.changing import new_case, with_hi
 from ..review.reviewer import Reviewer, after_settled_rounds
-from ..review.starting import new_case, with_hi
 from ..scan.mosaic import core_in, under
 from ..scan.survey import content_digest
 from ..store.folder import read_summary
 from ..store.names import is_review
 from ..store.saving import WorkedOnError, save
-from .question import Standing, standing_of
+from .question import CoreStatus, status_of
 
 _shared_model = lru_cache(maxsize=1)(load_model)  # the file is named after its content
 
@@ -51,18 +51,18 @@ class CoreResult(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
-def standing_of_core(job: Job, progress: Progress) -> Standing:
+def standing_of_core(job: Job, progress: Progress) -> CoreStatus:
     if is_review(job.folder) and read_summary(job.folder)["edited"]:
         return _standing_of_edited(job, progress)
     case = _case(job, progress, drue=job.settings.ue_rule != "eu" or bool(job.settings.spot_checks))
     reviewer = Reviewer()
-    return standing_of(after_settled_rounds(reviewer, reviewer.plan(case, progress), progress))
+    return status_of(after_settled_rounds(reviewer, reviewer.plan(case, progress), progress))
 
 
-def _standing_of_edited(job: Job, progress: Progress) -> Standing:
+def _standing_of_edited(job: Job, progress: Progress) -> CoreStatus:
     """It keeps its plan, and its figures are the pathologist's."""
     summary = read_summary(job.folder)
-    own = standing_of(Reviewer().plan(_case(job, progress, drue=False)))
+    own = status_of(Reviewer().plan(_case(job, progress, drue=False)))
     spent = summary["percent_of_hi"] / 100 * own.demand.full
     return own._replace(demand=replace(own.demand, fixed=spent, can_simulate=True), summary=summary)
 

@@ -20,7 +20,7 @@ from ..store.opening import open_review
 from ..store.saving import save
 from .batch import only_batch_in
 from .cluster import Cluster
-from .question import Standing, asked_measures, standing_of
+from .question import CoreStatus, asked_measures, status_of
 from .shares import with_shares
 
 Outcomes = dict[str, tuple[str, ...] | FinegrainError]  # each core's notes, or why it failed
@@ -104,8 +104,8 @@ def _drafted(core: _Saved) -> Case:
     return replace(case, settings=settings).for_next_round()
 
 
-def _standing(core: _Saved, progress: Progress) -> Standing:
-    return standing_of(Reviewer().plan(_drafted(core), progress))
+def _standing(core: _Saved, progress: Progress) -> CoreStatus:
+    return status_of(Reviewer().plan(_drafted(core), progress))
 
 
 def _plan(core: _Saved, progress: Progress) -> tuple[str, ...]:

@@ -4,28 +4,28 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..planning.sharing import Demand
+from ..planning.sharing import GainCurve
 from ..report.measures import Estimate, Measure, Summary, estimate, measures_of
 from ..review.areas import class_areas
 from ..review.margins import share_margins
-from ..review.reviewer import Review, demand_in
+from ..review.reviewer import Review, gain_curve_in
 
 SPOT_CHECKS = 3  # in each core
 _SHARPNESS = 4  # a patient twice their interval's reach from the cut-off counts a seventeenth
 
 
-class Standing(NamedTuple):
+class CoreStatus(NamedTuple):
     """What a core would do with more, and what is known of its classes now."""
 
-    demand: Demand
+    demand: GainCurve
     patient: str
     summary: Summary  # as much of one as `estimate` reads
 
 
-def standing_of(review: Review) -> Standing:
+def status_of(review: Review) -> CoreStatus:
     areas = class_areas(review)
     summary = {"areas_mm2": areas, "share_margins": share_margins(review, areas)}
-    return Standing(demand_in(review), review.case.patient, summary)
+    return CoreStatus(gain_curve_in(review), review.case.patient, summary)
 
 
 def asked_measures(classes: Sequence[str], typed: Sequence[str]) -> list[Measure]:
@@ -35,7 +35,9 @@ def asked_measures(classes: Sequence[str], typed: Sequence[str]) -> list[Measure
     return [measure for measure in measures if measure.cut_off is not None] or own or measures
 
 
-def demands_for(question: Sequence[Measure], standings: Sequence[Standing | None]) -> list[Demand | None]:
+def demands_for(
+    question: Sequence[Measure], standings: Sequence[CoreStatus | None]
+) -> list[GainCurve | None]:
     """With no question, every pixel counts alike."""
     if not question:
         return [own and own.demand for own in standings]

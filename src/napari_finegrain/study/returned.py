@@ -12,8 +12,8 @@ from ..core.errors import FinegrainError
 from ..core.progress import Progress, silent
 from ..model.file import load_model
 from ..rescan.rounds import parse_identifier
+from ..review.changing import with_rescans
 from ..review.reviewer import Reviewer
-from ..review.starting import with_rescans
 from ..scan.stack import Stack
 from ..scan.stage import stage_of
 from ..store.batch_tables import read_entries, read_recipe, update_study

@@ -7,15 +7,15 @@ from typing import Any
 from ..core.errors import FinegrainError
 from ..core.progress import Progress, part
 from ..planning.settings import Settings
-from ..planning.sharing import Demand, shared_settings
+from ..planning.sharing import GainCurve, shared_settings
 from ..report.measures import Measure
 from .cluster import Cluster
-from .question import SPOT_CHECKS, Standing, demands_for
+from .question import SPOT_CHECKS, CoreStatus, demands_for
 
 
 def with_shares[Job: Any](
     cluster: Cluster,
-    ask: Callable[[Job, Progress], Standing],
+    ask: Callable[[Job, Progress], CoreStatus],
     jobs: Sequence[Job],
     settings: Settings,
     question: Sequence[Measure],
@@ -26,12 +26,12 @@ def with_shares[Job: Any](
     def with_settings(each: Sequence[Settings]) -> list[Job]:
         return [replace(job, settings=own) for job, own in zip(jobs, each, strict=True)]
 
-    def demands(each: Sequence[Settings]) -> list[Demand | None]:
-        found: dict[int, Standing | FinegrainError] = {}
+    def demands(each: Sequence[Settings]) -> list[GainCurve | None]:
+        found: dict[int, CoreStatus | FinegrainError] = {}
         done = len(each[0].round_budgets)
         own = part(progress, done / settings.rounds, (done + 1) / settings.rounds)
         cluster.run(ask, with_settings(each), found.__setitem__, own)
-        standings = [one if isinstance(one, Standing) else None for _, one in sorted(found.items())]
+        standings = [one if isinstance(one, CoreStatus) else None for _, one in sorted(found.items())]
         return demands_for(question, standings)
 
     if question:

@@ -28,7 +28,7 @@ class Painting(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Prediction:
+class PaintedClasses:
     window: Window  # in pixels that are `step` of the scan's wide
     step: int
     classes: Array
@@ -102,7 +102,7 @@ class Painter:
         self.classifier = network or self.classifier
         return network is not None
 
-    def predict(self, painting: Painting, view: Window, progress: Progress = silent) -> Prediction | None:
+    def predict(self, painting: Painting, view: Window, progress: Progress = silent) -> PaintedClasses | None:
         """`view` is in the scan's pixels."""
         window, step = shown_part(painting.stack, view)
         if self._view is None or self._view[0] != (painting.stack, window, step):
@@ -120,7 +120,7 @@ class Painter:
         painted[: own.shape[0], : own.shape[1]] = own
         worth, row, col = best_place(classes, doubt, painted, Counter(self._examples.labels.tolist()), step)
         suggestion = Suggestion(worth, (window.top + row) * step, (window.left + col) * step)
-        return Prediction(window, step, classes, doubt, suggestion, self.classifier.network is not None)
+        return PaintedClasses(window, step, classes, doubt, suggestion, self.classifier.network is not None)
 
     def _painted(self, stack: Stack, labels: SparseMap, key: tuple[int, int]) -> tuple[Array, Array, Array]:
         """A tile, and the features and values of its painted pixels."""

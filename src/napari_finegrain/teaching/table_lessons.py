@@ -16,7 +16,7 @@ from ..io.full_scan import read_hi
 from ..io.images import read_stack
 from ..model.trained import Model
 from ..review.attaching import labels_of, with_stain
-from ..review.starting import new_case, with_hi
+from ..review.changing import new_case, with_hi
 from ..scan.mosaic import core_in
 from ..scan.survey import matching
 from ..training.reading import fingerprint

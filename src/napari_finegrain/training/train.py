@@ -50,7 +50,7 @@ _ALARM_STEPS = 2000
 _AS_IN_OH = (
     "As in Oh's recipe, the thresholds come from training pixels, so they and the forecasts are too hopeful."
 )
-_QUICK_HASTE = 4  # times less of each of those
+_QUICK_SPEEDUP = 4  # times less of each of those
 _SPARSE = 0.5  # annotation that covers less of the tissue is taken to leave out the borders
 _MASK_WARNING = 0.05
 
@@ -207,10 +207,10 @@ def _calibrated(
     options: TrainOptions,
     progress: Progress,
 ) -> Model:
-    haste = _QUICK_HASTE if options.preset == "quick" else 1
-    steps = min(options.steps or _SMALL_STEPS // haste, _SMALL_STEPS)
+    speedup = _QUICK_SPEEDUP if options.preset == "quick" else 1
+    steps = min(options.steps or _SMALL_STEPS // speedup, _SMALL_STEPS)
     seen, unseen = (
-        infrared.sample_of(each, _CALIBRATION_FIELDS // haste + 8)
+        infrared.sample_of(each, _CALIBRATION_FIELDS // speedup + 8)
         for each in (training, held_out or training)
     )
     seen_spots = stratified_spots(seen, 4 * options.calibration_pixels, context.rng)
@@ -231,7 +231,7 @@ def _calibrated(
         context, networks[0], training, steps, part(progress, 0.42, 0.46, "Training DRUE")
     )
     everyone = list(dict.fromkeys([*training, *held_out]))
-    alarm_steps = min(-(-options.steps // 2), _ALARM_STEPS) if options.steps else _ALARM_STEPS // haste
+    alarm_steps = min(-(-options.steps // 2), _ALARM_STEPS) if options.steps else _ALARM_STEPS // speedup
     damage = train_damage_check(context, everyone, alarm_steps, part(progress, 0.46, 1, "Training the alarm"))
     eu, drue = zip(
         *(unfamiliarity(context, survey.network, survey.eu_distance, decoders, f) for f in unseen),

@@ -15,13 +15,16 @@ from ...io.atomic import refuse_to_replace
 from ...microarray.dearray import Dearrayed, named, write_named
 from ...microarray.finding import Found
 from ...microarray.lab_map import MappedCore, read_map
-from ...microarray.naming import CORNERS, Layout
+from ...microarray.naming import CORNERS, MapOrientation
 from ...microarray.overview import Overview
 from ..widgets import NOTE, PROBLEM, Text, ask_path, button, column, row
 
 _BLUE = "#0040FF"
 _HINT = "Drag a dot to move its core. Double-click a core to remove it, or bare slide to add one."
-_LAYOUTS = [None, *(Layout(corner, is_turned) for is_turned, corner in product((False, True), CORNERS))]
+_LAYOUTS = [
+    None,
+    *(MapOrientation(corner, is_turned) for is_turned, corner in product((False, True), CORNERS)),
+]
 
 
 class ArrayEditor(QDialog):

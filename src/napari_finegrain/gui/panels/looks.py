@@ -11,12 +11,12 @@ from superqt import QRangeSlider
 
 from ...core.bands import Band, band_name
 from ...session.state import DockState
-from ...stain.looks import MIX_COLOURS, BandMix, Channel, VirtualStain, infrared_dyes
+from ...stain.rendering import MIX_COLOURS, BandMix, Channel, VirtualStain, infrared_dyes
 from ..views import Views
 from ..widgets import button, column, heading, row, shrinkable, tooltip
 
 if TYPE_CHECKING:
-    from ...report.tissue import Tissue
+    from ...report.tissue import TissuePicture
 
 _KINDS = ("Virtual H&E, computed", "False colour, from named bands")
 _DYES = ("Nuclei", "Protein")
@@ -28,7 +28,7 @@ class LookPanel(QWidget):
         super().__init__()
         self._views = views
         self._state = state
-        self._tissue: Tissue | None = None
+        self._tissue: TissuePicture | None = None
         self.kind = QComboBox()
         self.kind.setObjectName("look")
         self.kind.addItems(_KINDS)

@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QWidget
 
 from ...core.errors import FinegrainError
 from ...report.sentences import cost_sentence
-from ...review.edits import ALWAYS, NEVER
+from ...review.marks import ALWAYS, NEVER
 from ...session.controller import Controller
 from ..views import Views
 from ..widgets import Text, button, column, form, heading, row

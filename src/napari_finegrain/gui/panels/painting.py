@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QCheckBox, QWidget
 from ...core.classes import TissueClass
 from ...core.sparse_map import Stroke
 from ...core.words import counted
-from ...review.marking import Verdict, patch_at
+from ...review.marking import Judgement, patch_at
 from ...session.controller import Controller
 from ..background import window_tasks
 from ..brush import Brush
@@ -94,7 +94,7 @@ class PaintPanel(QWidget):
         if self.isVisible() and self._views.painting is None:
             self.stop()
 
-    def _paint(self, stroke: Stroke, verdict: Verdict) -> None:
+    def _paint(self, stroke: Stroke, verdict: Judgement) -> None:
         if self.job and (verdict.kind != "confirm" or self.job.prediction):
             self.job.paint(
                 stroke,
@@ -103,7 +103,7 @@ class PaintPanel(QWidget):
                 else verdict.value,
             )
 
-    def _paint_patch(self, row: int, col: int, verdict: Verdict) -> None:
+    def _paint_patch(self, row: int, col: int, verdict: Judgement) -> None:
         if self.job and self.job.prediction:
             self._paint(patch_at(self.job.prediction.source, self.job.labels.shape, row, col), verdict)
 

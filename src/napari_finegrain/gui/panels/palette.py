@@ -10,7 +10,7 @@ from qtpy.QtWidgets import QGridLayout, QLineEdit, QPushButton, QSlider, QWidget
 
 from ...core.classes import TissueClass
 from ...core.sparse_map import Stroke
-from ...review.marking import Verdict
+from ...review.marking import Judgement
 from ..brush import Brush
 from ..canvas import Pair
 from ..widgets import ACCENT, button, column, row, swatch, tooltip
@@ -46,15 +46,15 @@ class Palette(QWidget):
         self._classes: tuple[TissueClass, ...] = ()
         self._keys: list[QShortcut] = []
         self.tool = "none"
-        self._chosen = Verdict("confirm")
+        self._chosen = Judgement("confirm")
         tools = {"none": (no_tool[0], "M", no_tool[1]), **_TOOLS}
         self._tools = {
             tool: self._button(text, key, partial(self.take, tool), tool, tip)
             for tool, (text, key, tip) in tools.items()
         }
-        self._verdicts: dict[Verdict, QPushButton] = {}
+        self._verdicts: dict[Judgement, QPushButton] = {}
         for kind in ("confirm", "exclude", "erase") if can_exclude else ("confirm", "erase"):
-            verdict = Verdict(kind)
+            verdict = Judgement(kind)
             (text, key, _) = _VERDICTS[kind]
             self._verdicts[verdict] = self._button(
                 f"{text} ({key})", key, partial(self.choose, verdict), kind
@@ -97,7 +97,7 @@ class Palette(QWidget):
         for verdict in [own for own in self._verdicts if own.kind == "class"]:
             self._verdicts.pop(verdict).setParent(None)
         for position, entry in enumerate(classes):
-            verdict = Verdict("class", entry.value)
+            verdict = Judgement("class", entry.value)
             key = f"{position + 1} " if position < _KEYED_CLASSES else ""
             own = self._button(
                 key + entry.name.replace("&", "&&"),
@@ -111,7 +111,7 @@ class Palette(QWidget):
             self._class_grid.addWidget(own, *divmod(position, 2))
             self._verdicts[verdict] = own
         if classes and (is_one_more or self._chosen not in self._verdicts or self._chosen.kind == "confirm"):
-            self._chosen = Verdict("class", classes[-1 if is_one_more else 0].value)
+            self._chosen = Judgement("class", classes[-1 if is_one_more else 0].value)
         self._arm()
 
     def take(self, tool: str) -> None:
@@ -120,7 +120,7 @@ class Palette(QWidget):
         self.taken.emit(tool)
         self._arm()
 
-    def choose(self, verdict: Verdict) -> None:
+    def choose(self, verdict: Judgement) -> None:
         self._brush.claim(self)
         self._chosen = verdict
         if self.tool == "none":
@@ -158,7 +158,7 @@ class Palette(QWidget):
 
     def _choose_numbered(self, number: int) -> None:
         if number <= len(self._classes):
-            self.choose(Verdict("class", self._classes[number - 1].value))
+            self.choose(Judgement("class", self._classes[number - 1].value))
 
     def _name_class(self) -> None:
         name = self.new_class.text()

@@ -153,7 +153,7 @@ class PlanPanel(QWidget):
     def _follow(self) -> None:
         if (snapshot := self._state.snapshot) is None:
             return
-        from ...planning.needs import plan_legend
+        from ...planning.plan_legend import plan_legend
 
         review = snapshot.review
         uniform = snapshot.review.case.settings.uniform

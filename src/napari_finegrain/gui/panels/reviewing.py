@@ -11,7 +11,7 @@ from qtpy.QtGui import QKeySequence, QShortcut  # type: ignore[attr-defined]
 from qtpy.QtWidgets import QProgressBar, QWidget
 
 from ...core.errors import FinegrainError
-from ...review.marking import Verdict
+from ...review.marking import Judgement
 from ...session import memory
 from ...session.controller import Controller
 from ...session.marker import Marker
@@ -25,7 +25,7 @@ from .teaching import TeachPanel
 
 if TYPE_CHECKING:
     from ...analysis.current import CurrentState
-    from ...review.worklist import Finding
+    from ...review.worklist import RegionToReview
 
 _MARGIN_PIXELS = 9
 _NO_TOOL = "Region", "With no tool in hand, a verdict goes to the region that is selected in the list"
@@ -40,7 +40,7 @@ class ReviewPanel(QWidget):
         self._brush = brush
         self.marker = Marker(controller)
         self.tasks = window_tasks()
-        self._findings: list[Finding] = []
+        self._findings: list[RegionToReview] = []
         self._listed: CurrentState | None = None
         self.list = Table(112)
         self.whole = Text(style=ALARM)
@@ -93,7 +93,7 @@ class ReviewPanel(QWidget):
             if self._views.painting or self._views.current not in ("Diagnosis", "Tissue", "Doubt"):
                 self._views.show("Diagnosis")
 
-    def _with_reason(self, verdict: Verdict) -> Verdict:
+    def _with_reason(self, verdict: Judgement) -> Judgement:
         return (
             replace(verdict, reason=str(self.reason.value).strip()) if verdict.kind == "exclude" else verdict
         )
@@ -114,7 +114,7 @@ class ReviewPanel(QWidget):
             self.tasks.run("list", lambda _: worklist.findings(review), partial(self._take, review.current))
         self._follow_marks()
 
-    def _take(self, current: CurrentState, findings: list[Finding]) -> None:
+    def _take(self, current: CurrentState, findings: list[RegionToReview]) -> None:
         was = self._selected()
         self._listed = current
         self._findings = findings
@@ -166,7 +166,7 @@ class ReviewPanel(QWidget):
             f"{done} of {len(rows)}; {marked / max(1, int(case.analysis.tissue.sum())):.1%} of the tissue"
         )
 
-    def _selected(self) -> Finding | None:
+    def _selected(self) -> RegionToReview | None:
         position = self.list.position()
         case = self._state.case
         is_current = case and self._listed and self._listed.analysis is case.analysis
@@ -189,7 +189,7 @@ class ReviewPanel(QWidget):
             box = np.divide(finding.where.window, self._state.case.no_marks.scale)
             self._views.look_at_pixels(box + _MARGIN_PIXELS * np.array([-1, -1, 1, 1]))
 
-    def _judge_region(self, verdict: Verdict) -> None:
+    def _judge_region(self, verdict: Judgement) -> None:
         if (finding := self._selected()) is None:
             self._controller.report(FinegrainError("Select a region in the list, or take a brush, first."))
             return

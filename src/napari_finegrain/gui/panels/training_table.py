@@ -159,7 +159,7 @@ class TrainingTable(QWidget):
         """One that is open. If its file lacks what the user has said of it, a copy is what is trained on."""
         from ...io.images import read_stack
         from ...io.ome_writer import write_stack
-        from ...review.starting import stack_title
+        from ...review.changing import stack_title
 
         name = stack_title(stack)
         folder = self._work_folder()

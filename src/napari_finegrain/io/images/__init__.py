@@ -15,7 +15,7 @@ from ...scan.stack import Signal, Stack
 from ..files import check_present, reading
 from .choice import Hints
 from .formats import IMAGE_SUFFIXES, find_stacks, identify
-from .stated import oriented
+from .metadata import oriented
 
 __all__ = ["IMAGE_SUFFIXES", "find_stacks", "read_stack", "with_details"]
 

@@ -16,8 +16,8 @@ from ..limits import SAVE_AGAIN, check_shape
 from . import agilent
 from .choice import Hints
 from .formats import ENVI_DATA_SUFFIXES
+from .metadata import calibration_of, with_signal_checked, without_no_data
 from .raw import RawCube
-from .stated import calibration_of, with_signal_checked, without_no_data
 from .units import (
     INFRARED_CM1,
     named_bands,

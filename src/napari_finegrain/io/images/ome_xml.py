@@ -15,7 +15,7 @@ from ...scan.stack import Signal, Stack
 from ...scan.stage import stage_of
 from ..files import find_beside, read_text
 from ..limits import MAX_BANDS, check_count, check_shape
-from .stated import with_signal_checked
+from .metadata import with_signal_checked
 from .units import named_bands, pair, pixel_size, signal_described, to_um
 
 # OME has no field for the kind of signal, nor for the pixel that a stage position marks.

@@ -15,7 +15,7 @@ from ...scan.stack import Stack
 from ..limits import check_loadable
 from .choice import Hints, choose
 from .lazy import LazyCube
-from .stated import check_is_bands, oriented
+from .metadata import check_is_bands, oriented
 from .units import named_bands, pair, pixel_size, to_um
 from .variables import three_axes, upright
 

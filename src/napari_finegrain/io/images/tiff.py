@@ -18,8 +18,8 @@ from ...scan.stack import Stack
 from ..limits import MAX_BANDS, SAVE_AGAIN, check_count, check_loadable
 from . import ome_xml
 from .choice import Hints, choose
+from .metadata import calibration_of, check_is_bands, oriented, with_signal_checked, without_no_data
 from .raw import RawCube
-from .stated import calibration_of, check_is_bands, oriented, with_signal_checked, without_no_data
 from .tiff_cube import pages_cube
 from .units import named_bands, pixel_size, signal_named, to_um
 

@@ -15,8 +15,8 @@ from ...core.errors import FinegrainError
 from ...scan.stack import Stack
 from ..limits import MAX_BANDS, check_shape
 from .choice import Hints, choose
+from .metadata import calibration_of, check_is_bands, with_signal_checked, without_no_data
 from .stage_grid import mapped
-from .stated import calibration_of, check_is_bands, with_signal_checked, without_no_data
 from .units import INFRARED_CM1, named_bands, pair, pixel_size, signal_named, wavenumbers
 
 # Names are compared in lower case, without underscores and the like.

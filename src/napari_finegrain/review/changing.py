@@ -11,7 +11,7 @@ from ..core.errors import FinegrainError
 from ..core.modes import same_size
 from ..core.progress import Progress, silent
 from ..io.cores_table import Core
-from ..io.images.stated import oriented
+from ..io.images.metadata import oriented
 from ..networks.runtime import computing_on
 from ..planning.settings import Settings
 from ..rescan.receive import receive, receive_again
@@ -22,7 +22,7 @@ from ..scan.survey import Grid, aligned
 from .attaching import with_annotation_read, with_stain
 from .attachments import PlacedStain
 from .case import Case, LastSaved
-from .edits import Edits
+from .marks import Edits
 from .merging import on_hi_grid, with_class_values
 from .reviewer import Review, Reviewer
 

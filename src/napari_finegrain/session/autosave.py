@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from ..review.case import Case
 
 
-class Keeper:
+class Autosave:
     def __init__(self) -> None:
         self._copy: KeptCopy | None = None
         self._written: object = None
