@@ -12,7 +12,7 @@ import numpy as np
 import napari_finegrain as fg
 from napari_finegrain.core.sparse_map import SparseMap, Stroke
 from napari_finegrain.review.changing import with_rescans
-from napari_finegrain.review.marks import NEVER, Edits
+from napari_finegrain.review.marks import NEVER, Marks
 from napari_finegrain.review.reviewer import Reviewer
 from napari_finegrain.simulation.cohort import write_cohort
 from napari_finegrain.store.folder import FORMAT_VERSION
@@ -34,21 +34,21 @@ def main() -> None:
     def stroke(down: int) -> Stroke:
         return Stroke(np.roll(where, down, 0), 1, 1, 10)
 
-    edits = (
-        Edits()
+    marks = (
+        Marks()
         .with_rescan(NEVER * where)
         .with_class(blank, stroke(3), 2)
         .with_exclusion(blank, stroke(6), "fold")
         .recorded("AB", "marked the fixture")
     )
     settings = fg.Settings(tau_au=0.35, budget="10%", class_weights={"other": 2})
-    case = replace(fg.plan(fg.analyze(model, core.li, precision="float32"), settings).case, edits=edits)
+    case = replace(fg.plan(fg.analyze(model, core.li, precision="float32"), settings).case, marks=marks)
     review = fg.save_review(Reviewer().review(case), FOLDER)
     top, left, bottom, right = (10 * review.plan.regions.boxes[0]).astype(int)
     rescan = replace(core.hi.crop(top, left, bottom - top, right - left), name=review.round.identifiers()[0])
     fg.save_review(Reviewer().review(with_rescans(review.case, [rescan])), FOLDER)
     # A second window, whose class collides with the first's, and which plans another round.
-    other = replace(case, edits=Edits().with_class(blank, stroke(3), 3))
+    other = replace(case, marks=Marks().with_class(blank, stroke(3), 3))
     fg.save_review(Reviewer().review(other.with_settings(settings.changed(budget="3%"))), FOLDER)
 
 

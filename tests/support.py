@@ -129,10 +129,10 @@ def overlaps(boxes):
     return np.count_nonzero((ends - starts > 1e-6).all(axis=2)) > len(boxes)
 
 
-def with_class(edits, where, value):
+def with_class(marks, where, value):
     """On a mask of the sample model's LI grid."""
-    return edits.with_class(SparseMap(where.shape, 10), Stroke(where, step=10), value)
+    return marks.with_class(SparseMap(where.shape, 10), Stroke(where, step=10), value)
 
 
-def with_exclusion(edits, where, reason):
-    return edits.with_exclusion(SparseMap(where.shape, 10), Stroke(where, step=10), reason)
+def with_exclusion(marks, where, reason):
+    return marks.with_exclusion(SparseMap(where.shape, 10), Stroke(where, step=10), reason)

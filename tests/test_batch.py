@@ -11,7 +11,7 @@ from support import MAPS, SAMPLE, altered, contents, finegrain, saved_map, summa
 
 import napari_finegrain as fg
 from napari_finegrain.io.cores_table import write_cores
-from napari_finegrain.review.marks import Edits
+from napari_finegrain.review.marks import Marks
 from napari_finegrain.review.reviewer import Reviewer
 from napari_finegrain.store.opening import open_review
 
@@ -32,7 +32,7 @@ def test_a_batch_redoes_only_what_changed_and_never_a_persons_work(cores, tmp_pa
     cores.with_name("simulated22_li.ome.tif").touch()
     assert "2 analysed, 2 unchanged" in finegrain("batch", SAMPLE, cores, "-o", out).out
     case = open_review(out / "simulated23")
-    fg.save_review(Reviewer().review(replace(case, edits=Edits(core_excluded="torn"))), out / "simulated23")
+    fg.save_review(Reviewer().review(replace(case, marks=Marks(core_excluded="torn"))), out / "simulated23")
     edited = contents(out / "simulated23")
     assert "3 analysed, 1 left" in finegrain("batch", SAMPLE, cores, "-o", out, "--budget", "1%").out
     assert contents(out / "simulated23") == edited

@@ -12,7 +12,7 @@ from support import altered, overlaps, with_exclusion
 import napari_finegrain as fg
 from napari_finegrain import sample
 from napari_finegrain.planning.partition import best_partitions, cells_of, of_every_rectangle
-from napari_finegrain.review.marks import Edits
+from napari_finegrain.review.marks import Marks
 from napari_finegrain.review.reviewer import Reviewer
 
 
@@ -97,7 +97,7 @@ def test_the_sample_opens_on_a_plan_that_each_control_visibly_changes(model, cha
 def test_no_region_takes_in_excluded_tissue(analysis):
     where = np.zeros(analysis.shape, bool)
     where[20:31, 25:33] = True
-    case = replace(fg.plan(analysis).case, edits=with_exclusion(Edits(), where, "ink"))
+    case = replace(fg.plan(analysis).case, marks=with_exclusion(Marks(), where, "ink"))
     for own in (case, case.with_settings(case.settings.changed(uniform="10bands-11um"))):
         plan = Reviewer().plan(own).plan
         assert not plan.modes[where].any()

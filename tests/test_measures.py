@@ -11,7 +11,7 @@ import napari_finegrain as fg
 from napari_finegrain.io.cores_table import write_cores
 from napari_finegrain.report.measures import Measure, estimate, measures_of
 from napari_finegrain.report.summary import summarise_review
-from napari_finegrain.review.marks import Edits
+from napari_finegrain.review.marks import Marks
 from napari_finegrain.review.reviewer import Reviewer
 from napari_finegrain.uncertainty.share_intervals import fit_reach
 
@@ -68,7 +68,7 @@ def test_rescans_and_marks_narrow_an_interval_and_an_alarm_takes_it_away(model, 
         return summarise_review(review)["share_margins"]
 
     survey = fg.plan(analysis)
-    marked = Reviewer().review(replace(survey.case, edits=with_class(Edits(), analysis.au > 0.1, 1)))
+    marked = Reviewer().review(replace(survey.case, marks=with_class(Marks(), analysis.au > 0.1, 1)))
     wide, *narrow = (
         sum(margins(own)["points"].values()) for own in (survey, marked, fg.plan(analysis, hi=core.hi))
     )

@@ -18,7 +18,7 @@ from napari_finegrain.planning.regions import Regions, rectangles
 from napari_finegrain.planning.tiles import TileGrid
 from napari_finegrain.report.plan_files import plan_columns
 from napari_finegrain.review.case import Case
-from napari_finegrain.review.marks import ALWAYS, NEVER, Edits
+from napari_finegrain.review.marks import ALWAYS, NEVER, Marks
 from napari_finegrain.review.reviewer import Reviewer
 from napari_finegrain.simulation.anatomy import Planted
 from napari_finegrain.uncertainty.thresholds import Category
@@ -169,17 +169,17 @@ def test_a_uniform_scan_is_offered_when_it_is_better_and_must_fit_the_budget(ana
 @pytest.mark.parametrize("policy", ["gain", "uar"])
 def test_the_plan_follows_the_painting(analysis, policy):
     settings = fg.Settings(policy=policy, budget="5%" if policy == "uar" else "0.1%")
-    marks = np.zeros((64, 64), np.uint8)
+    marked_pixels = np.zeros((64, 64), np.uint8)
     before = fg.plan(analysis, settings).plan.modes
-    marks[:, :32][before[:, :32] > 0] = NEVER
-    marks[tuple(np.argwhere((before == 0) & analysis.tissue)[-5:].T)] = ALWAYS
-    after = Reviewer().plan(Case("", analysis, settings, Edits(rescan=SparseMap.of(marks)))).plan
-    assert not after.modes[marks == NEVER].any()
-    assert after.modes[marks == ALWAYS].all()
+    marked_pixels[:, :32][before[:, :32] > 0] = NEVER
+    marked_pixels[tuple(np.argwhere((before == 0) & analysis.tissue)[-5:].T)] = ALWAYS
+    after = Reviewer().plan(Case("", analysis, settings, Marks(rescan=SparseMap.of(marked_pixels)))).plan
+    assert not after.modes[marked_pixels == NEVER].any()
+    assert after.modes[marked_pixels == ALWAYS].all()
     assert after.cost <= 13.5
     poor = (
         Reviewer()
-        .plan(Case("", analysis, settings.changed(budget="0%"), Edits(rescan=SparseMap.of(marks))))
+        .plan(Case("", analysis, settings.changed(budget="0%"), Marks(rescan=SparseMap.of(marked_pixels))))
         .plan
     )
     assert poor.cost == 1

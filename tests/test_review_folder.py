@@ -29,7 +29,7 @@ from support import (
 )
 
 import napari_finegrain as fg
-from napari_finegrain.review.marks import Edits
+from napari_finegrain.review.marks import Marks
 from napari_finegrain.review.reviewer import Reviewer
 from napari_finegrain.store.opening import open_review
 
@@ -95,9 +95,9 @@ def test_every_format_version_opens_whole_and_unchanged_and_saves_again(version,
         review = Reviewer().review(open_review(folder))
         case = review.case
         assert case.settings.tau_au == 0.35
-        assert case.edits.reasons == ("fold",)
-        assert set(case.edits.maps) == {"rescan", "classes", "excluded"}
-        assert (len(case.rounds), len(case.edits.disputed), len(case.delivered.patches)) == (
+        assert case.marks.reasons == ("fold",)
+        assert set(case.marks.maps) == {"rescan", "classes", "excluded"}
+        assert (len(case.rounds), len(case.marks.disputed), len(case.delivered.patches)) == (
             rounds,
             disputes,
             1,
@@ -115,9 +115,9 @@ def test_every_format_version_opens_whole_and_unchanged_and_saves_again(version,
 def test_the_pathologists_marks_are_stored_apart_and_never_overwritten(analysis, core_files, tmp_path):
     where = np.zeros((64, 64), bool)
     where[30:34, 30:35] = True
-    edits = with_exclusion(with_class(Edits(), where, 6), np.roll(where, 8, 0), "<i>fold</i>")
+    marks = with_exclusion(with_class(Marks(), where, 6), np.roll(where, 8, 0), "<i>fold</i>")
     fg.save_review(
-        Reviewer().review(replace(fg.plan(analysis).case, edits=edits)), tmp_path / "r", geojson=True
+        Reviewer().review(replace(fg.plan(analysis).case, marks=marks)), tmp_path / "r", geojson=True
     )
     figures, before = summary(tmp_path / "r"), contents(tmp_path / "r")
     np.testing.assert_array_equal(saved_map(tmp_path / "r", "classes"), analysis.classes)

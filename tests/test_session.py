@@ -55,7 +55,7 @@ def review(core_files, tmp_path):
 def mark(controller, row, col, value):
     where = np.zeros((64, 64), bool)
     where[row, col] = True
-    controller.edit(with_class(controller.state.case.edits, where, value))
+    controller.edit(with_class(controller.state.case.marks, where, value))
 
 
 def test_it_needs_neither_qt_nor_torch_to_start():
@@ -101,7 +101,7 @@ def test_a_setting_that_fails_or_is_cancelled_goes_back_and_marks_stay(start, co
     own.cancel()
     own.tasks.wait()
     assert own.state.settings == own.state.case.settings == fg.Settings()
-    assert own.state.case.edits.classes.coarse[30, 30] == 2
+    assert own.state.case.marks.classes.coarse[30, 30] == 2
 
 
 @pytest.mark.parametrize(
@@ -160,7 +160,7 @@ def test_marks_made_during_a_save_are_not_lost_and_not_yet_saved(start, review):
     mark(own, 31, 31, 2)
     own.tasks.wait()
     assert np.count_nonzero(saved_map(review, "pathologist-classes")) == 1
-    assert np.count_nonzero(own.state.case.edits.classes.coarse) == 2
+    assert np.count_nonzero(own.state.case.marks.classes.coarse) == 2
     assert own.state.case.has_unsaved_work
 
 
@@ -169,13 +169,13 @@ def test_another_windows_unsaved_work_is_left_alone_until_it_closes(start, revie
     mark(first, 30, 30, 1)
     first.tasks.wait()
     second = start(review)
-    assert not second.state.case.edits.any
+    assert not second.state.case.marks.any
     mark(second, 31, 31, 2)
     second.save(review)
     second.tasks.wait()
     first.close()
     third = start(review)
-    assert third.state.case.edits.classes.coarse[[30, 31], [30, 31]].tolist() == [1, 2]
+    assert third.state.case.marks.classes.coarse[[30, 31], [30, 31]].tolist() == [1, 2]
     third.save(review)
     third.close()
     assert np.count_nonzero(saved_map(review, "pathologist-classes")) == 2
@@ -212,7 +212,7 @@ def test_a_window_that_changed_no_setting_leaves_a_newer_round_in_place(start, r
 def test_excluding_tissue_or_changing_the_model_plans_no_new_round(start, review, model, tmp_path):
     own, plan = start(review), table(review / "plan.csv")
     fg.save_model(replace(model, card=replace(model.card, tau_drue=1.0)), tmp_path / "new")
-    own.edit(with_exclusion(own.state.case.edits, own.state.snapshot.review.plan.modes > 0, "fold"))
+    own.edit(with_exclusion(own.state.case.marks, own.state.snapshot.review.plan.modes > 0, "fold"))
     own.set_tissue(0.5)
     own.open_model(tmp_path / "new")
     own.save(review)
@@ -231,7 +231,7 @@ def test_marks_follow_their_class_by_name_or_stay_with_the_old_model(start, revi
     mark(own, 30, 30, 1)
     own.open_model(tmp_path / "swapped")
     own.tasks.wait()
-    assert own.state.case.edits.classes.coarse[30, 30] == 2
+    assert own.state.case.marks.classes.coarse[30, 30] == 2
     own.open_model(tmp_path / "renamed")
     own.tasks.wait()
     assert f"marked {first.name}, which this model lacks" in own.state.message.text
@@ -241,7 +241,7 @@ def test_marks_follow_their_class_by_name_or_stay_with_the_old_model(start, revi
 def test_a_review_is_saved_though_its_batchs_table_is_held_open(start, cohort, core, tmp_path):
     finegrain("batch", SAMPLE, cohort, "-o", tmp_path / "out")
     own = start(folder := tmp_path / "out" / "simulated20")
-    own.edit(replace(own.state.case.edits, core_excluded="torn"))
+    own.edit(replace(own.state.case.marks, core_excluded="torn"))
     with held_open(tmp_path / "out" / "cohort.csv"):
         own.save(folder)
         own.tasks.wait()
@@ -273,10 +273,10 @@ def test_unsaved_work_opens_though_its_folder_was_replaced(start, review, core_f
     survey = written(tmp_path / "other.ome.tif", fg.simulate_core(8).li) if other_scan else core_files[0]
     finegrain("analyze", SAMPLE, survey, "-o", review, "--budget", "1%")
     folder = start(review)
-    assert not folder.state.case.edits.any
+    assert not folder.state.case.marks.any
     assert "no longer fits" in folder.state.message.text
     copy = start(unsaved.kept()[0])
-    assert copy.state.case.edits.classes.coarse[30, 30] == 1
+    assert copy.state.case.marks.classes.coarse[30, 30] == 1
     assert copy.state.folder is None
 
 
@@ -346,4 +346,4 @@ def test_a_new_mark_settles_a_dispute_on_its_pixels(start, review):
         own.tasks.wait()
     assert "first as benign epithelium, and later as malignant" in summary(review)["notes"][-1]
     mark(windows[1], 30, 30, 3)
-    assert not windows[1].state.case.edits.disputed
+    assert not windows[1].state.case.marks.disputed

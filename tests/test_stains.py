@@ -193,8 +193,8 @@ def test_an_outline_on_the_stain_comes_back_after_training_and_export(stained, t
 
     finegrain("batch", SAMPLE, cores.path, "-o", tmp_path / "out")
     case = open_review(tmp_path / "out" / row.name)
-    edits = with_class(case.edits, case.analysis.tissue, 1)
-    case = case.with_edits(edits.with_class(case.no_marks, Stroke(case.annotation.labels > 0), 6))
+    marks = with_class(case.marks, case.analysis.tissue, 1)
+    case = case.with_marks(marks.with_class(case.no_marks, Stroke(case.annotation.labels > 0), 6))
     fg.save_review(Reviewer().review(case), tmp_path / "out" / row.name)
     features = json.loads((tmp_path / "out" / row.name / "stain-diagnosis.geojson").read_text())["features"]
     (other,) = (

@@ -14,7 +14,7 @@ from napari_finegrain.io.cores_table import write_cores
 from napari_finegrain.io.instrument_file import EXAMPLES
 from napari_finegrain.report.measures import Measure, estimate
 from napari_finegrain.report.summary import summarise_review
-from napari_finegrain.review.marks import Edits
+from napari_finegrain.review.marks import Marks
 from napari_finegrain.review.reviewer import Reviewer, cut_from_hi
 from napari_finegrain.store.opening import open_review
 
@@ -81,12 +81,12 @@ def test_the_next_round_knows_the_marks_and_the_rescans(surveys, mosaic, tmp_pat
     )
     assert not any(own["region"] in (study / "plan.html").read_text("utf-8") for own in back)
     case = open_review(study / excluded)
-    fg.save_review(Reviewer().review(case.with_edits(Edits(core_excluded="folded"))), study / excluded)
+    fg.save_review(Reviewer().review(case.with_marks(Marks(core_excluded="folded"))), study / excluded)
     assert "to scan in 3 cores" in finegrain("plan", study, "--budget", "2%").out
     assert spent(study)[excluded] == 0
     assert {own["round"] for own in table(study / "plan.csv") if own["core"] == scanned} == {"2"}
     assert len(open_review(study / scanned).delivered.patches) == len(back)
-    assert open_review(study / excluded).edits.core_excluded == "folded"
+    assert open_review(study / excluded).marks.core_excluded == "folded"
 
 
 def test_one_set_of_landmarks_serves_every_core_and_their_files_come_home(surveys, mosaic, tmp_path):

@@ -58,18 +58,18 @@ def test_a_sparse_map_is_the_array_that_the_same_strokes_would_make(seed):
 
 def test_marks_finer_than_a_survey_pixel_are_counted_saved_and_signed(review, tmp_path):
     case = review.case
-    case = case.with_edits(case.edits.with_added_class("ink", case.analysis.model.classes))
+    case = case.with_marks(case.marks.with_added_class("ink", case.analysis.model.classes))
     verdicts = (
         Judgement("class", case.classes[-1].value),
         Judgement("confirm"),
         Judgement("exclude", reason="tear"),
     )
     for top, verdict in zip((303, 307, 330), verdicts, strict=True):
-        case = case.with_edits(marked(case, model_source(review), square(top, 301, 7), verdict, "AB"))
+        case = case.with_marks(marked(case, model_source(review), square(top, 301, 7), verdict, "AB"))
     fg.save_review(Reviewer().review(case), tmp_path / "r", geojson=True)
     again, areas = open_review(tmp_path / "r"), summary(tmp_path / "r")["areas_mm2"]
-    assert (again.edits.digest, again.edits.record) == (case.edits.digest, case.edits.record)
-    assert [action.what for action in again.edits.record] == [
+    assert (again.marks.digest, again.marks.record) == (case.marks.digest, case.marks.record)
+    assert [action.what for action in again.marks.record] == [
         "set to ink",
         "confirmed the model",
         "excluded: tear",
@@ -91,10 +91,10 @@ def test_undo_takes_back_only_ones_own_mark(review):
         for top, who in ((200, "me"), (400, "them"))
     )
     history.add(case, mine)
-    both = case.with_edits(merged(case.edits, mine, theirs, lambda: None))
+    both = case.with_marks(merged(case.marks, mine, theirs, lambda: None))
     undone = history.stepped(both, back=True)
     assert (undone.digest, undone.record) == (theirs.digest, theirs.record)
-    assert history.stepped(both.with_edits(undone), back=False).digest == both.edits.digest
+    assert history.stepped(both.with_marks(undone), back=False).digest == both.marks.digest
 
 
 def test_the_list_has_regions_of_one_class_that_hold_more_than_their_share_of_errors(review, core):

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from support import SAMPLE, delivered, finegrain, table, with_class, with_exclusion, written
 
 import napari_finegrain as fg
-from napari_finegrain.review.marks import ALWAYS, NEVER, Edits
+from napari_finegrain.review.marks import ALWAYS, NEVER, Marks
 from napari_finegrain.review.merging import merged, settled
 from napari_finegrain.session import controller
 from napari_finegrain.session.state import DockState
@@ -24,10 +24,10 @@ from napari_finegrain.store.opening import open_review
 SIDE = 20
 
 
-def marks_in(edits):
+def marks_in(marks):
     """Every mark, standing or disputed, as (kind, row, col, what it says)."""
     found = set()
-    for each in (edits, *edits.disputed):
+    for each in (marks, *marks.disputed):
         for kind, values in each.maps.items():
             for row, col in np.argwhere(values).tolist():
                 value = int(values[row, col])
@@ -35,12 +35,12 @@ def marks_in(edits):
     return found
 
 
-def with_mark(edits, kind, row, col, value):
+def with_mark(marks, kind, row, col, value):
     where = np.zeros((SIDE, SIDE), bool)
     where[row, col] = True
     if kind == "rescan":
-        return edits.with_rescan(np.where(where, value, edits.maps.get("rescan", 0)))
-    return with_class(edits, where, value) if kind == "classes" else with_exclusion(edits, where, value)
+        return marks.with_rescan(np.where(where, value, marks.maps.get("rescan", 0)))
+    return with_class(marks, where, value) if kind == "classes" else with_exclusion(marks, where, value)
 
 
 def random_mark(rng):
@@ -54,14 +54,14 @@ def random_mark(rng):
 def test_a_merge_keeps_every_new_mark_and_invents_none(seed):
     rng = random.Random(seed)
 
-    def changed(edits):
+    def changed(marks):
         for _ in range(rng.randrange(6)):
             kind, row, col, value = random_mark(rng)
             erased = None if kind == "excluded" else 0
-            edits = with_mark(edits, kind, row, col, value if rng.random() < 0.8 else erased)
-        return edits
+            marks = with_mark(marks, kind, row, col, value if rng.random() < 0.8 else erased)
+        return marks
 
-    base = changed(Edits())
+    base = changed(Marks())
     mine, theirs = changed(base), changed(base)
     both = merged(base, mine, theirs, None)
     old, own, other = map(marks_in, (base, mine, theirs))
@@ -100,12 +100,12 @@ class World:
 
     def mark(self, k):
         own, new = self.windows[k], random_mark(self.rng)
-        edits = own.state.case.with_edits(with_mark(own.state.case.edits, *new)).edits
+        marks = own.state.case.with_marks(with_mark(own.state.case.marks, *new)).marks
         # To paint over a mark that is on screen is to give it up, also where the other window has the same.
-        self.given_up[k] |= (covered := marks_in(own.state.case.edits) - marks_in(edits))
+        self.given_up[k] |= (covered := marks_in(own.state.case.marks) - marks_in(marks))
         self.marks -= covered
-        self.marks |= marks_in(edits) - marks_in(own.state.case.edits) - self.given_up[1 - k]
-        own.edit(edits)
+        self.marks |= marks_in(marks) - marks_in(own.state.case.marks) - self.given_up[1 - k]
+        own.edit(marks)
 
     def save(self, k):
         own = self.windows[k]
@@ -194,7 +194,7 @@ def test_nothing_is_ever_lost(seed, model, tmp_path, monkeypatch):
         world.windows[k].close()
 
     case = open_review(world.folder)
-    assert marks_in(case.edits) >= world.marks
+    assert marks_in(case.marks) >= world.marks
     boxes = {
         name: box.tolist()
         for each in case.rounds

@@ -62,7 +62,7 @@ class Window:
         case = self.dock.controller.state.case
         where = np.zeros(case.analysis.shape, bool)
         where[rows, cols] = True
-        self.dock.controller.edit(with_class(case.edits, where, value))
+        self.dock.controller.edit(with_class(case.marks, where, value))
         self.settle()
 
     def layer(self, role):

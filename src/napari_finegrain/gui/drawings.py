@@ -35,7 +35,7 @@ def drawing_of(view: str, state: DockState, live: LiveMaps, swipe: float) -> Dra
     review = snapshot.review
     analysis = snapshot.ranges.analysis
     if state.case and state.case.analysis is analysis:
-        review = replace(review, case=review.case.with_edits(state.case.edits))
+        review = replace(review, case=review.case.with_marks(state.case.marks))
     if view == "Before and after teaching" and state.trial:
         swiped = _swiped(state.trial.before, state.trial.after, analysis, swipe)
         return Drawing("Left of the line: before teaching", swiped, "Right: after")

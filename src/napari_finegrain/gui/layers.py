@@ -125,13 +125,15 @@ class Layers(QObject):
         case = self._state.case
         if case is None or self._ranges is None or case.analysis is not self._analysis:
             return
-        marks = case.edits.rescan
+        marked_pixels = case.marks.rescan
         grid = self._analysis.survey.grid
-        if not self.canvas.needs("paint") and marks is self._painted:
+        if not self.canvas.needs("paint") and marked_pixels is self._painted:
             return
         is_new = self.canvas.get("paint") is None
-        self._painted = marks
-        data = np.zeros(grid.shape, np.uint8) if marks is None else marks.coarse.astype(np.uint8)
+        self._painted = marked_pixels
+        data = (
+            np.zeros(grid.shape, np.uint8) if marked_pixels is None else marked_pixels.coarse.astype(np.uint8)
+        )
         layer = self.canvas.put("paint", data, lambda: placement(grid.pixel_um) | legend(maps.PAINTING))
         layer.brush_size = max(2, min(grid.shape) // 16)
         if is_new:
@@ -196,12 +198,12 @@ class Layers(QObject):
             self._put_score("uar", uar, (-5, 5))
 
     def _put_marks(self, case: Case) -> None:
-        edits = case.edits
-        self._marked = case.edits
-        disputed = edits.disputed_pixels
+        marks = case.marks
+        self._marked = case.marks
+        disputed = marks.disputed_pixels
         drawn = {
-            "corrections": edits.classes and maps.marks_map(edits.classes, maps.legend_of(case.classes)),
-            "excluded": edits.excluded and maps.marks_map(edits.excluded, maps.exclusion_legend(edits)),
+            "corrections": marks.classes and maps.marks_map(marks.classes, maps.legend_of(case.classes)),
+            "excluded": marks.excluded and maps.marks_map(marks.excluded, maps.exclusion_legend(marks)),
             "disputed": None if disputed is None else LabelMap(sources.of(disputed), DISPUTED),
         }
         for role, own in drawn.items():
@@ -259,9 +261,9 @@ class Layers(QObject):
         case = self._state.case
         if case is None or self._ranges is None or case.analysis is not self._analysis:
             return
-        if case.edits is not self._marked:
+        if case.marks is not self._marked:
             self._put_marks(case)
-        if case.edits.rescan is not None or self.canvas.get("paint") is not None:
+        if case.marks.rescan is not None or self.canvas.get("paint") is not None:
             self.put_paint()
 
     def _take_paint(self) -> None:
@@ -269,11 +271,11 @@ class Layers(QObject):
         case = self._state.case
         if layer is None or case is None or case.analysis is not self._analysis:
             return
-        known = 0 if case.edits.rescan is None else case.edits.rescan.coarse
+        known = 0 if case.marks.rescan is None else case.marks.rescan.coarse
         if layer.data.shape == case.analysis.shape and (layer.data != known).any():
-            edits = case.edits.with_rescan(layer.data)
-            self._painted = edits.rescan
-            self.painted.emit(edits)
+            marks = case.marks.with_rescan(layer.data)
+            self._painted = marks.rescan
+            self.painted.emit(marks)
 
     def _watch(self) -> None:
         """A large stack's maps appear as they are computed."""

@@ -10,7 +10,7 @@ from ..core.bands import band_name
 from ..report import maps
 from ..report.figures import Caption
 from ..report.textures import Key
-from ..review.marks import Edits
+from ..review.marks import Marks
 from ..session.state import DockState
 from ..stain.rendering import BandMix
 from .canvas import ROLE
@@ -38,7 +38,7 @@ class Views(QObject):
         self.display = Display()
         self.tissue = TissueLayers(self.canvas, self.display)
         self.caption = Caption()
-        self._edits = Edits()
+        self._marks = Marks()
         self.painting: str | None = None  # the name of a scan that is being painted, in place of the core
         self._drawing = Drawing("")
         state.on("case", self._follow_marks)
@@ -120,8 +120,8 @@ class Views(QObject):
         """A stroke shows at once, without waiting for the numbers."""
         case = self._state.case
         snapshot = self._state.snapshot
-        if case and snapshot and case.analysis is snapshot.ranges.analysis and case.edits is not self._edits:
-            self._edits = case.edits
+        if case and snapshot and case.analysis is snapshot.ranges.analysis and case.marks is not self._marks:
+            self._marks = case.marks
             self._refresh()
 
     def look_at_pixels(self, box: Any, margin: float = 1.05) -> None:
@@ -163,7 +163,7 @@ class Views(QObject):
     def _idle_layers(self) -> list[str]:
         case = self._state.case
         idle = [] if self.current == "Tissue mask" or self.layers.mask_is_painted else ["mask"]
-        return idle + (["paint"] if case is None or case.edits.rescan is None else [])
+        return idle + (["paint"] if case is None or case.marks.rescan is None else [])
 
     def fit(self) -> None:
         if (snapshot := self._state.snapshot) is None:
@@ -226,15 +226,15 @@ class Views(QObject):
         legend = dict(drawing.map.legend) if drawing.map else {}
         if self.current == "Plan":
             legend = dict(maps.plan_legend_of(snapshot.review))
-        marks = {
+        marked_pixels = {
             "paint": maps.PAINTING,
-            "excluded": maps.exclusion_legend(case.edits),
+            "excluded": maps.exclusion_legend(case.marks),
             "disputed": DISPUTED,
             "alarm": maps.ALARM,
         }
         keys = list((MASK if fill == "mask" else legend).values())
         for role in VIEWS[self.current].marks:
-            keys += marks.get(role, {}).values() if self.canvas.get(role) is not None else ()
+            keys += marked_pixels.get(role, {}).values() if self.canvas.get(role) is not None else ()
         ramp = None
         if fill in SCORE_COLOURS:
             low, high = (f"{end:.3g}" for end in self.canvas.get(fill).contrast_limits)
@@ -274,7 +274,7 @@ class Views(QObject):
 
     def _fill(self) -> str | None:
         case = self._state.case
-        if self.current == "Diagnosis" and case and (case.edits.classes or case.edits.excluded):
+        if self.current == "Diagnosis" and case and (case.marks.classes or case.marks.excluded):
             return None  # the model's own layer would show through the corrections
         return next((role for role in VIEWS[self.current].fill if self.canvas.get(role) is not None), None)
 

@@ -57,7 +57,7 @@ class Constraints:
 
 
 class Planner:
-    """Holds each tile's worth for one set of thresholds and edits, and answers for any budget."""
+    """Holds each tile's worth for one set of thresholds and marks, and answers for any budget."""
 
     def __init__(
         self,
@@ -286,11 +286,13 @@ class Planner:
 
     def _avoided(self) -> Array | None:
         """Whole cells around what a person ruled out, unless they also insisted on some of that cell."""
-        marks = [each for each in (self.constraints.never, self.constraints.excluded) if each is not None]
-        if not marks:
+        marked_pixels = [
+            each for each in (self.constraints.never, self.constraints.excluded) if each is not None
+        ]
+        if not marked_pixels:
             return None
         counts = self.tile_counts[0]
-        ruled_out = np.logical_or.reduce(marks)
+        ruled_out = np.logical_or.reduce(marked_pixels)
         return np.asarray(ruled_out | counts.grid.spread((counts.grid.sum(ruled_out) > 0) & ~counts.insisted))
 
     def _best_uniform(self, allowance: float) -> int | None:

@@ -12,7 +12,7 @@ from ..core.classes import TissueClass
 from ..core.modes import Mode, richness
 from ..core.sparse_map import SparseMap
 from ..core.windows import Window
-from ..review.marks import ALWAYS, NEVER, Edits
+from ..review.marks import ALWAYS, NEVER, Marks
 from ..uncertainty.thresholds import Category
 from .textures import Key, LabelMap, Legend, Texture
 
@@ -39,8 +39,8 @@ def class_legend(analysis: Analysis) -> Legend:
     return legend_of(analysis.model.classes)
 
 
-def exclusion_legend(edits: Edits) -> Legend:
-    return {k: Key(f"Excluded: {why}", "#333333") for k, why in enumerate(edits.reasons, 1)}
+def exclusion_legend(marks: Marks) -> Legend:
+    return {k: Key(f"Excluded: {why}", "#333333") for k, why in enumerate(marks.reasons, 1)}
 
 
 def plan_legend_of(review: Review, offered: Mapping[int, Mode] | None = None) -> Legend:
@@ -74,15 +74,15 @@ def final_map(review: Review, own: LabelMap | None = None) -> LabelMap:
 
     own = own or model_map(review)
     case = review.case
-    if not (case.edits.any or review.set_aside.any()):
+    if not (case.marks.any or review.set_aside.any()):
         return own
     scale = case.analysis.model.hi.scale
     source = reviewed_source(case, own.on(case.analysis.shape, scale), review.set_aside)
     return LabelMap(source, legend_of(case.classes), scale)
 
 
-def marks_map(marks: SparseMap, legend: Legend) -> LabelMap:
-    return LabelMap(marks.source, legend, marks.scale)
+def marks_map(marked_pixels: SparseMap, legend: Legend) -> LabelMap:
+    return LabelMap(marked_pixels.source, legend, marked_pixels.scale)
 
 
 def doubt_map(review: Review) -> LabelMap:

@@ -53,9 +53,9 @@ def write_report(path: Path, review: Review, summary: dict[str, Any], pictures: 
         path,
         "review.html",
         summary=summary,
-        edits=review.case.edits,
+        marks=review.case.marks,
         classes=review.case.classes,
-        authors=marking_sentence(review.case.edits.record),
+        authors=marking_sentence(review.case.marks.record),
         settings=review.case.settings,
         conclusion=conclusion_sentences(summary),
         figures=figures,
@@ -74,26 +74,28 @@ def write_report(path: Path, review: Review, summary: dict[str, Any], pictures: 
 def _figures(review: Review, summary: dict[str, Any]) -> dict[str, list[LabelMap]]:
     """The final map first."""
     analysis = review.case.analysis
-    edits = review.case.edits
+    marks = review.case.marks
     annotation = review.case.annotation
-    marks = [] if edits.excluded is None else [maps.marks_map(edits.excluded, maps.exclusion_legend(edits))]
+    marked_pixels = (
+        [] if marks.excluded is None else [maps.marks_map(marks.excluded, maps.exclusion_legend(marks))]
+    )
     if analysis.verdict.where.any():
-        marks.append(LabelMap(sources.of(analysis.verdict.where), maps.ALARM))
+        marked_pixels.append(LabelMap(sources.of(analysis.verdict.where), maps.ALARM))
     after = summary["current"]["after"]
     figures = {
-        f"Diagnosis {diagnosis_source(summary)}": [maps.final_map(review), *marks],
+        f"Diagnosis {diagnosis_source(summary)}": [maps.final_map(review), *marked_pixels],
         "The tissue alone": [],
         f"Doubt after {after}" if after else "Doubt in the survey": [maps.doubt_map(review)],
         "Re-scan plan": [maps.plan_map(review)],
     }
-    if review.fused or edits.classes is not None:
+    if review.fused or marks.classes is not None:
         figures["The model's diagnosis from the survey alone"] = [maps.survey_map(analysis)]
-    if edits.classes is not None:
+    if marks.classes is not None:
         figures["Classes set or confirmed by the pathologist"] = [
-            maps.marks_map(edits.classes, maps.legend_of(review.case.classes))
+            maps.marks_map(marks.classes, maps.legend_of(review.case.classes))
         ]
-    if edits.rescan is not None:
-        figures["Painted by the pathologist"] = [maps.marks_map(edits.rescan, maps.PAINTING)]
+    if marks.rescan is not None:
+        figures["Painted by the pathologist"] = [maps.marks_map(marks.rescan, maps.PAINTING)]
     if annotation and annotation.labels is not None:
         drawn = LabelMap(sources.of(annotation.labels), maps.class_legend(analysis), analysis.model.hi.scale)
         errors = maps.where_they_differ(drawn, maps.model_map(review), analysis.shape)

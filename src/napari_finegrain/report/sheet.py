@@ -81,7 +81,7 @@ def write_core_sheet(
         notes.append(f"The positions follow the landmarks, which fit to {residual:.1f} µm.")
     elif survey.stack.origin_um is None:
         notes.append("The survey states no stage position, so they are counted from its top-left corner.")
-    if case.edits.rescan is not None:
+    if case.marks.rescan is not None:
         notes.append("The plan follows the pathologist's painting.")
     if case.settings.shares_setup:
         notes.append("The study's own sheet adds the time for changing modes.")

@@ -133,10 +133,10 @@ def describe_case(case: Case) -> dict[str, Any]:
 
 
 def dispute_notes(case: Case) -> list[str]:
-    if (pixels := case.edits.disputed_pixels) is None:
+    if (pixels := case.marks.disputed_pixels) is None:
         return []
     area = np.count_nonzero(pixels) * case.analysis.survey.grid.pixel_mm2
-    earlier, later = both_sides(case.edits, case.analysis.model.classes)
+    earlier, later = both_sides(case.marks, case.analysis.model.classes)
     return [
         f"Two windows marked {area:.2g} mm² differently: first as {', '.join(earlier)}, and later as "
         f"{', '.join(later)}. Both are kept, and the earlier marks count until someone chooses."

@@ -48,7 +48,7 @@ def class_areas(review: Review) -> dict[str, dict[str, float | None] | None]:
         )
 
     def areas(counts: Array, classes: Sequence[TissueClass]) -> dict[str, float | None]:
-        proven = [*proven_classes(model, analysis.survey.start), *[True] * len(case.edits.added_classes)]
+        proven = [*proven_classes(model, analysis.survey.start), *[True] * len(case.marks.added_classes)]
         return {
             entry.name: float(count * analysis.survey.grid.pixel_mm2) if count or is_proven else None
             for entry, count, is_proven in zip(classes, counts.round(6), proven, strict=False)
@@ -57,7 +57,12 @@ def class_areas(review: Review) -> dict[str, dict[str, float | None] | None]:
     survey = whole(analysis.classes)
     best = whole(review.fused.classes) if review.fused else survey
     # Only the marked tiles are counted again.
-    keys = {key for marks in (case.edits.classes, case.edits.excluded) if marks for key in marks.tiles}
+    keys = {
+        key
+        for marked_pixels in (case.marks.classes, case.marks.excluded)
+        if marked_pixels
+        for key in marked_pixels.tiles
+    }
     tiles = [case.no_marks.window_of(key) for key in keys]
     answer = model_source(review)
     change = counted(reviewed_source(case, answer, flagged), scale, tiles, False) - counted(
@@ -66,7 +71,7 @@ def class_areas(review: Review) -> dict[str, dict[str, float | None] | None]:
     return {
         "survey": areas(survey, model.classes),
         "fused": areas(best, model.classes) if review.fused else None,
-        "reviewed": areas((best + change) * (not case.edits.core_excluded), case.classes),
+        "reviewed": areas((best + change) * (not case.marks.core_excluded), case.classes),
     }
 
 
@@ -80,7 +85,7 @@ def model_source(review: Review) -> Source:
 
 def other_areas(review: Review) -> dict[str, float]:
     analysis = review.case.analysis
-    edits = review.case.edits
+    marks = review.case.marks
     tissue = int(np.count_nonzero(analysis.tissue))
     missing = analysis.verdict.where == MISSING
     counts: dict[str, Any] = {
@@ -89,25 +94,25 @@ def other_areas(review: Review) -> dict[str, float]:
         "flagged": np.count_nonzero(analysis.flagged),
         "missing": np.count_nonzero(missing),
         "excluded": tissue
-        if edits.core_excluded
-        else edits.excluded.area(analysis.tissue)
-        if edits.excluded
+        if marks.core_excluded
+        else marks.excluded.area(analysis.tissue)
+        if marks.excluded
         else 0,
         "masked": np.count_nonzero(analysis.survey.measured & ~missing) - tissue,
-        "relabelled": edits.classes.area(analysis.tissue) if edits.classes else 0,
+        "relabelled": marks.classes.area(analysis.tissue) if marks.classes else 0,
     }
     return {name: float(count * analysis.survey.grid.pixel_mm2) for name, count in counts.items()}
 
 
 def unjudged_shares(review: Review) -> dict[str, float]:
     """Of the tissue: what needs a pathologist, and has no mark yet."""
-    edits = review.case.edits
+    marks = review.case.marks
     total = max(1, sum(review.current.counts.values()))
     shares = {}
     for category in (Category.UAI, Category.UE):
-        marks = [own for own in (edits.classes, edits.excluded) if own]
-        judged = sum(own.area(review.current.categories == category.value) for own in marks)
+        marked_pixels = [own for own in (marks.classes, marks.excluded) if own]
+        judged = sum(own.area(review.current.categories == category.value) for own in marked_pixels)
         shares[category.name] = (
-            0 if edits.core_excluded else max(0, review.current.counts[category] - judged) / total
+            0 if marks.core_excluded else max(0, review.current.counts[category] - judged) / total
         )
     return shares

@@ -14,7 +14,7 @@ from ..rescan.patches import Delivered
 from ..rescan.rounds import Round, with_regions
 from ..scan.stack import Stack
 from .attachments import Annotation, PlacedStain
-from .marks import Edits
+from .marks import Marks
 from .merging import without_overruled
 
 _THRESHOLDS = {"tau_eu", "tau_au", "tau_drue", "ue_rule", "accept_flagged"}
@@ -25,7 +25,7 @@ class LastSaved:
     """What the folder held when it was opened or saved. It tells this window's changes from others'."""
 
     version: str = ""  # of the marks, as the folder's history names it
-    edits: Edits = field(default_factory=Edits)
+    marks: Marks = field(default_factory=Marks)
     settings: Settings | None = None
     rescans: frozenset[str] = frozenset()
     model: str = ""  # its digest
@@ -37,7 +37,7 @@ class Case:
     name: str
     analysis: Analysis
     settings: Settings = field(default_factory=Settings)
-    edits: Edits = field(default_factory=Edits)
+    marks: Marks = field(default_factory=Marks)
     hi: Stack | None = None  # to simulate the re-scans from, until real ones arrive
     rounds: tuple[Round, ...] = ()  # those handed out
     delivered: Delivered = field(default_factory=Delivered)
@@ -54,7 +54,7 @@ class Case:
     @property
     def classes(self) -> tuple[TissueClass, ...]:
         """The model's, and then any that the pathologist has added."""
-        return *self.analysis.model.classes, *self.edits.added_classes
+        return *self.analysis.model.classes, *self.marks.added_classes
 
     @property
     def no_marks(self) -> SparseMap:
@@ -91,7 +91,7 @@ class Case:
         saved = self.last_saved
         landmarks = saved.settings.landmarks if saved.settings else ()
         return (
-            self.edits.digest != saved.edits.digest
+            self.marks.digest != saved.marks.digest
             or self.delivered.digests != saved.rescans
             or self.settings.landmarks != landmarks
             or bool(self.stain and self.stain.alignment.is_by_hand and self.stain_version != saved.stain)
@@ -111,8 +111,8 @@ class Case:
             steering -= _THRESHOLDS
         return replace(self, settings=settings, wants_next_round=self.wants_next_round or bool(steering))
 
-    def with_edits(self, edits: Edits) -> Case:
+    def with_marks(self, marks: Marks) -> Case:
         """Painting the plan asks for the next round. Correcting or excluding tissue does not."""
-        painted = Edits(edits.rescan).digest != Edits(self.edits.rescan).digest
-        edits = without_overruled(self.edits, edits)
-        return replace(self, edits=edits, wants_next_round=self.wants_next_round or painted)
+        painted = Marks(marks.rescan).digest != Marks(self.marks.rescan).digest
+        marks = without_overruled(self.marks, marks)
+        return replace(self, marks=marks, wants_next_round=self.wants_next_round or painted)

@@ -22,7 +22,7 @@ from ..scan.survey import Grid, aligned
 from .attaching import with_annotation_read, with_stain
 from .attachments import PlacedStain
 from .case import Case, LastSaved
-from .marks import Edits
+from .marks import Marks
 from .merging import on_hi_grid, with_class_values
 from .reviewer import Review, Reviewer
 
@@ -100,7 +100,7 @@ def with_tissue(case: Case, tissue: Array | None, progress: Progress = silent) -
     """Analyse again under another tissue mask; None is the model's own."""
     old = case.analysis
     analysis = run_analysis(old.model, old.survey, old.runtime, tissue=tissue, progress=progress)
-    return replace(case, analysis=analysis, edits=replace(case.edits, tissue=tissue), saved_fused=None)
+    return replace(case, analysis=analysis, marks=replace(case.marks, tissue=tissue), saved_fused=None)
 
 
 def with_rescans(case: Case, stacks: Sequence[Stack], progress: Progress = silent) -> Case:
@@ -130,18 +130,18 @@ def carried_over(case: Case, analysis: Analysis, progress: Progress = silent) ->
     """The same survey under another model, with all its marks, rounds and re-scans."""
     model = case.analysis.model
     grid = case.analysis.survey.grid
-    edits = edits_under(analysis, case.edits, model.classes, grid)
+    marks = marks_under(analysis, case.marks, model.classes, grid)
     try:
         saved = replace(
-            case.last_saved, edits=edits_under(analysis, case.last_saved.edits, model.classes, grid)
+            case.last_saved, marks=marks_under(analysis, case.last_saved.marks, model.classes, grid)
         )
     except FinegrainError:
         saved = LastSaved()
-    if edits.tissue is not None:
-        analysis = run_analysis(analysis.model, analysis.survey, analysis.runtime, tissue=edits.tissue)
+    if marks.tissue is not None:
+        analysis = run_analysis(analysis.model, analysis.survey, analysis.runtime, tissue=marks.tissue)
     delivered = receive_again(analysis, case.rounds, case.delivered.patches, progress)
     case = replace(
-        case, analysis=analysis, edits=edits, delivered=delivered, last_saved=saved, saved_fused=None
+        case, analysis=analysis, marks=marks, delivered=delivered, last_saved=saved, saved_fused=None
     )
     return with_stain_of(case, case.stain)
 
@@ -154,14 +154,14 @@ def with_stain_of(case: Case, stain: PlacedStain | None) -> Case:
     return with_annotation_read(replace(case, stain=stain))
 
 
-def edits_under(analysis: Analysis, edits: Edits, classes: Sequence[TissueClass], grid: Grid) -> Edits:
+def marks_under(analysis: Analysis, marks: Marks, classes: Sequence[TissueClass], grid: Grid) -> Marks:
     """Marks that were made with these classes and on this grid."""
     own = analysis.survey.grid
-    if edits.maps and (
+    if marks.maps and (
         grid.shape != own.shape or not all(map(same_size, grid.pixel_um, own.pixel_um, strict=True))
     ):
         raise FinegrainError(
             f"The pathologist's marks are on {grid.pixel_um[0]:.3g} µm pixels, and this model's survey has "
             f"{own.pixel_um[0]:.3g} µm."
         )
-    return on_hi_grid(with_class_values(edits, classes, analysis.model.classes), analysis.model.hi.scale)
+    return on_hi_grid(with_class_values(marks, classes, analysis.model.classes), analysis.model.hi.scale)

@@ -37,7 +37,7 @@ def share_margins(review: Review, areas: dict[str, Areas | None]) -> dict[str, A
         why = "the alarm was raised"
     elif not any(reviewed.values()):
         why = "no tissue has a class"
-    elif model.card.added_classes or case.edits.added_classes:
+    elif model.card.added_classes or case.marks.added_classes:
         why = "a class was added after the model was calibrated"
     elif any(card.reach is None for card in model.card.modes):
         why = f"the model was not calibrated on {LEAST_CORES} held-out cores that are mostly annotated"
@@ -59,15 +59,15 @@ def share_margins(review: Review, areas: dict[str, Areas | None]) -> dict[str, A
 
 def share_doubt(review: Review, areas: dict[str, Areas | None]) -> ShareDoubt:
     analysis = review.case.analysis
-    edits = review.case.edits
+    marks = review.case.marks
     answers = review.current.rescans
     step = math.ceil(math.sqrt(analysis.tissue.size / _MOST_PIXELS))
     fine = analysis.model.hi.scale
     few = np.s_[::step, ::step]
     middles = (slice(fine // 2, None, step * fine),) * 2
     tissue = analysis.tissue[few]
-    counted = tissue & (edits.excluded[middles] == 0 if edits.excluded else True)
-    unmarked = counted & (edits.classes[middles] == 0 if edits.classes else True)
+    counted = tissue & (marks.excluded[middles] == 0 if marks.excluded else True)
+    unmarked = counted & (marks.classes[middles] == 0 if marks.classes else True)
     total = max(1, int(np.count_nonzero(counted)))
     scans = answers.modes[few] if answers else np.uint8(0)
     strips = []

@@ -11,7 +11,7 @@ from ..core.arrays import Array
 from ..core.sources import Source
 from ..core.sparse_map import Stroke
 from ..core.windows import Window
-from .marks import Edits
+from .marks import Marks
 
 if TYPE_CHECKING:
     from .case import Case
@@ -26,7 +26,7 @@ class Judgement:
     reason: str = ""  # for excluding
 
 
-def marked(case: Case, answer: Source, where: Stroke, verdict: Judgement, author: str) -> Edits:
+def marked(case: Case, answer: Source, where: Stroke, verdict: Judgement, author: str) -> Marks:
     """`answer` is the model's map on the HI grid. A verdict replaces any earlier one there."""
     names = {entry.value: entry.name for entry in case.classes}
     words = {
@@ -37,12 +37,12 @@ def marked(case: Case, answer: Source, where: Stroke, verdict: Judgement, author
     }
     blank = case.no_marks
     where = where.trimmed()
-    edits = case.edits.with_exclusion(blank, where, verdict.reason if verdict.kind == "exclude" else None)
-    edits = edits.with_class(blank, where, answer if verdict.kind == "confirm" else verdict.value)
-    if edits.digest == case.edits.digest:
-        return case.edits
+    marks = case.marks.with_exclusion(blank, where, verdict.reason if verdict.kind == "exclude" else None)
+    marks = marks.with_class(blank, where, answer if verdict.kind == "confirm" else verdict.value)
+    if marks.digest == case.marks.digest:
+        return case.marks
     box_um = case.analysis.survey.grid.to_um(np.divide(where.window, blank.scale))
-    return edits.recorded(author, words[verdict.kind], tuple(box_um.round(1).tolist()))
+    return marks.recorded(author, words[verdict.kind], tuple(box_um.round(1).tolist()))
 
 
 def patch_at(shown: Source, shape: tuple[int, int], row: int, col: int) -> Stroke:
@@ -57,7 +57,7 @@ def patch_at(shown: Source, shape: tuple[int, int], row: int, col: int) -> Strok
 def reviewed_source(case: Case, answer: Source, set_aside: Array) -> Source:
     """On the HI grid: the model's `answer` with the pathologist's classes, and without what they excluded
     or, unless they gave it a class, what is `set_aside` on the LI grid."""
-    edits = case.edits
+    marks = case.marks
     analysis = case.analysis
     scale = case.analysis.model.hi.scale
     tissue, flagged = (
@@ -67,14 +67,14 @@ def reviewed_source(case: Case, answer: Source, set_aside: Array) -> Source:
 
     def source(rows: slice, cols: slice) -> Array:
         values = answer(rows, cols)
-        if edits.core_excluded:
+        if marks.core_excluded:
             return np.zeros_like(values)
         if any_flagged:
             values = values * ~flagged(rows, cols)
-        if edits.classes and (own := edits.classes[rows, cols]).any():
+        if marks.classes and (own := marks.classes[rows, cols]).any():
             values = np.where((own > 0) & tissue(rows, cols), own, values)
-        if edits.excluded:
-            values = values * (edits.excluded[rows, cols] == 0)
+        if marks.excluded:
+            values = values * (marks.excluded[rows, cols] == 0)
         return values
 
     return source

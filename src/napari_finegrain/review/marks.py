@@ -33,7 +33,7 @@ class Action(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Edits:
+class Marks:
     """Each map is None until something is marked."""
 
     rescan: SparseMap | None = None  # LI grid: ALWAYS or NEVER
@@ -43,24 +43,28 @@ class Edits:
     reasons: tuple[str, ...] = ()
     core_excluded: str = ""  # the reason, if the whole core is left out
     # Marks that were saved over different ones from another window. They count only once they are chosen.
-    disputed: tuple[Edits, ...] = ()
+    disputed: tuple[Marks, ...] = ()
     added_classes: tuple[TissueClass, ...] = ()  # which the model lacks
     record: tuple[Action, ...] = ()
 
     @property
-    def marks(self) -> dict[str, SparseMap]:
+    def by_kind(self) -> dict[str, SparseMap]:
         return {name: own for name in MARKS if (own := getattr(self, name)) is not None}
 
     @property
     def maps(self) -> dict[str, Array]:
         """On the LI grid."""
         tissue = {} if self.tissue is None else {"tissue": self.tissue}
-        return {name: own.coarse for name, own in self.marks.items()} | tissue
+        return {name: own.coarse for name, own in self.by_kind.items()} | tissue
 
     @property
     def any(self) -> bool:
         return bool(
-            self.marks or self.tissue is not None or self.core_excluded or self.disputed or self.added_classes
+            self.by_kind
+            or self.tissue is not None
+            or self.core_excluded
+            or self.disputed
+            or self.added_classes
         )
 
     @cached_property
@@ -69,7 +73,7 @@ class Edits:
         used = self.reasons if self.excluded is not None else ()
         words = self.core_excluded, used, [each.digest for each in self.disputed], self.added_classes
         digest = hashlib.sha256(repr(words).encode())
-        for name, own in self.marks.items():
+        for name, own in self.by_kind.items():
             digest.update(name.encode() + own.digest)
         digest.update(b"" if self.tissue is None else np.packbits(self.tissue).tobytes())
         return digest.hexdigest()[:16]
@@ -77,13 +81,13 @@ class Edits:
     @cached_property
     def disputed_pixels(self) -> Array | None:
         """LI grid: those that any disputed mark touches."""
-        touched = [own.touched for each in self.disputed for own in each.marks.values()]
+        touched = [own.touched for each in self.disputed for own in each.by_kind.values()]
         return np.any(touched, axis=0) if touched else None
 
     @cached_property
     def plan_key(self) -> str:
         """Changes whenever the plan may."""
-        return Edits(self.rescan, None, self.excluded, self.tissue, (), self.core_excluded).digest
+        return Marks(self.rescan, None, self.excluded, self.tissue, (), self.core_excluded).digest
 
     def left_out(self, shape: tuple[int, int]) -> Array:
         """LI grid: the pixels that are mostly excluded."""
@@ -91,26 +95,26 @@ class Edits:
             return np.full(shape, bool(self.core_excluded))
         return self.excluded.coarse > 0
 
-    def recorded(self, author: str, what: str, box_um: tuple[float, ...] = ()) -> Edits:
+    def recorded(self, author: str, what: str, box_um: tuple[float, ...] = ()) -> Marks:
         now = datetime.now().astimezone().isoformat(timespec="milliseconds")
         return replace(self, record=(*self.record, Action(now, author, what, box_um)))
 
-    def with_rescan(self, marks: Array) -> Edits:
-        return replace(self, rescan=or_none(SparseMap.of(marks)))
+    def with_rescan(self, marked_pixels: Array) -> Marks:
+        return replace(self, rescan=or_none(SparseMap.of(marked_pixels)))
 
     def with_class(
         self, blank: SparseMap, where: Stroke, value: int | Callable[[slice, slice], Array]
-    ) -> Edits:
+    ) -> Marks:
         """`blank` gives the HI grid. A value of 0 gives the pixels back to the model."""
         return replace(self, classes=or_none((self.classes or blank).painted(where, value)))
 
-    def with_exclusion(self, blank: SparseMap, where: Stroke, reason: str | None) -> Edits:
+    def with_exclusion(self, blank: SparseMap, where: Stroke, reason: str | None) -> Marks:
         """A reason of None takes the pixels back in."""
         reasons = tuple(dict.fromkeys((*self.reasons, reason))) if reason else self.reasons
         excluded = (self.excluded or blank).painted(where, reasons.index(reason) + 1 if reason else 0)
         return replace(self, excluded=or_none(excluded), reasons=reasons)
 
-    def with_added_class(self, name: str, known: Sequence[TissueClass]) -> Edits:
+    def with_added_class(self, name: str, known: Sequence[TissueClass]) -> Marks:
         """Its value comes from its name, so that two windows that add the same class agree."""
         name = " ".join(name.split())
         taken = (*known, *self.added_classes)
@@ -122,5 +126,5 @@ class Edits:
         return replace(self, added_classes=(*self.added_classes, added))
 
 
-def or_none(marks: SparseMap) -> SparseMap | None:
-    return marks if marks.tiles else None
+def or_none(marked_pixels: SparseMap) -> SparseMap | None:
+    return marked_pixels if marked_pixels.tiles else None

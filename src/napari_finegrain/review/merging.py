@@ -10,10 +10,10 @@ from ..core.arrays import Array
 from ..core.classes import TissueClass
 from ..core.errors import FinegrainError
 from ..core.sparse_map import combined
-from .marks import ALWAYS, MARKS, NEVER, Edits, or_none
+from .marks import ALWAYS, MARKS, NEVER, Marks, or_none
 
 
-def merged(base: Edits, mine: Edits, theirs: Edits, model_tissue: Callable[[], Array]) -> Edits:
+def merged(base: Marks, mine: Marks, theirs: Marks, model_tissue: Callable[[], Array]) -> Marks:
     """Both sides' changes to `base`. Where they collide, theirs stands and mine is disputed.
 
     A mark outlives an erasure that never saw it.
@@ -27,13 +27,13 @@ def merged(base: Edits, mine: Edits, theirs: Edits, model_tissue: Callable[[], A
     standing: dict[str, Any] = {}
     losing: dict[str, Any] = {}
     for name in MARKS:
-        three = [side.marks.get(name) for side in sides]
+        three = [side.by_kind.get(name) for side in sides]
         standing[name] = combined(_standing, *three)
         losing[name] = combined(_losing, *three)
     disputed = _still_disputed(base, mine, theirs)
-    if (dispute := Edits(**losing, reasons=reasons)).any:
+    if (dispute := Marks(**losing, reasons=reasons)).any:
         disputed[dispute.digest] = dispute
-    return Edits(
+    return Marks(
         **standing,
         tissue=_tissue(base.tissue, mine.tissue, theirs.tissue, model_tissue),
         reasons=reasons,
@@ -65,87 +65,87 @@ def _kept[T](old: Collection[T], own: Collection[T], other: Collection[T]) -> li
     return [each for each in dict.fromkeys([*other, *own]) if each not in was or each in both]
 
 
-def settled(edits: Edits, *, use_later: bool) -> Edits:
+def settled(marks: Marks, *, use_later: bool) -> Marks:
     """With the disputed marks dropped, or put in place of the earlier ones."""
-    chosen = edits.disputed if use_later else ()
-    reasons = tuple(dict.fromkeys(reason for each in (edits, *chosen) for reason in each.reasons))
-    maps: dict[str, Any] = edits.marks
+    chosen = marks.disputed if use_later else ()
+    reasons = tuple(dict.fromkeys(reason for each in (marks, *chosen) for reason in each.reasons))
+    maps: dict[str, Any] = marks.by_kind
     for dispute in chosen:
-        for name, marks in _with_reasons(dispute, reasons).marks.items():
+        for name, marked_pixels in _with_reasons(dispute, reasons).by_kind.items():
             maps[name] = combined(
-                lambda later, earlier: np.where(later > 0, later, earlier), marks, maps.get(name)
+                lambda later, earlier: np.where(later > 0, later, earlier), marked_pixels, maps.get(name)
             )
-    return replace(edits, **maps, reasons=reasons, disputed=())
+    return replace(marks, **maps, reasons=reasons, disputed=())
 
 
-def without_overruled(before: Edits, after: Edits) -> Edits:
+def without_overruled(before: Marks, after: Marks) -> Marks:
     """A new mark on a disputed pixel settles it."""
     disputed = []
     for dispute in after.disputed:
         left: dict[str, Any] = {}
-        for name, marks in dispute.marks.items():
-            three = marks, before.marks.get(name), after.marks.get(name)
+        for name, marked_pixels in dispute.by_kind.items():
+            three = marked_pixels, before.by_kind.get(name), after.by_kind.get(name)
             left[name] = combined(lambda own, old, new: own * (old == new), *three)
         if (rest := replace(dispute, **left)).any:
             disputed.append(rest)
     return replace(after, disputed=tuple(disputed)) if after.disputed else after
 
 
-def both_sides(edits: Edits, classes: Sequence[TissueClass]) -> tuple[list[str], list[str]]:
+def both_sides(marks: Marks, classes: Sequence[TissueClass]) -> tuple[list[str], list[str]]:
     """What the earlier marks say where they are disputed, and what the later ones say."""
     earlier = set[str]()
     later = set[str]()
-    for dispute in edits.disputed:
-        for name, marks in dispute.marks.items():
-            for side, words in ((edits, earlier), (dispute, later)):
+    for dispute in marks.disputed:
+        for name, marked_pixels in dispute.by_kind.items():
+            for side, words in ((marks, earlier), (dispute, later)):
                 meanings = {
-                    "classes": {entry.value: entry.name for entry in (*classes, *edits.added_classes)},
+                    "classes": {entry.value: entry.name for entry in (*classes, *marks.added_classes)},
                     "excluded": {k: f"excluded ({why})" for k, why in enumerate(side.reasons, 1)},
                     "rescan": {ALWAYS: "always re-scan", NEVER: "never re-scan"},
                 }[name]
-                there = combined(lambda own, where: own * (where > 0), side.marks.get(name), marks)
+                there = combined(lambda own, where: own * (where > 0), side.by_kind.get(name), marked_pixels)
                 values = there.values if there else {0}
                 words.update(meanings.get(value, "no mark") for value in values)
     return sorted(earlier), sorted(later)
 
 
-def with_class_values(edits: Edits, old: Sequence[TissueClass], new: Sequence[TissueClass]) -> Edits:
+def with_class_values(marks: Marks, old: Sequence[TissueClass], new: Sequence[TissueClass]) -> Marks:
     """The same marks under another model, whose classes are matched by name."""
     still_added = tuple(
-        each for each in edits.added_classes if each.name.casefold() not in {c.name.casefold() for c in new}
+        each for each in marks.added_classes if each.name.casefold() not in {c.name.casefold() for c in new}
     )
-    old = (*old, *edits.added_classes)
+    old = (*old, *marks.added_classes)
     values = {entry.name.casefold(): entry.value for entry in (*new, *still_added)}
     if all(values.get(entry.name.casefold()) == entry.value for entry in old):
-        return edits
+        return marks
     lookup = np.zeros(max(entry.value for entry in old) + 1, np.uint16)
     for entry in old:
         if entry.name.casefold() in values:
             lookup[entry.value] = values[entry.name.casefold()]
-        elif any(own.classes and entry.value in own.classes.values for own in (edits, *edits.disputed)):
+        elif any(own.classes and entry.value in own.classes.values for own in (marks, *marks.disputed)):
             raise FinegrainError(f"The pathologist marked {entry.name}, which this model lacks.")
-    disputed = tuple(replace(each, classes=combined(lookup.take, each.classes)) for each in edits.disputed)
-    classes = combined(lookup.take, edits.classes)
-    return replace(edits, classes=classes, disputed=disputed, added_classes=still_added)
+    disputed = tuple(replace(each, classes=combined(lookup.take, each.classes)) for each in marks.disputed)
+    classes = combined(lookup.take, marks.classes)
+    return replace(marks, classes=classes, disputed=disputed, added_classes=still_added)
 
 
-def on_hi_grid(edits: Edits, scale: int) -> Edits:
+def on_hi_grid(marks: Marks, scale: int) -> Marks:
     """The same marks under a model whose HI pixels are this many to an LI pixel."""
-    fine: dict[str, Any] = {name: own for name, own in edits.marks.items() if name != "rescan"}
-    disputed = tuple(on_hi_grid(each, scale) for each in edits.disputed)
-    if all(own.scale == scale for own in fine.values()) and disputed == edits.disputed:
-        return edits
+    fine: dict[str, Any] = {name: own for name, own in marks.by_kind.items() if name != "rescan"}
+    disputed = tuple(on_hi_grid(each, scale) for each in marks.disputed)
+    if all(own.scale == scale for own in fine.values()) and disputed == marks.disputed:
+        return marks
     fine = {name: or_none(own.rescaled(scale)) for name, own in fine.items()}
-    return replace(edits, **fine, disputed=disputed)
+    return replace(marks, **fine, disputed=disputed)
 
 
-def _with_reasons(edits: Edits, reasons: tuple[str, ...]) -> Edits:
-    lookup = np.array([0, *(reasons.index(reason) + 1 for reason in edits.reasons)], np.uint16)
-    excluded = combined(lookup.take, edits.excluded)
-    return replace(edits, excluded=excluded, reasons=reasons)
+def _with_reasons(marks: Marks, reasons: tuple[str, ...]) -> Marks:
+    lookup = np.array([0, *(reasons.index(reason) + 1 for reason in marks.reasons)], np.uint16)
+    excluded = combined(lookup.take, marks.excluded)
+    return replace(marks, excluded=excluded, reasons=reasons)
 
 
-def _still_disputed(base: Edits, mine: Edits, theirs: Edits) -> dict[str, Edits]:
+def _still_disputed(base: Marks, mine: Marks, theirs: Marks) -> dict[str, Marks]:
     """Those that either side has, unless the other has settled them."""
     old, own, other = ({each.digest: each for each in side.disputed} for side in (base, mine, theirs))
     return {key: (other | own)[key] for key in _kept(old, own, other)}

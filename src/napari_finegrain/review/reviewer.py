@@ -98,8 +98,8 @@ def check_settings(model: Model, settings: Settings) -> None:
 
 
 def constraints_of(case: Case, answers: RescanAnswers | None) -> Constraints:
-    painted = case.edits.maps.get("rescan")
-    left_out = case.edits.left_out(case.analysis.shape)
+    painted = case.marks.maps.get("rescan")
+    left_out = case.marks.left_out(case.analysis.shape)
     scannable = case.analysis.tissue & ~left_out
     excluded = left_out if left_out.any() else None
     if answers:
@@ -233,7 +233,7 @@ class Reviewer:
         weights = class_weights(analysis.model, settings.class_weights)
         constraints = self._cached(
             f"constraints {turn}",
-            (analysis, case.edits.plan_key, current.rescans),
+            (analysis, case.marks.plan_key, current.rescans),
             lambda: constraints_of(case, current.rescans),
         )
         gains = self._cached(

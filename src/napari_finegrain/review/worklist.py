@@ -12,7 +12,7 @@ from ..rescan.fuse import fine_doubt
 from ..rescan.sources import Rescans
 from ..uncertainty.thresholds import Category
 from .areas import model_source
-from .marks import Edits
+from .marks import Marks
 from .reviewer import Review
 
 _MOSTLY = 0.5
@@ -32,14 +32,14 @@ class RegionToReview:
     where: Stroke  # on the HI grid
     area_mm2: float
 
-    def marked(self, edits: Edits) -> tuple[float, int, int]:
+    def marked(self, marks: Marks) -> tuple[float, int, int]:
         """The share of it that has a mark, and the commonest class and reason there; 0 for none."""
         top, left, bottom, right = self.where.window
         step = self.where.step
         spans = slice(top + step // 2, bottom, step), slice(left + step // 2, right, step)
         classes, excluded = (
             own[spans][self.where.mask] if own else np.zeros(1, int)
-            for own in (edits.classes, edits.excluded)
+            for own in (marks.classes, marks.excluded)
         )
         share = float(np.mean((classes > 0) | (excluded > 0)))
         return share, int(np.bincount(classes).argmax()), int(np.bincount(excluded).argmax())

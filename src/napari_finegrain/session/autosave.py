@@ -44,7 +44,7 @@ class Autosave:
 def _work_of(case: Case) -> tuple[object, ...]:
     return (
         case.analysis,
-        case.edits,
+        case.marks,
         case.delivered,
         case.settings.landmarks,
         case.stain,

@@ -14,7 +14,7 @@ from ..core.arrays import Array
 from ..core.errors import FinegrainError
 from ..core.progress import Progress
 from ..planning.settings import thresholds_for
-from ..review.marks import Edits
+from ..review.marks import Marks
 from ..scan.stack import Stack
 from ..store.names import SUMMARY, is_review
 from . import jobs, memory
@@ -143,29 +143,29 @@ class Controller:
         elif settings != self.state.settings:
             self._set_case(self.state.case.with_settings(settings), delay=REST_SECONDS)
 
-    def edit(self, edits: Edits, what: str = "") -> None:
+    def edit(self, marks: Marks, what: str = "") -> None:
         """`what` adds it to the record of who did what."""
         if self.state.case:
             self._clear_passing_message()
-            edits = edits.recorded(memory.author(), what) if what else edits
-            self.history.add(self.state.case, self.state.case.with_edits(edits).edits)
-            self._set_case(self.state.case.with_edits(edits), delay=REST_SECONDS)
+            marks = marks.recorded(memory.author(), what) if what else marks
+            self.history.add(self.state.case, self.state.case.with_marks(marks).marks)
+            self._set_case(self.state.case.with_marks(marks), delay=REST_SECONDS)
 
     def settle_dispute(self, *, use_later: bool) -> None:
         from ..review.merging import settled
 
         if self.state.case:
             what = f"chose the {'later' if use_later else 'earlier'} of two windows' marks"
-            self.edit(settled(self.state.case.edits, use_later=use_later), what)
+            self.edit(settled(self.state.case.marks, use_later=use_later), what)
 
     def undo(self, *, redo: bool = False) -> None:
         case = self.state.case
-        if case is None or (edits := self.history.stepped(case, back=not redo)) is None:
+        if case is None or (marks := self.history.stepped(case, back=not redo)) is None:
             return
         self._clear_passing_message()
-        self._set_case(case.with_edits(replace(edits, tissue=case.edits.tissue)))
-        if Edits(tissue=edits.tissue).digest != Edits(tissue=case.edits.tissue).digest:
-            self._alter("tissue", partial(jobs.with_mask, edits.tissue))
+        self._set_case(case.with_marks(replace(marks, tissue=case.marks.tissue)))
+        if Marks(tissue=marks.tissue).digest != Marks(tissue=case.marks.tissue).digest:
+            self._alter("tissue", partial(jobs.with_mask, marks.tissue))
 
     def ask_for_next_round(self, wanted: bool = True) -> None:
         if self.state.case:
@@ -350,7 +350,7 @@ class Controller:
     ) -> None:
         def done(result: tuple[Case, Case]) -> None:
             if can_be_undone:
-                self.history.add(result[1], result[0].edits)
+                self.history.add(result[1], result[0].marks)
             self._take(*result)
 
         def prepare() -> Work | None:

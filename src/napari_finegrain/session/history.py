@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ..core.classes import TissueClass
 from ..core.errors import FinegrainError
-from ..review.marks import Edits
+from ..review.marks import Marks
 
 if TYPE_CHECKING:
     from ..review.case import Case
@@ -15,8 +15,8 @@ _MOST_STEPS = 200
 
 
 class _Step(NamedTuple):
-    before: Edits
-    after: Edits
+    before: Marks
+    after: Marks
     classes: tuple[TissueClass, ...]  # of the model at the time
     grid: Grid
 
@@ -36,20 +36,20 @@ class History:
     def can_redo(self) -> bool:
         return bool(self._undone)
 
-    def add(self, before: Case, after: Edits) -> None:
-        if before.edits.digest != after.digest:
+    def add(self, before: Case, after: Marks) -> None:
+        if before.marks.digest != after.digest:
             analysis = before.analysis
-            self._done.append(_Step(before.edits, after, analysis.model.classes, analysis.survey.grid))
+            self._done.append(_Step(before.marks, after, analysis.model.classes, analysis.survey.grid))
             self._undone.clear()
 
     def clear(self) -> None:
         self._done.clear()
         self._undone.clear()
 
-    def stepped(self, case: Case, *, back: bool) -> Edits | None:
+    def stepped(self, case: Case, *, back: bool) -> Marks | None:
         """The case's marks one step back or forward, if there is one."""
         from ..analysis.inputs import find_tissue
-        from ..review.changing import edits_under
+        from ..review.changing import marks_under
         from ..review.merging import merged
 
         source, target = (self._done, self._undone) if back else (self._undone, self._done)
@@ -58,9 +58,9 @@ class History:
         target.append(step := source.pop())
         analysis = case.analysis
         try:
-            before, after = (edits_under(analysis, each, step.classes, step.grid) for each in step[:2])
+            before, after = (marks_under(analysis, each, step.classes, step.grid) for each in step[:2])
         except FinegrainError:  # it marked a class of an earlier model
             self.clear()
             return None
         start, end = (after, before) if back else (before, after)
-        return merged(start, end, case.edits, lambda: find_tissue(analysis.model, analysis.survey))
+        return merged(start, end, case.marks, lambda: find_tissue(analysis.model, analysis.survey))

@@ -193,7 +193,7 @@ def save(case: Case, reviewer: Reviewer, folder: Path, geojson: bool, progress: 
 def with_changes_meanwhile(result: Case, start: Case, now: Case) -> Case:
     """A slow task made `result` from `start`, while the user went on to `now`."""
     from ..analysis.inputs import find_tissue
-    from ..review.changing import edits_under
+    from ..review.changing import marks_under
     from ..review.merging import merged
 
     if now is start:
@@ -201,10 +201,10 @@ def with_changes_meanwhile(result: Case, start: Case, now: Case) -> Case:
     analysis = result.analysis
     classes = start.analysis.model.classes
     grid = start.analysis.survey.grid
-    base, mine = (edits_under(analysis, each.edits, classes, grid) for each in (start, now))
+    base, mine = (marks_under(analysis, each.marks, classes, grid) for each in (start, now))
     return replace(
         result,
-        edits=merged(base, mine, result.edits, lambda: find_tissue(analysis.model, analysis.survey)),
+        marks=merged(base, mine, result.marks, lambda: find_tissue(analysis.model, analysis.survey)),
         settings=result.settings.changed(**start.settings.changes_in(now.settings)),
         wants_next_round=result.wants_next_round or _asked_meanwhile(start, now),
     )
@@ -213,7 +213,7 @@ def with_changes_meanwhile(result: Case, start: Case, now: Case) -> Case:
 def _asked_meanwhile(start: Case, now: Case) -> bool:
     if not start.wants_next_round:
         return now.wants_next_round
-    again = replace(start, wants_next_round=False).with_settings(now.settings).with_edits(now.edits)
+    again = replace(start, wants_next_round=False).with_settings(now.settings).with_marks(now.marks)
     return again.wants_next_round
 
 

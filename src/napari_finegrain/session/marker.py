@@ -48,7 +48,7 @@ class Marker:
     def add_class(self, name: str) -> None:
         try:
             if case := self._state.case:
-                self._controller.edit(case.edits.with_added_class(name, case.analysis.model.classes))
+                self._controller.edit(case.marks.with_added_class(name, case.analysis.model.classes))
         except FinegrainError as error:
             self._controller.report(error)
 

@@ -29,9 +29,9 @@ class Trial:
 def tried_teaching(review: Review, progress: Progress) -> Trial:
     case = review.case
     old = review.case.analysis
-    if case.edits.classes is None:
+    if case.marks.classes is None:
         raise FinegrainError("There is nothing to teach yet. Give some tissue a class, or confirm it.")
-    taught = taught_model(old.model, [Lesson(case, case.edits.classes, case.classes)], part(progress, 0, 0.4))
+    taught = taught_model(old.model, [Lesson(case, case.marks.classes, case.classes)], part(progress, 0, 0.4))
     analysis = run_analysis(
         taught.model,
         old.survey,

@@ -93,11 +93,11 @@ def _write_maps(draft: Path, review: Review, summary: dict[str, Any], progress: 
 
 
 def _write_marks(draft: Path, case: Case) -> None:
-    if marks := case.edits.classes:
-        pixel_um = case.analysis.survey.grid.fine_pixel_um(marks.scale)
-        write_map(draft / _FINE_CLASSES, marks, pixel_um, name="classes set by the pathologist")
+    if marked_pixels := case.marks.classes:
+        pixel_um = case.analysis.survey.grid.fine_pixel_um(marked_pixels.scale)
+        write_map(draft / _FINE_CLASSES, marked_pixels, pixel_um, name="classes set by the pathologist")
     rows = []
-    for time, author, what, box_um in case.edits.record:
+    for time, author, what, box_um in case.marks.record:
         top, left, bottom, right = box_um or (0, 0, 0, 0)
         rows.append(
             [
@@ -128,7 +128,7 @@ def _write_plans(
 
 def _write_outlines(draft: Path, review: Review) -> None:
     analysis = review.case.analysis
-    edits = review.case.edits
+    marks = review.case.marks
     down, across = (
         a / b for a, b in zip(analysis.survey.grid.pixel_um, analysis.survey.file_pixel_um, strict=True)
     )
@@ -140,12 +140,12 @@ def _write_outlines(draft: Path, review: Review) -> None:
         [replace(entry, name=f"{entry.name} (pathologist)") for entry in review.case.classes],
         [
             TissueClass(k, f"Excluded by the pathologist: {why}", "#444444")
-            for k, why in enumerate(edits.reasons, 1)
+            for k, why in enumerate(marks.reasons, 1)
         ],
     )
     maps = [LabelMap(sources.of(own), {}) for own in (analysis.classes, review.sorting.categories)]
-    marks = [marks_map(own, {}) if own else None for own in (edits.classes, edits.excluded)]
-    for name, own, legend in zip(_GEOJSON, (*maps, *marks), legends, strict=True):
+    marked_pixels = [marks_map(own, {}) if own else None for own in (marks.classes, marks.excluded)]
+    for name, own, legend in zip(_GEOJSON, (*maps, *marked_pixels), legends, strict=True):
         if own:
             _write_geojson(draft / f"{name}.geojson", own, legend, analysis.shape, to_file)
 

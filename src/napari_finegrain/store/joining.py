@@ -14,8 +14,8 @@ from ..rescan.patches import Delivered
 from ..rescan.receive import receive_again
 from ..rescan.rounds import Round, with_regions
 from ..review.case import Case, LastSaved
-from ..review.changing import carried_over, edits_under, with_stain_of, with_tissue
-from ..review.marks import Edits
+from ..review.changing import carried_over, marks_under, with_stain_of, with_tissue
+from ..review.marks import Marks
 from ..review.merging import merged
 from ..scan.survey import Grid, is_same_scan
 from .attachment_files import with_image
@@ -36,15 +36,15 @@ def joined(case: Case, work: SavedWork, progress: Progress = silent) -> Case:
     case = _under_the_newer_model(case, work, progress)
     analysis = case.analysis
     base = case.last_saved
-    theirs = _their_edits(case, work)
-    edits = merged(base.edits, case.edits, theirs, lambda: find_tissue(analysis.model, analysis.survey))
-    if not _same_mask(edits, case.edits):
-        case = with_tissue(case, edits.tissue, progress)
+    theirs = _their_marks(case, work)
+    marks = merged(base.marks, case.marks, theirs, lambda: find_tissue(analysis.model, analysis.survey))
+    if not _same_mask(marks, case.marks):
+        case = with_tissue(case, marks.tissue, progress)
     rounds = _all_rounds(case.rounds, work.rounds)
     return replace(
         _with_attachments(case, work),
         settings=_settings(case, base, work),
-        edits=edits,
+        marks=marks,
         rounds=rounds,
         delivered=_all_rescans(case, rounds, work, progress),
         last_saved=work.as_last_saved(theirs),
@@ -79,13 +79,13 @@ def _under_the_newer_model(case: Case, work: SavedWork, progress: Progress) -> C
     return replace(carried, settings=settings)
 
 
-def _their_edits(case: Case, work: SavedWork) -> Edits:
-    shape = next((marks.shape for marks in work.edits.maps.values()), (0, 0))
+def _their_marks(case: Case, work: SavedWork) -> Marks:
+    shape = next((marked_pixels.shape for marked_pixels in work.marks.maps.values()), (0, 0))
     grid = Grid(shape, tuple(work.summary["input"]["pixel_um"]))
-    return edits_under(case.analysis, work.edits, work.classes, grid)
+    return marks_under(case.analysis, work.marks, work.classes, grid)
 
 
-def _same_mask(a: Edits, b: Edits) -> bool:
+def _same_mask(a: Marks, b: Marks) -> bool:
     if a.tissue is None or b.tissue is None:
         return a.tissue is b.tissue
     return np.array_equal(a.tissue, b.tissue)

@@ -34,17 +34,17 @@ def open_review(
     summary = work.summary
     given = work.summary["input"]
     runtime = choose_runtime(device, "float32" if given["precision"] == "float32" else "auto")
-    edits = on_hi_grid(work.edits, own_model.hi.scale)
+    marks = on_hi_grid(work.marks, own_model.hi.scale)
     case = Case(
         summary["core"],
-        run_analysis(own_model, survey, runtime, tissue=work.edits.tissue, progress=progress),
+        run_analysis(own_model, survey, runtime, tissue=work.marks.tissue, progress=progress),
         work.settings,
-        edits,
+        marks,
         rounds=work.rounds,
         delivered=work.delivered,
         patient=summary["patient"],
         source=Path(given["file"]) if given["file"] else None,
-        last_saved=work.as_last_saved(edits),
+        last_saved=work.as_last_saved(marks),
     )
     case = _with_saved_hi(case, folder, given["hi"])
     case = with_stain_of(replace(case, annotation=work.annotation), with_image(work.stain, progress))
@@ -67,7 +67,7 @@ def model_and_survey(work: SavedWork, given_model: Model | None = None) -> tuple
         stack = replace(work.survey, in_file_um=tuple(own) if (own := given.get("in_file_um")) else None)
         survey = load_survey(stack, model.modes, model.card.sampling)
         survey = replace(survey, file_pixel_um=tuple(given["file_pixel_um"]), notes=tuple(given["notes"]))
-        fits = all(marks.shape == survey.grid.shape for marks in work.edits.maps.values())
+        fits = all(marked_pixels.shape == survey.grid.shape for marked_pixels in work.marks.maps.values())
         if survey.digest != given["digest"] or not fits:
             raise ValueError("its files do not belong together")
     return model, survey

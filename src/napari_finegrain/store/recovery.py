@@ -13,7 +13,7 @@ from ..review.merging import on_hi_grid
 from . import work
 from .folder import read_summary, reading_review, write_json
 from .joining import is_of_the_same_scan, joined
-from .mark_files import read_edits, write_edits
+from .mark_files import read_marks, write_marks
 from .names import ORIGIN, SUMMARY, is_review
 from .opening import open_review
 
@@ -30,7 +30,7 @@ def write_copy(case: Case, copy: Path, origin: Path | None) -> None:
         summary["unsaved"] = {
             "wants_next_round": case.wants_next_round,
             "version": saved.version,
-            "marks": write_edits(draft, saved.edits, survey.grid, _BASE),
+            "marks": write_marks(draft, saved.marks, survey.grid, _BASE),
             "settings": saved.settings and saved.settings.model_dump(mode="json"),
             "rescans": sorted(saved.rescans),
             "model": saved.model,
@@ -46,10 +46,10 @@ def open_copy(copy: Path, model: Model | None, progress: Progress, device: str =
     with reading_review(copy):
         if unsaved := read_summary(copy).get("unsaved"):  # format 1 does not say what it started from
             settings = unsaved["settings"] and Settings.model_validate(unsaved["settings"])
-            marks = on_hi_grid(read_edits(copy, unsaved["marks"], _BASE), case.no_marks.scale)
+            marked_pixels = on_hi_grid(read_marks(copy, unsaved["marks"], _BASE), case.no_marks.scale)
             saved = LastSaved(
                 unsaved["version"],
-                marks,
+                marked_pixels,
                 settings,
                 frozenset(unsaved["rescans"]),
                 unsaved["model"],

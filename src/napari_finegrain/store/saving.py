@@ -85,17 +85,17 @@ def save(
         if found and with_regions(found.rounds) and case.rounds[-1].number > found.summary["round"]:
             notes.append(f"The plan is round {case.rounds[-1].number}. Earlier rounds stay valid.")
         history = found.history if found else ()
-        if history[-1:] != (case.edits.digest,):
-            history += (case.edits.digest,)
+        if history[-1:] != (case.marks.digest,):
+            history += (case.marks.digest,)
         digest = model_digest(case.analysis.model)
         last_saved = LastSaved(
-            history[-1], case.edits, case.settings, case.delivered.digests, digest, case.stain_version
+            history[-1], case.marks, case.settings, case.delivered.digests, digest, case.stain_version
         )
         case = replace(case, last_saved=last_saved)
         review = _reviewed(case, review, reviewer, part(progress, 0.1, 0.4))
 
         summary = summarise_review(review) | work.write_work(draft, folder, case, history)
-        edited = by_hand or case.edits.any or bool(case.delivered.patches)
+        edited = by_hand or case.marks.any or bool(case.delivered.patches)
         summary |= {"edited": edited or bool(found and found.summary["edited"]), "job": job}
         exports.write_exports(
             draft, folder, review, summary, geojson=geojson, progress=part(progress, 0.4, 1)
@@ -175,7 +175,7 @@ def _joined(case: Case, found: work.SavedWork, folder: Path, progress: Progress)
 
 def _what_was_joined(before: Case, after: Case, found: work.SavedWork) -> list[str]:
     taken = {
-        "marks": after.edits.digest != before.edits.digest,
+        "marks": after.marks.digest != before.marks.digest,
         "re-scans": after.delivered.digests != before.delivered.digests,
         "landmarks": after.settings.landmarks != before.settings.landmarks,
         "a stain's alignment": after.stain_version != before.stain_version,
@@ -209,8 +209,8 @@ def _reviewed(case: Case, shown: Review, reviewer: Reviewer, progress: Progress)
     """Worked out again only if the folder brought anything that changes it."""
     old = shown.case
     last = case.rounds[-1]
-    inputs = (old.analysis, old.settings, old.edits, old.delivered)
-    if inputs == (case.analysis, case.settings, case.edits, case.delivered) and last.asks_the_same(
+    inputs = (old.analysis, old.settings, old.marks, old.delivered)
+    if inputs == (case.analysis, case.settings, case.marks, case.delivered) and last.asks_the_same(
         shown.round
     ):
         return reviewer.simulate(replace(shown, case=case, round=last), progress)

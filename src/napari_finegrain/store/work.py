@@ -15,7 +15,7 @@ from ..rescan.patches import Delivered
 from ..rescan.rounds import Round
 from ..review.attachments import Annotation, PlacedStain
 from ..review.case import Case, LastSaved
-from ..review.marks import Edits
+from ..review.marks import Marks
 from ..scan.stack import Stack
 from . import mark_files, rescan_files
 from .attachment_files import ALIGNMENT, places_of, read_attachments, write_attachments
@@ -32,33 +32,33 @@ class SavedWork:
     survey: Stack  # not yet read
     settings: Settings
     classes: tuple[TissueClass, ...]
-    edits: Edits
+    marks: Marks
     history: tuple[str, ...]  # each version that the marks have had in this folder, ending in today's
     rounds: tuple[Round, ...]
     delivered: Delivered
     stain: PlacedStain | None
     annotation: Annotation | None
 
-    def as_last_saved(self, edits: Edits) -> LastSaved:
+    def as_last_saved(self, marks: Marks) -> LastSaved:
         """`edits` are its own, under the model of the case that is to hold this."""
         digest = self.summary["model"]["digest"]
         stain = self.stain.version if self.stain else ""
-        return LastSaved(self.history[-1], edits, self.settings, self.delivered.digests, digest, stain)
+        return LastSaved(self.history[-1], marks, self.settings, self.delivered.digests, digest, stain)
 
 
 def read_work(folder: Path, model: Model | None = None, known: Delivered | None = None) -> SavedWork:
     """`model` and `known` spare reading what is already in memory."""
     summary = read_summary(folder)
     with reading_review(folder):
-        edits = mark_files.read_edits(folder, summary["pathologist"])
+        marks = mark_files.read_marks(folder, summary["pathologist"])
         return SavedWork(
             folder,
             summary,
             read_stack(folder / SURVEY),
             Settings.model_validate(summary["settings"]),
             tuple(TissueClass(**entry) for entry in summary["model"]["classes"]),
-            edits,
-            tuple(summary["pathologist"]["history"]) or (edits.digest,),
+            marks,
+            tuple(summary["pathologist"]["history"]) or (marks.digest,),
             rescan_files.read_rounds(folder, summary, model),
             rescan_files.read_delivered(folder, summary, model, known or Delivered()),
             *read_attachments(folder, summary),
@@ -70,7 +70,7 @@ def write_work(draft: Path, folder: Path, case: Case, history: tuple[str, ...]) 
     model = case.analysis.model
     survey = case.analysis.survey
     summary = {"format_version": FORMAT_VERSION, **describe_case(case)}
-    summary["pathologist"] = mark_files.write_edits(draft, case.edits, survey.grid) | {"history": history}
+    summary["pathologist"] = mark_files.write_marks(draft, case.marks, survey.grid) | {"history": history}
     summary["input"]["hi"] = _hi_reference(case, folder)
     summary |= write_attachments(draft, folder, case)
     rescan_files.write_rounds(draft, case.rounds)

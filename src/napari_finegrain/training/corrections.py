@@ -23,10 +23,10 @@ from .reading import CORRECTIONS
 def write_corrections(case: Case, folder: Path) -> Core:
     """Writes the survey, the HI data and the pathologist's classes into `folder`."""
     analysis = case.analysis
-    corrected = case.edits.classes
+    corrected = case.marks.classes
     model = analysis.model
     grid = analysis.survey.grid
-    if corrected is None or case.edits.core_excluded:
+    if corrected is None or case.marks.core_excluded:
         raise FinegrainError(f"{case.name} has no corrections yet. Mark some tissue in the Review tab.")
     rescans: Rescans = PlacedRescans(analysis, case.delivered)
     if case.hi is not None:

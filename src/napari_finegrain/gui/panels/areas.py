@@ -37,7 +37,7 @@ class AreasPanel(QWidget):
         areas = {"Survey": summary["areas_mm2"]["survey"]}
         fused = "Fused" if summary["fused_from"] == "re-scans" else "Simulated"
         areas |= {fused: summary["areas_mm2"]["fused"]} if summary["fused_from"] or not snapshot.exact else {}
-        areas |= {"Reviewed": summary["areas_mm2"]["reviewed"]} if snapshot.review.case.edits.any else {}
+        areas |= {"Reviewed": summary["areas_mm2"]["reviewed"]} if snapshot.review.case.marks.any else {}
         rows = [
             [c["name"], *(_area(each[c["name"]]) if each else "…" for each in areas.values())]
             for c in classes

@@ -61,10 +61,10 @@ class ExplainPanel(QWidget):
             f"at {self._point_um[1]:.0f}, {self._point_um[0]:.0f} µm"
         )
         case = snapshot.review.case
-        marks = snapshot.review.case.edits.maps
+        marked_pixels = snapshot.review.case.marks.maps
         names = {entry.value: f"You have marked it as {entry.name}. " for entry in case.classes}
-        verdict = names.get(marks["classes"][row, col], "") if "classes" in marks else ""
-        if "excluded" in marks and marks["excluded"][row, col]:
+        verdict = names.get(marked_pixels["classes"][row, col], "") if "classes" in marked_pixels else ""
+        if "excluded" in marked_pixels and marked_pixels["excluded"][row, col]:
             verdict = "You have excluded it. "
         self.sentence.setText(verdict + found.sentence)
         rows = [

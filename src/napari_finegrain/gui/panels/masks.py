@@ -82,7 +82,7 @@ class MaskPanel(QWidget):
             return
         review = snapshot.review
         self.plan_state.setText(" ".join([cost_sentence(snapshot.summary), *review.plan.notes]))
-        self._core.setText("Take the core back in" if review.case.edits.core_excluded else "Exclude the core")
+        self._core.setText("Take the core back in" if review.case.marks.core_excluded else "Exclude the core")
         level = review.case.analysis.model.card.tissue_level
         self._mask.setVisible(level is not None)
         self.level.value = self.level.value or level or 0
@@ -90,10 +90,10 @@ class MaskPanel(QWidget):
     def _toggle_core(self) -> None:
         if (case := self._state.case) is None:
             return
-        if case.edits.core_excluded:
-            self._controller.edit(replace(case.edits, core_excluded=""), "took the core back in")
+        if case.marks.core_excluded:
+            self._controller.edit(replace(case.marks, core_excluded=""), "took the core back in")
         elif reason := self._reason():
-            self._controller.edit(replace(case.edits, core_excluded=reason), f"excluded the core: {reason}")
+            self._controller.edit(replace(case.marks, core_excluded=reason), f"excluded the core: {reason}")
         else:
             self._controller.report(FinegrainError("Type the reason for excluding it first."))
 

@@ -139,7 +139,7 @@ class ReviewPanel(QWidget):
         classes = {entry.value: entry for entry in case.classes}
         rows = []
         for each in listed:
-            share, value, reason = each.marked(case.edits)
+            share, value, reason = each.marked(case.marks)
             verdict = (
                 ""
                 if share < 0.5
@@ -158,7 +158,7 @@ class ReviewPanel(QWidget):
         self.list.setColumnWidth(2, 66)
         done = sum(bool(own[2]) for own in rows)
         marked = sum(
-            own.area(case.analysis.tissue) for own in (case.edits.classes, case.edits.excluded) if own
+            own.area(case.analysis.tissue) for own in (case.marks.classes, case.marks.excluded) if own
         )
         self.progress.setRange(0, max(1, len(rows)))
         self.progress.setValue(done)
