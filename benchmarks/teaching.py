@@ -23,7 +23,7 @@ from napari_finegrain.review.worklist import findings
 from napari_finegrain.simulation.anatomy import Planted
 from napari_finegrain.teaching.filter_bank import FilterBank
 from napari_finegrain.teaching.painting import Painter, Painting
-from napari_finegrain.training.painting import labels_in
+from napari_finegrain.training.data.painting import labels_in
 
 DATA = Path(os.environ.get("FINEGRAIN_DATA", "")) / "breast-tma"
 SIDE, PATCHES = 25, 16  # which cover 4% of a core

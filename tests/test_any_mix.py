@@ -12,7 +12,7 @@ from support import altered, scanned
 import napari_finegrain as fg
 from napari_finegrain.core.arrays import block_mean, enlarge
 from napari_finegrain.core.modes import Mode
-from napari_finegrain.networks.cells import Cells
+from napari_finegrain.networks.rescan_network.cells import Cells
 from napari_finegrain.rescan.fuse import fuse
 from napari_finegrain.rescan.sources import SimulatedRescans
 from napari_finegrain.review.changing import with_rescans

@@ -14,8 +14,8 @@ from napari_finegrain.io.cores_table import write_cores
 from napari_finegrain.microarray.lab_map import read_map
 from napari_finegrain.review.reviewer import Reviewer
 from napari_finegrain.store.opening import open_review
-from napari_finegrain.training.painting import ground_of
-from napari_finegrain.training.reading import CoreReader, open_core
+from napari_finegrain.training.data.painting import ground_of
+from napari_finegrain.training.data.reading import CoreReader, open_core
 
 PIXEL = 30.0
 

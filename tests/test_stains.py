@@ -27,7 +27,7 @@ from napari_finegrain.review.reviewer import Reviewer
 from napari_finegrain.simulation.staining import STAIN_UM, simulate_stain
 from napari_finegrain.stain.alignment import Alignment
 from napari_finegrain.store.opening import open_review
-from napari_finegrain.training.reading import open_readers
+from napari_finegrain.training.data.reading import open_readers
 
 COLOURS = np.random.default_rng(0).integers(0, 256, (8, 10, 3), np.uint8).repeat(64, 0).repeat(64, 1)
 

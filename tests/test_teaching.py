@@ -25,7 +25,7 @@ from napari_finegrain.store.opening import open_review
 from napari_finegrain.teaching.classifiers import Examples, better_network, fit_linear
 from napari_finegrain.teaching.filter_bank import FilterBank
 from napari_finegrain.teaching.painting import Painter, Painting
-from napari_finegrain.training.painting import labels_in
+from napari_finegrain.training.data.painting import labels_in
 
 
 @pytest.fixture(scope="module")

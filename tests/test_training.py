@@ -20,7 +20,9 @@ from napari_finegrain.networks.runtime import choose_runtime
 from napari_finegrain.report.card import card_facts
 from napari_finegrain.scan.preprocess import fit_preprocessing
 from napari_finegrain.simulation.core import BANDS, CLASSES, LI_BANDS
-from napari_finegrain.training import context, fields, mixed
+from napari_finegrain.training import context
+from napari_finegrain.training.data import fields
+from napari_finegrain.training.networks import rescan_network
 
 QUICK = fg.TrainOptions(steps=8, modes=(), calibration_pixels=300)
 
@@ -261,15 +263,15 @@ def test_a_cohort_that_outgrows_memory_is_read_in_turns_and_never_copied(cohort,
         return np.mean((fused.classes == core.labels)[core.labels > 0])
 
     in_memory, largest = accuracy(), []
-    prepare = mixed.mixed_batches
+    prepare = rescan_network.mixed_batches
 
     def counting(shared, inputs, group, *others):
         largest.append(len(group))
         return prepare(shared, inputs, group, *others)
 
-    for module in (fields, context, mixed):
+    for module in (fields, context, rescan_network):
         monkeypatch.setattr(module, "HELD_BYTES", 4_000_000)  # about one of these cores
-    monkeypatch.setattr(mixed, "mixed_batches", counting)
+    monkeypatch.setattr(rescan_network, "mixed_batches", counting)
     monkeypatch.setattr(tempfile, "TemporaryFile", None)
     assert accuracy() > in_memory - 0.15 > 0.3
     assert max(largest) == 1

@@ -14,10 +14,10 @@ import napari_finegrain as fg
 from napari_finegrain.core.progress import silent
 from napari_finegrain.core.windows import Window
 from napari_finegrain.io.cores_table import write_cores
-from napari_finegrain.training.checking import check_cores
-from napari_finegrain.training.fields import Field
-from napari_finegrain.training.reading import open_readers
-from napari_finegrain.training.split import hold_out
+from napari_finegrain.training.data.checking import check_cores
+from napari_finegrain.training.data.fields import Field
+from napari_finegrain.training.data.reading import open_readers
+from napari_finegrain.training.data.split import hold_out
 
 
 @pytest.fixture(scope="module")

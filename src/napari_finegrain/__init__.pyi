@@ -21,6 +21,6 @@ from .stain.aligning import align as align
 from .store.saving import save_review as save_review
 from .study.closed_loop import scan_in_rounds as scan_in_rounds
 from .teaching.teach import teach as teach
-from .training.design import design as design
 from .training.recipe import TrainOptions as TrainOptions
+from .training.survey_design.design import design as design
 from .training.train import train as train

@@ -11,7 +11,7 @@ from ..core.modes import Mode, scales_in
 from ..core.windows import Window
 from ..model.trained import Model
 from ..networks.inference import Segmented, rescan_input, segment, with_context
-from ..networks.mixed import Held, MixedInput
+from ..networks.rescan_network.network import Held, MixedInput
 from ..networks.runtime import Runtime
 from ..scan.survey import Survey
 from ..scan.tensors import block_sums, enlarged, has_gaps

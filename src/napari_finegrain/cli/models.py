@@ -29,8 +29,8 @@ def design(
 ) -> None:
     """From annotated full scans, compare ways to survey: their bands, pixel size, cost and F1."""
     from ..io.instrument_file import read_instrument
-    from ..training.design import design as run_design
     from ..training.recipe import TrainOptions
+    from ..training.survey_design.design import design as run_design
 
     options = TrainOptions(
         seed=seed,
@@ -237,7 +237,7 @@ def recalibrate(
     from ..io.images import read_stack
     from ..model.file import load_model, save_model
     from ..scan.mosaic import core_in
-    from ..training.recalibrate import recalibrate as refit
+    from ..training.calibration.recalibrate import recalibrate as refit
 
     rows = [(core.li, core.box_um) for core in read_cores(cores, need=("li",)).cores if core.li]
     refuse_to_replace([output], [model, cores, *(path for path, _ in rows)])

@@ -11,7 +11,7 @@ from ..model.trained import Model
 from ..networks.runtime import Runtime
 from ..scan.stack import Stack
 from ..scan.survey import load_survey
-from ..training.reading import CoreReader, open_core
+from ..training.data.reading import CoreReader, open_core
 from ..training.recipe import TrainOptions
 
 

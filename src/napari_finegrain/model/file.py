@@ -20,9 +20,9 @@ from ..core.arrays import Array
 from ..core.errors import FinegrainError
 from ..io.atomic import atomic_file
 from ..networks.drue import DrueDecoders
-from ..networks.gain import GainRegressor
-from ..networks.mixed import MixedScanNetwork
-from ..networks.scan_gain import ScanGain
+from ..networks.expected_gain.by_band import ScanGain
+from ..networks.expected_gain.by_mode import GainRegressor
+from ..networks.rescan_network.network import MixedScanNetwork
 from ..networks.unet import AttentionUNet, fold_batch_norm
 from ..uncertainty.blind import CalibrationSet
 from ..uncertainty.distances import Mahalanobis

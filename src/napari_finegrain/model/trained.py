@@ -12,9 +12,9 @@ from ..core.arrays import Array
 from ..core.classes import TissueClass
 from ..core.modes import Mode, Sampling
 from ..networks.drue import DrueDecoders
-from ..networks.gain import GainRegressor
-from ..networks.mixed import MixedInput
-from ..networks.scan_gain import ScanGain
+from ..networks.expected_gain.by_band import ScanGain
+from ..networks.expected_gain.by_mode import GainRegressor
+from ..networks.rescan_network.network import MixedInput
 from ..networks.unet import AttentionUNet
 from ..scan.levelling import UsualLevels
 from ..scan.preprocess import Preprocessing

@@ -16,7 +16,7 @@ from ..scan.tensors import enlarged
 from ..uncertainty.distances import Mahalanobis, in_cached_parts, project
 from ..uncertainty.entropy import probabilities_and_entropy
 from .drue import DrueDecoders
-from .mixed import MixedScanNetwork
+from .rescan_network.network import MixedScanNetwork
 from .runtime import Runtime
 from .unet import FEATURES, AttentionUNet
 

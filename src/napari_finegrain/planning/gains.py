@@ -18,9 +18,9 @@ from ..core.modes import Mode, scales_in
 from ..core.progress import Progress, part, silent
 from ..core.windows import Window
 from ..model.trained import Model
-from ..networks.gain import GainRegressor
+from ..networks.expected_gain.by_band import ScanGain
+from ..networks.expected_gain.by_mode import GainRegressor
 from ..networks.parallel import in_parallel
-from ..networks.scan_gain import ScanGain
 from .costs import CostModel
 from .tiles import TileGrid
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from ..core.sources import Source
     from ..stain.rendering import Look
     from ..teaching.painting import PaintedClasses, Painting
-    from ..training.painting import Ground
+    from ..training.data.painting import Ground
 
 _NETWORK_AFTER_SECONDS = 1.0
 
@@ -41,7 +41,7 @@ class PaintJob:
         from ..report.tissue import scan_picture
         from ..teaching.filter_bank import FilterBank
         from ..teaching.painting import Painter, Painting
-        from ..training.painting import ground_of, write_painting
+        from ..training.data.painting import ground_of, write_painting
 
         self.name = core.name
         self._path = path
@@ -104,7 +104,7 @@ class PaintJob:
             self._run("view", lambda _: None)
 
     def _prepare_saving(self) -> Work | None:
-        from ..training.painting import write_painting
+        from ..training.data.painting import write_painting
 
         def work(labels: SparseMap, _: Progress) -> SparseMap:
             write_painting(self._path, self.ground.stack, labels)

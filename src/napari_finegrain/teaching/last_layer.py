@@ -9,8 +9,8 @@ from sklearn.cluster import KMeans
 from torch import Tensor, nn
 
 from ..core.arrays import Array
-from ..networks.mixed import MixedScanNetwork
 from ..networks.optimise import minimise
+from ..networks.rescan_network.network import MixedScanNetwork
 from ..networks.unet import FEATURES, AttentionUNet
 from ..uncertainty.distances import Mahalanobis
 from .lessons import Examples

@@ -10,7 +10,7 @@ from ..core.arrays import Array
 from ..core.metrics import class_f1, confusion
 from ..core.modes import scales_in
 from ..model.trained import ModeCard, Model
-from ..networks.scan_gain import ScanGain
+from ..networks.expected_gain.by_band import ScanGain
 from ..uncertainty.entropy import probabilities_and_entropy
 from ..uncertainty.thresholds import best_tau_au
 from .last_layer import Layer

@@ -19,7 +19,7 @@ from ..review.attaching import labels_of, with_stain
 from ..review.changing import new_case, with_hi
 from ..scan.mosaic import core_in
 from ..scan.survey import matching
-from ..training.reading import fingerprint
+from ..training.data.reading import fingerprint
 from .lessons import Lesson
 
 

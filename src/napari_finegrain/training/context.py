@@ -16,9 +16,9 @@ from ..scan.levelling import UsualLevels
 from ..scan.preprocess import Preprocessing, fill_gaps
 from ..scan.survey import only_where
 from ..scan.variation import Variation
-from .batches import Prepare
-from .fields import HELD_BYTES, Field
-from .ladder import coarsened, scan_of
+from .data.batches import Prepare
+from .data.fields import HELD_BYTES, Field
+from .data.ladder import coarsened, scan_of
 
 # How strongly sound scans are varied. More costs accuracy on clean ones, and the fine modes their detail.
 _SURVEY_STRENGTH = 0.6

@@ -17,7 +17,7 @@ from ..scan.levelling import tissue_amide
 from ..scan.preprocess import fill_gaps
 from ..scan.variation import Variation
 from .context import TrainingContext
-from .fields import Field
+from .data.fields import Field
 
 _BATCH = 32
 _CROPS_A_STEP = 20

@@ -17,30 +17,30 @@ from ..io.atomic import check_writable, refuse_to_replace
 from ..io.cores_table import read_cores
 from ..model.file import save_model
 from ..model.trained import MixedCard, ModeCard, Model, ModelCard
-from ..networks.mixed import MixedScanNetwork
+from ..networks.rescan_network.network import MixedScanNetwork
 from ..networks.runtime import choose_runtime, computing_on
 from ..networks.unet import AttentionUNet
 from ..simulation.cohort import SIMULATED_NOTE
 from ..uncertainty.blind import CalibrationSet
 from ..uncertainty.thresholds import familiar_limit
-from . import infrared
-from .any_mix import calibrate_any_mix
-from .calibrate import ModeTrial, Run, Samples, at_spots, stratified_spots
-from .checking import check_cores
+from .calibration.any_mix import calibrate_any_mix
+from .calibration.calibrate import ModeTrial, Run, Samples, at_spots, stratified_spots
+from .calibration.each_mode import calibrate_each_mode
+from .calibration.planned_shares import with_offers_reach
 from .context import TrainingContext
 from .damage import train_damage_check
-from .design import with_chosen_survey
-from .each_mode import calibrate_each_mode
-from .familiarity import alarm_factor, train_decoders, unfamiliarity
-from .fields import Field, ScanCache
-from .ladder import build_ladder
-from .levelling import level_fields
-from .mixed import MixedRuns, train_mixed
-from .planned_shares import with_offers_reach
-from .reading import open_readers, read_fields, read_real_scans, scan_mode
+from .data import infrared
+from .data.checking import check_cores
+from .data.fields import Field, ScanCache
+from .data.ladder import build_ladder
+from .data.levelling import level_fields
+from .data.reading import open_readers, read_fields, read_real_scans, scan_mode
+from .data.split import hold_out
+from .networks.familiarity import alarm_factor, train_decoders, unfamiliarity
+from .networks.rescan_network import MixedRuns, train_mixed
+from .networks.segmenters import add_stand_ins, train_segmenter
 from .recipe import TrainOptions, first_teacher, mixed_recipe, recipe_for
-from .segmenters import add_stand_ins, train_segmenter
-from .split import hold_out
+from .survey_design.design import with_chosen_survey
 
 OnLoss = Callable[[str, float], None]  # the network's name, and one step's loss
 

@@ -224,7 +224,7 @@ class TrainPanel(QWidget):
         def work(progress: Progress) -> None:
             from ...io.atomic import refuse_to_replace
             from ...model.file import save_model
-            from ...training.recalibrate import recalibrate
+            from ...training.calibration.recalibrate import recalibrate
 
             refuse_to_replace([output], inputs)
             stacks = [jobs.read_survey(path, {}) for path in surveys]
@@ -249,7 +249,7 @@ class TrainPanel(QWidget):
         options = replace(self._options(), li_bands=None, instrument=self._state.settings.instrument)
 
         def work(progress: Progress) -> Any:
-            from ...training.design import design
+            from ...training.survey_design.design import design
 
             return design(table.path, options=options, progress=progress)
 
@@ -285,7 +285,7 @@ class TrainPanel(QWidget):
         table = self.cores.ready()
 
         def work(progress: Progress) -> Any:
-            from ...training.spectra import class_spectra
+            from ...training.data.spectra import class_spectra
 
             return class_spectra(table, progress)
 

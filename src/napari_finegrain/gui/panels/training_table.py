@@ -206,7 +206,7 @@ class TrainingTable(QWidget):
         from ...io.annotations import rasterise_shapes
         from ...io.images import read_stack
         from ...scan.regrid import described
-        from ...training.painting import labels_in, write_painting
+        from ...training.data.painting import labels_in, write_painting
 
         core = self._selected()
         layer = self._viewer.layers.selection.active
@@ -246,7 +246,7 @@ class TrainingTable(QWidget):
             )
 
         def work(_: Progress) -> Core:
-            from ...training.corrections import write_corrections
+            from ...training.data.corrections import write_corrections
 
             return write_corrections(case, folder)
 

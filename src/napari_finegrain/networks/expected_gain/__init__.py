@@ -1,0 +1,1 @@
+"""Networks that forecast what a further scan would gain."""

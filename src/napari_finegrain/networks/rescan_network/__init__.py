@@ -1,0 +1,1 @@
+"""The one network for any mix of re-scans."""

@@ -1,0 +1,1 @@
+"""Thresholds, scores and intervals, from held-out patients."""

@@ -1,0 +1,1 @@
+"""Annotated cores, read, checked and cut up for training."""

@@ -1,0 +1,1 @@
+"""Training each of a model's networks."""

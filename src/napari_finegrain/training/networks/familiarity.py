@@ -1,0 +1,62 @@
+"""DRUE's decoders, and how unfamiliar a sound piece of tissue may be."""
+
+import copy
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from ...alarm.pieces import pieces_of
+from ...core.arrays import Array
+from ...core.progress import Progress
+from ...networks.drue import DrueDecoders, fit_drue
+from ...networks.inference import segment
+from ...networks.runtime import Runtime
+from ...networks.unet import AttentionUNet
+from ...uncertainty.distances import Mahalanobis
+from ..context import TrainingContext
+from ..data.batches import batches
+from ..data.fields import Field
+from .segmenters import examples_of
+
+_BATCH = 16
+_CROP = 24
+_MARGIN = 1.4
+
+
+def train_decoders(
+    context: TrainingContext, network: AttentionUNet, fields: Sequence[Field], steps: int, progress: Progress
+) -> DrueDecoders:
+    exact = Runtime(context.runtime.device, torch.float32)
+    crops = (
+        exact.batch(x)
+        for x, _ in batches(
+            examples_of(context, fields, 0, progress), _BATCH, _CROP, context.rng, context.varying(0)
+        )
+    )
+    blocks = list(copy.deepcopy(network.encoder).to(exact.device))
+    return fit_drue(blocks, crops, steps=steps, reduced=context.runtime.reduced, progress=progress).cpu()
+
+
+def unfamiliarity(
+    context: TrainingContext,
+    network: AttentionUNet,
+    eu_distance: Mahalanobis,
+    decoders: DrueDecoders,
+    field: Field,
+) -> tuple[Array, Array]:
+    """The field's EU and DRUE maps."""
+    found = segment(network, context.survey(field), context.runtime, decoders=decoders)
+    assert found.drue is not None
+    return found.eu(eu_distance), found.drue.cpu().numpy()
+
+
+def alarm_factor(maps: Sequence[Array], fields: Sequence[Field], tau: float) -> float:
+    """The multiple of τ that the median of no held-out piece came near. It is at least 1: most of a
+    piece must be unfamiliar."""
+    medians = [
+        float(np.median(values[piece.window.slices()][piece.tissue]))
+        for values, field in zip(maps, fields, strict=True)
+        for piece in pieces_of(field.tissue)
+    ]
+    return max(1.0, _MARGIN * max(medians, default=0) / tau)

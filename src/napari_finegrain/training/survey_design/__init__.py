@@ -1,0 +1,1 @@
+"""Choosing the survey's bands and pixel size."""
