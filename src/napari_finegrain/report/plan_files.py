@@ -11,6 +11,7 @@ from ..core.bands import band_names
 from ..io.sheets import write_table
 from ..planning.plan_legend import mode_colours
 from ..rescan.rounds import Round
+from ..rescan.usable import usable_modes
 from ..scan.survey import Survey
 
 
@@ -51,7 +52,7 @@ def write_plan_geojson(path: Path, own: Round, analysis: Analysis) -> None:
     """In the pixels of the survey's own file."""
     boxes = own.boxes_um + np.tile(analysis.survey.stack.corner_um, 2)
     boxes /= np.tile(analysis.survey.file_pixel_um, 2)
-    colours = mode_colours(analysis, own.modes_in(analysis))
+    colours = mode_colours(analysis, usable_modes(own, analysis))
     kinds = {}
     for k, scan in own.scans.items():
         colour = colours.get(k, "#999999")

@@ -21,7 +21,8 @@ from ..scan.response import Response
 from ..scan.stack import Stack
 from ..scan.stage import Stage, stage_of
 from ..scan.survey import Grid, on_grid
-from .rounds import RequestedScan, Round, parse_identifier, usable_mode, with_regions
+from .rounds import RequestedScan, Round, parse_identifier, with_regions
+from .usable import usable_mode
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,7 +23,8 @@ from .files import as_requested
 from .orientation import check_orientation
 from .patches import Delivered, Patch, PlacedRescans, place
 from .registration import FILE_MATCHES, MATCHES, Matcher, Samples
-from .rounds import Round, usable_mode
+from .rounds import Round
+from .usable import usable_mode
 
 _OFF_BASELINE = "its baseline or gain differs from the survey's"
 _MIXED_UP = "its bands do not fit the survey or each other; check their order"

@@ -8,11 +8,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..analysis.maps import Analysis
 from ..core.arrays import Array
 from ..core.bands import Band
-from ..core.modes import Mode, richness
-from ..planning.offers import any_mode
 from ..planning.regions import Regions
 from ..scan.regrid import Pair
 from ..scan.stage import Landmark, Stage, fit_landmarks, stage_of
@@ -80,40 +77,6 @@ class Round:
             and np.array_equal(self.regions.modes, other.regions.modes)
             and (self.scans, self.directions) == (other.scans, other.directions)
         )
-
-    def modes_in(self, analysis: Analysis) -> dict[int, Mode]:
-        """Its scans as this analysis' model takes them, less those that it cannot use."""
-        modes = {
-            k: usable_mode(analysis, scan.bands, (scan.pixel_um, scan.pixel_um), scan)
-            for k, scan in self.scans.items()
-        }
-        return {k: mode for k, mode in modes.items() if mode}
-
-    def regions_in(self, analysis: Analysis) -> Regions:
-        """On this analysis' grid, with the mode 0 for a scan that its model cannot use."""
-        modes = self.regions.modes * np.isin(self.regions.modes, list(self.modes_in(analysis)))
-        stretch = np.tile(np.divide(self.grid_um, analysis.survey.grid.pixel_um), 2)
-        return replace(self.regions, boxes=self.regions.boxes * stretch, modes=modes)
-
-
-def usable_mode(
-    analysis: Analysis, bands: Sequence[Band], pixel_um: Pair, requested: RequestedScan | None
-) -> Mode | None:
-    """The requested mode if such a scan can stand for it, or else the richest that it can."""
-    model = analysis.model
-    survey = analysis.survey
-    modes = list(model.modes)
-    if model.card.mixed:
-        asked = requested and any_mode(model, requested.mode_name, requested.bands, requested.pixel_um)
-        modes = [mode for mode in (asked, any_mode(model, "", bands, max(pixel_um))) if mode]
-    able = []
-    for mode in modes:
-        lacking = replace(mode, bands=survey.missing_bands(mode))
-        if lacking.bands and lacking.is_held_by(bands, pixel_um):
-            if requested and mode.name == requested.mode_name:
-                return mode
-            able.append(mode)
-    return max(able, key=richness, default=None)
 
 
 def tag_of(survey: Survey, regions: Regions) -> str:

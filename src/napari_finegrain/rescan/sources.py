@@ -16,6 +16,7 @@ from ..scan.response import Response, fit_response
 from ..scan.stack import Stack
 from ..scan.survey import matching, only_where
 from .rounds import Round
+from .usable import usable_modes, usable_regions
 
 _COMPARED_REACH = 20  # LI pixels
 
@@ -44,8 +45,8 @@ class SimulatedRescans:
 
     @classmethod
     def of(cls, analysis: Analysis, hi: Stack, planned: Round) -> SimulatedRescans:
-        rounds = [own.raster(analysis.shape) for own in planned.regions_in(analysis).by_round()]
-        return cls(analysis, hi, planned.modes_in(analysis), rounds)
+        rounds = [own.raster(analysis.shape) for own in usable_regions(planned, analysis).by_round()]
+        return cls(analysis, hi, usable_modes(planned, analysis), rounds)
 
     @classmethod
     def everywhere(cls, analysis: Analysis, hi: Stack, mode: Mode) -> SimulatedRescans:

@@ -10,6 +10,7 @@ from ..core.modes import Mode
 from ..core.windows import Window
 from ..rescan.patches import footprint
 from ..rescan.rounds import Round, with_regions
+from ..rescan.usable import usable_modes, usable_regions
 from ..uncertainty.thresholds import Category
 from .reviewer import Review
 
@@ -74,8 +75,8 @@ def statuses(review: Review) -> list[Status]:
             rows.append(Status(patch.region, patch.name, "unverified" if reason else "fused", reason, window))
     answered = {patch.region for patch in delivered.patches}
     for own in _open_rounds(review):
-        regions = own.regions_in(analysis)
-        modes = own.modes_in(analysis)
+        regions = usable_regions(own, analysis)
+        modes = usable_modes(own, analysis)
         boxes = np.ceil(regions.boxes - 0.5).astype(int).tolist()
         for name, box, mode in zip(own.identifiers(), boxes, regions.modes, strict=True):
             window = Window(*box).overlap(Window.whole(analysis.shape))

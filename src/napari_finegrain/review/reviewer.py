@@ -24,6 +24,7 @@ from ..rescan.fuse import Fused, fuse
 from ..rescan.patches import PlacedRescans
 from ..rescan.rounds import RequestedScan, Round, numbered_after, tag_of
 from ..rescan.sources import SimulatedRescans
+from ..rescan.usable import usable_modes, usable_regions
 from ..scan.stage import fit_landmarks
 from .case import Case
 from .marks import ALWAYS, NEVER
@@ -78,7 +79,7 @@ class Review:
     def plan_notes(self) -> tuple[str, ...]:
         notes = list(self.plan.notes)
         for each in self.case.rounds:
-            if len(each.modes_in(self.case.analysis)) < len(each.scans):
+            if len(usable_modes(each, self.case.analysis)) < len(each.scans):
                 notes.append(
                     f"Round {each.number} asks for scans that this model has no mode for. Their files are "
                     "kept, and are fused under the model that planned them."
@@ -289,8 +290,8 @@ def _next_plan(case: Case, planner: Planner) -> Plan:
 
 
 def _plan_of(own: Round, analysis: Analysis) -> Plan:
-    regions = own.regions_in(analysis)
-    return Plan(regions.raster(analysis.shape), regions, own.modes_in(analysis), own.notes)
+    regions = usable_regions(own, analysis)
+    return Plan(regions.raster(analysis.shape), regions, usable_modes(own, analysis), own.notes)
 
 
 def as_round(plan: Plan, planner: Planner, settings: Settings) -> Round:

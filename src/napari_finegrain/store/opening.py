@@ -15,6 +15,7 @@ from ..io.ome_writer import read_map
 from ..model.trained import Model
 from ..networks.runtime import choose_runtime
 from ..rescan.fuse import Fused
+from ..rescan.usable import usable_regions
 from ..review.case import Case
 from ..review.changing import with_hi, with_stain_of
 from ..review.merging import on_hi_grid
@@ -51,7 +52,7 @@ def open_review(
     if case.hi is None and case.rounds and summary.get("fused_from") == "simulated re-scans":
         nowhere = np.zeros(survey.grid.shape, bool)
         fused = Fused(read_map(folder / "fused.ome.tif"), None, nowhere, ~nowhere)
-        case = replace(case, saved_fused=(case.rounds[-1].regions_in(case.analysis), fused))
+        case = replace(case, saved_fused=(usable_regions(case.rounds[-1], case.analysis), fused))
     return case
 
 
