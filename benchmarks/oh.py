@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
+import peers
 import torch
 from cohorts import CAVEATS, Cohorts
-from monai.networks.nets import SwinUNETR
 from parametric_umap import fit_umap
 from torch import Tensor, nn
 from torch.nn import functional
@@ -48,7 +48,9 @@ class Swin(nn.Module):
 
     def __init__(self, bands: int, classes: int) -> None:
         super().__init__()
-        self.body = SwinUNETR(bands, FEATURES, feature_size=12, window_size=4, spatial_dims=2)
+        self.body = peers.monai("networks.nets").SwinUNETR(
+            bands, FEATURES, feature_size=12, window_size=4, spatial_dims=2
+        )
         self.classifier = nn.Conv2d(FEATURES, classes, 1)
 
     def features(self, x: Tensor) -> Tensor:

@@ -15,6 +15,7 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
+import peers
 import torch
 from cohorts import Cohorts
 from peers import mahalanobis_detector
@@ -78,7 +79,8 @@ def command(*arguments: object, source: Path | None = None) -> tuple[float, floa
 
 @torch.inference_mode()
 def against_peers(model, stack: fg.Stack) -> None:
-    from monai.inferers import sliding_window_inference  # here, so that it is not counted in our memory
+    # Imported here, so that it is not counted in our memory.
+    sliding_window_inference = peers.monai("inferers").sliding_window_inference
 
     analysis, segmenter = fg.analyze(model, stack, drue=False), model.segmenters[0]
     bands = survey_input(model, analysis.survey, Window.whole(analysis.shape)).numpy()

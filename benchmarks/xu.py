@@ -4,10 +4,10 @@ import copy
 from collections.abc import Callable, Iterator
 
 import numpy as np
+import peers
 import torch
 from baselines import all_baselines
 from cohorts import Cohorts
-from monai.networks.nets import resnet18
 from PIL import Image
 from scipy import ndimage
 from skimage import data
@@ -68,7 +68,9 @@ def shifts(cores, folder, rng: np.random.Generator) -> dict[str, Tensor]:
 
 class Body(nn.Sequential):
     def __init__(self) -> None:
-        own = resnet18(spatial_dims=2, n_input_channels=3, conv1_t_stride=2, feed_forward=False)
+        own = peers.monai("networks.nets").resnet18(
+            spatial_dims=2, n_input_channels=3, conv1_t_stride=2, feed_forward=False
+        )
         stem = nn.Sequential(own.conv1, own.bn1, own.act, own.maxpool)
         super().__init__(stem, own.layer1, own.layer2, own.layer3, own.layer4)
         self.to(memory_format=torch.channels_last)

@@ -1,4 +1,4 @@
-"""DRUE on a ResNet-18 classifier, as in Xu, Wang and Fan. Needs `pip install monai`, for the network.
+"""DRUE on a ResNet-18 classifier, as in Xu, Wang and Fan.
 
 The classifier learns to tell two textures apart. DRUE then scores crops of those, and of a photograph.
 """
@@ -6,7 +6,6 @@ The classifier learns to tell two textures apart. DRUE then scores crops of thos
 import sys
 
 import torch
-from monai.networks.nets import resnet18
 from skimage import data
 from sklearn.metrics import roc_auc_score
 from torch import nn
@@ -15,6 +14,23 @@ import napari_finegrain as fg
 
 STEPS = int(sys.argv[1]) if len(sys.argv) > 1 else 200
 SIDE = 32
+
+
+class Residual(nn.Module):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        stride = outputs // inputs
+        first, second = normed(inputs, outputs, 3, stride), normed(outputs, outputs, 3, 1)
+        self.path = nn.Sequential(first, nn.ReLU(), second)
+        self.shortcut = nn.Identity() if stride == 1 else normed(inputs, outputs, 1, stride)
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        return torch.relu(self.path(images) + self.shortcut(images))
+
+
+def normed(inputs: int, outputs: int, size: int, stride: int) -> nn.Module:
+    convolution = nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs))
 
 
 def crops(picture, count: int, rows: slice) -> torch.Tensor:
@@ -29,7 +45,10 @@ def familiar(count: int, rows: slice = slice(0, 384)) -> torch.Tensor:
 
 torch.manual_seed(0)
 TEXTURES = data.grass(), data.gravel()
-classifier = resnet18(spatial_dims=2, n_input_channels=1, num_classes=2, conv1_t_stride=2)
+blocks = [nn.Sequential(normed(1, 64, 7, 2), nn.ReLU(), nn.MaxPool2d(3, 2, 1))]
+for inputs, outputs in ((64, 64), (64, 128), (128, 256), (256, 512)):
+    blocks.append(nn.Sequential(Residual(inputs, outputs), Residual(outputs, outputs)))
+classifier = nn.Sequential(*blocks, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, 2))
 optimiser = torch.optim.Adam(classifier.parameters(), 1e-3)
 for _ in range(STEPS):
     optimiser.zero_grad()
@@ -37,8 +56,6 @@ for _ in range(STEPS):
     optimiser.step()
 classifier.eval()
 
-stem = nn.Sequential(classifier.conv1, classifier.bn1, classifier.act, classifier.maxpool)
-blocks = [stem, classifier.layer1, classifier.layer2, classifier.layer3, classifier.layer4]
 decoders = fg.fit_drue(blocks, [familiar(16) for _ in range(50)], steps=STEPS)
 
 images = torch.cat([familiar(100, slice(384, None)), crops(data.camera(), 100, slice(None))])
