@@ -18,12 +18,20 @@ settings.load_profile("seeded")
 
 os.environ.setdefault("GOMP_SPINCOUNT", "5000")  # as the command does
 
+_KEEP_FREED_MEMORY = f"glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold={2**30}"
+
 
 def pytest_configure(config):
     """Each worker gets its share of the cores, before it starts and so before it can import torch.
     Threads that compete for one core slow torch many times over."""
     if workers := config.getoption("numprocesses"):
         os.environ["OMP_NUM_THREADS"] = str(max(1, (os.cpu_count() or 1) // workers))
+        os.environ["LP_NUM_THREADS"] = "0"  # Mesa then draws on the calling thread.
+        # glibc keeps freed arrays for the next one, which spares most page faults.
+        os.environ["GLIBC_TUNABLES"] = _KEEP_FREED_MEMORY
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Many tests start a new Python.
+    elif os.environ.get("GLIBC_TUNABLES") == _KEEP_FREED_MEMORY:
+        del os.environ["GLIBC_TUNABLES"]  # A worker's own children are measured as users run them.
 
 
 def pytest_addoption(parser):

@@ -31,7 +31,7 @@ def test_reliability_is_scikit_learns_calibration_curve():
     rng = np.random.default_rng(0)
     confidence = rng.random(5000)
     correct = rng.random(5000) < confidence**2
-    accuracy, mean = calibration_curve(correct, confidence, n_bins=15)
+    accuracy, mean = calibration_curve(correct, confidence, n_bins=15, strategy="uniform")
     bins = metrics.reliability(confidence, correct)
     np.testing.assert_allclose(bins[1:] / bins[0], [mean, accuracy])
     assert metrics.ece(bins) == pytest.approx(np.average(np.abs(mean - accuracy), weights=bins[0]))

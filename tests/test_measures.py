@@ -77,7 +77,7 @@ def test_rescans_and_marks_narrow_an_interval_and_an_alarm_takes_it_away(model, 
     assert margins(faulty) == {"points": None, "why_none": "the alarm was raised"}
 
 
-def test_a_study_writes_tidy_measures_that_hold_the_truth_and_keeps_their_definitions(cohort, tmp_path):
+def test_a_study_writes_tidy_measures_and_keeps_their_definitions(cohort, tmp_path):
     known, study = fg.read_cores(cohort), tmp_path / "study"
     cores = [
         replace(core, patient=patient)
@@ -96,14 +96,26 @@ def test_a_study_writes_tidy_measures_that_hold_the_truth_and_keeps_their_defini
     assert set(rows[rows.core.isna()].patient) == {"Zoë", "'=7"}
     assert set(rows.source) == {"simulated re-scans"}
     assert set(rows[rows.call.notna()].measure) == {"r"}
-    held = []
-    for core in cores:
-        labels, own = fg.read_labels(core.labels), rows[rows.core == core.name].set_index("measure")
-        for entry in known.classes:
-            truth = 100 * np.mean(labels[labels > 0] == entry.value)
-            held.append(own.low[entry.name] - 0.05 <= truth <= own.high[entry.name] + 0.05)
-    assert np.mean(held) >= 0.75
+    assert (rows.low <= rows.value).all()
+    assert (rows.value <= rows.high.fillna(np.inf)).all()
     assert len(table(study / "measures.csv")) == 6 * (len(known.classes) + 1)
+
+
+def test_a_studys_90_percent_intervals_hold_the_truth_at_least_that_often(tmp_path):
+    """The model is the sample's, so no training seed plays a part."""
+    cores = fg.read_cores(fg.write_cohort(tmp_path / "cores", range(100, 116), side=28))
+    finegrain("batch", SAMPLE, cores.path, "-o", tmp_path / "study")
+    rows = (
+        pd.read_csv(tmp_path / "study" / "measures.csv").dropna(subset="core").set_index(["core", "measure"])
+    )
+    held = []
+    for core in cores.cores:
+        labels = fg.read_labels(core.labels)
+        for entry in cores.classes:
+            truth = 100 * np.mean(labels[labels > 0] == entry.value)
+            row = rows.loc[core.name, entry.name]
+            held.append(row.low - 0.05 <= truth <= row.high + 0.05)  # The table rounds to a tenth.
+    assert np.mean(held) >= 0.9
 
 
 def test_a_measure_can_be_built_from_earlier_ones_and_get_its_cut_off_later():

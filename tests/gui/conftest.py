@@ -1,5 +1,15 @@
+import gc
+
 import pytest
 from window import Window
+
+
+@pytest.fixture(autouse=True)
+def quick_collections():
+    """napari collects garbage whenever a layer goes, which would walk all that earlier tests imported."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 @pytest.fixture
