@@ -99,6 +99,12 @@ class Settings(BaseModel):
     round_budgets: tuple[Budget, ...] = ()
     shares_setup: bool = False
 
+    def __init__(self, **choices: Any) -> None:
+        try:
+            super().__init__(**choices)
+        except ValidationError as error:
+            raise FinegrainError(f"The settings cannot be used. {complaints(error)}") from error
+
     @model_validator(mode="after")
     def _minutes_need_an_instrument(self) -> Self:
         if self.budget.unit == "min" and self.instrument is None:
@@ -124,10 +130,7 @@ class Settings(BaseModel):
             changes.get(name, getattr(self, name)) != getattr(self, name) for name in ("budget", "rounds")
         ):
             changes = {"round_budgets": (), **changes}
-        try:
-            return Settings.model_validate({**dict(self), **changes})
-        except ValidationError as error:
-            raise FinegrainError(f"The settings cannot be used. {complaints(error)}") from error
+        return Settings(**dict(self) | changes)
 
 
 def thresholds_for(analysis: Analysis, settings: Settings) -> Thresholds:
@@ -142,7 +145,8 @@ def thresholds_for(analysis: Analysis, settings: Settings) -> Thresholds:
     )
 
 
-def without_what_was_set_for_a_model(settings: Settings) -> Settings:
-    """Thresholds, classes and modes mean something else under another model."""
-    own = ("tau_eu", "tau_au", "tau_drue", "accept_flagged", "class_weights", "modes", "uniform")
-    return settings.changed(**{name: getattr(Settings(), name) for name in own})
+def without_what_was_set_for_a_model(settings: Settings, instead: Settings | None = None) -> Settings:
+    """Reset the thresholds, classes and modes, which mean something else under another model."""
+    names = ("tau_eu", "tau_au", "tau_drue", "accept_flagged", "class_weights", "modes", "uniform")
+    instead = instead or Settings()
+    return settings.changed(**{name: getattr(instead, name) for name in names})

@@ -1,8 +1,9 @@
 """Files from the instrument, placed on the survey."""
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,53 +13,17 @@ from ..analysis.maps import Analysis
 from ..analysis.rescanned import ScanPiece
 from ..core.arrays import Array
 from ..core.bands import Band, band_names, find_band
+from ..core.digests import digest_of
 from ..core.errors import FinegrainError
 from ..core.modes import Mode, Sampling, richness
-from ..core.scratch import release, scratch
 from ..core.windows import Window
 from ..scan.regrid import Pair, Regridded, band_indices, described
-from ..scan.response import Response
 from ..scan.stack import Stack
 from ..scan.stage import Stage, stage_of
 from ..scan.survey import Grid, on_grid
+from .delivered import Delivered, Patch, copied
 from .rounds import RequestedScan, Round, parse_identifier, with_regions
 from .usable import usable_mode
-
-
-@dataclass(frozen=True, eq=False)
-class Patch:
-    """One re-scan: the model's bands, at the file's own pixel size, upright on the survey."""
-
-    name: str
-    digest: str
-    stack: Stack
-    round: int
-    region: str  # empty if it answers to none
-    mode: Mode | None  # as which the model takes it, if it can
-    corner_um: Pair  # before the stage's drift
-    verified: bool = False  # that it is of this tissue
-    fault: str | None = None  # why it must be repeated
-    response: Response = field(default_factory=Response)  # against the survey's; undone as it is read
-
-    @property
-    def extent_um(self) -> Array:
-        return np.multiply(self.stack.shape[1:], described(self.stack)[1])
-
-
-@dataclass(frozen=True, eq=False)
-class Delivered:
-    patches: tuple[Patch, ...] = ()
-    drift_um: Mapping[int, Pair] = field(
-        default_factory=dict
-    )  # by round: the slide is remounted between them
-    match: Mapping[int, float | None] = field(default_factory=dict)
-
-    @cached_property
-    def digests(self) -> frozenset[str]:
-        return frozenset(patch.digest for patch in self.patches)
-
-    def corner_um(self, patch: Patch) -> Array:
-        return np.add(patch.corner_um, self.drift_um.get(patch.round, (0, 0)))
 
 
 class PlacedRescans:
@@ -75,6 +40,14 @@ class PlacedRescans:
         self.scans = dict(enumerate(dict.fromkeys(mode for _, mode in self._patches), start=1))
         self.windows = [footprint(delivered, patch, analysis.survey.grid) for patch, _ in self._patches]
         self._boxes = np.array(self.windows, int).reshape(-1, 4)
+
+    @property
+    def digest(self) -> str:
+        placed = [
+            (patch.digest, mode, self._delivered.corner_um(patch).tolist(), patch.response)
+            for patch, mode in self._patches
+        ]
+        return digest_of(json.dumps(placed, default=asdict))
 
     @cached_property
     def modes(self) -> Array:
@@ -118,7 +91,7 @@ def place(stack: Stack, analysis: Analysis, rounds: Sequence[Round]) -> Patch:
     extent = np.multiply(stack.shape[1:], size)
     pixel = np.array(survey.grid.pixel_um)
     own, index = _named_region(stack, rounds)
-    stage = own.stage(survey) if own else stage_of(survey.stack)
+    stage = own.stage(survey.stack) if own else stage_of(survey.stack)
     axes = _file_axes(stack, stage, own)
     boxes = own.boxes_um if own else np.zeros((0, 4))
     centres = (boxes[:, :2] + boxes[:, 2:]) / 2
@@ -168,15 +141,6 @@ def place(stack: Stack, analysis: Analysis, rounds: Sequence[Round]) -> Patch:
     return Patch(
         stack.name, digest.hexdigest()[:16], kept, own.number if own else 0, region, mode, (top, left)
     )
-
-
-def copied(stack: Stack, indices: Sequence[int]) -> Array:
-    """Some bands, so that they no longer depend on their file."""
-    values = scratch((len(indices), *stack.shape[1:]), np.float32)
-    for strip in Window.whole(stack.shape).strips(2**20):
-        values[:, *strip.slices()] = stack.read(indices, *strip.slices())
-        release(values)
-    return values
 
 
 def _named_region(stack: Stack, rounds: Sequence[Round]) -> tuple[Round | None, int | None]:

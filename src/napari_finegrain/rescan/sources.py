@@ -10,10 +10,13 @@ import numpy as np
 from ..analysis.maps import Analysis
 from ..analysis.rescanned import ScanPiece
 from ..core.arrays import Array
+from ..core.digests import digest_of
 from ..core.modes import Mode, richness
 from ..core.windows import Window, bounds_of
+from ..scan.mosaic import under
 from ..scan.response import Response, fit_response
 from ..scan.stack import Stack
+from ..scan.stamps import stamp_of
 from ..scan.survey import matching, only_where
 from .rounds import Round
 from .usable import usable_modes, usable_regions
@@ -29,6 +32,10 @@ class Rescans(Protocol):
     @property
     def modes(self) -> Array:
         """LI grid: the key of the richest mode in which each pixel was re-scanned, or 0."""
+
+    @property
+    def digest(self) -> str:
+        """It changes whenever what they give to fusion may."""
 
     def pieces(self, window: Window, mode: Mode | None) -> Iterable[ScanPiece]:
         """Those within the window, the poorest first: all of them, or those of one mode."""
@@ -53,6 +60,10 @@ class SimulatedRescans:
         """Nothing, if the survey already holds the mode."""
         scans = {1: mode} if analysis.survey.missing_bands(mode) else {}
         return cls(analysis, hi, scans, [np.full(analysis.shape, len(scans), np.uint8)])
+
+    @cached_property
+    def digest(self) -> str:
+        return digest_of(stamp_of(under(self.analysis.survey.stack, self.hi)), self.scans, *self.rounds)
 
     @cached_property
     def modes(self) -> Array:

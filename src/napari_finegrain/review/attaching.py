@@ -53,11 +53,17 @@ def with_row(
         notes.append(f"The stain is left out. {error}")
     if case.stain and not case.stain.alignment.is_usable:
         notes.append(f"The stain: {case.stain.alignment.sentence}")
+    case, further_notes = with_labels_of_row(case, row, classes)
+    return case, notes + further_notes
+
+
+def with_labels_of_row(
+    case: Case, row: Core, classes: Sequence[TissueClass] | None
+) -> tuple[Case, list[str]]:
     if row.labels:
-        case = with_annotation_read(
-            replace(case, annotation=Annotation(row, tuple(classes) if classes else None))
-        )
-    return case, notes + attachment_notes(case)
+        annotation = Annotation(row, tuple(classes) if classes else None)
+        case = with_annotation_read(replace(case, annotation=annotation))
+    return case, attachment_notes(case)
 
 
 def with_annotation_read(case: Case) -> Case:

@@ -39,3 +39,8 @@ class Annotation:
     classes: tuple[TissueClass, ...] | None  # its table's
     labels: Array | None = None  # HI grid, in the model's class values
     problem: str = ""  # why there are none
+
+    @property
+    def version(self) -> str:
+        """The same for the same file, under any model."""
+        return f"{self.row.labels and self.row.labels.name} {self.row.labels_on} {self.row.labels_scale}"

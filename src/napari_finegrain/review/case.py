@@ -1,4 +1,4 @@
-"""A case: one core's analysis, and all that the user has added to it."""
+"""A case: one core's record, with the analysis that was derived from it."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -9,27 +9,18 @@ from ..core.sparse_map import SparseMap
 from ..planning.costs import CostModel
 from ..planning.regions import Regions
 from ..planning.settings import Settings
+from ..rescan.delivered import Delivered
 from ..rescan.fuse import Fused
-from ..rescan.patches import Delivered
-from ..rescan.rounds import Round, with_regions
+from ..rescan.rounds import Round, label_of, with_regions
 from ..scan.stack import Stack
 from .attachments import Annotation, PlacedStain
+from .describing import model_facts, scan_facts
+from .kept import KeptResults
 from .marks import Marks
 from .merging import without_overruled
+from .record import Baseline, CoreRecord, Order
 
 _THRESHOLDS = {"tau_eu", "tau_au", "tau_drue", "ue_rule", "accept_flagged"}
-
-
-@dataclass(frozen=True, eq=False)
-class LastSaved:
-    """What the folder held when it was opened or saved. It tells this window's changes from others'."""
-
-    version: str = ""  # of the marks, as the folder's history names it
-    marks: Marks = field(default_factory=Marks)
-    settings: Settings | None = None
-    rescans: frozenset[str] = frozenset()
-    model: str = ""  # its digest
-    stain: str = ""  # as `Case.stain_version` gives it
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,12 +35,42 @@ class Case:
     patient: str = ""
     source: Path | None = None
     wants_next_round: bool = False  # else the plan is the last round, whatever the settings and marks
-    last_saved: LastSaved = field(default_factory=LastSaved)
+    last_saved: Baseline = field(default_factory=Baseline)
     # The saved map of a folder whose HI file has gone, with the plan for which it holds.
     saved_fused: tuple[Regions, Fused] | None = None
     simulated: Round | None = None  # while rounds are being simulated: those so far
     stain: PlacedStain | None = None
     annotation: Annotation | None = None
+    order: Order | None = None  # the last that it took from its study
+    kept: KeptResults = field(default_factory=KeptResults)
+
+    @property
+    def record(self) -> CoreRecord:
+        return CoreRecord(
+            self.name,
+            self.patient,
+            model_facts(self.analysis.model, self.analysis.survey),
+            scan_facts(self.analysis.model, self.analysis.survey, self.analysis.runtime, self.source),
+            self.settings,
+            self.marks,
+            self.rounds,
+            self.delivered,
+            self.stain,
+            self.annotation,
+            self.order,
+        )
+
+    @property
+    def label(self) -> str:
+        """The core's name in its regions' identifiers."""
+        return label_of(self.order.label if self.order and self.order.label else self.name)
+
+    @property
+    def study_number(self) -> int:
+        """The number that its study wants on the next plan, or 0 if the core's own count goes on."""
+        taken = self.last_saved.order
+        is_new = self.order is not None and (taken is None or taken.plan != self.order.plan)
+        return self.order.round if self.order and is_new else 0
 
     @property
     def classes(self) -> tuple[TissueClass, ...]:

@@ -1,29 +1,32 @@
 """Starting a case, and the slow changes to one: its HI stack, its tissue mask, its re-scans, its model."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from ..analysis.maps import Analysis, run_analysis
+from ..analysis.inputs import find_tissue
+from ..analysis.maps import Analysis
 from ..core.arrays import Array
-from ..core.classes import TissueClass
 from ..core.errors import FinegrainError
-from ..core.modes import same_size
 from ..core.progress import Progress, silent
 from ..io.cores_table import Core
 from ..io.images.metadata import oriented
+from ..io.stains import read_stain
 from ..networks.runtime import computing_on
 from ..planning.settings import Settings
 from ..rescan.receive import receive, receive_again
 from ..rescan.registration import is_other_tissue
 from ..rescan.rounds import with_regions
 from ..scan.stack import Stack
-from ..scan.survey import Grid, aligned
+from ..scan.survey import aligned
 from .attaching import with_annotation_read, with_stain
 from .attachments import PlacedStain
-from .case import Case, LastSaved
+from .case import Case
+from .describing import model_facts, scan_facts
+from .kept import name_analysis
 from .marks import Marks
-from .merging import on_hi_grid, with_class_values
+from .record import Baseline, CoreRecord, marks_under, merge
 from .reviewer import Review, Reviewer
 
 
@@ -75,6 +78,8 @@ def plan(
 
 def new_case(analysis: Analysis, name: str | None = None) -> Case:
     stack = analysis.survey.stack
+    if analysis.verdict.pieces:  # One that was run with no alarm is not worth keeping.
+        name_analysis(analysis, None)
     return Case(name or stack_title(stack), analysis, source=stack.path)
 
 
@@ -99,7 +104,7 @@ def with_hi(case: Case, hi: Stack | None) -> Case:
 def with_tissue(case: Case, tissue: Array | None, progress: Progress = silent) -> Case:
     """Analyse again under another tissue mask; None is the model's own."""
     old = case.analysis
-    analysis = run_analysis(old.model, old.survey, old.runtime, tissue=tissue, progress=progress)
+    analysis = case.kept.analysis(old.model, old.survey, old.runtime, tissue, progress)
     return replace(case, analysis=analysis, marks=replace(case.marks, tissue=tissue), saved_fused=None)
 
 
@@ -127,23 +132,77 @@ def with_rescans(case: Case, stacks: Sequence[Stack], progress: Progress = silen
 
 
 def carried_over(case: Case, analysis: Analysis, progress: Progress = silent) -> Case:
-    """The same survey under another model, with all its marks, rounds and re-scans."""
-    model = case.analysis.model
-    grid = case.analysis.survey.grid
-    marks = marks_under(analysis, case.marks, model.classes, grid)
+    """Return the same survey under another model, with all its marks, rounds and re-scans."""
+    record = case.record
+    marks = marks_for(analysis, case.marks, record)
     try:
-        saved = replace(
-            case.last_saved, marks=marks_under(analysis, case.last_saved.marks, model.classes, grid)
-        )
+        baseline = replace(case.last_saved, marks=marks_for(analysis, case.last_saved.marks, record))
     except FinegrainError:
-        saved = LastSaved()
+        baseline = Baseline()
     if marks.tissue is not None:
-        analysis = run_analysis(analysis.model, analysis.survey, analysis.runtime, tissue=marks.tissue)
+        analysis = case.kept.analysis(analysis.model, analysis.survey, analysis.runtime, marks.tissue, silent)
     delivered = receive_again(analysis, case.rounds, case.delivered.patches, progress)
     case = replace(
-        case, analysis=analysis, marks=marks, delivered=delivered, last_saved=saved, saved_fused=None
+        case, analysis=analysis, marks=marks, delivered=delivered, last_saved=baseline, saved_fused=None
     )
     return with_stain_of(case, case.stain)
+
+
+def marks_for(analysis: Analysis, marks: Marks, made_in: CoreRecord) -> Marks:
+    """Return marks from a record as this analysis' model and grid hold them."""
+    model = analysis.model
+    scan = scan_facts(model, analysis.survey, analysis.runtime, None)
+    return marks_under(marks, made_in, model_facts(model, analysis.survey), scan, model.hi.scale)
+
+
+def merged_into(
+    case: Case, base: Baseline, mine: CoreRecord, theirs: CoreRecord, progress: Progress, *, has_draft: bool
+) -> Case:
+    """Return the case with the merged record, and derive again whatever that changes.
+
+    The case must already be under the model that the merge will choose.
+    """
+    analysis = case.analysis
+    record = merge(
+        base,
+        mine,
+        theirs,
+        hi_scale=analysis.model.hi.scale,
+        model_tissue=lambda: find_tissue(analysis.model, analysis.survey),
+        has_draft=has_draft,
+    )
+    if Marks(tissue=record.marks.tissue).digest != Marks(tissue=case.marks.tissue).digest:
+        case = with_tissue(case, record.marks.tissue, progress)
+    delivered = record.delivered
+    if not delivered.is_checked:
+        delivered = receive_again(case.analysis, record.rounds, delivered.patches, progress)
+    is_same_stain = record.stain_version == case.stain_version
+    is_same_annotation = record.annotation_version == case.record.annotation_version
+    case = replace(
+        case,
+        name=record.name,
+        patient=record.patient,
+        order=record.order,
+        settings=record.settings,
+        marks=record.marks,
+        rounds=record.rounds,
+        delivered=delivered,
+    )
+    if is_same_stain and is_same_annotation:
+        return case
+    stain = case.stain if is_same_stain else with_image(record.stain)
+    return with_stain_of(replace(case, annotation=record.annotation), stain)
+
+
+def with_image(stain: PlacedStain | None, progress: Progress = silent) -> PlacedStain | None:
+    """Open the stain's file. If it has gone, the review opens without it, and says so."""
+    if stain is None or stain.image is not None:
+        return stain
+    with suppress(FinegrainError):
+        image = read_stain(stain.path, stain.pixel_um)
+        if image.shape == stain.alignment.stain_shape:
+            return replace(stain, image=image.with_overview(progress))
+    return stain
 
 
 def with_stain_of(case: Case, stain: PlacedStain | None) -> Case:
@@ -152,16 +211,3 @@ def with_stain_of(case: Case, stain: PlacedStain | None) -> Case:
     if stain is not None:
         stain = replace(stain, alignment=stain.alignment.on(grid.shape, grid.pixel_um))
     return with_annotation_read(replace(case, stain=stain))
-
-
-def marks_under(analysis: Analysis, marks: Marks, classes: Sequence[TissueClass], grid: Grid) -> Marks:
-    """Marks that were made with these classes and on this grid."""
-    own = analysis.survey.grid
-    if marks.maps and (
-        grid.shape != own.shape or not all(map(same_size, grid.pixel_um, own.pixel_um, strict=True))
-    ):
-        raise FinegrainError(
-            f"The pathologist's marks are on {grid.pixel_um[0]:.3g} µm pixels, and this model's survey has "
-            f"{own.pixel_um[0]:.3g} µm."
-        )
-    return on_hi_grid(with_class_values(marks, classes, analysis.model.classes), analysis.model.hi.scale)

@@ -52,7 +52,9 @@ def share_margins(review: Review, areas: dict[str, Areas | None]) -> dict[str, A
     margins = np.sqrt(variances) + np.abs(doubt.suspected) / 2
     return {
         "points": dict(zip(reviewed, (100 * margins).tolist(), strict=True)),
-        "lean": dict(zip(reviewed, (100 * (doubt.lean + doubt.suspected / 2)).tolist(), strict=True)),
+        "centre_offset": dict(
+            zip(reviewed, (100 * (doubt.lean + doubt.suspected / 2)).tolist(), strict=True)
+        ),
         "why_none": "",
     }
 

@@ -6,16 +6,17 @@ from typing import Any, cast
 
 import numpy as np
 
-from ..analysis.categories import Categories, sort_pixels
+from ..analysis.categories import Categories
 from ..analysis.current import CurrentState, RescanAnswers
 from ..analysis.maps import Analysis
 from ..core.arrays import Array
+from ..core.digests import digest_of
 from ..core.progress import Progress, part, silent
 from ..model.caveats import model_caveats
 from ..model.trained import Model
 from ..planning.costs import cost_model_for, mode_named
 from ..planning.forecast import Forecast
-from ..planning.gains import class_weights, expected_gains
+from ..planning.gains import Gains, class_weights, expected_gains
 from ..planning.offers import check_instrument, modes_on_offer
 from ..planning.planner import Constraints, Plan, Planner
 from ..planning.settings import Settings, thresholds_for
@@ -23,10 +24,11 @@ from ..planning.sharing import GainCurve, gain_curve_of
 from ..rescan.fuse import Fused, fuse
 from ..rescan.patches import PlacedRescans
 from ..rescan.rounds import RequestedScan, Round, numbered_after, tag_of
-from ..rescan.sources import SimulatedRescans
+from ..rescan.sources import Rescans, SimulatedRescans
 from ..rescan.usable import usable_modes, usable_regions
 from ..scan.stage import fit_landmarks
 from .case import Case
+from .kept import Result
 from .marks import ALWAYS, NEVER
 
 
@@ -40,6 +42,12 @@ class Review:
     round: Round  # what the plan is, or would be, once handed out
     forecast: Forecast
     fused: Fused | None = None
+
+    @property
+    def slow_results(self) -> list[Result]:
+        """What is worth keeping on disk."""
+        fused = [self.fused] if self.fused else []
+        return [self.case.analysis, self.sorting, self.planner.gains, *fused]
 
     @property
     def is_handed_out(self) -> bool:
@@ -81,8 +89,8 @@ class Review:
         for each in self.case.rounds:
             if len(usable_modes(each, self.case.analysis)) < len(each.scans):
                 notes.append(
-                    f"Round {each.number} asks for scans that this model has no mode for. Their files are "
-                    "kept, and are fused under the model that planned them."
+                    f"Round {each.sheet_number} asks for scans that this model has no mode for. "
+                    "Their files are kept, and are fused under the model that planned them."
                 )
         return tuple(notes)
 
@@ -130,7 +138,7 @@ class Reviewer:
         sorting = self._cached(
             "sorting",
             (analysis, thresholds),
-            lambda: sort_pixels(analysis, thresholds, part(progress, 0, 0.3)),
+            lambda: case.kept.sorting(analysis, thresholds, part(progress, 0, 0.3)),
         )
         fused = self._fused(case, part(progress, 0.3, 0.5))
         answers = fused.answers if fused else None
@@ -138,7 +146,7 @@ class Reviewer:
         current = self._cached(
             f"current {turn}", (sorting, answers), lambda: CurrentState(analysis, sorting, answers)
         )
-        planner = self._planner(case, current, part(progress, 0.5, 1, "Planning"))
+        planner = self._planner(case, current, fused, part(progress, 0.5, 1, "Planning"))
         allowance = case.next_allowance(planner.cost_model)
         if case.plan_is_frozen:
             own = replace(case.rounds[-1], landmarks=settings.landmarks)
@@ -146,7 +154,7 @@ class Reviewer:
         else:
             key = planner, allowance, settings
             plan = self._cached(f"plan {turn}", key, lambda: _next_plan(case, planner))
-            own = numbered_after(case.rounds, as_round(plan, planner, settings))
+            own = numbered_after(case.rounds, as_round(plan, planner, case), case.study_number)
         if fused is None and case.saved_fused and case.saved_fused[0].is_same_as(plan.regions):
             fused = case.saved_fused[1]
         return Review(case, sorting, current, planner, plan, own, planner.forecast(plan, allowance), fused)
@@ -175,7 +183,9 @@ class Reviewer:
         planned = self.run_rounds(first, cut_from_hi, progress).simulated or first.round
         plan = _plan_of(planned, case.analysis)
         forecast = first.planner.forecast(plan, 0)
-        return replace(first, plan=plan, round=numbered_after(case.rounds, planned), forecast=forecast)
+        return replace(
+            first, plan=plan, round=numbered_after(case.rounds, planned, case.study_number), forecast=forecast
+        )
 
     def simulate(
         self,
@@ -210,21 +220,20 @@ class Reviewer:
         analysis = case.analysis
         hi = case.hi
         planned = case.simulated
+
+        def fused_with(rescans: Rescans) -> Fused:
+            return case.kept.fused(analysis, rescans, lambda: fuse(analysis, rescans, progress, **watching))
+
         if case.delivered.patches:
             key: tuple[Any, ...] = analysis, case.delivered
-            return self._cached(
-                "fused 1", key, lambda: fuse(analysis, PlacedRescans(analysis, case.delivered), progress)
-            )
+            return self._cached("fused 1", key, lambda: fused_with(PlacedRescans(analysis, case.delivered)))
         if hi is None or planned is None:
             return None
         key = analysis, hi, planned.regions.modes.tobytes(), planned.boxes_um.tobytes(), planned.scans
-        return self._cached(
-            f"fused {_turn(case)}",
-            key,
-            lambda: fuse(analysis, SimulatedRescans.of(analysis, hi, planned), progress, **watching),
-        )
+        step = f"fused {_turn(case)}"
+        return self._cached(step, key, lambda: fused_with(SimulatedRescans.of(analysis, hi, planned)))
 
-    def _planner(self, case: Case, current: CurrentState, progress: Progress) -> Planner:
+    def _planner(self, case: Case, current: CurrentState, fused: Fused | None, progress: Progress) -> Planner:
         analysis = case.analysis
         settings = case.settings
         turn = _turn(case)
@@ -237,13 +246,17 @@ class Reviewer:
             (analysis, case.marks.plan_key, current.rescans),
             lambda: constraints_of(case, current.rescans),
         )
-        gains = self._cached(
-            f"gains {turn}",
-            (constraints, cost_model, weights.tobytes()),
-            lambda: expected_gains(
-                current, cost_model, weights, constraints.scannable, part(progress, 0, 0.7)
-            ),
-        )
+
+        def derive_gains() -> Gains:
+            scannable = constraints.scannable
+            offers = [(cost_model.modes[option.mode], option.grid) for option in cost_model.scan_options]
+            return case.kept.gains(
+                [analysis, fused] if fused else [analysis],
+                digest_of(offers, weights, scannable),
+                lambda: expected_gains(current, cost_model, weights, scannable, part(progress, 0, 0.7)),
+            )
+
+        gains = self._cached(f"gains {turn}", (constraints, cost_model, weights.tobytes()), derive_gains)
         return self._cached(
             f"planner {turn}",
             (current, gains, settings.policy, settings.seed),
@@ -294,7 +307,8 @@ def _plan_of(own: Round, analysis: Analysis) -> Plan:
     return Plan(regions.raster(analysis.shape), regions, usable_modes(own, analysis), own.notes)
 
 
-def as_round(plan: Plan, planner: Planner, settings: Settings) -> Round:
+def as_round(plan: Plan, planner: Planner, case: Case) -> Round:
+    settings = case.settings
     survey = planner.analysis.survey
     scans = {}
     for option in planner.cost_model.scan_options:
@@ -302,7 +316,15 @@ def as_round(plan: Plan, planner: Planner, settings: Settings) -> Round:
             mode = plan.scans[option.mode]
             scans[option.mode] = RequestedScan(mode.name, mode.label, option.bands, mode.pixel_um)
     directions = settings.instrument.directions if settings.instrument else None
-    tag = tag_of(survey, plan.regions)
+    tag = tag_of(survey, plan.regions, case.order.label if case.order else case.name)
     return Round(
-        1, tag, plan.regions, survey.grid.pixel_um, scans, settings.landmarks, directions, plan.notes
+        1,
+        tag,
+        plan.regions,
+        survey.grid.pixel_um,
+        scans,
+        settings.landmarks,
+        directions,
+        plan.notes,
+        case.label,
     )
