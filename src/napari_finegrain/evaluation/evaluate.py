@@ -20,8 +20,8 @@ from ..model.trained import Model
 from ..networks.runtime import choose_runtime, computing_on
 from ..planning.settings import Budget, Settings
 from ..report.card import card_facts, card_table
-from ..report.pages import write_page
 from ..report.plots import plot_blind_and_oracle, plot_curves, plot_reliability
+from ..report.templating import write_page
 from ..review.reviewer import check_settings
 from ..store.folder import write_json
 from ..store.names import is_review

@@ -41,7 +41,9 @@ def drawing_of(view: str, state: DockState, live: LiveMaps, swipe: float) -> Dra
         return Drawing("Left of the line: before teaching", swiped, "Right: after")
     rescans = "re-scans" if review.case.delivered.patches else "simulated re-scans"
     if view == "Diagnosis":
-        source = diagnosis_source(snapshot.summary | {"fused_from": rescans if live.fused else None})
+        source = diagnosis_source(
+            snapshot.summary.model_copy(update={"fused_from": rescans if live.fused else None})
+        )
         return Drawing(f"Diagnosis {source}", maps.final_map(review, live.diagnosis))
     if view == "Doubt":
         return Drawing(f"Doubt after {rescans}" if live.current_doubt else "Doubt in the survey", live.doubt)
@@ -130,7 +132,7 @@ def _annotation(view: str, snapshot: ReviewSnapshot, live: LiveMaps) -> Drawing:
     drawn = LabelMap(sources.of(annotation.labels), maps.class_legend(analysis), analysis.model.hi.scale)
     if view == "Annotation":
         return Drawing("The annotation", drawn)
-    found = snapshot.summary["agreement"]
-    share = f"; they agree on {found['fused'] or found['survey']:.0%}" if found and live.is_exact else ""
+    found = snapshot.summary.agreement
+    share = f"; they agree on {found.fused or found.survey:.0%}" if found and live.is_exact else ""
     errors = maps.where_they_differ(drawn, live.diagnosis, analysis.shape)
     return Drawing(f"The annotation's class where the model has another{share}", errors, fill=_STRONG)

@@ -1,9 +1,8 @@
-"""A study's cores in the order of the array, and of their need for a pathologist."""
+"""A study's cores in the order of the array."""
 
 import math
 import re
 from collections.abc import Sequence
-from typing import Any
 
 _GRID_NAME = re.compile(r"([A-Z]{1,2})(\d{1,3})")
 
@@ -20,8 +19,13 @@ def places_of(names: Sequence[str]) -> list[tuple[int, int]]:
     return [places[name] for name in names]
 
 
-def needing_eyes(rows: Sequence[dict[str, Any]]) -> list[int]:
-    """Alarms first, then by the share that needs a pathologist and has no mark yet."""
-    left = [k for k, own in enumerate(rows) if own.get("unfamiliar") or own.get("unjudged")]
-    left = [k for k in left if rows[k]["status"] != "excluded"]
-    return sorted(left, key=lambda k: (not rows[k]["unfamiliar"], -rows[k]["unjudged"]))
+def places_on_slides(cores: Sequence[tuple[str, str]]) -> list[tuple[int, int]]:
+    """Lay out (slide, name) pairs with each slide's array under the last."""
+    places = {}
+    top = 0
+    for slide in dict.fromkeys(slide for slide, _ in cores):
+        names = [name for its_slide, name in cores if its_slide == slide]
+        for name, (row, col) in zip(names, places_of(names), strict=True):
+            places[slide, name] = top + row, col
+        top = 1 + max(row for row, _ in places.values())
+    return [places[core] for core in cores]

@@ -5,11 +5,10 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..core.errors import FinegrainError
-
-Summary = dict[str, Any]
+from .summary import Summary
 
 _EXAMPLE = "such as: tumour = A + B; ratio = tumour / C > 0.5; A > 30"
 CALL_COLOURS = {"above": "#D55E00", "below": "#0072B2", "undecided": "#999999", "": "#009E73"}
@@ -46,32 +45,6 @@ class Estimate(NamedTuple):
             return f"{self.value:.{digits}f}"
         high = "∞" if self.high is None else f"{self.high:.{digits}f}"
         return f"{self.value:.{digits}f} ({self.low:.{digits}f} to {high})"
-
-
-class MeasureRow(NamedTuple):
-    core: str  # empty in a patient's row
-    patient: str
-    measure: Measure
-    estimate: Estimate
-    source: str
-
-    @property
-    def who(self) -> str:
-        return self.patient or f"unknown ({self.core})"
-
-    @property
-    def call(self) -> str:
-        return self.estimate.call(self.measure.cut_off)
-
-    @property
-    def words(self) -> str:
-        return self.estimate.words(2 if self.measure.per else 1)
-
-
-def patients_of(rows: Sequence[MeasureRow]) -> list[MeasureRow]:
-    """Of one measure, by rising value. A core with no patient stands for one."""
-    patients = [own for own in rows if not own.core or not own.patient]
-    return sorted(patients, key=lambda own: math.inf if own.estimate.value is None else own.estimate.value)
 
 
 def measures_of(classes: Sequence[str], typed: Sequence[str] = ()) -> list[Measure]:
@@ -120,28 +93,31 @@ def _parsed(text: str, earlier: Mapping[str, Measure]) -> Measure:
 
 
 def estimate(measure: Measure, summaries: Sequence[Summary]) -> Estimate:
-    """Over these cores' tissue together. Margins add up, as if all cores and classes erred one way."""
-    areas, margins, leans = (defaultdict[str, float](float) for _ in range(3))
+    """Measure these cores' tissue together. Margins add up, as if all cores and classes erred one way."""
+    areas = defaultdict[str, float](float)
+    margins = defaultdict[str, float](float)
+    offsets = defaultdict[str, float](float)
     has_margins = True
     for summary in summaries:
-        own = summary["areas_mm2"]["reviewed"]
-        if not (total := sum(area or 0 for area in own.values())):
+        reviewed = summary.areas_mm2.reviewed
+        mm2_a_point = summary.classified_mm2 / 100
+        if not mm2_a_point:
             continue
-        if any(own.get(name) is None for name in (*measure.classes, *measure.per)):
+        if any(reviewed.get(name) is None for name in (*measure.classes, *measure.per)):
             return Estimate(None)
-        points = summary["share_margins"]["points"]
-        lean = summary["share_margins"].get("lean")
+        points = summary.share_margins.points
+        centre_offset = summary.share_margins.centre_offset
         has_margins &= points is not None
-        for name, area in own.items():
+        for name, area in reviewed.items():
             areas[name] += area or 0
-            margins[name] += points[name] * total / 100 if points else 0
-            leans[name] += lean[name] * total / 100 if lean else 0
+            margins[name] += points[name] * mm2_a_point if points else 0
+            offsets[name] += centre_offset[name] * mm2_a_point if centre_offset else 0
 
     def span(names: Collection[str]) -> tuple[float, float, float]:
         area = sum(areas.get(name, 0) for name in names)
         inside = sum(margins.get(name, 0) for name in names)
         margin = inside if len(names) < 2 else min(inside, sum(margins.values()) - inside)
-        centre = area + sum(leans.get(name, 0) for name in names)
+        centre = area + sum(offsets.get(name, 0) for name in names)
         return area, max(0, min(area, centre - margin)), min(sum(areas.values()), max(area, centre + margin))
 
     above = set(measure.classes)
@@ -166,7 +142,7 @@ def estimate(measure: Measure, summaries: Sequence[Summary]) -> Estimate:
 
 def source_of(summaries: Sequence[Summary]) -> str:
     kinds = {None: "no re-scans", "re-scans": "real re-scans", "simulated re-scans": "simulated re-scans"}
-    words = list(dict.fromkeys(kinds[summary["fused_from"]] for summary in summaries))
-    if any(own["other_areas_mm2"]["relabelled"] or own["other_areas_mm2"]["excluded"] for own in summaries):
+    words = list(dict.fromkeys(kinds[summary.fused_from] for summary in summaries))
+    if any(summary.is_changed_by_hand for summary in summaries):
         words.append("changed by a pathologist")
     return "; ".join(words)

@@ -1,13 +1,8 @@
-"""A review's printable pages: the report, and the operator's sheet."""
+"""A review's printable report."""
 
-from functools import cache
 from pathlib import Path
-from typing import Any
-
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ..core import sources
-from ..model.trained import RESEARCH_ONLY
 from ..planning.plan_legend import plan_legend
 from ..review.reviewer import Review
 from ..uncertainty.thresholds import Category
@@ -22,25 +17,13 @@ from .sentences import (
     plan_sentences,
     rescan_sentences,
 )
+from .summary import Summary
+from .templating import write_page
 from .textures import LabelMap
 from .views import Pictures, scale_bar
 
 
-@cache
-def _environment() -> Environment:
-    loader = PackageLoader(__package__)
-    return Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-
-
-def rendered(template: str, **content: Any) -> str:
-    return _environment().get_template(template).render(notice=RESEARCH_ONLY, **content)
-
-
-def write_page(path: Path, template: str, **content: Any) -> None:
-    path.write_text(rendered(template, **content), "utf-8")
-
-
-def write_report(path: Path, review: Review, summary: dict[str, Any], pictures: Pictures) -> None:
+def write_report(path: Path, review: Review, summary: Summary, pictures: Pictures) -> None:
     analysis = review.case.analysis
     model = review.case.analysis.model
     width_um = analysis.shape[1] * analysis.survey.grid.pixel_um[1]
@@ -71,7 +54,7 @@ def write_report(path: Path, review: Review, summary: dict[str, Any], pictures: 
     )
 
 
-def _figures(review: Review, summary: dict[str, Any]) -> dict[str, list[LabelMap]]:
+def _figures(review: Review, summary: Summary) -> dict[str, list[LabelMap]]:
     """The final map first."""
     analysis = review.case.analysis
     marks = review.case.marks
@@ -81,7 +64,7 @@ def _figures(review: Review, summary: dict[str, Any]) -> dict[str, list[LabelMap
     )
     if analysis.verdict.where.any():
         marked_pixels.append(LabelMap(sources.of(analysis.verdict.where), maps.ALARM))
-    after = summary["current"]["after"]
+    after = summary.current.after
     figures = {
         f"Diagnosis {diagnosis_source(summary)}": [maps.final_map(review), *marked_pixels],
         "The tissue alone": [],

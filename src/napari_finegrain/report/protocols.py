@@ -15,8 +15,8 @@ from ..core.classes import TissueClass
 from ..core.metrics import class_f1, macro_f1
 from ..io.sheets import write_table
 from ..scan.instrument import Instrument
-from .pages import write_page
 from .plots import plot_protocols
+from .templating import write_page
 
 DESIGN_FILES = ("protocols.csv", "design.html")
 _CONFUSED = 0.15  # of a class

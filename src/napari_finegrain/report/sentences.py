@@ -2,33 +2,29 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
 from ..core.words import counted
 from ..review.marks import Action
 from ..uncertainty.thresholds import Category
 from .measures import Measure, estimate
-
-Summary = dict[str, Any]
+from .summary import RoundCounts, Summary
 
 _MOST_NAMED = 5
 
 
 def alarm_sentence(summary: Summary) -> str | None:
-    if not summary["unfamiliar"]:
+    if not summary.unfamiliar:
         return None
-    alarm = summary["alarm"]
-    areas = summary["other_areas_mm2"]
-    causes = (f"{reason}. {advice}" for reason, advice in zip(alarm["reasons"], alarm["advice"], strict=True))
+    alarm = summary.alarm
+    areas = summary.other_areas_mm2
+    causes = (f"{reason}. {advice}" for reason, advice in zip(alarm.reasons, alarm.advice, strict=True))
     sentences = [f"Alarm: {' Also, '.join(causes)}"]
-    if areas["missing"]:
-        sentences.append(f"{areas['missing']:.2g} mm² is missing.")
-    if areas["flagged"]:
-        share = areas["flagged"] / areas["tissue"]
-        flagged = (
-            "All the tissue" if share == 1 else f"{areas['flagged']:.2g} mm², {share:.0%} of the tissue,"
-        )
-        if summary["settings"]["accept_flagged"]:
+    if areas.missing:
+        sentences.append(f"{areas.missing:.2g} mm² is missing.")
+    if areas.flagged:
+        share = areas.flagged / areas.tissue
+        flagged = "All the tissue" if share == 1 else f"{areas.flagged:.2g} mm², {share:.0%} of the tissue,"
+        if summary.settings.accept_flagged:
             sentences.append(f"{flagged} was flagged, and has been accepted as sound.")
         else:
             sentences.append(f"{flagged} is flagged: it counts as unfamiliar, and in no class's area.")
@@ -36,42 +32,52 @@ def alarm_sentence(summary: Summary) -> str | None:
 
 
 def cost_sentence(summary: Summary) -> str:
-    count = sum(summary["regions"].values())
-    share = f"{summary['percent_of_hi']:.3g}% of a full scan"
-    regions = f"{counted(count, 'region')} to re-scan"
-    if summary["minutes"] is None:
-        sentence = f"{regions}, {share}. In all, that is {summary['cost']:.2f} times the survey alone."
+    share = f"{summary.percent_of_hi:.3g}% of a full scan"
+    regions = _regions_words(summary)
+    if summary.minutes is None:
+        sentence = f"{regions}, {share}. In all, that is {summary.cost:.2f} times the survey alone."
     else:
-        example = " (example times)" if summary["settings"]["instrument"]["example"] else ""
-        sentence = f"{regions} in {summary['minutes']:.1f} minutes{example}, {share}."
-    return " ".join([sentence, *_round_sentences(summary["rounds"])])
+        instrument = summary.settings.instrument
+        example = " (example times)" if instrument and instrument.example else ""
+        sentence = f"{regions} in {summary.minutes:.1f} minutes{example}, {share}."
+    return " ".join([sentence, *_round_sentences(summary.rounds)])
 
 
-def _round_sentences(rounds: dict[str, Any]) -> list[str]:
+def _regions_words(summary: Summary) -> str:
+    planned = sum(summary.regions.values())
+    back = planned - len(summary.rescans.to_scan) if summary.rescans else 0
+    if not back:
+        return f"{counted(planned, 'region')} to re-scan"
+    if back == planned:
+        return f"{counted(planned, 'region')} re-scanned"
+    return f"{back:,} of {counted(planned, 'region')} re-scanned"
+
+
+def _round_sentences(rounds: RoundCounts) -> list[str]:
     sentences = []
-    if rounds["planned"] > 1:
-        sentences.append(f"That is {rounds['planned']} rounds, each planned from the simulated one before.")
-    if rounds["earlier"]:
-        earlier = counted(rounds["earlier"], "earlier round")
-        sentences.append(f"The budget also paid {rounds['earlier_percent_of_hi']:.3g}% for {earlier}.")
-    if rounds["left"]:
-        more = counted(rounds["left"], "more round")
+    if rounds.planned > 1:
+        sentences.append(f"That is {rounds.planned} rounds, each planned from the simulated one before.")
+    if rounds.earlier:
+        earlier = counted(rounds.earlier, "earlier round")
+        sentences.append(f"The budget also paid {rounds.earlier_percent_of_hi:.3g}% for {earlier}.")
+    if rounds.left:
+        more = counted(rounds.left, "more round")
         sentences.append(f"The rest of the budget is kept for {more}, planned when these come back.")
     return sentences
 
 
 def forecast_sentence(summary: Summary) -> str:
-    forecast = summary["forecast"]
-    if not (percent := forecast["enough_budget_percent"]) and not forecast["accuracy_gain"]:
-        if summary["other_areas_mm2"]["flagged"] and summary["fractions"]["UE"] == 1:
+    forecast = summary.forecast
+    if not (percent := forecast.enough_budget_percent) and not forecast.accuracy_gain:
+        if summary.other_areas_mm2.flagged and summary.fractions["UE"] == 1:
             return "No re-scan is forecast, since all the tissue is flagged."
         return "Forecast, not measured: at these thresholds, no re-scan would help."
-    low, high = (100 * end for end in forecast["accuracy_gain_interval"])
-    minutes = forecast["enough_budget_minutes"]
+    low, high = (100 * end for end in forecast.accuracy_gain_interval)
+    minutes = forecast.enough_budget_minutes
     enough = f"{percent:.2g}%" if minutes is None else f"{minutes:.1f} minutes"
     return (
-        f"Forecast, not measured: accuracy {100 * forecast['accuracy_gain']:+.1f} points "
-        f"({low:.1f} to {high:.1f}), certain tissue {100 * forecast['certainty_gain']:+.0f} points. "
+        f"Forecast, not measured: accuracy {100 * forecast.accuracy_gain:+.1f} points "
+        f"({low:.1f} to {high:.1f}), certain tissue {100 * forecast.certainty_gain:+.0f} points. "
         f"A budget above {enough} buys little more."
     )
 
@@ -80,28 +86,26 @@ def plan_sentences(summary: Summary) -> list[str]:
     return [
         cost_sentence(summary),
         forecast_sentence(summary),
-        *filter(None, [summary["forecast"]["advice"]]),
+        *filter(None, [summary.forecast.advice]),
     ]
 
 
 def rescan_sentences(summary: Summary) -> list[str]:
-    if not (rescans := summary["rescans"]):
+    if not (rescans := summary.rescans):
         return []
-    sentences = ["Re-scans: " + ", ".join(f"{n} {status}" for status, n in rescans["counts"].items()) + "."]
+    sentences = ["Re-scans: " + ", ".join(f"{n} {status}" for status, n in rescans.counts.items()) + "."]
     sentences += [
-        f"Round {own['round']} matches the survey at {own['match']:.2f}, after a stage drift of "
-        f"{own['drift_x_um']:.0f}, {own['drift_y_um']:.0f} µm."
-        for own in rescans["rounds"]
-        if own["match"] is not None
+        f"Round {own.round} matches the survey at {own.match:.2f}, after a stage drift of "
+        f"{own.drift_x_um:.0f}, {own.drift_y_um:.0f} µm."
+        for own in rescans.rounds
+        if own.match is not None
     ]
-    if corrected := rescans["corrected"]:
+    if corrected := rescans.corrected:
         usual, _ = Counter(each["for"] for each in corrected).most_common(1)[0]
         files = counted(len(corrected), "file")
         sentences.append(f"{files} differed from the survey and had that corrected, most often {usual}.")
-    sentences += [
-        f"Repeat {r['region'] or r['file']}: {r['reason']}." for r in rescans["repeat"][:_MOST_NAMED]
-    ]
-    if len(rescans["repeat"]) > _MOST_NAMED:
+    sentences += [f"Repeat {r.region or r.file}: {r.reason}." for r in rescans.repeat[:_MOST_NAMED]]
+    if len(rescans.repeat) > _MOST_NAMED:
         sentences.append("rescans.csv lists the rest.")
     return sentences
 
@@ -111,41 +115,37 @@ def outcome_sentences(summary: Summary) -> list[str]:
         return ", ".join(f"{c.meaning.lower()} {fractions[c.name]:.0%}" for c in Category)
 
     sentences = [alarm] if (alarm := alarm_sentence(summary)) else []
-    sentences += [*summary["notes"], f"Tissue in the survey: {shares(summary['fractions'])}."]
-    if after := summary["current"]["after"]:
-        sentences.append(f"After {after}: {shares(summary['current']['fractions'])}.")
+    sentences += [*summary.notes, f"Tissue in the survey: {shares(summary.fractions)}."]
+    if after := summary.current.after:
+        sentences.append(f"After {after}: {shares(summary.current.fractions)}.")
     sentences += rescan_sentences(summary)
-    begun = [own["round"] for own in summary["rescans"]["rounds"]] if summary["rescans"] else []
-    return sentences + ([] if summary["round"] in begun else plan_sentences(summary))
+    is_begun = summary.rescans and len(summary.rescans.to_scan) < sum(summary.regions.values())
+    return sentences if is_begun else sentences + plan_sentences(summary)
 
 
 def diagnosis_source(summary: Summary) -> str:
-    source = f"fused with {summary['fused_from']}" if summary["fused_from"] else "from the survey"
-    areas = summary["other_areas_mm2"]
-    return source + (" (with the pathologist's marks)" if areas["relabelled"] or areas["excluded"] else "")
+    source = f"fused with {summary.fused_from}" if summary.fused_from else "from the survey"
+    areas = summary.other_areas_mm2
+    return source + (" (with the pathologist's marks)" if areas.relabelled or areas.excluded else "")
 
 
 def class_shares(summary: Summary) -> dict[str, float | None]:
     """Of the reviewed map. None for a class that the model may be unable to find."""
-    areas = summary["areas_mm2"]["reviewed"]
+    areas = summary.areas_mm2.reviewed
     total = sum(area or 0 for area in areas.values())
     return {name: area / total if area is not None and total else None for name, area in areas.items()}
 
 
 def agreement_sentence(summary: Summary) -> str:
-    if not (found := summary["agreement"]):
+    if not (found := summary.agreement):
         return ""
-    survey = f"{found['survey']:.0%} from the survey"
-    shares = (
-        survey
-        if found["fused"] is None
-        else f"{survey}, and {found['fused']:.0%} after {summary['fused_from']}"
-    )
-    return f"Agreement with the annotation's {found['annotated_mm2']:.2g} mm²: {shares}."
+    survey = f"{found.survey:.0%} from the survey"
+    shares = survey if found.fused is None else f"{survey}, and {found.fused:.0%} after {summary.fused_from}"
+    return f"Agreement with the annotation's {found.annotated_mm2:.2g} mm²: {shares}."
 
 
 def _interval_sentence(summary: Summary, classes: Sequence[str]) -> str:
-    if why := summary["share_margins"]["why_none"]:
+    if why := summary.share_margins.why_none:
         return f"These shares have no interval, because {why}."
     found = {name: estimate(Measure(name, (name,)), [summary]) for name in classes}
     listed = [f"{name} {own.low:.1f}% to {own.high:.1f}%" for name, own in found.items()]
@@ -156,11 +156,11 @@ def conclusion_sentences(summary: Summary) -> list[str]:
     shares = {name: share for name, share in class_shares(summary).items() if share}
     if not shares:
         return ["No tissue has been given a class."]
-    total = sum(area or 0 for area in summary["areas_mm2"]["reviewed"].values())
+    total = sum(area or 0 for area in summary.areas_mm2.reviewed.values())
     ranked = sorted(shares, key=lambda name: -shares[name])
     listed = [f"{name} {shares[name]:.0%}" if shares[name] >= 0.01 else f"{name} under 1%" for name in ranked]
-    doubt = summary["current"]["fractions"]
-    unjudged = summary["unjudged"]
+    doubt = summary.current.fractions
+    unjudged = summary.unjudged
     sentences = [
         f"The diagnosis {diagnosis_source(summary)} covers {total:.2g} mm²: {', '.join(listed)}.",
         _interval_sentence(summary, ranked),

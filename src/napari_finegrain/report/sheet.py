@@ -1,22 +1,19 @@
 """The operator's sheet, for a core or a slide: numbered regions in scan order, each mode in its colour."""
 
-from collections.abc import Mapping, Sequence
+import base64
+from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..core.classes import default_colour
-from ..review.reviewer import Review
-from .measures import Summary
-from .pages import write_page
-from .pictures import data_url
-from .views import Pictures
+from ..rescan.rounds import Round
+from ..scan.instrument import Instrument
+from .plan_table import PlanRow, plan_columns, rows_of
+from .summary import Summary
+from .templating import write_page
 
 MOST_ROWS = 2000
-
-Region = Mapping[
-    str, Any
-]  # a row of plan.csv, with its `core`, and `later`: the rounds since the plan's first
 
 
 class SheetCore(NamedTuple):
@@ -26,36 +23,32 @@ class SheetCore(NamedTuple):
     place: tuple[int, int] = (0, 0)
 
 
-def box_of(summary: Summary) -> tuple[float, float, float, float]:
-    given = summary["input"]
-    top, left, *_ = given.get("in_file_um") or (0, 0)
-    rows, cols = given.get("shape", (0, 0))  # format 1 kept neither
-    return left, top, cols * given["pixel_um"][1], rows * given["pixel_um"][0]
+def picture_in(path: Path) -> str:
+    """Return a PNG or JPEG file as a data URL, or nothing if it is not there."""
+    if not path.is_file():
+        return ""
+    kind = "png" if path.suffix == ".png" else "jpeg"
+    return f"data:image/{kind};base64,{base64.b64encode(path.read_bytes()).decode()}"
 
 
 def write_sheet(
     path: Path,
     title: str,
     cores: Sequence[SheetCore],
-    regions: Sequence[Region],
-    instrument: Mapping[str, Any] | None,
+    regions: Sequence[PlanRow],
+    instrument: Instrument | None,
     notes: Sequence[str],
 ) -> None:
+    """Each region also names its `core`, and says how many rounds `later` than the plan's first it is."""
     modes = list(dict.fromkeys(region["mode"] for region in regions))
-    positions = {core.name: k for k, core in enumerate(cores)}
-    shown = [
-        {
-            "minutes": 0,
-            **own,
-            "number": k,
-            "colour": default_colour(modes.index(own["mode"])),
-            "on": positions[own["core"]],
-        }
-        for k, own in enumerate(regions[:MOST_ROWS], start=1)
-    ]
-    in_core: list[list[Region]] = [[] for _ in cores]
-    for region in shown:
-        in_core[region["on"]].append(region)
+    positions = {core.name: position for position, core in enumerate(cores)}
+    shown = []
+    in_core: list[list[PlanRow]] = [[] for _ in cores]
+    for number, region in enumerate(regions[:MOST_ROWS], start=1):
+        position = positions[region["core"]]
+        colour = default_colour(modes.index(region["mode"]))
+        shown.append({"minutes": 0, **region, "number": number, "colour": colour, "on": position})
+        in_core[position].append(shown[-1])
     write_page(
         path,
         "sheet.html",
@@ -67,28 +60,28 @@ def write_sheet(
         notes=notes,
         cores=list(zip(cores, in_core, strict=True)),
         columns=1 + max((core.place[1] for core in cores), default=0),
-        runs=[list(own) for _, own in groupby(shown, lambda region: (region["later"], region["mode"]))],
+        runs=[list(run) for _, run in groupby(shown, lambda region: (region["later"], region["mode"]))],
     )
 
 
-def write_core_sheet(
-    path: Path, review: Review, summary: Summary, columns: dict[str, list[Any]], pictures: Pictures
-) -> None:
-    case = review.case
-    survey = review.case.analysis.survey
+def write_core_sheet(path: Path, planned: Round, summary: Summary, picture: str, *, is_painted: bool) -> None:
+    survey = summary.input.empty_stack
     notes = []
-    if (residual := review.round.stage(survey).residual_um) is not None:
+    residual = planned.stage(survey).residual_um
+    if residual is not None:
         notes.append(f"The positions follow the landmarks, which fit to {residual:.1f} µm.")
-    elif survey.stack.origin_um is None:
+    elif survey.origin_um is None:
         notes.append("The survey states no stage position, so they are counted from its top-left corner.")
-    if case.marks.rescan is not None:
+    if is_painted:
         notes.append("The plan follows the pathologist's painting.")
-    if case.settings.shares_setup:
+    if summary.settings.shares_setup:
         notes.append("The study's own sheet adds the time for changing modes.")
-    if case.analysis.model.card.simulated:
-        notes.append(review.notes[0])
-    rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
-    regions = [own | {"core": case.name, "later": own["round"] - review.round.number} for own in rows]
-    core = SheetCore(case.name, data_url(pictures.tissue, "jpeg"), box_of(summary))
-    title = f"{case.name}, round {review.round.number}"
-    write_sheet(path, title, [core], regions, summary["settings"]["instrument"], notes)
+    if summary.model.simulated:
+        notes += summary.model.caveats[:1]
+    regions = [
+        region | {"core": summary.core, "later": region["round"] - planned.sheet_number}
+        for region in rows_of(plan_columns(planned, survey))
+    ]
+    core = SheetCore(summary.core, picture, summary.input.box_um)
+    title = f"{summary.core}, round {planned.sheet_number}"
+    write_sheet(path, title, [core], regions, summary.settings.instrument, notes)

@@ -1,12 +1,13 @@
 """What moving a control has changed: where, how much, and at what cost."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..core.arrays import Array
 from ..planning.settings import Settings, thresholds_for
+from ..report.summary import Summary
 from ..report.textures import Key, LabelMap
 from .preview import LiveMaps
 
@@ -113,6 +114,6 @@ def _percent(share: float) -> str:
     return "under 1%" if 0 < share < 0.01 else f"{share:.0%}"
 
 
-def _cost(summary: dict[str, Any]) -> str:
-    minutes = summary["minutes"]
-    return f"{summary['percent_of_hi']:.2g}% of a full scan" if minutes is None else f"{minutes:.1f} minutes"
+def _cost(summary: Summary) -> str:
+    minutes = summary.minutes
+    return f"{summary.percent_of_hi:.2g}% of a full scan" if minutes is None else f"{minutes:.1f} minutes"

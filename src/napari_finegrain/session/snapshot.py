@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +11,8 @@ from ..core.modes import Mode
 from ..core.progress import Progress, part
 from ..planning.preview import RegionPreview, TilePreview, preview_of
 from ..report.pictures import thinned
-from ..report.summary import summarise_review
+from ..report.summarising import summarise_review
+from ..report.summary import Summary
 from ..report.tissue import TissuePicture
 from ..rescan.fuse import Fused, fuse
 from ..rescan.sources import SimulatedRescans
@@ -44,7 +44,7 @@ class DisplayRanges:
 @dataclass(frozen=True, eq=False)
 class ReviewSnapshot:
     review: Review
-    summary: dict[str, Any]
+    summary: Summary
     ranges: DisplayRanges
     plan_preview: RegionPreview | TilePreview | None
     statuses: list[Status]

@@ -1,10 +1,9 @@
 """The core in numbers: each class's area, the doubt that is left, and the agreement with an annotation."""
 
-from typing import Any
-
 from qtpy.QtWidgets import QWidget
 
 from ...report.sentences import conclusion_sentences
+from ...report.summary import Summary
 from ...session.controller import Controller
 from ...uncertainty.thresholds import Category
 from ..widgets import Table, Text, column
@@ -33,37 +32,34 @@ class AreasPanel(QWidget):
         if (snapshot := self._state.snapshot) is None:
             return
         summary = snapshot.summary
-        classes = snapshot.summary["model"]["classes"]
-        areas = {"Survey": summary["areas_mm2"]["survey"]}
-        fused = "Fused" if summary["fused_from"] == "re-scans" else "Simulated"
-        areas |= {fused: summary["areas_mm2"]["fused"]} if summary["fused_from"] or not snapshot.exact else {}
-        areas |= {"Reviewed": summary["areas_mm2"]["reviewed"]} if snapshot.review.case.marks.any else {}
-        rows = [
-            [c["name"], *(_area(each[c["name"]]) if each else "…" for each in areas.values())]
-            for c in classes
-        ]
-        colours = [c["colour"] for c in classes]
+        classes = snapshot.summary.model.classes
+        areas = {"Survey": summary.areas_mm2.survey}
+        fused = "Fused" if summary.fused_from == "re-scans" else "Simulated"
+        areas |= {fused: summary.areas_mm2.fused} if summary.fused_from or not snapshot.exact else {}
+        areas |= {"Reviewed": summary.areas_mm2.reviewed} if snapshot.review.case.marks.any else {}
+        rows = [[c.name, *(_area(each[c.name]) if each else "…" for each in areas.values())] for c in classes]
+        colours = [c.colour for c in classes]
         if snapshot.review.set_aside.any():
             from ...alarm.verdict import ALARM_LEGEND, FLAGGED
 
             meaning, colour = ALARM_LEGEND[FLAGGED]
-            rows.append([meaning, *[_area(summary["other_areas_mm2"]["flagged"])] * len(areas)])
+            rows.append([meaning, *[_area(summary.other_areas_mm2.flagged)] * len(areas)])
             colours.append(colour)
         self.classes.fill(["Diagnosis, mm²", *areas], rows, colours)
         self._fill_categories(summary, fused, pending=not snapshot.exact)
         self.conclusion.setText("\n\n".join(conclusion_sentences(summary)) if snapshot.exact else "")
         self.notes.setText(" ".join(snapshot.review.survey_notes))
 
-    def _fill_categories(self, summary: dict[str, Any], fused: str, *, pending: bool) -> None:
-        now = summary["current"]
+    def _fill_categories(self, summary: Summary, fused: str, *, pending: bool) -> None:
+        now = summary.current
         header = ["Doubt", "mm²", "Share"]
         rows = []
         for category in Category:
             name = category.meaning
-            share = f"{summary['fractions'][category.name]:.0%}"
-            if pending or now["after"]:
+            share = f"{summary.fractions[category.name]:.0%}"
+            if pending or now.after:
                 header = ["Doubt", "Survey", fused]
-                rows.append([name, share, "…" if pending else f"{now['fractions'][category.name]:.0%}"])
+                rows.append([name, share, "…" if pending else f"{now.fractions[category.name]:.0%}"])
             else:
-                rows.append([name, f"{summary['category_areas_mm2'][category.name]:.4f}", share])
+                rows.append([name, f"{summary.category_areas_mm2[category.name]:.4f}", share])
         self.categories.fill(header, rows, [category.colour for category in Category])

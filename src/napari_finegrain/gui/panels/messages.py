@@ -130,18 +130,18 @@ class CoreWarnings(QWidget):
     def _follow(self) -> None:
         if snapshot := self._state.snapshot:
             self.alarm.setText(alarm_sentence(snapshot.summary))
-            model = snapshot.summary["model"]
-            caveats = model["caveats"]
-            if model["simulated"]:
+            model = snapshot.summary.model
+            caveats = list(model.caveats)
+            if model.simulated:
                 caveats = ["Simulated model: not for real tissue.", *caveats[1:]]
             self.caveat.setText(" ".join(caveats))
-            self.accept.native.setVisible(bool(snapshot.summary["other_areas_mm2"]["flagged"]))
+            self.accept.native.setVisible(bool(snapshot.summary.other_areas_mm2.flagged))
             with self.accept.changed.blocked():
                 self.accept.value = self._state.settings.accept_flagged
             self._ask_about_disputes(snapshot.review.case)
 
     def _ask_about_disputes(self, case: Case) -> None:
-        from ...report.summary import dispute_notes
+        from ...report.summarising import dispute_notes
 
         notes = dispute_notes(case)
         self.dispute.setText(f"{notes[0]} They are white on the map." if notes else "")

@@ -123,7 +123,7 @@ class PlanPanel(QWidget):
             self._controller.change(
                 uniform=None
                 if self._state.settings.uniform
-                else snapshot.summary["forecast"]["better_uniform_mode"]
+                else snapshot.summary.forecast.better_uniform_mode
             )
 
     def _toggle_next_round(self) -> None:
@@ -131,7 +131,7 @@ class PlanPanel(QWidget):
             self._controller.ask_for_next_round(case.plan_is_frozen)
 
     def _say_which_round(self, review: Review) -> None:
-        handed_out = [each.last_number for each in review.case.rounds if len(each.regions)]
+        handed_out = [earlier.last_sheet_number for earlier in review.case.rounds if len(earlier.regions)]
         self._next.setVisible(bool(handed_out))
         self._next.setText("Plan the next round" if review.case.plan_is_frozen else "Back to the saved plan")
         if not handed_out:
@@ -140,7 +140,7 @@ class PlanPanel(QWidget):
             self.round.setText(f"Round {handed_out[-1]} has been handed out.")
         else:
             self.round.setText(
-                f"This is a draft of round {review.round.number}, and saving hands it out. "
+                f"This is a draft of round {review.round.sheet_number}, and saving hands it out. "
                 f"Round {handed_out[-1]} stays valid."
             )
 
@@ -159,8 +159,8 @@ class PlanPanel(QWidget):
         uniform = snapshot.review.case.settings.uniform
         legend = plan_legend(review.case.analysis, review.plan)
         timed = review.planner.cost_model.timed
-        first = review.round.number
-        last = review.round.last_number
+        first = review.round.sheet_number
+        last = review.round.last_sheet_number
         rows = [
             [
                 f"{first + entry.later}. {entry.label}" if last > first else entry.label,
