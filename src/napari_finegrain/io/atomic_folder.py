@@ -57,28 +57,29 @@ def finish_saving(folder: Path) -> None:
             _recover(folder)
 
 
-def read_whole[T](folder: Path, witness: str, read: Callable[[], T]) -> T:
-    """`read()`, done again if a save overtook it. Every save rewrites the file `witness`.
+def read_whole[T](folder: Path, witness: Callable[[Path], Path], read: Callable[[], T]) -> T:
+    """`read()`, done again if a save overtook it. Every save rewrites the file `witness(folder)`.
 
     This takes no lock, so that a read-only folder opens too.
     """
     while True:
         finish_saving(folder)
-        before = _version(folder, witness)
+        before = version_of(folder, witness)
         try:
             found = read()
         except FinegrainError:
-            if _version(folder, witness) == before:
+            if version_of(folder, witness) == before:
                 raise
         else:
-            if _version(folder, witness) == before:
+            if version_of(folder, witness) == before:
                 return found
 
 
-def _version(folder: Path, witness: str) -> object:
+def version_of(folder: Path, witness: Callable[[Path], Path]) -> object:
+    """Return a value that changes with every save."""
     saving = (folder / _COMMITTED).exists()
     with suppress(OSError):
-        facts = (folder / witness).stat()
+        facts = witness(folder).stat()
         return saving, facts.st_ino, facts.st_mtime_ns
     return saving
 

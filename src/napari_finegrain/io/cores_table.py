@@ -13,7 +13,7 @@ from ..core.errors import FinegrainError
 from .atomic import patiently
 from .classes_table import find_classes, read_classes, write_classes
 from .files import reading, relative_path
-from .sheets import read_sheet, report_problems, write_table
+from .sheets import Sheet, read_sheet, report_problems, write_table
 from .stain_names import is_stain_name
 
 __all__ = ["Core", "CoresTable", "read_cores", "write_cores", "write_table"]
@@ -44,6 +44,12 @@ class Core:
     alignment: Path | None = None  # of the stain, as `finegrain align` or a review wrote it
     labels_on: str = ""  # "scan" or "stain": in whose pixels the labels were drawn
     box_um: tuple[float, float, float, float] | None = None  # x, y, width and height, in a mosaic
+    data: tuple[tuple[str, str], ...] = ()  # the lab's own columns, each with its heading
+
+    @property
+    def title(self) -> str:
+        """Its name, which two slides may share, with its slide's."""
+        return f"{self.slide} {self.name}".strip()
 
 
 @dataclass(frozen=True)
@@ -87,11 +93,15 @@ def read_cores(path: str | Path, need: Collection[str] = (), *, check_files: boo
     ]
     if not sheet.rows and not sheet.problems:
         problems.append((0, "there are no cores; add a row for each"))
-    first_rows: dict[str, int] = {}
+    first_rows: dict[tuple[str, str], int] = {}
     cores = list[Core]()
     missing = list[Core]()
     with reading(path):
         listed = [_core(path.parent, row, cells, scan_columns) for row, cells in sheet.rows]
+        listed = [
+            replace(core, data=_own_data(sheet, cells, scan_columns))
+            for core, (_, cells) in zip(listed, sheet.rows, strict=True)
+        ]
         mosaics = {file for core in listed if core.box_um for file in _images(core)}
         for core, (row, cells) in zip(listed, sheet.rows, strict=True):
             # A row with no rectangle is never the whole of a file that other rows cut up.
@@ -99,7 +109,11 @@ def read_cores(path: str | Path, need: Collection[str] = (), *, check_files: boo
             is_missing = mosaics and not core.box_um and (files & mosaics or not files)
             needed = ["core"] if is_missing else required
             problems += [(row, text) for text in _row_problems(core, cells, needed, check_files)]
-            if core.name and (first := first_rows.setdefault(core.name.casefold(), row)) != row:
+            if (
+                core.name
+                and (first := first_rows.setdefault((core.slide.casefold(), core.name.casefold()), row))
+                != row
+            ):
                 problems.append((row, f"core {core.name!r} is also in row {first}; give each its own name"))
             (missing if is_missing else cores).append(core)
         classes_path = find_classes(path)
@@ -160,6 +174,14 @@ def _core(folder: Path, row: int, cells: dict[str, str], scan_columns: Sequence[
         stain_pixel_um=_scale(cells.get("stain_pixel_um", "")),
         alignment=_located(folder, cells["alignment"]) if cells.get("alignment") else None,
     )
+
+
+def _own_data(
+    sheet: Sheet, cells: dict[str, str], scan_columns: Sequence[str]
+) -> tuple[tuple[str, str], ...]:
+    headings = dict(zip(sheet.header, sheet.headings, strict=True))
+    own_columns = [column for column in headings if column and column not in (*COLUMNS, *scan_columns)]
+    return tuple((headings[column], cells.get(column, "")) for column in own_columns)
 
 
 def _row_problems(

@@ -36,6 +36,7 @@ class Sheet:
     header: list[str]  # in lower case, with underscores for spaces
     rows: list[tuple[int, dict[str, str]]]  # each with the number that a spreadsheet shows beside it
     problems: list[tuple[int, str]]
+    headings: list[str]  # the header as it was typed
 
 
 def read_sheet(path: Path, key_columns: Collection[str], known: Collection[str]) -> Sheet:
@@ -134,7 +135,7 @@ def _under_header(grid: Cells, header_index: int, known: Collection[str]) -> She
             problems.append((number, "a cell runs over several lines; close its quotes, or join the lines"))
         else:
             rows.append((number, dict(zip(header, cells + [""] * len(header), strict=False))))
-    return Sheet(header, rows, problems)
+    return Sheet(header, rows, problems, grid[header_index])
 
 
 def _text_rows(path: Path, key_columns: Collection[str]) -> Cells:

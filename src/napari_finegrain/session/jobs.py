@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from .. import sample
 from ..core.arrays import Array
 from ..core.errors import FinegrainError
-from ..core.progress import Progress, part
+from ..core.progress import Progress, part, silent
 from ..planning.settings import Settings, without_what_was_set_for_a_model
 from ..scan.stack import Stack
 from . import unsaved
@@ -148,8 +148,7 @@ def with_rescans(paths: list[Path], details: Mapping[str, Any], case: Case, prog
 def with_stain_file(path: Path | None, pixel_um: float | None, case: Case, progress: Progress) -> Case:
     from ..io.cores_table import Core
     from ..review.attaching import with_stain
-    from ..review.changing import with_stain_of
-    from ..store.attachment_files import with_image
+    from ..review.changing import with_image, with_stain_of
 
     if path is None:
         return with_stain_of(case, None)
@@ -192,22 +191,13 @@ def save(case: Case, reviewer: Reviewer, folder: Path, geojson: bool, progress: 
 
 def with_changes_meanwhile(result: Case, start: Case, now: Case) -> Case:
     """A slow task made `result` from `start`, while the user went on to `now`."""
-    from ..analysis.inputs import find_tissue
-    from ..review.changing import marks_under
-    from ..review.merging import merged
+    from ..review.changing import merged_into
 
     if now is start:
         return result
-    analysis = result.analysis
-    classes = start.analysis.model.classes
-    grid = start.analysis.survey.grid
-    base, mine = (marks_under(analysis, each.marks, classes, grid) for each in (start, now))
-    return replace(
-        result,
-        marks=merged(base, mine, result.marks, lambda: find_tissue(analysis.model, analysis.survey)),
-        settings=result.settings.changed(**start.settings.changes_in(now.settings)),
-        wants_next_round=result.wants_next_round or _asked_meanwhile(start, now),
-    )
+    base = start.record.as_baseline()
+    case = merged_into(result, base, now.record, result.record, silent, has_draft=False)
+    return replace(case, wants_next_round=result.wants_next_round or _asked_meanwhile(start, now))
 
 
 def _asked_meanwhile(start: Case, now: Case) -> bool:

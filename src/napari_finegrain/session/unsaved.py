@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 from ..core.errors import FinegrainError
 from ..io.atomic import patiently, writing
 from ..io.files import safe_name
-from ..store.names import ORIGIN, SUMMARY, is_review
+from ..store.names import ORIGIN, is_review, record_file
 from . import memory
 
 if TYPE_CHECKING:
@@ -54,8 +54,8 @@ class KeptCopy:
         self._lock.release()
 
     def discard(self) -> None:
-        # The summary goes first, so that nobody opens half of the copy.
-        patiently((self.folder / SUMMARY).unlink, missing_ok=True)
+        # The record goes first, so that nobody opens half of the copy.
+        patiently(record_file(self.folder).unlink, missing_ok=True)
         self.release()
         shutil.rmtree(self.folder, ignore_errors=True)
 
@@ -63,7 +63,7 @@ class KeptCopy:
 def kept() -> list[Path]:
     """The copies that no window has open, the newest first."""
     copies = [folder for folder in _home().glob("*/") if is_review(folder) and not _is_in_use(folder)]
-    return sorted(copies, key=lambda folder: -(folder / SUMMARY).stat().st_mtime)
+    return sorted(copies, key=lambda folder: -record_file(folder).stat().st_mtime)
 
 
 def is_copy(folder: Path) -> bool:

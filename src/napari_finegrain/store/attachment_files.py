@@ -1,22 +1,16 @@
 """A review's stain and annotation. Their files are named, never copied; the alignment is kept whole."""
 
-from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ..core.classes import TissueClass
-from ..core.errors import FinegrainError
-from ..core.progress import Progress, silent
 from ..io.cores_table import Core
 from ..io.files import relative_path
-from ..io.stains import read_stain
 from ..review.attachments import Annotation, PlacedStain
-from ..review.case import Case
 from ..stain.alignment import Alignment
 from .folder import write_json
 
-ALIGNMENT = "alignment.json"  # for a cores table and other programs; the summary has it too
+ALIGNMENT = "alignment.json"  # for a cores table and other programs; the record has it too
 
 
 def places_of(path: Path, folder: Path) -> list[str]:
@@ -24,48 +18,52 @@ def places_of(path: Path, folder: Path) -> list[str]:
     return [str(path.absolute()), relative_path(path.absolute(), folder)]
 
 
-def write_attachments(draft: Path, folder: Path, case: Case) -> dict[str, Any]:
-    """Returns their part of the summary."""
-    described: dict[str, Any] = {"stain": None, "annotation": None}
-    if stain := case.stain:
-        alignment = stain.alignment.as_json()
-        write_json(draft / ALIGNMENT, alignment)
-        described["stain"] = {"paths": places_of(stain.path, folder), "pixel_um": stain.pixel_um, **alignment}
-    if (annotation := case.annotation) and (row := annotation.row).labels:
-        described["annotation"] = {
-            "paths": places_of(row.labels, folder),
-            "labels_scale": row.labels_scale,
-            "labels_on": row.labels_on,
-            "stain": row.stain and row.stain.name,
-            "classes": annotation.classes and [vars(entry) for entry in annotation.classes],
-        }
-    return described
+def write_placed_stain(draft: Path, folder: Path, stain: PlacedStain | None) -> dict[str, Any] | None:
+    """Write the alignment's own file, and return the stain's part of the record."""
+    if stain is None:
+        return None
+    alignment = stain.alignment.as_json()
+    write_json(draft / ALIGNMENT, alignment)
+    return {"paths": places_of(stain.path, folder), "pixel_um": stain.pixel_um, **alignment}
 
 
-def read_attachments(folder: Path, summary: dict[str, Any]) -> tuple[PlacedStain | None, Annotation | None]:
-    """Neither's file is opened yet."""
-    stain = None
-    annotation = None
-    if own := summary.get("stain"):
-        stain = PlacedStain(_found(folder, own["paths"]), own["pixel_um"], Alignment.from_json(own), None)
-    if own := summary.get("annotation"):
-        row = Core(
-            summary["core"],
-            labels=_found(folder, own["paths"]),
-            labels_scale=own["labels_scale"],
-            labels_on=own["labels_on"],
-            stain=own["stain"] and Path(own["stain"]),
-        )
-        annotation = Annotation(row, own["classes"] and tuple(TissueClass(**each) for each in own["classes"]))
-    return stain, annotation
+def write_annotation(folder: Path, annotation: Annotation | None) -> dict[str, Any] | None:
+    """Return the annotation's part of the record."""
+    if annotation is None or annotation.row.labels is None:
+        return None
+    row = annotation.row
+    return {
+        "paths": places_of(annotation.row.labels, folder),
+        "labels_scale": row.labels_scale,
+        "labels_on": row.labels_on,
+        "stain": row.stain.name if row.stain else None,
+        "classes": [vars(entry) for entry in annotation.classes] if annotation.classes else None,
+    }
 
 
-def with_image(stain: PlacedStain | None, progress: Progress = silent) -> PlacedStain | None:
-    with suppress(FinegrainError):  # the review opens without it, and says so
-        if stain and (image := read_stain(stain.path, stain.pixel_um)).shape == stain.alignment.stain_shape:
-            return replace(stain, image=image.with_overview(progress))
-    return stain
+def read_placed_stain(folder: Path, stored: dict[str, Any] | None) -> PlacedStain | None:
+    """Its file is not opened yet."""
+    if stored is None:
+        return None
+    return PlacedStain(
+        _first_that_exists(folder, stored["paths"]), stored["pixel_um"], Alignment.from_json(stored), None
+    )
 
 
-def _found(folder: Path, places: list[str]) -> Path:
+def read_annotation(folder: Path, stored: dict[str, Any] | None, core: str) -> Annotation | None:
+    """Its file is not opened yet."""
+    if stored is None:
+        return None
+    row = Core(
+        core,
+        labels=_first_that_exists(folder, stored["paths"]),
+        labels_scale=stored["labels_scale"],
+        labels_on=stored["labels_on"],
+        stain=Path(stored["stain"]) if stored["stain"] else None,
+    )
+    classes = tuple(TissueClass(**entry) for entry in stored["classes"]) if stored["classes"] else None
+    return Annotation(row, classes)
+
+
+def _first_that_exists(folder: Path, places: list[str]) -> Path:
     return next((folder / place for place in places if (folder / place).exists()), folder / places[0])

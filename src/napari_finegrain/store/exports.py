@@ -1,10 +1,9 @@
 """What a review folder holds for people and other programs: maps, plans, outlines and the report."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -19,16 +18,19 @@ from ..io.ome_writer import write_map
 from ..io.sheets import write_table
 from ..report.maps import doubt_map, final_map, marks_map, plan_map
 from ..report.pages import write_report
-from ..report.plan_files import plan_columns, write_plan_csv, write_plan_geojson
-from ..report.sheet import write_core_sheet
+from ..report.plan_files import write_plan_geojson
+from ..report.plan_table import plan_columns, write_plan_csv
+from ..report.sheet import picture_in, write_core_sheet
+from ..report.summary import Summary
 from ..report.textures import LabelMap
 from ..report.views import Pictures
 from ..rescan.rounds import Round, with_regions
 from ..review.case import Case
+from ..review.kept import name_of
 from ..review.rescan_status import Status, statuses
 from ..review.reviewer import Review
 from ..uncertainty.thresholds import Category
-from .names import THUMBNAIL
+from .names import SHEET, THUMBNAIL, TISSUE
 
 _MAPS = ("classes", "categories", "eu", "au", "uar", "drue", "fused", "current-categories")
 _GEOJSON = ("classes", "categories", "pathologist-classes", "pathologist-excluded")
@@ -40,18 +42,18 @@ _FINE_CLASSES = "pathologist-classes-hi.ome.tif"
 FILES = (
     *(f"{name}.ome.tif" for name in _MAPS),
     *(f"{name}.geojson" for name in (*_GEOJSON, *_ON_STAIN, "plan")),
-    *("plan.csv", "plan.html", "report.html", "rescans.csv", _RECORD, _FINE_CLASSES, THUMBNAIL),
+    *("plan.csv", "plan.html", "report.html", "rescans.csv", _RECORD, _FINE_CLASSES, THUMBNAIL, TISSUE),
 )
 
 
 def plan_name(earlier: Round) -> str:
-    return f"plan-{earlier.tag}-r{earlier.number}.csv"
+    return f"plan-{earlier.tag}-r{earlier.sheet_number}.csv"
 
 
 def write_exports(
-    draft: Path, folder: Path, review: Review, summary: dict[str, Any], *, geojson: bool, progress: Progress
+    draft: Path, folder: Path, review: Review, summary: Summary, *, geojson: bool, progress: Progress
 ) -> None:
-    _write_maps(draft, review, summary, progress)
+    """Write all but the maps."""
     progress(0.7, "Saving")
     pictures = Pictures(review.case)
     _write_plans(draft, folder, review, summary, pictures)
@@ -69,27 +71,41 @@ def write_exports(
         write_table(draft / "rescans.csv", Status._fields[:-1], (row[:-1] for row in statuses(review)))
 
 
-def _write_maps(draft: Path, review: Review, summary: dict[str, Any], progress: Progress) -> None:
+def write_maps(
+    draft: Path, folder: Path, review: Review, shown_before: Mapping[str, str], progress: Progress
+) -> dict[str, str]:
+    """Write the maps that the folder lacks, and return the name of the result that each file shows."""
     analysis = review.case.analysis
-    grid = review.case.analysis.survey.grid
-    maps = {
-        "classes": analysis.classes,
-        "categories": review.sorting.categories,
-        "eu": analysis.eu,
-        "au": analysis.au,
-        "uar": review.sorting.uar,
-        "drue": analysis.drue,
+    survey = name_of(analysis)
+    sorting = name_of(review.sorting)
+    fused = name_of(review.fused) if review.fused else ""
+    maps: dict[str, tuple[str, Callable[[], Array]]] = {
+        "classes": (survey, lambda: analysis.classes),
+        "categories": (sorting, lambda: review.sorting.categories),
+        "eu": (survey, lambda: analysis.eu),
+        "au": (survey, lambda: analysis.au),
+        "uar": (sorting, lambda: review.sorting.uar),
+        "drue": (survey, lambda: analysis.drue),
     }
     if review.current.rescans:
-        maps["current-categories"] = review.current.categories
-    for done, (name, array) in enumerate(maps.items()):
-        progress(0.5 * done / len(maps), "Saving")
-        write_map(draft / f"{name}.ome.tif", array, grid.pixel_um, name=name)
+        maps["current-categories"] = (fused and f"{sorting} {fused}", lambda: review.current.categories)
     if review.fused:
-        progress(0.5, "Saving")
-        pixel_um = grid.fine_pixel_um(analysis.model.hi.scale)
-        title = f"fused with {summary['fused_from']}"
-        write_map(draft / "fused.ome.tif", review.fused.classes, pixel_um, name=title)
+        fused_classes = review.fused.classes
+        maps["fused"] = (fused, lambda: fused_classes)
+    shown = {}
+    for done, (name, (result, values_of)) in enumerate(maps.items()):
+        progress(0.7 * done / len(maps), "Saving")
+        file = f"{name}.ome.tif"
+        shown[file] = result
+        if result and shown_before.get(file) == result and (folder / file).is_file():
+            continue
+        pixel_um = analysis.survey.grid.pixel_um
+        title = name
+        if name == "fused":
+            pixel_um = analysis.survey.grid.fine_pixel_um(analysis.model.hi.scale)
+            title = f"fused with {'re-scans' if review.case.delivered.patches else 'simulated re-scans'}"
+        write_map(draft / file, values_of(), pixel_um, name=title)
+    return shown
 
 
 def _write_marks(draft: Path, case: Case) -> None:
@@ -113,16 +129,15 @@ def _write_marks(draft: Path, case: Case) -> None:
         )
 
 
-def _write_plans(
-    draft: Path, folder: Path, review: Review, summary: dict[str, Any], pictures: Pictures
-) -> None:
+def _write_plans(draft: Path, folder: Path, review: Review, summary: Summary, pictures: Pictures) -> None:
     analysis = review.case.analysis
-    for earlier in with_regions(review.case.rounds):  # whose regions may still be on their way
+    for earlier in with_regions(review.case.rounds):  # Their regions may still be on their way.
         if earlier.number != review.round.number and not (folder / plan_name(earlier)).exists():
-            write_plan_csv(draft / plan_name(earlier), plan_columns(earlier, analysis.survey))
-    columns = plan_columns(review.round, analysis.survey)
-    write_plan_csv(draft / "plan.csv", columns)
-    write_core_sheet(draft / "plan.html", review, summary, columns, pictures)
+            write_plan_csv(draft / plan_name(earlier), plan_columns(earlier, analysis.survey.stack))
+    write_plan_csv(draft / "plan.csv", plan_columns(review.round, analysis.survey.stack))
+    Image.fromarray(pictures.tissue).save(draft / TISSUE, quality=88, subsampling=0)
+    is_painted = review.case.marks.rescan is not None
+    write_core_sheet(draft / SHEET, review.round, summary, picture_in(draft / TISSUE), is_painted=is_painted)
     write_plan_geojson(draft / "plan.geojson", review.round, analysis)
 
 

@@ -56,7 +56,7 @@ def read_marks(folder: Path, description: dict[str, Any], prefix: str = PREFIX) 
     marked_pixels: dict[str, Any] = {
         name: or_none(SparseMap.of(coarse[name])) for name in MARKS if name in coarse
     }
-    scales = description.get("scales", {})  # format 1 has its marks on the LI grid alone
+    scales = description["scales"]
     stored = load_file(folder / f"{prefix}-marks.safetensors") if scales else {}
     for name, scale in scales.items():
         keys = (key.split() for key in stored if key.startswith(f"{name} "))
@@ -75,8 +75,6 @@ def read_marks(folder: Path, description: dict[str, Any], prefix: str = PREFIX) 
             read_marks(folder, each, f"{prefix}-disputed{number}")
             for number, each in enumerate(description["disputed"], 1)
         ),
-        added_classes=tuple(TissueClass(**entry) for entry in description.get("added_classes", ())),
-        record=tuple(
-            Action(**each | {"box_um": tuple(each["box_um"])}) for each in description.get("record", ())
-        ),
+        added_classes=tuple(TissueClass(**entry) for entry in description["added_classes"]),
+        record=tuple(Action(**each | {"box_um": tuple(each["box_um"])}) for each in description["record"]),
     )

@@ -1,85 +1,147 @@
-"""Opening a review folder again."""
+"""From a folder's record to a case. Its slow results are read if they were kept, and else computed."""
 
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from ..analysis.maps import run_analysis
 from ..core.errors import FinegrainError
 from ..core.progress import Progress, silent
 from ..io.atomic_folder import read_whole
 from ..io.images import read_stack
 from ..io.ome_writer import read_map
+from ..model.file import load_model, model_digest
 from ..model.trained import Model
-from ..networks.runtime import choose_runtime
+from ..networks.runtime import Runtime, choose_runtime
+from ..rescan.delivered import Delivered
 from ..rescan.fuse import Fused
+from ..rescan.receive import receive_again
 from ..rescan.usable import usable_regions
 from ..review.case import Case
-from ..review.changing import with_hi, with_stain_of
-from ..review.merging import on_hi_grid
+from ..review.changing import marks_for, with_hi, with_image, with_stain_of
+from ..review.kept import KeptResults
+from ..review.record import CoreRecord
+from ..scan.stack import Stack
 from ..scan.survey import Survey, load_survey
-from .attachment_files import with_image
-from .folder import model_in, reading_review
-from .names import SUMMARY
-from .work import SavedWork, read_work
+from .folder import reading_folder
+from .names import SURVEY, record_file
+from .record_files import StoredRecord, model_file, read_record, read_stored_record, read_summary
+
+
+@dataclass(frozen=True, eq=False)
+class SavedWork:
+    """A folder's record, as one save left it."""
+
+    folder: Path
+    stored: StoredRecord
+    record: CoreRecord
+
+    @property
+    def history(self) -> tuple[str, ...]:
+        return self.stored.history or (self.record.marks.digest,)
+
+    def model(self, given: Model | None = None) -> Model:
+        """Return the folder's model. `given` stands in if it is the same one."""
+        if given is not None and model_digest(given) == self.stored.model.digest:
+            return given
+        path = model_file(self.folder, self.stored)
+        if not path.is_file():
+            raise FinegrainError(
+                f"{self.folder} lacks its model, {path.name}. A study keeps one copy beside "
+                "its cores' folders: put that beside this folder, or choose the same model."
+            )
+        return load_model(path)
+
+    def survey_stack(self) -> Stack:
+        return replace(read_stack(self.folder / SURVEY), in_file_um=self.stored.input.in_file_um)
+
+    def survey(self, model: Model) -> Survey:
+        """Return the folder's copy of the survey, as any model reads it."""
+        scan = self.stored.input
+        with reading_folder(self.folder):
+            survey = load_survey(self.survey_stack(), model.modes, model.card.sampling)
+            if model_digest(model) == self.stored.model.digest:
+                marks_fit = all(
+                    marked.shape == survey.grid.shape for marked in self.record.marks.maps.values()
+                )
+                if survey.digest != scan.digest or not marks_fit:
+                    raise ValueError("its files do not belong together")
+        return replace(survey, file_pixel_um=scan.file_pixel_um, notes=scan.notes)
+
+
+def read_work(folder: Path, known: Delivered | None = None) -> SavedWork:
+    def read() -> SavedWork:
+        stored = read_stored_record(folder)
+        return SavedWork(folder, stored, read_record(folder, stored, known))
+
+    return read_whole(folder, record_file, read)
 
 
 def open_review(
     folder: str | Path, model: Model | None = None, *, device: str = "auto", progress: Progress = silent
 ) -> Case:
-    """The case as it was saved. `model` is needed only for a core that was moved out of its batch."""
-    folder = Path(folder)
-    work, own_model, survey = read_whole(folder, SUMMARY, lambda: _read(folder, model))
-    summary = work.summary
-    given = work.summary["input"]
-    runtime = choose_runtime(device, "float32" if given["precision"] == "float32" else "auto")
-    marks = on_hi_grid(work.marks, own_model.hi.scale)
+    """Return the case as it was saved. `model` is needed only for a core that was moved out of its study."""
+    path = Path(folder)
+
+    def read() -> tuple[SavedWork, Model, Survey]:
+        work = read_work(path)
+        own_model = work.model(model)
+        return work, own_model, work.survey(own_model)
+
+    work, own_model, survey = read_whole(path, record_file, read)
+    runtime = choose_runtime(device, "float32" if work.stored.input.precision == "float32" else "auto")
+    return with_saved_hi(derive(work, own_model, survey, runtime, progress), work)
+
+
+def derive(work: SavedWork, model: Model, survey: Survey, runtime: Runtime, progress: Progress) -> Case:
+    """Return the saved work as a case of this model and survey, which need not be the folder's own."""
+    record = work.record
+    kept = KeptResults(work.folder)
+    is_same_grid = survey.grid.shape == record.scan.shape  # On another, `marks_for` refuses the mask.
+    analysis = kept.analysis(model, survey, runtime, record.marks.tissue if is_same_grid else None, progress)
+    marks = marks_for(analysis, record.marks, record)
+    delivered = record.delivered
+    if (model_digest(model), survey.digest) != (record.model.digest, record.scan.digest):
+        delivered = receive_again(analysis, record.rounds, delivered.patches)
     case = Case(
-        summary["core"],
-        run_analysis(own_model, survey, runtime, tissue=work.marks.tissue, progress=progress),
-        work.settings,
+        record.name,
+        analysis,
+        record.settings,
         marks,
-        rounds=work.rounds,
-        delivered=work.delivered,
-        patient=summary["patient"],
-        source=Path(given["file"]) if given["file"] else None,
-        last_saved=work.as_last_saved(marks),
+        rounds=record.rounds,
+        delivered=delivered,
+        patient=record.patient,
+        source=Path(record.scan.file) if record.scan.file else None,
+        last_saved=replace(record, marks=marks).as_baseline(work.history[-1]),
+        annotation=record.annotation,
+        order=record.order,
+        kept=kept,
     )
-    case = _with_saved_hi(case, folder, given["hi"])
-    case = with_stain_of(replace(case, annotation=work.annotation), with_image(work.stain, progress))
-    if case.hi is None and case.rounds and summary.get("fused_from") == "simulated re-scans":
-        nowhere = np.zeros(survey.grid.shape, bool)
-        fused = Fused(read_map(folder / "fused.ome.tif"), None, nowhere, ~nowhere)
-        case = replace(case, saved_fused=(usable_regions(case.rounds[-1], case.analysis), fused))
-    return case
+    return replace(case, stain=with_image(record.stain, progress))
 
 
-def _read(folder: Path, given_model: Model | None) -> tuple[SavedWork, Model, Survey]:
-    work = read_work(folder, given_model)
-    return work, *model_and_survey(work, given_model)
-
-
-def model_and_survey(work: SavedWork, given_model: Model | None = None) -> tuple[Model, Survey]:
-    with reading_review(work.folder):
-        model = model_in(work.folder, work.summary, given_model)
-        given = work.summary["input"]
-        stack = replace(work.survey, in_file_um=tuple(own) if (own := given.get("in_file_um")) else None)
-        survey = load_survey(stack, model.modes, model.card.sampling)
-        survey = replace(survey, file_pixel_um=tuple(given["file_pixel_um"]), notes=tuple(given["notes"]))
-        fits = all(marked_pixels.shape == survey.grid.shape for marked_pixels in work.marks.maps.values())
-        if survey.digest != given["digest"] or not fits:
-            raise ValueError("its files do not belong together")
-    return model, survey
-
-
-def _with_saved_hi(case: Case, folder: Path, reference: dict[str, Any] | None) -> Case:
-    if reference is None:
+def with_saved_hi(case: Case, work: SavedWork) -> Case:
+    """Give the case its HI stack, stain and annotation. If the HI stack has gone, the saved map stands in."""
+    reference = work.stored.hi
+    if reference is not None:
+        for path in reference.paths:
+            with suppress(FinegrainError):
+                hi = read_stack(work.folder / path, **reference.details)
+                with_full_scan = with_hi(replace(case, annotation=None), hi)
+                return with_stain_of(replace(with_full_scan, annotation=case.annotation), case.stain)
+    case = with_stain_of(case, case.stain)
+    if not _shows_a_simulation(work, case):
         return case
-    for path in reference["paths"]:
-        try:
-            return with_hi(case, read_stack(folder / path, **reference["details"]))
-        except FinegrainError:
-            continue  # moved or changed; the saved fused map stands in
-    return case
+    nowhere = np.zeros(case.analysis.shape, bool)
+    fused = Fused(read_map(work.folder / "fused.ome.tif"), None, nowhere, ~nowhere)
+    return replace(case, saved_fused=(usable_regions(case.rounds[-1], case.analysis), fused))
+
+
+def _shows_a_simulation(work: SavedWork, case: Case) -> bool:
+    """Return whether the folder's fused map is a simulated one, of this case's model and survey."""
+    record = case.record
+    if (record.model.digest, record.scan.digest) != (work.record.model.digest, work.record.scan.digest):
+        return False
+    has_map = bool(case.rounds) and (work.folder / "fused.ome.tif").is_file()
+    return has_map and read_summary(work.folder).fused_from == "simulated re-scans"

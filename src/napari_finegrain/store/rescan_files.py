@@ -11,21 +11,20 @@ from pydantic import TypeAdapter
 from safetensors import safe_open
 from safetensors.numpy import save
 
+from .. import upgrades
 from ..core.modes import Mode
-from ..io.images import read_stack
 from ..io.ome_writer import write_stack
-from ..model.trained import Model
 from ..planning.regions import Regions
-from ..rescan.patches import Delivered, Patch, copied
+from ..rescan.delivered import Delivered, Patch, copied
 from ..rescan.rounds import RequestedScan, Round
 from ..scan.response import Response
 from ..scan.stack import Stack
-from .folder import model_in, read_json, write_json
-from .format1 import upgraded_rounds
+from .folder import read_json, write_json
 
 ROUNDS, PATCHES = FILES = "rounds.safetensors", "rescans.json"
 _RESPONSE = TypeAdapter(Response)
 _MODE = TypeAdapter(Mode)
+_SCAN = TypeAdapter(RequestedScan)
 _PATCH_FIELDS = ("name", "digest", "round", "region", "corner_um", "verified", "fault")
 
 
@@ -41,11 +40,9 @@ def write_rounds(folder: Path, rounds: Sequence[Round]) -> None:
     (folder / ROUNDS).write_bytes(save(tensors, {"rounds": json.dumps(entries)}))
 
 
-def read_rounds(folder: Path, summary: dict[str, Any], model: Model | None) -> tuple[Round, ...]:
+def read_rounds(folder: Path, version: int, model_file: Path) -> tuple[Round, ...]:
     with safe_open(folder / ROUNDS, "numpy") as file:
-        entries = json.loads(file.metadata()["rounds"])
-        if summary["format_version"] == 1:
-            entries = upgraded_rounds(entries, model_in(folder, summary, model).modes, summary)
+        entries = upgrades.rounds(json.loads(file.metadata()["rounds"]), folder, version, model_file)
         return tuple(_round(entry, file) for entry in entries)
 
 
@@ -53,23 +50,20 @@ def _round(entry: dict[str, Any], file: Any) -> Round:
     regions = Regions.none()
     if entry["scans"]:
         prefix = f"{entry['number']}/"
-        names = file.keys()
-        columns = {
-            name.removeprefix(prefix): file.get_tensor(name) for name in names if name.startswith(prefix)
-        }
-        regions = Regions(**{"rounds": np.zeros_like(columns["modes"])} | columns)  # format 1 has none
+        names = [name for name in file.keys() if name.startswith(prefix)]  # noqa: SIM118 (it is no dict)
+        columns = {name.removeprefix(prefix): file.get_tensor(name) for name in names}
+        regions = Regions(**upgrades.region_columns(columns))
+    scans = {int(key): _SCAN.validate_python(scan) for key, scan in entry["scans"].items()}
     return Round(
         entry["number"],
         entry["tag"],
         regions,
         tuple(entry["grid_um"]),
-        {
-            int(k): RequestedScan(**scan | {"bands": tuple(scan["bands"])})
-            for k, scan in entry["scans"].items()
-        },
+        scans,
         tuple(map(tuple, entry["landmarks"])),
         tuple(entry["directions"]) if entry["directions"] else None,
         tuple(entry["notes"]),
+        **{name: entry[name] for name in ("label", "study_number") if name in entry},
     )
 
 
@@ -90,29 +84,31 @@ def write_delivered(draft: Path, folder: Path, delivered: Delivered) -> None:
         )
 
 
-def read_delivered(folder: Path, summary: dict[str, Any], model: Model | None, known: Delivered) -> Delivered:
-    """The pixels of those already `known` are not read again."""
+def read_delivered(folder: Path, version: int, model_file: Path, known: Delivered) -> Delivered:
+    """The pixels of those that are `known` already are not read again."""
     if not (folder / PATCHES).exists():
         return Delivered()
     content = read_json(folder / PATCHES)
-    patches = []
     stacks = {patch.digest: patch.stack for patch in known.patches}
-    for entry in content["patches"]:
-        if (stack := stacks.get(entry["digest"])) is None:
-            file = read_stack(_patch_file(folder, entry["digest"]))
-            stack = Stack(
-                copied(file, range(file.shape[0])), file.bands, file.pixel_size_um, name=entry["name"]
-            )
-        response = _RESPONSE.validate_python(entry.get("response", {}))  # format 1 corrected none
-        if isinstance(position := entry["mode"], int):  # as format 1 names it
-            mode = model_in(folder, summary, model).modes[position] if position else None
-        else:
-            mode = entry["mode"] and _MODE.validate_python(entry["mode"])
-        own = {"corner_um": tuple(entry["corner_um"]), "response": response, "mode": mode}
-        patches.append(Patch(**entry | own, stack=stack))
+    patches = []
+    for entry in upgrades.patches(content["patches"], version, model_file):
+        stack = stacks.get(entry["digest"]) or _patch_stack(folder, entry)
+        typed = {
+            "corner_um": tuple(entry["corner_um"]),
+            "response": _RESPONSE.validate_python(entry["response"]),
+            "mode": _MODE.validate_python(entry["mode"]) if entry["mode"] else None,
+        }
+        patches.append(Patch(**entry | typed, stack=stack))
     drifts = {int(number): (down, across) for number, (down, across) in content["drift_um"].items()}
     matches = {int(number): score for number, score in content["match"].items()}
     return Delivered(tuple(patches), drifts, matches)
+
+
+def _patch_stack(folder: Path, entry: dict[str, Any]) -> Stack:
+    from ..io.images import read_stack
+
+    file = read_stack(_patch_file(folder, entry["digest"]))
+    return Stack(copied(file, range(file.shape[0])), file.bands, file.pixel_size_um, name=entry["name"])
 
 
 def _patch_file(folder: Path, digest: str) -> Path:

@@ -1,4 +1,4 @@
-"""Saving a review. The dock, the command line, batches and Python all come here."""
+"""Saving a review. The dock, the command line, studies and Python all come here."""
 
 import shutil
 from dataclasses import dataclass, replace
@@ -8,20 +8,27 @@ from pathlib import Path
 from ..core.errors import FinegrainError
 from ..core.progress import Progress, part, silent
 from ..io.atomic import check_writable, refuse_to_replace
-from ..io.atomic_folder import atomic_folder
-from ..model.file import model_digest
+from ..io.atomic_folder import atomic_folder, version_of
 from ..networks.runtime import computing_on
-from ..report.summary import summarise_review
+from ..report.summarising import summarise_review
 from ..rescan.rounds import numbered_after, with_regions, with_round
-from ..review.case import Case, LastSaved
+from ..review.case import Case
+from ..review.kept import KeptResults
 from ..review.reviewer import Review, Reviewer
-from . import exports, work
-from .batch_tables import update_batch_of
-from .folder import read_summary, write_json
+from . import exports, record_files
+from .inputs import holds_model, write_case
 from .joining import is_of_the_same_scan, joined
-from .names import MODEL, REPLACED, SUMMARY, SURVEY, is_review
+from .names import MODEL, REPLACED, SURVEY, is_batch, is_review, record_file
+from .opening import SavedWork, read_work
+from .record_files import read_stored_record, write_record_and_summary
+from .study_tables import update_study_of
 
-_OURS = (*exports.FILES, *work.FILES, SURVEY)
+_REWRITTEN = (*exports.FILES, *record_files.FILES)
+_OURS = (*_REWRITTEN, SURVEY)
+
+
+class _Overtaken(Exception):
+    """Another save changed the folder while this one was being worked out."""
 
 
 class WorkedOnError(FinegrainError):
@@ -42,7 +49,7 @@ def check_destination(folder: Path, *, new_analysis: bool) -> None:
             raise FinegrainError(
                 f"{folder} has a {foreign[0]} but is no review folder. Choose another folder."
             )
-    elif new_analysis and read_summary(folder)["edited"]:
+    elif new_analysis and read_stored_record(folder).edited:
         raise _worked_on(folder)
 
 
@@ -53,58 +60,96 @@ def save(
     *,
     new_analysis: bool = False,
     by_hand: bool = False,
+    by_study: bool = False,
     geojson: bool = False,
-    job: str | None = None,
-    updates_tables: bool = True,
     progress: Progress = silent,
 ) -> Saved:
     """Hand out the review's plan, join the case with whatever the folder holds, and write it whole.
 
-    A `new_analysis` never replaces a person's work, and a save `by_hand` counts as such work. A batch gives
-    its `job`, and then writes its tables itself.
+    A `new_analysis` never replaces a person's work, and a save `by_hand` counts as such work. A study writes
+    its own tables. All is worked out before the folder is locked, and again if another save came between.
     """
     case = review.case
-    refuse_to_replace(
-        [folder, *(folder / name for name in _OURS)],
-        [case.source, *(each.path for each in (case.hi, case.stain) if each)],
-    )
-    check_writable(folder, folder=True)
-    obsolete = list(_OURS)
-    with atomic_folder(folder, obsolete, parents=job is None) as draft:
+    inputs = [case.source, case.hi.path if case.hi else None, case.stain.path if case.stain else None]
+    refuse_to_replace([folder, *(folder / name for name in _OURS)], inputs)
+    while True:
         check_destination(folder, new_analysis=new_analysis)
-        found = _work_in(folder, case)
-        notes = []
-        if found and not is_of_the_same_scan(case, found):
-            notes += _set_aside(found, folder, draft)
-            obsolete += map(exports.plan_name, found.rounds)
-            found = None
-        if found:
-            case = _joined(case, found, folder, part(progress, 0, 0.1))
-            notes += _what_was_joined(review.case, case, found)
-        case = _handing_out(review, case)
-        if found and with_regions(found.rounds) and case.rounds[-1].number > found.summary["round"]:
-            notes.append(f"The plan is round {case.rounds[-1].number}. Earlier rounds stay valid.")
-        history = found.history if found else ()
-        if history[-1:] != (case.marks.digest,):
-            history += (case.marks.digest,)
-        digest = model_digest(case.analysis.model)
-        last_saved = LastSaved(
-            history[-1], case.marks, case.settings, case.delivered.digests, digest, case.stain_version
-        )
-        case = replace(case, last_saved=last_saved)
-        review = _reviewed(case, review, reviewer, part(progress, 0.1, 0.4))
-
-        summary = summarise_review(review) | work.write_work(draft, folder, case, history)
-        edited = by_hand or case.marks.any or bool(case.delivered.patches)
-        summary |= {"edited": edited or bool(found and found.summary["edited"]), "job": job}
-        exports.write_exports(
-            draft, folder, review, summary, geojson=geojson, progress=part(progress, 0.4, 1)
-        )
-        work.write_survey(draft, case)
-        write_json(draft / SUMMARY, summary)
-    if job is None and updates_tables:
+        version = version_of(folder, record_file)
+        change = _change_to(folder, review, reviewer, part(progress, 0, 0.4))
+        try:
+            notes = _write(change, folder, version, by_hand, by_study, geojson, part(progress, 0.4, 0.9))
+        except _Overtaken:
+            continue
+        break
+    change.review.case.kept.keep(change.review.slow_results, only=True)
+    if not by_study:
         notes += _update_tables(folder)
-    return Saved(review, tuple(notes))
+    return Saved(change.review, tuple(notes))
+
+
+@dataclass(frozen=True, eq=False)
+class _Change:
+    review: Review  # as the folder is to hold it
+    history: tuple[str, ...]
+    joined: SavedWork | None  # what the folder held of the same scan
+    replaced: SavedWork | None  # what it held of another
+    notes: tuple[str, ...]
+
+
+def _change_to(folder: Path, review: Review, reviewer: Reviewer, progress: Progress) -> _Change:
+    case = review.case
+    work = _work_in(folder, case)
+    replaced = None
+    if work and not is_of_the_same_scan(case, work):
+        _check_may_be_replaced(work)
+        replaced, work = work, None
+    notes = []
+    if work:
+        case = _joined(case, work, part(progress, 0, 0.25))
+        notes += _what_was_joined(review.case, case, work)
+    case = _handing_out(review, case)
+    earlier = with_regions(work.record.rounds) if work else []
+    if earlier and case.rounds[-1].number > earlier[-1].number and len(case.rounds[-1].regions):
+        notes.append(f"The plan is round {case.rounds[-1].sheet_number}. Earlier plans stay valid.")
+    history = work.history if work else ()
+    if history[-1:] != (case.marks.digest,):
+        history += (case.marks.digest,)
+    case = replace(case, last_saved=case.record.as_baseline(), kept=KeptResults(folder))
+    return _Change(
+        _reviewed(case, review, reviewer, part(progress, 0.25, 1)), history, work, replaced, tuple(notes)
+    )
+
+
+def _write(
+    change: _Change,
+    folder: Path,
+    version: object,
+    by_hand: bool,
+    by_study: bool,
+    geojson: bool,
+    progress: Progress,
+) -> list[str]:
+    review = change.review
+    case = review.case
+    summary = summarise_review(review)
+    before = change.joined.stored if change.joined else None
+    notes = list(change.notes)
+    obsolete = list(_REWRITTEN)
+    with atomic_folder(folder, obsolete, parents=not by_study) as draft:
+        if version_of(folder, record_file) != version:
+            raise _Overtaken
+        if change.replaced:
+            notes += _set_aside(change.replaced, draft)
+            obsolete += map(exports.plan_name, change.replaced.record.rounds)
+        stored = write_case(draft, folder, case, before, change.history)
+        shown = exports.write_maps(draft, folder, review, before.exported if before else {}, progress)
+        obsolete[:] = [pattern for pattern in obsolete if pattern not in shown]
+        exports.write_exports(draft, folder, review, summary, geojson=geojson, progress=progress)
+        edited = by_hand or case.marks.any or bool(case.delivered.patches) or bool(before and before.edited)
+        write_record_and_summary(
+            draft, stored.model_copy(update={"edited": edited, "exported": shown}), summary
+        )
+    return notes
 
 
 def save_review(
@@ -141,39 +186,48 @@ def save_review(
         return saved.review
 
 
-def _work_in(folder: Path, case: Case) -> work.SavedWork | None:
+def _work_in(folder: Path, case: Case) -> SavedWork | None:
     if is_review(folder):
-        return work.read_work(folder, case.analysis.model, case.delivered)
-    if (folder / MODEL).is_file() and not work.holds_model(folder, case.analysis.model):
+        return read_work(folder, case.delivered)
+    if (folder / MODEL).is_file() and not holds_model(folder, case.analysis.model):
         raise FinegrainError(f"{folder} holds another {MODEL}. Choose another folder.")
     return None
 
 
-def _set_aside(found: work.SavedWork, folder: Path, draft: Path) -> list[str]:
-    """The review of another scan is about to be replaced, and its plan may be at the instrument."""
-    if found.summary["edited"]:
-        raise _worked_on(folder)
-    if not with_regions(found.rounds):
+def _check_may_be_replaced(work: SavedWork) -> None:
+    if work.stored.order and is_batch(work.folder.absolute().parent):
+        raise FinegrainError(
+            f"{work.folder} now holds another scan, which its study gave to the core {work.stored.core}. "
+            "Choose another folder."
+        )
+    if work.stored.edited:
+        raise _worked_on(work.folder)
+
+
+def _set_aside(work: SavedWork, draft: Path) -> list[str]:
+    """Keep the review of another scan, since its plan may be at the instrument."""
+    folder = work.folder
+    if not with_regions(work.record.rounds):
         return []
     places = (Path(REPLACED, str(number)) for number in count(1))
-    place = next(each for each in places if not (folder / each).exists())
+    place = next(place for place in places if not (folder / place).exists())
     (draft / place).mkdir(parents=True)
-    for pattern in (*_OURS, *map(exports.plan_name, found.rounds), MODEL):
+    for pattern in (*_OURS, *map(exports.plan_name, work.record.rounds), MODEL):
         for path in folder.glob(pattern):
             shutil.copy2(path, draft / place)
     return [f"The folder held a plan for another scan. That review is now {folder / place}."]
 
 
-def _joined(case: Case, found: work.SavedWork, folder: Path, progress: Progress) -> Case:
+def _joined(case: Case, work: SavedWork, progress: Progress) -> Case:
     try:
-        return joined(case, found, progress)
+        return joined(case, work, progress)
     except FinegrainError as error:
         raise FinegrainError(
-            f"{folder} holds work that does not fit this review. {error} Save elsewhere."
+            f"{work.folder} holds work that does not fit this review. {error} Save elsewhere."
         ) from error
 
 
-def _what_was_joined(before: Case, after: Case, found: work.SavedWork) -> list[str]:
+def _what_was_joined(before: Case, after: Case, work: SavedWork) -> list[str]:
     taken = {
         "marks": after.marks.digest != before.marks.digest,
         "re-scans": after.delivered.digests != before.delivered.digests,
@@ -185,8 +239,10 @@ def _what_was_joined(before: Case, after: Case, found: work.SavedWork) -> list[s
     if kinds := [kind for kind, differs in taken.items() if differs]:
         notes.append(f"The folder had {' and '.join(kinds)} from elsewhere, which this review now has too.")
     seen = before.last_saved.settings.landmarks if before.last_saved.settings else ()
-    if found.settings.landmarks not in ((), seen, after.settings.landmarks):
-        listed = "; ".join(f"{x:g},{y:g},{at_x:g},{at_y:g}" for y, x, at_y, at_x in found.settings.landmarks)
+    if work.record.settings.landmarks not in ((), seen, after.settings.landmarks):
+        listed = "; ".join(
+            f"{x:g},{y:g},{at_x:g},{at_y:g}" for y, x, at_y, at_x in work.record.settings.landmarks
+        )
         notes.append(f"These landmarks took the place of others from elsewhere, which were {listed}.")
     return notes
 
@@ -197,8 +253,10 @@ def _handing_out(review: Review, case: Case) -> Case:
     if review.case.plan_is_frozen:
         last = case.rounds[-1]
     else:
-        last = numbered_after(case.rounds, review.round)
-        landmarks = landmarks or last.landmarks
+        last = numbered_after(case.rounds, review.round, review.case.study_number)
+        landmarks = (
+            landmarks if case.order and case.order.landmarks is not None else landmarks or last.landmarks
+        )
     rounds = with_round(case.rounds, replace(last, landmarks=landmarks))
     return replace(
         case, rounds=rounds, settings=case.settings.changed(landmarks=landmarks), wants_next_round=False
@@ -219,9 +277,11 @@ def _reviewed(case: Case, shown: Review, reviewer: Reviewer, progress: Progress)
 
 def _update_tables(folder: Path) -> list[str]:
     try:
-        update_batch_of(folder)
+        update_study_of(folder)
     except FinegrainError as error:
-        return [f"The review is saved, but the batch's tables are out of date until the next save. {error}"]
+        return [
+            f"The review is saved, but the study's tables are out of date until it is next opened. {error}"
+        ]
     return []
 
 
