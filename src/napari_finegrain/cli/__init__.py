@@ -34,6 +34,7 @@ for command in (
     reviews.batch,
     reviews.plan,
     reviews.fuse,
+    reviews.measure,
     models.evaluate,
     models.recalibrate,
 ):

@@ -1,6 +1,5 @@
-"""`finegrain analyze`, `batch`, `plan` and `fuse`."""
+"""`finegrain analyze`, `batch`, `plan`, `fuse` and `measure`."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +14,7 @@ from . import options as o
 if TYPE_CHECKING:
     from ..scan.stack import Stack
     from ..scan.stage import Landmark
-    from ..study.next_round import Outcomes
+    from ..study.running import Outcome
 
 Landmarks = Annotated[
     list[str] | None,
@@ -29,6 +28,7 @@ Measures = Annotated[
     list[str] | None,
     Option(help="For measures.csv, such as 'tumour = A + B > 30' or 'A / B'. Repeat it for more."),
 ]
+SlideName = Annotated[str | None, Option(help="In a study of several slides, the one that is on the stage.")]
 ForQuestion = Annotated[
     bool,
     Option("--for-question", help="Share the budget, and spend it on the patients who are least settled."),
@@ -152,52 +152,42 @@ def batch(
     from ..io.cores_table import read_cores
 
     table = read_cores(cores, check_files=False)
-    from ..model.caveats import model_caveats
     from ..model.file import load_model
-    from ..store.batch_tables import alarm_sentences, plan_sentence
+    from ..store.study_record import Request, StudyOptions
     from ..study.batch import batch as run_batch
 
+    request = Request(settings=settings, share_budget=share_budget, for_question=for_question)
+    options = StudyOptions(
+        details=o.file_details(pixel_um, bands, signal, variable),
+        hi_details=o.file_details(hi_pixel_um, hi_bands, signal),
+        precision=precision,
+        geojson=geojson,
+    )
     trained = load_model(model)
     with o.progress_bar() as progress:
-        result = run_batch(
+        outcome = run_batch(
             trained,
-            table,
+            [table],
             output,
-            settings,
-            share_budget=share_budget,
-            for_question=for_question,
+            request,
+            options,
             measures=measure,
             scheduler=scheduler,
-            details=o.file_details(pixel_um, bands, signal, variable),
-            hi_details=o.file_details(hi_pixel_um, hi_bands, signal),
             device=device,
-            precision=precision,
-            geojson=geojson,
             progress=progress,
         )
-    states = Counter[str]()
-    for core, outcome in result.cores.items():
-        if isinstance(outcome, FinegrainError):
-            echo(f"Error in {core}: {outcome}", err=True)
-            states["failed"] += 1
-            continue
-        states["left as a person edited them" if outcome.state == "edited" else outcome.state] += 1
-        for note in outcome.notes:
-            echo(f"{core}: {note}")
-    counts = ", ".join(f"{count} {state}" for state, count in states.items())
-    echo(f"Cores: {counts}. See {output / 'report.html'}, measures.csv and cohort.csv")
-    echo(plan_sentence(output))
-    for caveat in model_caveats(trained):
-        echo(caveat)
-    if result.better_uniform:
-        echo(
-            "Scanning all tissue in one mode fits this budget and is forecast to do better: "
-            f"add --uniform {result.better_uniform}"
-        )
-    for sentence in alarm_sentences(output):
-        echo(sentence)
-    if states["failed"]:
-        raise Exit(1)
+    summary = outcome.summary
+    counts = {
+        "analysed": len(outcome.done),
+        "unchanged": sum(core.title not in outcome.done for core in summary.cores if core.summary),
+        "failed": len(outcome.failures),
+    }
+    listed = ", ".join(f"{count} {state}" for state, count in counts.items() if count)
+    ending = [
+        f"Cores: {listed}. See {output / 'report.html'}, measures.csv and cohort.csv",
+        summary.plan_sentence,
+    ]
+    _tell_of_study(outcome, [*ending, *summary.caveats, *summary.alarm_sentences])
 
 
 def fuse(
@@ -206,6 +196,7 @@ def fuse(
         list[Path], Argument(help="The instrument's files, or folders of them, in any order.")
     ],
     landmark: Landmarks = None,
+    slide: SlideName = None,
     model: Annotated[Path | None, Option(help="Only for a core that was moved out of its batch.")] = None,
     pixel_um: o.PixelUm = None,
     bands: o.Bands = None,
@@ -231,7 +222,7 @@ def fuse(
     if is_batch(folder):
         if model:
             raise FinegrainError("--model is for one core's folder, not for a study's.")
-        _fuse_study(folder, stacks, _landmarks(landmark), device)
+        _fuse_study(folder, stacks, _landmarks(landmark), slide, device)
         return
     with o.progress_bar() as progress:
         given = load_model(model) if model else None
@@ -252,6 +243,7 @@ def plan(
     for_question: ForQuestion = False,
     measure: Measures = None,
     landmark: Landmarks = None,
+    slide: SlideName = None,
     device: o.Device = "auto",
 ) -> None:
     """Plan a study's next round with one budget, from its corrections and re-scans so far.
@@ -259,50 +251,75 @@ def plan(
     With only --landmark, the plan stays and gets today's stage positions.
     """
     from ..io.instrument_file import read_instrument
-    from ..store.batch_tables import kept_recipe
-    from ..study.next_round import plan_next_round, set_landmarks
+    from ..scan.stage import fit_landmarks
+    from ..store.study_record import Request, read_study
+    from ..study.changes import set_landmarks
 
-    recipe = kept_recipe(folder)
+    record = read_study(folder)
     points = _landmarks(landmark)
+    if points:  # They are refused now, and not after the planning.
+        record.slide_named(slide)
+        fit_landmarks(points)
     changes = {"budget": budget, "instrument": read_instrument(instrument) if instrument else None}
-    settings = recipe.settings.changed(**{name: own for name, own in changes.items() if own})
-    outcomes: Outcomes = {}
+    settings = record.request.settings.changed(**{name: value for name, value in changes.items() if value})
+    failures = {}
     with o.progress_bar() as progress:
         if budget or instrument or for_question or measure or not points:
-            measures = tuple(measure or recipe.measures)
-            recipe = recipe._replace(settings=settings, for_question=for_question, measures=measures)
-            outcomes = plan_next_round(folder, recipe, device=device, progress=progress)
+            from ..study.next_round import plan_next_round
+
+            request = Request(settings=settings, for_question=for_question)
+            outcome = plan_next_round(folder, request, measure, device=device, progress=progress)
+            failures = outcome.failures
         if points:
-            outcomes |= _failures(set_landmarks(folder, points, device=device, progress=progress))
-    _tell_of_study(folder, _failures(outcomes))
+            outcome = set_landmarks(folder, points, slide, device=device, progress=progress)
+    outcome.done.clear()
+    outcome.failures |= failures
+    _tell_of_study(outcome, [_plan_line(folder, outcome)])
+
+
+def measure(
+    folder: Annotated[Path, Argument(metavar="STUDY", help="The folder that `batch` wrote.")],
+    measure: Measures = None,
+    device: o.Device = "auto",
+) -> None:
+    """Bring a study's tables up to date, with these measures in place of its own. No round is planned."""
+    from ..study.changes import set_measures
+    from ..study.running import open_study
+
+    with o.progress_bar() as progress:
+        if measure:
+            set_measures(folder, measure)
+        outcome = open_study(folder, device=device, progress=progress)
+    _tell_of_study(outcome, [f"See {folder / 'report.html'} and measures.csv"])
 
 
 def _fuse_study(
-    folder: Path, stacks: Sequence[Stack], landmarks: Sequence[Landmark] | None, device: str
+    folder: Path,
+    stacks: Sequence[Stack],
+    landmarks: Sequence[Landmark] | None,
+    slide: str | None,
+    device: str,
 ) -> None:
-    from ..study.next_round import set_landmarks
+    from ..study.changes import set_landmarks
     from ..study.returned import fuse_study
 
     with o.progress_bar() as progress:
-        outcomes = _failures(set_landmarks(folder, landmarks, device=device)) if landmarks else {}
-        outcomes = outcomes or fuse_study(folder, stacks, device=device, progress=progress)
-    for core, own in outcomes.items():
-        if not isinstance(own, FinegrainError):
-            echo(" ".join([f"{core}: re-scans added.", *own]))
-    _tell_of_study(folder, _failures(outcomes))
+        if landmarks:
+            set_landmarks(folder, landmarks, slide, device=device)
+        outcome = fuse_study(folder, stacks, slide, device=device, progress=progress)
+    outcome.done = {core: (" ".join(["re-scans added.", *notes]),) for core, notes in outcome.done.items()}
+    _tell_of_study(outcome, [_plan_line(folder, outcome)])
 
 
-def _failures(outcomes: Outcomes) -> Outcomes:
-    return {core: own for core, own in outcomes.items() if isinstance(own, FinegrainError)}
+def _plan_line(folder: Path, outcome: Outcome) -> str:
+    return f"{outcome.summary.plan_sentence} See {folder / 'plan.html'}, report.html and measures.csv"
 
 
-def _tell_of_study(folder: Path, failures: Outcomes) -> None:
-    from ..store.batch_tables import plan_sentence
-
-    for core, error in failures.items():
+def _tell_of_study(outcome: Outcome, ending: Sequence[str]) -> None:
+    for core, error in outcome.failures.items():
         echo(f"Error in {core}: {error}", err=True)
-    echo(f"{plan_sentence(folder)} See {folder / 'plan.html'}, report.html and measures.csv")
-    if failures:
+    echo("\n".join(filter(None, [*outcome.lines, outcome.summary.incomplete_sentence, *ending])))
+    if outcome.failures:
         raise Exit(1)
 
 
@@ -316,10 +333,10 @@ def _landmarks(texts: list[str] | None) -> list[tuple[float, float, float, float
 
 def _tell(folder: Path, notes: Sequence[str]) -> None:
     from ..report.sentences import outcome_sentences
-    from ..store.folder import read_summary
+    from ..store.record_files import read_summary
 
     summary = read_summary(folder)
     echo("\n".join([*outcome_sentences(summary), *notes]))
-    if (mode := summary["forecast"]["better_uniform_mode"]) and not summary["rescans"]:
+    if (mode := summary.forecast.better_uniform_mode) and not summary.rescans:
         echo(f"For that plan, add --uniform {mode}")
     echo(f"The results are in {folder}")

@@ -81,7 +81,9 @@ def align(
 
 def dearray(
     scan: Annotated[Path, Argument(help="One scan of a microarray, or a picture of its stained slide.")],
-    output: Annotated[Path, Option("--output", "-o", help="The cores table to write.")],
+    output: Annotated[
+        Path, Option("--output", "-o", help="The cores table to write, or a study to add the slide to.")
+    ],
     lab_map: Annotated[
         Path | None, Option("--map", help="A sheet laid out like the array, with a patient in each cell.")
     ] = None,
@@ -92,6 +94,7 @@ def dearray(
     turned: Annotated[
         bool, Option("--turned", help="With --corner: the map's rows run down the image.")
     ] = False,
+    slide: Annotated[str, Option(help="The slide's name.  [default: in a study, the scan's]")] = "",
     pixel_um: o.PixelUm = None,
     bands: o.Bands = None,
     signal: o.Signal = None,
@@ -103,6 +106,13 @@ def dearray(
     details = o.file_details(pixel_um, bands, signal, variable)
     with o.progress_bar() as progress:
         result = find(
-            scan, output, lab_map=lab_map, corner=corner, turned=turned, progress=progress, **details
+            scan,
+            output,
+            lab_map=lab_map,
+            corner=corner,
+            turned=turned,
+            slide=slide,
+            progress=progress,
+            **details,
         )
-    echo("\n".join([*result.notes, f"The cores table is {output}"]))
+    echo("\n".join(result.notes))

@@ -7,17 +7,22 @@ from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
+from PIL.PngImagePlugin import PngInfo
 from scipy.spatial import KDTree
 
 from ..core.arrays import Array
+from ..core.digests import digest_of
 from ..core.errors import FinegrainError
 from ..core.memory import explaining_lack_of_memory
 from ..core.progress import Progress, silent
 from ..core.words import counted
-from ..io.atomic import atomic_file, check_writable, refuse_to_replace
+from ..io.atomic import atomic_file, check_writable, refuse_to_replace, writing
 from ..io.cores_table import Core, write_cores
+from ..io.files import safe_name
 from ..io.limits import check_count
 from ..scan.mosaic import Box
+from ..store.names import ADDED, is_batch
+from ..store.study_record import read_study
 from .finding import find_cores
 from .lab_map import MOST_CORES, MappedCore, read_map
 from .lattice import lattice_of
@@ -26,6 +31,7 @@ from .overview import Overview, read_overview
 
 _MARGIN = 1.25  # of a core's radius
 _PICTURE_SIDE = 1600
+_DIGEST_KEY = "finegrain table"
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,7 @@ def dearray(
     lab_map: str | Path | None = None,
     corner: Corner | None = None,
     turned: bool = False,
+    slide: str = "",
     progress: Progress = silent,
     **details: Any,
 ) -> Dearrayed:
@@ -52,13 +59,16 @@ def dearray(
     scan : path
         A stack, or a colour picture of the stained slide.
     output : path
-        The cores table to write, such as cores.csv.
+        The cores table to write, such as cores.csv. One that was changed by hand is never replaced.
+        Or a study's folder: the slide is then added to that study, and analysed.
     lab_map : path, optional
         A sheet with column numbers across the top, row letters down the side, and a patient in each cell.
     corner : {"top-left", "top-right", "bottom-left", "bottom-right"}, optional
         Where the first cell lies in the image. Without it, a map that fits in several ways is refused.
     turned : bool
         With `corner`: the map's rows run down the image.
+    slide : str
+        The slide's name. In a study, it is by default the scan's.
     **details
         Those of `read_stack`, for a file that lacks them.
 
@@ -80,6 +90,10 @@ def dearray(
     output = Path(output)
     if corner not in (None, *CORNERS) or (turned and corner is None):
         raise FinegrainError(f"Give the corner as one of: {', '.join(CORNERS)}.")
+    study = output if is_batch(output) else None
+    if study:
+        slide = slide or scan.name.partition(".")[0]
+        output = table_for_slide(study, slide)
     picture = _picture_beside(output)
     refuse_to_replace([output, picture], [scan, *([Path(lab_map)] if lab_map else [])])
     check_writable(output)
@@ -90,8 +104,27 @@ def dearray(
     result = named(
         overview, found.centres, found.radius, mapped, MapOrientation(corner, turned) if corner else None
     )
-    write_named(output, overview, result.cores)
-    return replace(result, notes=(*result.notes, f"Check the names in {picture}"))
+    cores = tuple(replace(core, slide=slide) for core in result.cores)
+    write_named(output, overview, cores)
+    notes = [*result.notes, f"Check the names in {picture}", f"The cores table is {output}"]
+    if study:
+        from ..study.again import add_slide
+
+        outcome = add_slide(study, output, progress=progress)
+        notes += [f"The study now has the slide {slide}.", *outcome.lines]
+        notes += [f"Error in {core}: {error}" for core, error in outcome.failures.items()]
+    return Dearrayed(cores, tuple(notes))
+
+
+def table_for_slide(study: Path, slide: str) -> Path:
+    """Return where a study keeps the table of a slide that is added to it."""
+    table = study / ADDED / f"{safe_name(slide)}.csv"
+    cores = read_study(study).cores
+    if any(core.row.slide.casefold() == slide.casefold() and core.added_by != table.name for core in cores):
+        raise FinegrainError(
+            f"The study already has a slide {slide}. Give this one another name with --slide."
+        )
+    return table
 
 
 def named(
@@ -131,9 +164,27 @@ def named(
 
 
 def write_named(table: Path, overview: Overview, cores: Sequence[Core]) -> None:
+    """Write the table and its picture. The picture keeps the table's digest, by which later changes show."""
+    if table.exists() and _written_digest(table) != digest_of(table.read_bytes()):
+        raise FinegrainError(
+            f"{table} has been changed since it was de-arrayed, or is another table. "
+            "Choose another name, or remove it first."
+        )
+    with writing(table):
+        table.parent.mkdir(parents=True, exist_ok=True)
     write_cores(table, cores, None)
+    notes = PngInfo()
+    notes.add_text(_DIGEST_KEY, digest_of(table.read_bytes()))
     with atomic_file(_picture_beside(table)) as draft:
-        _names_over(overview, cores).save(draft, "PNG")
+        _names_over(overview, cores).save(draft, "PNG", pnginfo=notes)
+
+
+def _written_digest(table: Path) -> str | None:
+    try:
+        with Image.open(_picture_beside(table)) as picture:
+            return str(picture.info.get(_DIGEST_KEY))
+    except OSError:
+        return None
 
 
 def _picture_beside(table: Path) -> Path:

@@ -107,7 +107,10 @@ def _uniform(demands: Sequence[GainCurve], mode: str) -> list[UniformScan | None
 
 
 def shared_settings(
-    demands_under: Callable[[Sequence[Settings]], Sequence[GainCurve | None]], settings: Settings, count: int
+    demands_under: Callable[[Sequence[Settings]], Sequence[GainCurve | None]],
+    settings: Settings,
+    count: int,
+    slides: int = 1,
 ) -> tuple[list[Settings], str | None]:
     """Each stack's settings with its share, and a mode in which a uniform scan would do better.
 
@@ -127,7 +130,12 @@ def shared_settings(
         total = _pool(demands, settings.budget)
         full = sum(own.full for own in demands)
         if settings.instrument:
-            setups = setups or _setups(demands, settings, total)
+            # Each slide pays for its own set-up.
+            on_all_slides = [
+                replace(own, setups={mode: slides * minutes for mode, minutes in own.setups.items()})
+                for own in demands
+            ]
+            setups = setups or _setups(on_all_slides, settings, total)
             total = max(0, total - settings.rounds * sum(setups.values()))
             settings = settings.changed(modes=tuple(setups) or None)
             demands = _only_in(demands, setups)

@@ -11,7 +11,7 @@ from ..core.errors import FinegrainError
 from ..core.progress import Progress, part, silent
 from ..networks.runtime import computing_on
 from ..planning.settings import Settings
-from ..report.plan_files import plan_columns
+from ..report.plan_table import plan_columns
 from ..rescan.rounds import with_round
 from ..review.case import Case
 from ..review.changing import new_case, with_rescans
@@ -132,6 +132,6 @@ def _scan_in_rounds(
 
 
 def _requests(review: Review) -> list[ScanRequest]:
-    columns = plan_columns(review.round, review.case.analysis.survey)
+    columns = plan_columns(review.round, review.case.analysis.survey.stack)
     columns["bands"] = [review.round.scans[key].bands for key in review.round.regions.modes.tolist()]
     return list(map(ScanRequest, *(columns[field.name] for field in fields(ScanRequest)), strict=True))

@@ -23,7 +23,7 @@ class Cluster:
     """Dask's own threads, which open no port, or an existing cluster."""
 
     def __init__(self, scheduler: str | None, device: str = "auto") -> None:
-        self._device = device
+        self.device = device
         self._address = scheduler
         self._client = None
         if scheduler is not None:
@@ -67,7 +67,7 @@ class Cluster:
             on_result(position, result)
 
         if self._client is None:
-            tasks = [delayed(partial(_alone, work, job, self._device, report))() for job in jobs]
+            tasks = [delayed(partial(_alone, work, job, self.device, report))() for job in jobs]
             positions = {task.key: position for position, task in enumerate(tasks)}
 
             def after_task(key: object, result: Any, *_: object) -> None:
@@ -79,7 +79,7 @@ class Cluster:
             return
         try:
             futures = [
-                self._client.submit(partial(_alone, work, job, self._device, silent), pure=False)
+                self._client.submit(partial(_alone, work, job, self.device, silent), pure=False)
                 for job in jobs
             ]
             self._collect(dict(enumerate(futures)), finish, report)
