@@ -15,7 +15,7 @@ from speed import in_a_process
 import napari_finegrain as fg
 from napari_finegrain import sample
 from napari_finegrain.report.measures import estimate, measures_of
-from napari_finegrain.report.summary import summarise_review
+from napari_finegrain.report.summarising import summarise_review
 from napari_finegrain.session.batches import listed
 from napari_finegrain.study.batch import batch
 

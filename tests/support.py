@@ -19,7 +19,7 @@ import tifffile
 import napari_finegrain as fg
 from napari_finegrain.cli import main
 from napari_finegrain.core.sparse_map import SparseMap, Stroke
-from napari_finegrain.report.plan_files import plan_columns
+from napari_finegrain.report.plan_table import plan_columns
 
 ROOT = Path(__file__).parents[1]
 SAMPLE = ROOT / "sample_data" / "simulated.finegrain"
@@ -119,7 +119,7 @@ def held_open(path, once=lambda: True):
 
 def scanned(review, hi):
     """The instrument's stacks for every region of a review's plan."""
-    columns = plan_columns(review.round, review.case.analysis.survey)
+    columns = plan_columns(review.round, review.case.analysis.survey.stack)
     return [cut(hi, dict(zip(columns, row, strict=True))) for row in zip(*columns.values(), strict=True)]
 
 

@@ -14,7 +14,7 @@ from napari_finegrain.alarm.verdict import FLAGGED, MISSING
 from napari_finegrain.evaluation.faults import INSTRUMENT_FAULTS
 from napari_finegrain.io.cores_table import Core, write_cores
 from napari_finegrain.model.file import model_bytes
-from napari_finegrain.report.summary import summarise_review
+from napari_finegrain.report.summarising import summarise_review
 from napari_finegrain.review.explain import explain
 from napari_finegrain.review.rescan_status import RescanOutcome, outcome_map
 from napari_finegrain.uncertainty.thresholds import Category

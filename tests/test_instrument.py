@@ -12,7 +12,7 @@ import napari_finegrain as fg
 from napari_finegrain.core.metrics import confusion, macro_f1
 from napari_finegrain.core.orientation import ORIENTATIONS
 from napari_finegrain.io.instrument_file import EXAMPLES
-from napari_finegrain.report.plan_files import plan_columns
+from napari_finegrain.report.plan_table import plan_columns
 from napari_finegrain.review.reviewer import Reviewer
 from napari_finegrain.store.opening import open_review
 from napari_finegrain.store.saving import save_review
@@ -49,7 +49,7 @@ def test_minutes_are_the_profiles_own_sum_and_within_the_budget(slide, name, min
         slide, fg.Settings(instrument=fg.read_instrument(name), budget=f"{minutes}min", policy=policy)
     )
     profile = tomllib.loads(EXAMPLES[name].read_text("utf-8"))
-    plan = plan_columns(review.round, slide.survey)
+    plan = plan_columns(review.round, slide.survey.stack)
 
     def number(text):
         return float(text.split()[0]) / (60 if text.endswith(" s") else 1)

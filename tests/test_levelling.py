@@ -11,9 +11,9 @@ from scipy import ndimage
 from support import altered, cut
 
 import napari_finegrain as fg
-from napari_finegrain.report.plan_files import plan_columns
+from napari_finegrain.report.plan_table import plan_columns
 from napari_finegrain.report.sentences import rescan_sentences
-from napari_finegrain.report.summary import summarise_review
+from napari_finegrain.report.summarising import summarise_review
 from napari_finegrain.review.changing import with_rescans
 from napari_finegrain.review.reviewer import Reviewer
 from napari_finegrain.scan.response import fit_response
@@ -82,7 +82,7 @@ def test_a_response_is_undone(seed, gain, baseline, slope):
 
 
 def fused_with(review, hi, only=slice(None)):
-    columns = plan_columns(review.round, review.case.analysis.survey)
+    columns = plan_columns(review.round, review.case.analysis.survey.stack)
     regions = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     case = replace(review.case, rounds=(review.round,))
     return Reviewer().review(with_rescans(case, [cut(hi, region) for region in regions[only]]))

@@ -10,7 +10,7 @@ from support import SAMPLE, altered, finegrain, table, with_class
 import napari_finegrain as fg
 from napari_finegrain.io.cores_table import write_cores
 from napari_finegrain.report.measures import Measure, estimate, measures_of
-from napari_finegrain.report.summary import summarise_review
+from napari_finegrain.report.summarising import summarise_review
 from napari_finegrain.review.marks import Marks
 from napari_finegrain.review.reviewer import Reviewer
 from napari_finegrain.uncertainty.share_intervals import fit_reach

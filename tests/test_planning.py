@@ -16,7 +16,7 @@ from napari_finegrain.planning.preview import preview_of
 from napari_finegrain.planning.ranking import Ranking
 from napari_finegrain.planning.regions import Regions, rectangles
 from napari_finegrain.planning.tiles import TileGrid
-from napari_finegrain.report.plan_files import plan_columns
+from napari_finegrain.report.plan_table import plan_columns
 from napari_finegrain.review.case import Case
 from napari_finegrain.review.marks import ALWAYS, NEVER, Marks
 from napari_finegrain.review.reviewer import Reviewer
@@ -28,7 +28,7 @@ policies = st.sampled_from(["gain", "uar", "max-au", "random"])
 
 def columns_of(review):
     analysis = review.case.analysis
-    return plan_columns(review.round, analysis.survey)
+    return plan_columns(review.round, analysis.survey.stack)
 
 
 @given(policies, st.floats(0, 100), st.sampled_from([None, 11, 55, 9999]), st.floats(0, 1), st.floats(0, 40))

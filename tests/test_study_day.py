@@ -13,7 +13,7 @@ import napari_finegrain as fg
 from napari_finegrain.io.cores_table import write_cores
 from napari_finegrain.io.instrument_file import EXAMPLES
 from napari_finegrain.report.measures import Measure, estimate
-from napari_finegrain.report.summary import summarise_review
+from napari_finegrain.report.summarising import summarise_review
 from napari_finegrain.review.marks import Marks
 from napari_finegrain.review.reviewer import Reviewer, cut_from_hi
 from napari_finegrain.store.opening import open_review

@@ -15,10 +15,9 @@ from . import jobs
 from .state import DockState
 
 if TYPE_CHECKING:
-    from ..model.trained import Model
-    from ..report.measures import MeasureRow
-    from ..store.batch_tables import BatchRecipe, Entry
-    from ..study.next_round import Outcomes
+    from ..report.study_summary import StudySummary
+    from ..store.study_record import Request, StudyRecord
+    from ..study.running import Outcome
 
 _OF_ONE_CORE = ("landmarks", "accept_flagged")
 _OF_ONE_SHARE = ("budget", "uniform")
@@ -27,43 +26,30 @@ _OF_ONE_SHARE = ("budget", "uniform")
 @dataclass(eq=False)
 class ListedBatch:
     folder: Path
-    entries: list[Entry]
-    rows: list[dict[str, Any]]
-    recipe: BatchRecipe | None  # with whatever the user has chosen since it was listed
-    measures: list[MeasureRow]
-    plan: str  # in a sentence
+    record: StudyRecord
+    summary: StudySummary
+    # What the user has chosen since it was listed, for its next run:
     chosen: dict[str, Any] = field(default_factory=dict)
+    chosen_model: Path | None = None
 
     def holds(self, review: Path | None) -> bool:
         return review is not None and review.resolve().parent == self.folder.resolve()
 
-    def page(self, name: str) -> Path:
-        """A study of release 0.1.0 gets its pages when one is first wanted."""
-        from ..store.batch_tables import update_study
-
-        if not (self.folder / name).is_file():
-            update_study(self.folder)
-        return self.folder / name
-
     def choose_settings(self, changes: dict[str, Any], open_folder: Path | None) -> None:
-        """A core's share of the budget is not the batch's budget."""
-        if self.recipe is None:
-            return
+        """A core's share of the budget is not the study's budget."""
         ignored = set(_OF_ONE_CORE)
-        if self.holds(open_folder) and self.recipe.share_budget and "instrument" not in changes:
+        if self.holds(open_folder) and self.record.request.share_budget and "instrument" not in changes:
             ignored.update(_OF_ONE_SHARE)
         self.chosen |= {name: value for name, value in changes.items() if name not in ignored}
 
     @property
     def budget(self) -> Budget:
-        assert self.recipe is not None
-        budget: Budget = self.chosen.get("budget", self.recipe.settings.budget)
+        budget: Budget = self.chosen.get("budget", self.record.request.settings.budget)
         return budget
 
     @property
     def instrument(self) -> Instrument | None:
-        assert self.recipe is not None
-        instrument: Instrument | None = self.chosen.get("instrument", self.recipe.settings.instrument)
+        instrument: Instrument | None = self.chosen.get("instrument", self.record.request.settings.instrument)
         return instrument
 
     def choose_instrument(self, instrument: Instrument | None) -> None:
@@ -72,69 +58,93 @@ class ListedBatch:
             self.chosen["budget"] = Settings().budget
 
     def choose_budget(self, typed: str) -> None:
-        """Also checks that it fits all else that has been chosen."""
-        assert self.recipe is not None
+        """Take the typed budget, if it fits all else that has been chosen."""
         budget = self.budget if typed == str(self.budget) else typed
         if self.instrument is None and typed.strip()[-1:].isalpha():
             raise FinegrainError(
                 "For a budget in minutes, choose the instrument. Else type a share, such as 2%."
             )
-        self.chosen["budget"] = self.recipe.settings.changed(**self.chosen | {"budget": budget}).budget
+        self.chosen["budget"] = self.record.request.settings.changed(
+            **self.chosen | {"budget": budget}
+        ).budget
 
-    def choose_model(self, path: Path) -> None:
-        if self.recipe:
-            settings = without_what_was_set_for_a_model(self.recipe.settings)
-            self.recipe = self.recipe._replace(model=path, settings=settings)
-
-    def next_run(self) -> BatchRecipe:
-        assert self.recipe is not None
-        return self.recipe._replace(settings=self.recipe.settings.changed(**self.chosen))
+    def next_request(self, **changes: bool) -> Request:
+        request = self.record.request
+        settings = (
+            without_what_was_set_for_a_model(request.settings) if self.chosen_model else request.settings
+        )
+        return request.model_copy(update={"settings": settings.changed(**self.chosen), **changes})
 
 
 def listed(folder: Path) -> ListedBatch:
-    from ..store.batch_tables import cohort_rows, plan_sentence, read_entries, read_recipe, study_measures
+    """Read the study as it stands. A core that a stopped run did not reach is listed with no numbers."""
+    from ..store.study_record import read_study
+    from ..store.study_tables import current_summary
 
-    entries = read_entries(folder)
-    recipe = read_recipe(folder)
-    rows = cohort_rows(folder, entries)
-    measures = study_measures(folder, entries, rows, recipe.measures if recipe else ())
-    return ListedBatch(folder, entries, rows, recipe, measures, plan_sentence(folder))
+    return ListedBatch(folder, read_study(folder), current_summary(folder))
+
+
+def finish(folder: Path, device: str, progress: Progress) -> list[str]:
+    from ..study.running import open_study
+
+    return _told("", open_study(folder, device=device, progress=progress))
 
 
 def with_measures(folder: Path, typed: str) -> ListedBatch:
-    from ..store.batch_tables import set_measures
+    from ..store.study_record import read_study
+    from ..study.changes import set_measures
 
-    set_measures(folder, [own.strip() for own in typed.split(";") if own.strip()])
-    return listed(folder)
+    outcome = set_measures(folder, [measure.strip() for measure in typed.split(";") if measure.strip()])
+    return ListedBatch(folder, read_study(folder), outcome.summary)
 
 
 def add_rescans(folder: Path, returned: Path, device: str, progress: Progress) -> list[str]:
     from ..rescan.files import read_rescans
     from ..study.returned import fuse_study
 
-    outcomes = fuse_study(folder, read_rescans([returned]), device=device, progress=progress)
-    return _told("Re-scans were added to", outcomes)
+    return _told(
+        "Re-scans were added to",
+        fuse_study(folder, read_rescans([returned]), device=device, progress=progress),
+    )
 
 
-def plan_round(folder: Path, recipe: BatchRecipe, device: str, progress: Progress) -> list[str]:
+def plan_round(
+    folder: Path, request: Request, model: Path | None, device: str, progress: Progress
+) -> list[str]:
+    from ..model.file import model_digest
+    from ..store.study_record import read_study
     from ..study.next_round import plan_next_round
 
+    if model and model_digest(jobs.load_model(model)) != read_study(folder).model:
+        raise FinegrainError("The cores were analysed with another model. Run the study again first.")
     return _told(
-        "The budget was shared among", plan_next_round(folder, recipe, device=device, progress=progress)
+        "The budget was shared among", plan_next_round(folder, request, device=device, progress=progress)
     )
 
 
-def remount(folder: Path, landmarks: list[Landmark], device: str, progress: Progress) -> list[str]:
-    from ..study.next_round import set_landmarks
+def remount(
+    folder: Path, landmarks: list[Landmark], slide: str, device: str, progress: Progress
+) -> list[str]:
+    from ..study.changes import set_landmarks
+
+    outcome = set_landmarks(folder, landmarks, slide, device=device, progress=progress)
+    return _told("Stage positions were renewed for", outcome)
+
+
+def add_slide(folder: Path, table: Path, device: str, progress: Progress) -> list[str]:
+    from ..study import again
 
     return _told(
-        "Stage positions were renewed for", set_landmarks(folder, landmarks, device=device, progress=progress)
+        "The slide was added, with", again.add_slide(folder, table, device=device, progress=progress)
     )
 
 
-def _told(done: str, outcomes: Outcomes) -> list[str]:
-    refused = [f"{core}: {own}" for core, own in outcomes.items() if isinstance(own, FinegrainError)]
-    return [f"{done} {counted(len(outcomes) - len(refused), 'core')}.", *refused]
+def run_again(
+    folder: Path, request: Request, model: Path | None, device: str, progress: Progress
+) -> list[str]:
+    from ..study import again
+
+    return _told("", again.run_again(folder, request, model, device=device, progress=progress))
 
 
 def run_new(
@@ -145,33 +155,29 @@ def run_new(
     details: dict[str, Any],
     progress: Progress,
 ) -> list[str]:
-    """With the model and settings of the Inspect tab. `state` is a copy."""
-    from ..store.batch_tables import read_recipe
+    """Analyse with the model and settings of the Inspect tab. `state` is a copy."""
+    from ..store.study_record import Request, StudyOptions, read_study
+    from ..study.batch import batch
+    from ..study.folder_table import cores_in
 
     model = state.model or (jobs.load_model(state.model_path) if state.model_path else None)
     if model is None:
         raise FinegrainError("Choose a model in the Inspect tab first, or train one.")
-    settings = state.settings
+    settings = state.settings.changed(landmarks=(), accept_flagged=False)
     if state.folder and is_batch(state.folder.parent):
-        recipe = read_recipe(state.folder.parent)
-        if recipe and recipe.share_budget and recipe.settings.instrument == settings.instrument:
-            settings = settings.changed(budget=recipe.settings.budget)
-    options = {"share_budget": share_budget, "device": state.device, "details": details or None}
-    return _run(model, source, output, settings, **options, progress=progress)
-
-
-def run_again(recipe: BatchRecipe, output: Path, device: str, progress: Progress) -> list[str]:
-    options = {"share_budget": recipe.share_budget, "for_question": recipe.for_question, "device": device}
-    model = jobs.load_model(recipe.model)
-    return _run(model, recipe.table, output, recipe.settings, **recipe.options, **options, progress=progress)
-
-
-def _run(model: Model, source: Path, output: Path, settings: Settings, **options: Any) -> list[str]:
-    from ..study.batch import batch
-    from ..study.folder_table import cores_in
-
-    result = batch(
-        model, cores_in(source), output, settings.changed(landmarks=(), accept_flagged=False), **options
+        # The open core's budget is only its share of its study's.
+        request = read_study(state.folder.parent).request
+        if request.share_budget and request.settings.instrument == settings.instrument:
+            settings = settings.changed(budget=request.settings.budget)
+    request = Request(settings=settings, share_budget=share_budget)
+    options = StudyOptions(details=details)
+    return _told(
+        "", batch(model, [cores_in(source)], output, request, options, device=state.device, progress=progress)
     )
-    done = {core: each for core, each in result.cores.items() if not isinstance(each, FinegrainError)}
-    return [f"{core}: {note}" for core, each in done.items() for note in each.notes]
+
+
+def _told(what_was_done: str, outcome: Outcome) -> list[str]:
+    failures = [f"{core}: {error}" for core, error in outcome.failures.items()]
+    if what_was_done:
+        return [f"{what_was_done} {counted(len(outcome.done), 'core')}.", *failures, *outcome.notes]
+    return outcome.lines

@@ -1,6 +1,7 @@
 """A microarray's names over its slide, to be checked and mended before anything is analysed."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from qtpy.QtWidgets import QComboBox, QDialog, QWidget
 
 from ...core.errors import FinegrainError
 from ...io.atomic import refuse_to_replace
-from ...microarray.dearray import Dearrayed, named, write_named
+from ...microarray.dearray import Dearrayed, named, table_for_slide, write_named
 from ...microarray.finding import Found
 from ...microarray.lab_map import MappedCore, read_map
 from ...microarray.naming import CORNERS, MapOrientation
@@ -29,9 +30,16 @@ _LAYOUTS = [
 
 class ArrayEditor(QDialog):
     def __init__(
-        self, parent: QWidget, overview: Overview, found: Found, saved: Callable[[Path], None]
+        self,
+        parent: QWidget,
+        overview: Overview,
+        found: Found,
+        saved: Callable[[Path], None],
+        study: Path | None = None,
     ) -> None:
+        """With a `study`, the table goes into that study's folder."""
         super().__init__(parent)
+        self._study = study
         self.setWindowTitle(f"The cores of {overview.path.name}")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self._overview = overview
@@ -125,11 +133,21 @@ class ArrayEditor(QDialog):
     def _write(self) -> None:
         assert self.result_shown is not None
         scan = self._overview.path
-        suggestion = scan.with_name(f"{scan.name.partition('.')[0]}-cores.csv")
-        for path in ask_path(self, "Save the cores table", "new", "Tables (*.csv)", suggestion):
+        slide = scan.name.partition(".")[0]
+        suggestion = scan.with_name(f"{slide}-cores.csv")
+        paths = (
+            [suggestion]
+            if self._study
+            else ask_path(self, "Save the cores table", "new", "Tables (*.csv)", suggestion)
+        )
+        for path in paths:
+            cores = self.result_shown.cores
             try:
+                if self._study:
+                    path = table_for_slide(self._study, slide)
+                    cores = tuple(replace(core, slide=slide) for core in cores)
                 refuse_to_replace([path], self._inputs)
-                write_named(path, self._overview, self.result_shown.cores)
+                write_named(path, self._overview, cores)
             except FinegrainError as error:
                 self._tell(str(error), PROBLEM)
                 return

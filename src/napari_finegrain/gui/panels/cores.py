@@ -64,13 +64,14 @@ class CoresPanel(QWidget):
         )
         tip = (
             "With this study's own model and settings, and whatever you have changed since it was listed. "
-            "Reviews that you have saved are left alone."
+            "Every core keeps its marks, rounds and re-scans."
         )
         self._again = button("Run again", self.run_again, tip, "run_again")
         self._of_a_batch = row(
             button("Gallery", self._show_gallery, "The cores and the patients' numbers", "show_gallery"),
             button("Report", self._show_report, "With figures and a paragraph of methods", "study_report"),
             self._again,
+            button("Add a slide…", self._ask_slide, "Another microarray, into this study", "add_slide"),
         )
         progress = ProgressRow(self.tasks, self._cancel, "cancel_cores")
         widgets = choose, self._of_a_batch, self.share.native, progress, self.hint, self.pending
@@ -84,9 +85,9 @@ class CoresPanel(QWidget):
             self._list(last)
 
     def open(self, source: Path, output: Path | None = None, details: dict[str, Any] | None = None) -> None:
-        """A batch's results are listed as they are. Anything else is analysed first, into `output`."""
+        """List a study, once any stopped run is finished. Analyse anything else first, into `output`."""
         if is_batch(source):
-            self._list(source)
+            self._run(partial(batches.finish, source, self._state.device), source)
             return
         output = output or (source if source.is_dir() else source.parent) / RESULTS
         work = partial(batches.run_new, replace(self._state), source, output, self.share.value, details or {})
@@ -95,10 +96,11 @@ class CoresPanel(QWidget):
     def run_again(self) -> None:
         if self._batch is None or not self.day.take_budget():
             return
-        recipe = self._batch.next_run()._replace(
-            share_budget=self.share.value, for_question=self.day.for_question.value
+        study = self._batch
+        request = study.next_request(share_budget=self.share.value, for_question=self.day.for_question.value)
+        self._run_on_listed(
+            partial(batches.run_again, study.folder, request, study.chosen_model, self._state.device)
         )
-        self._run_on_listed(partial(batches.run_again, recipe, self._batch.folder, self._state.device))
 
     def _run_on_listed(self, work: Work) -> None:
         assert self._batch is not None
@@ -149,9 +151,14 @@ class CoresPanel(QWidget):
         for path in ask_path(
             self, "The microarray's scan, or its stained overview", patterns=scan_patterns()
         ):
-            self._find_cores(path, {})
+            self._find_cores(path, None, {})
 
-    def _find_cores(self, path: Path, details: dict[str, Any]) -> None:
+    def _ask_slide(self) -> None:
+        assert self._batch is not None
+        for path in ask_path(self, "The scan of another slide", patterns=scan_patterns()):
+            self._find_cores(path, self._batch.folder, self._batch.record.options.details)
+
+    def _find_cores(self, path: Path, study: Path | None, details: dict[str, Any]) -> None:
         from ...microarray.finding import find_cores
         from ...microarray.overview import Overview, read_overview
         from .array_editor import ArrayEditor
@@ -162,13 +169,15 @@ class CoresPanel(QWidget):
 
         def done(result: tuple[Overview, Any]) -> None:
             def saved(table: Path) -> None:
-                if not result[0].is_stain:
+                if study:
+                    self._run(partial(batches.add_slide, study, table, self._state.device), study)
+                elif not result[0].is_stain:
                     self.open(table, table.with_name(f"{table.stem}-results"), details)
 
-            ArrayEditor(self, *result, saved).show()
+            ArrayEditor(self, *result, saved, study).show()
 
         self._controller.say("")
-        self._controller.retry = lambda more: self._find_cores(path, {**details, **more})
+        self._controller.retry = lambda more: self._find_cores(path, study, {**details, **more})
         self.tasks.run("microarray", work, done)
 
     def _offer_recent(self) -> list[Path]:
@@ -177,13 +186,13 @@ class CoresPanel(QWidget):
         assert menu is not None
         menu.clear()
         for folder in studies:
-            menu.addAction(str(folder).replace("&", "&&"), partial(self._list, folder))
+            menu.addAction(str(folder).replace("&", "&&"), partial(self.open, folder))
         self.recent.setEnabled(bool(studies))
         return studies
 
     def _show_report(self) -> None:
         assert self._batch is not None
-        open_page(self._batch.page(REPORT))
+        open_page(self._batch.folder / REPORT)
 
     def _show_gallery(self) -> None:
         assert self._batch is not None
@@ -197,14 +206,11 @@ class CoresPanel(QWidget):
         self._controller.say("")
         self.tasks.run("measures", lambda _: batches.with_measures(folder, typed), self._take_figures)
 
-    def _take_figures(self, found: batches.ListedBatch) -> None:
-        if (batch := self._batch) and batch.folder == found.folder:
-            batch.entries = found.entries
-            batch.rows = found.rows
-            batch.measures = found.measures
-            batch.plan = found.plan
-            if batch.recipe and found.recipe:
-                batch.recipe = batch.recipe._replace(measures=found.recipe.measures)
+    def _take_figures(self, renewed: batches.ListedBatch) -> None:
+        """What the user has chosen for the next run stays."""
+        if self._batch and self._batch.folder == renewed.folder:
+            self._batch.record = renewed.record
+            self._batch.summary = renewed.summary
             self._fill()
 
     def _list(self, folder: Path) -> None:
@@ -213,9 +219,8 @@ class CoresPanel(QWidget):
             memory.remember_study(folder)
             self._offer_recent()
             self.hint.setText(f"Click a core to open it. The tables are in {folder}")
-            if batch.recipe:
-                self.share.value = batch.recipe.share_budget
-                self.day.for_question.value = batch.recipe.for_question
+            self.share.value = batch.record.request.share_budget
+            self.day.for_question.value = batch.record.request.for_question
             self._show_next_run()
             self._fill()
 
@@ -232,13 +237,14 @@ class CoresPanel(QWidget):
 
     def _choose_model(self, path: Path) -> None:
         if self._batch:
-            self._batch.choose_model(path)
+            self._batch.chosen_model = path
+            self._show_next_run()
 
     def _show_next_run(self) -> None:
-        runnable = self._batch is not None and self._batch.recipe is not None
         self._of_a_batch.setEnabled(self._batch is not None)
-        self._again.setEnabled(runnable)
         changes = [name for name in self._batch.chosen if name != "budget"] if self._batch else []
+        if self._batch and self._batch.chosen_model:
+            changes.append(f"model {self._batch.chosen_model.name}")
         self.pending.setText(
             f"Run again will use your {', '.join(changes)} for every core." if changes else ""
         )
@@ -246,14 +252,15 @@ class CoresPanel(QWidget):
 
     def _fill(self) -> None:
         assert self._batch is not None
-        self.cores.show_rows(self._batch.rows)
-        self.day.plan.setText(self._batch.plan)
+        self.cores.show_study(self._batch.summary)
+        self.day.plan.setText(self._batch.summary.plan_sentence)
         if self.gallery.isVisible():
             self.gallery.show_batch(self._batch)
 
     def _open_entry(self, position: int) -> None:
         assert self._batch is not None
-        if self._batch.rows[position]["status"] in ("failed", "missing"):
-            self._controller.report(FinegrainError(self._batch.rows[position]["note"]))
+        core = self._batch.summary.cores[position]
+        if core.status in ("failed", "missing"):
+            self._controller.report(FinegrainError(core.note))
         else:
-            self._controller.open_stack(self._batch.folder / self._batch.entries[position].folder)
+            self._controller.open_stack(core.folder)

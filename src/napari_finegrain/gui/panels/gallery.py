@@ -1,6 +1,7 @@
 """A study at a glance: its cores laid out like the array, and each patient's measure with its interval."""
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyqtgraph as pg
@@ -8,12 +9,15 @@ from qtpy.QtCore import QSize, Qt
 from qtpy.QtGui import QIcon, QKeySequence, QPainter, QPixmap, QShortcut  # type: ignore[attr-defined]
 from qtpy.QtWidgets import QComboBox, QDialog, QLineEdit, QTableWidget, QTableWidgetItem, QWidget
 
-from ...report.array_layout import needing_eyes, places_of
-from ...report.measures import CALL_COLOURS, MeasureRow, patients_of
+from ...report.array_layout import places_on_slides
+from ...report.measures import CALL_COLOURS
 from ...session.batches import ListedBatch
 from ...store.names import THUMBNAIL
 from ..plots import GREY, Plot
 from ..widgets import NOTE, Table, Text, button, column, row, tooltip
+
+if TYPE_CHECKING:
+    from ...report.study_summary import MeasureRow, StudySummary
 
 _TILE = 72
 
@@ -58,101 +62,114 @@ class Gallery(QDialog):
         self.resize(1000, 640)
 
     def show_batch(self, batch: ListedBatch) -> None:
-        self._batch, chosen = batch, self.measure.currentText()
+        self._batch = batch
+        study = batch.summary
         self.setWindowTitle(f"The study in {batch.folder.name}")
-        names = list(dict.fromkeys(own.measure.name for own in batch.measures))
-        earlier = {self.measure.itemText(k) for k in range(self.measure.count())}
-        asked = [own.measure.name for own in batch.measures if own.measure.cut_off is not None]
-        new = [name for name in names if earlier and name not in earlier]
-        self.measure.clear()
-        self.measure.addItems(names)
-        self.measure.setCurrentText([*new, *([chosen] if chosen in asked else asked), chosen][0])
-        self.typed.setText("; ".join(batch.recipe.measures if batch.recipe else ()))
-        self._ranked = needing_eyes(batch.rows)
-        ranked = [batch.rows[k] for k in self._ranked]
+        self._offer_measures(study)
+        self.typed.setText("; ".join(study.typed_measures))
+        self._ranked = [study.cores.index(core) for core in study.needing_eyes]
+        rows = [
+            [core.title, core.patient, "ALARM" if core.raised_the_alarm else round(100 * core.unjudged, 1)]
+            for core in study.needing_eyes
+        ]
         self.ranking.blockSignals(True)
-        self.ranking.fill(
-            ["Needs a pathologist", "Patient", "Unjudged, %"],
-            [
-                [
-                    own["core"],
-                    own["patient"],
-                    "ALARM" if own["unfamiliar"] else round(100 * own["unjudged"], 1),
-                ]
-                for own in ranked
-            ],
-        )
+        self.ranking.fill(["Needs a pathologist", "Patient", "Unjudged, %"], rows)
         self.ranking.blockSignals(False)
         self._draw()
 
+    def _offer_measures(self, study: StudySummary) -> None:
+        """Show a measure that was just typed, or else one with a cut-off, or else the same as before."""
+        shown = self.measure.currentText()
+        names = [measure.name for measure in study.measures]
+        earlier = {self.measure.itemText(position) for position in range(self.measure.count())}
+        new = [name for name in names if earlier and name not in earlier]
+        with_cut_off = [measure.name for measure in study.measures if measure.cut_off is not None]
+        if new:
+            shown = new[0]
+        elif with_cut_off and shown not in with_cut_off:
+            shown = with_cut_off[0]
+        self.measure.clear()
+        self.measure.addItems(names)
+        self.measure.setCurrentText(shown)
+
     def _draw(self, _: object = None) -> None:
         assert self._batch is not None
-        rows = [own for own in self._batch.measures if own.measure.name == self.measure.currentText()]
-        cores = [own for own in rows if own.core]
-        self._draw_cores(self._batch, {own.core: own for own in cores})
-        self._draw_patients(patients_of(rows))
-        sources = dict.fromkeys(word for own in cores for word in own.source.split("; ") if word)
-        caveats = dict.fromkeys(own.get("model_caveats", "") for own in self._batch.rows)
-        self.source.setText(
-            " ".join([f"These figures rest on: {', '.join(sources)}.", *filter(None, caveats)])
+        study = self._batch.summary
+        measure = next(
+            (measure for measure in study.measures if measure.name == self.measure.currentText()), None
         )
+        core_rows = [core_row for core_row in study.core_rows if core_row.measure == measure]
+        self._draw_cores(study, core_rows)
+        self._draw_patients(study.patients_by_value(measure) if measure else [])
+        sources = dict.fromkeys(
+            word for core_row in core_rows for word in core_row.source.split("; ") if word
+        )
+        sentences = [
+            f"These figures rest on: {', '.join(sources)}.",
+            study.incomplete_sentence,
+            *study.caveats,
+        ]
+        self.source.setText(" ".join(filter(None, sentences)))
 
-    def _draw_cores(self, batch: ListedBatch, measured: dict[str, MeasureRow]) -> None:
-        places = places_of([entry.core for entry in batch.entries])
-        self._positions = {place: k for k, place in enumerate(places)}
+    def _draw_cores(self, study: StudySummary, core_rows: list[MeasureRow]) -> None:
+        places = places_on_slides([(core.slide, core.name) for core in study.cores])
+        self._positions = {place: position for position, place in enumerate(places)}
+        measured = {core_row.group.cores[0]: core_row for core_row in core_rows}
+        highest = max((core_row.estimate.value or 0 for core_row in core_rows), default=0) or 1
         self.cores.blockSignals(True)
         current = self.cores.currentRow(), self.cores.currentColumn()
         self.cores.clear()
-        self.cores.setRowCount(1 + max(place[0] for place in places))
-        self.cores.setColumnCount(1 + max(place[1] for place in places))
-        most = max((own.estimate.value or 0 for own in measured.values()), default=0) or 1
-        for entry, figures, place in zip(batch.entries, batch.rows, places, strict=True):
-            own = measured.get(entry.core)
-            value = own.estimate.value if own else None
-            has_result = "unjudged" in figures
-            words = (
-                "ALARM"
-                if figures.get("unfamiliar")
-                else figures["status"]
-                if value is None
-                else f"{value:.3g}"
-            )
-            picture = QPixmap(str(batch.folder / entry.folder / THUMBNAIL)) if has_result else QPixmap()
+        self.cores.setRowCount(1 + max(down for down, _ in places))
+        self.cores.setColumnCount(1 + max(across for _, across in places))
+        for core, place in zip(study.cores, places, strict=True):
+            core_row = measured.get(core)
+            value = core_row.estimate.value if core_row else None
+            words: str = core.status if value is None else f"{value:.3g}"
+            if core.raised_the_alarm:
+                words = "ALARM"
+            picture = QPixmap(str(core.folder / THUMBNAIL)) if core.summary else QPixmap()
             item = QTableWidgetItem(
-                _tile(picture, entry.core, words, None if value is None else value / most), ""
+                _tile(picture, core.title, words, None if value is None else value / highest), ""
             )
             tooltip(
-                item, f"{entry.core}, patient {entry.patient or 'unknown'}: {own.words if own else words}"
+                item,
+                f"{core.title}, patient {core.patient or 'unknown'}: {core_row.words if core_row else words}",
             )
             self.cores.setItem(*place, item)
         self.cores.setCurrentCell(*current)
         self.cores.blockSignals(False)
 
     def _draw_patients(self, rows: list[MeasureRow]) -> None:
-        names = [own.who for own in rows]
-        calls = [own.call for own in rows]
+        """The rows come by rising value, and those with none come last."""
         unit = rows[0].measure.unit if rows else ""
-        header = ["Patient", f"{unit} (90% interval)", "Call"]
-        self.patients.fill(
-            header, [[name, own.words, call] for name, own, call in zip(names, rows, calls, strict=True)]
-        )
+        cells = [
+            [
+                patient.group.who,
+                patient.words,
+                patient.call,
+                f"{len(patient.group.counted)} of {len(patient.group.cores)}",
+            ]
+            for patient in rows
+        ]
+        self.patients.fill(["Patient", f"{unit} (90%)", "Call", "Cores"], cells)
+        for position, patient in enumerate(rows):
+            if patient.group.not_counted and (item := self.patients.item(position, 3)):
+                tooltip(item, patient.group.not_counted)
         self.bars.clear()
-        if not (known := [own.estimate for own in rows if own.estimate.value is not None]):
+        known = [patient for patient in rows if patient.estimate.value is not None]
+        if not known:
             return
-        values, lows, highs = np.array(known, float).T
+        values, lows, highs = np.array([patient.estimate for patient in known], float).T
         places = np.arange(len(known))
-        colours = [CALL_COLOURS[call] for call in calls[: len(known)]]
+        colours = [CALL_COLOURS[patient.call] for patient in known]
         self.bars.addItem(pg.BarGraphItem(x=places, height=values, width=0.8, brushes=colours, pen=None))
         above = np.nan_to_num(highs - values)
         below = np.nan_to_num(values - lows)
-        self.bars.addItem(
-            pg.ErrorBarItem(
-                x=places, y=values, top=above, bottom=below, beam=0.4, pen=pg.mkPen("#E69F00", width=2)
-            )
-        )
+        pen = pg.mkPen("#E69F00", width=2)
+        self.bars.addItem(pg.ErrorBarItem(x=places, y=values, top=above, bottom=below, beam=0.4, pen=pen))
         if (cut_off := rows[0].measure.cut_off) is not None:
             self.bars.addLine(y=cut_off, pen=pg.mkPen(GREY, style=Qt.PenStyle.DashLine))
-        self.bars.getAxis("bottom").setTicks([[], list(enumerate(names[: len(known)]))])
+        self.bars.getAxis("bottom").setTicks([[], list(enumerate(patient.group.who for patient in known))])
         self.bars.setLabel("left", unit)
 
     def _open_current(self, down: int, across: int, *_: int) -> None:

@@ -1,10 +1,10 @@
 """One set of landmarks for a remounted slide, picked in any of its cores."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from qtpy.QtWidgets import QAbstractItemView, QDialog, QWidget
+from qtpy.QtWidgets import QAbstractItemView, QComboBox, QDialog, QWidget
 
 from ...core.errors import FinegrainError
 from ...scan.stage import Landmark, fit_landmarks, stage_of
@@ -21,8 +21,8 @@ class SlideLandmarks(QDialog):
         parent: QWidget,
         viewer: Any,
         state: DockState,
-        landmarks: Sequence[Landmark],
-        use: Callable[[list[Landmark]], None],
+        by_slide: Mapping[str, Sequence[Landmark]],
+        use: Callable[[list[Landmark], str], None],
     ) -> None:
         super().__init__(parent)
         self.setWindowTitle("Landmarks for the whole slide")
@@ -33,9 +33,14 @@ class SlideLandmarks(QDialog):
         self.problem = Text(style=PROBLEM)
         self.table.setEditTriggers(QAbstractItemView.EditTrigger.AllEditTriggers)
         self.table.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectItems)
-        rows = [[f"{own:.10g}" for own in (x, y, now_x, now_y)] for y, x, now_y, now_x in landmarks]
-        self.table.fill(_HEADER, [*rows, *[[""] * 4] * max(1, _ROWS - len(rows))])
-        self.table.header.setSectionResizeMode(self.table.header.ResizeMode.Stretch)
+        self._by_slide = by_slide
+        self.slide = QComboBox()
+        for name in by_slide:
+            self.slide.addItem(f"Slide {name}" if name else "The slide with no name", name)
+        if state.case and state.case.order:
+            self.slide.setCurrentIndex(max(0, self.slide.findData(state.case.order.slide)))
+        self.slide.currentIndexChanged.connect(self._fill)
+        self._fill()
         hint = Text(
             "Open a core, press Pick, and click a feature that you can find again. Do so in three or more "
             "cores that lie far apart. Then type where the stage finds each today, in µm."
@@ -44,15 +49,26 @@ class SlideLandmarks(QDialog):
             button("Pick", self._pick, name="pick_slide_landmark"),
             button("Cancel", self.reject),
             button(
-                "Use for every core", self._finish, "With no rows, they are cleared", "use_slide_landmarks"
+                "Use for the whole slide",
+                self._finish,
+                "With no rows, they are cleared",
+                "use_slide_landmarks",
             ),
         )
-        column(self, hint, self.table, self.problem, buttons, margin=8)
+        column(self, hint, self.slide, self.table, self.problem, buttons, margin=8)
+        self.slide.setVisible(len(by_slide) > 1)
         self.finished.connect(self._stop_picking)
         self.resize(460, 260)
 
-    def _cells(self, k: int) -> list[Any]:
-        return [self.table.item(k, col) for col in range(len(_HEADER))]
+    def _fill(self, _: object = None) -> None:
+        landmarks = self._by_slide[self.slide.currentData()]
+        rows = [[f"{length:.10g}" for length in (x, y, now_x, now_y)] for y, x, now_y, now_x in landmarks]
+        blank_rows = [[""] * len(_HEADER)] * max(1, _ROWS - len(rows))
+        self.table.fill(_HEADER, rows + blank_rows)
+        self.table.header.setSectionResizeMode(self.table.header.ResizeMode.Stretch)
+
+    def _cells(self, row_number: int) -> list[Any]:
+        return [self.table.item(row_number, col) for col in range(len(_HEADER))]
 
     def _pick(self) -> None:
         self._stop_picking()
@@ -68,7 +84,9 @@ class SlideLandmarks(QDialog):
         self._stop_picking()
         case = self._state.case
         rows = map(self._cells, range(self.table.rowCount()))
-        if case and (cells := next((own for own in rows if not own[0].text()), None)):
+        if case and case.order and case.order.slide != self.slide.currentData():
+            self.problem.setText(f"{case.name} is on another slide. Open one of this slide's cores.")
+        elif case and (cells := next((own for own in rows if not own[0].text()), None)):
             instrument = case.settings.instrument
             stage = stage_of(case.analysis.survey.stack, instrument.directions if instrument else None)
             y, x = stage.to_stage(np.array(event.position[-2:]))
@@ -88,5 +106,5 @@ class SlideLandmarks(QDialog):
         except FinegrainError as error:
             self.problem.setText(str(error))
         else:
-            self._use(landmarks)
+            self._use(landmarks, self.slide.currentData())
             self.accept()

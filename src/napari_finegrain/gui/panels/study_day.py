@@ -59,14 +59,13 @@ class StudyDay(QWidget):
     def show_batch(self, batch: batches.ListedBatch | None) -> None:
         self._batch = batch
         self.setVisible(batch is not None)
-        self.plan.setText(batch.plan if batch else "")
-        self.budget.enabled = bool(batch and batch.recipe)
-        self.budget.value = str(batch.budget) if batch and batch.recipe else ""
-        self.instrument.show(batch.instrument if batch and batch.recipe else None)
+        self.plan.setText(batch.summary.plan_sentence if batch else "")
+        self.budget.value = str(batch.budget) if batch else ""
+        self.instrument.show(batch.instrument if batch else None)
 
     def take_budget(self) -> bool:
         """Whether the batch can be run with what is typed."""
-        if self._batch is None or self._batch.recipe is None:
+        if self._batch is None:
             return False
         try:
             self._batch.choose_budget(self.budget.value)
@@ -76,7 +75,7 @@ class StudyDay(QWidget):
         return True
 
     def _choose_instrument(self, instrument: Instrument | None) -> None:
-        if self._batch and self._batch.recipe:
+        if self._batch:
             typed = self.budget.value
             self._batch.choose_instrument(instrument)
             self.show_batch(self._batch)
@@ -92,22 +91,23 @@ class StudyDay(QWidget):
                 FinegrainError(f"Save {case.name} first, so that the plan knows your work.")
             )
             return
-        recipe = self._batch.next_run()._replace(for_question=self.for_question.value)
-        self._run(partial(batches.plan_round, self._batch.folder, recipe, self._state.device))
+        study = self._batch
+        request = study.next_request(for_question=self.for_question.value)
+        self._run(partial(batches.plan_round, study.folder, request, study.chosen_model, self._state.device))
 
     def _show_sheet(self) -> None:
         assert self._batch is not None
-        open_page(self._batch.page(SHEET))
+        open_page(self._batch.folder / SHEET)
 
     def _ask_landmarks(self) -> None:
         assert self._batch is not None
         folder = self._batch.folder
-        recipe = self._batch.recipe
 
-        def use(landmarks: list[Landmark]) -> None:
-            self._run(partial(batches.remount, folder, landmarks, self._state.device))
+        def use(landmarks: list[Landmark], slide: str) -> None:
+            self._run(partial(batches.remount, folder, landmarks, slide, self._state.device))
 
-        SlideLandmarks(self, self._viewer, self._state, recipe.landmarks if recipe else (), use).show()
+        by_slide = {slide.name: slide.landmarks for slide in self._batch.record.slides}
+        SlideLandmarks(self, self._viewer, self._state, by_slide, use).show()
 
     def _ask_rescans(self) -> None:
         assert self._batch is not None
