@@ -75,7 +75,7 @@ def with_details(
     signal: Signal | None = None,
     orientation: str | None = None,
 ) -> Stack:
-    """The stack, with what the user has said of it."""
+    """Return the stack, with what the user has said of it."""
     path = stack.path or Path(stack.name)
     if orientation is not None:
         stack = oriented(stack, orientation)
@@ -91,23 +91,28 @@ def with_details(
     return stack
 
 
-def _checked_pixel_size(path: Path, given: float | tuple[float, float]) -> tuple[float, float]:
-    sizes = np.ravel(given).astype(float).tolist()
+def _checked_pixel_size(path: Path, pixel_um: float | tuple[float, float]) -> tuple[float, float]:
+    sizes = np.ravel(pixel_um).astype(float).tolist()
     if len(sizes) not in (1, 2) or not all(0 < size < math.inf for size in sizes):
-        raise FinegrainError(f"{path}: {given} is no pixel size. Give a positive number of µm.")
+        raise FinegrainError(f"{path}: {pixel_um} is no pixel size. Give a positive number of µm.")
     return sizes[0], sizes[-1]
 
 
-def _checked_bands(path: Path, given: Sequence[Band], count: int) -> tuple[Band, ...]:
-    bands = tuple(parse_band(band) if isinstance(band, str) else float(band) for band in given)
+def _checked_bands(path: Path, typed_bands: Sequence[Band], count: int) -> tuple[Band, ...]:
+    bands = tuple(parse_band(band) if isinstance(band, str) else float(band) for band in typed_bands)
     if len(bands) != count:
         raise FinegrainError(
             f"{path} has {count} bands, and {len(bands)} were given. Give one for each, in the file's order."
         )
     seen = set()
     for band in bands:
-        key = band.casefold() if isinstance(band, str) else band
-        if key in seen or not (band if isinstance(band, str) else 0 < band < math.inf):
+        if isinstance(band, str):
+            key: Band = band.casefold()
+            is_valid = band != ""
+        else:
+            key = band
+            is_valid = 0 < band < math.inf
+        if key in seen or not is_valid:
             raise FinegrainError(f"{path}: {band!r} cannot be a band. Give each its own name or wavenumber.")
         seen.add(key)
     return bands

@@ -23,8 +23,9 @@ from .units import pair, pixel_size, signal_named, wavenumbers
 PREAMBLE_BYTES = 1020
 MAGIC = b"\x00rG\x00"
 DETECTOR_SIDES = (64, 128)
+_LONGEST_UNIT_NAME = 40  # bytes
 
-_TILE = re.compile(r"(.+)_(\d{4})_(\d{4})\.dmd", re.IGNORECASE)
+_TILE = re.compile(r"(?P<mosaic>.+)_(?P<col>\d{4})_(?P<row>\d{4})\.dmd", re.IGNORECASE)
 # The settings are a stream of fields, most of which follow their length as a 32-bit integer.
 _AXIS = re.compile(rb"Data.{12}1\.00.{12}(.{8}).{4}(.{4}).{4}(.{4})", re.DOTALL)
 _UNIT = re.compile(rb"Parms.{0,80}?Wavenumber.{8}(.{4})", re.DOTALL)
@@ -40,8 +41,12 @@ class ScanSettings:
     aggregation: int | None  # detector pixels on a side of an image pixel
 
     def pixel_size_um(self, tile_side: int | None) -> tuple[float, float] | None:
-        aggregation = self.aggregation or (1 if tile_side in DETECTOR_SIDES else None)
-        size = self.detector_pixel_um * aggregation if self.detector_pixel_um and aggregation else None
+        aggregation = self.aggregation
+        if not aggregation and tile_side in DETECTOR_SIDES:
+            aggregation = 1
+        if not aggregation or not self.detector_pixel_um:
+            return None
+        size = self.detector_pixel_um * aggregation
         return pixel_size(size, size)
 
 
@@ -50,8 +55,8 @@ def read(path: Path, hints: Hints) -> Stack:
         settings = _settings(path)
         tile = _tile(_companion(path, f"{path.stem}.dat"), len(settings.bands))
         return Stack(tile, settings.bands, settings.pixel_size_um(tile.shape[1]), settings.signal)
-    if name := _TILE.fullmatch(path.name):
-        path = _companion(path, f"{name[1]}.dmt")
+    if tile_name := _TILE.fullmatch(path.name):
+        path = _companion(path, f"{tile_name['mosaic']}.dmt")
     settings = _settings(path)
     info = _mosaic_info(path)
     cube = _Mosaic(path, len(settings.bands), info)
@@ -59,23 +64,22 @@ def read(path: Path, hints: Hints) -> Stack:
 
 
 def with_mosaic_details(export: Stack, mosaic: Path) -> Stack:
-    """A mosaic's ENVI export, with what only the .dmt beside it says."""
+    """Return a mosaic's ENVI export, with what only the .dmt beside it says."""
     settings = _settings(mosaic)
     size = export.pixel_size_um or settings.pixel_size_um(None)
-    return replace(
-        export, pixel_size_um=size, signal=settings.signal, origin_um=_origin(_mosaic_info(mosaic))
-    )
+    origin = _origin(_mosaic_info(mosaic))
+    return replace(export, pixel_size_um=size, signal=settings.signal, origin_um=origin)
 
 
 class _Mosaic(LazyCube):
     """Tile 0000_0000 is at the top left. A tile that is missing has no data."""
 
     def __init__(self, path: Path, bands: int, info: dict[str, float]) -> None:
-        self._tiles = {
-            (int(name[3]), int(name[2])): _tile(file, bands)
-            for file in visible_files(path.parent)
-            if (name := _TILE.fullmatch(file.name)) and name[1].casefold() == path.stem.casefold()
-        }
+        self._tiles: dict[tuple[int, int], RawCube] = {}
+        for file in visible_files(path.parent):
+            tile_name = _TILE.fullmatch(file.name)
+            if tile_name and tile_name["mosaic"].casefold() == path.stem.casefold():
+                self._tiles[int(tile_name["row"]), int(tile_name["col"])] = _tile(file, bands)
         if not self._tiles:
             raise FinegrainError(
                 f"{path} has no tiles. Copy {path.stem}_0000_0000.dmd and the rest to its folder."
@@ -93,15 +97,16 @@ class _Mosaic(LazyCube):
         for down, rows_in, rows_out, _ in overlaps(rows, self.side, self.shape[1]):
             for across, cols_in, cols_out, _ in overlaps(cols, self.side, self.shape[2]):
                 tile = self._tiles.get((down, across))
-                window[:, rows_out, cols_out] = (
-                    np.nan if tile is None else tile.read_window(bands, rows_in, cols_in)
-                )
+                if tile is None:
+                    window[:, rows_out, cols_out] = np.nan
+                else:
+                    window[:, rows_out, cols_out] = tile.read_window(bands, rows_in, cols_in)
         return window
 
 
 def _companion(path: Path, name: str) -> Path:
-    if found := find_beside(path, name):
-        return found
+    if companion := find_beside(path, name):
+        return companion
     raise FinegrainError(f"{path} needs {name}. Copy it to the same folder.")
 
 
@@ -111,8 +116,8 @@ def _tile(path: Path, bands: int) -> RawCube:
     with path.open("rb") as file:
         preamble = file.read(26)
     # A file cut to a quarter of its length is still a square, but not the one that its preamble states.
-    stated = int.from_bytes(preamble[24:], "little") if preamble.startswith(MAGIC) else side
-    if side == 0 or size != PREAMBLE_BYTES + 4 * bands * side**2 or stated > side:
+    stated_side = int.from_bytes(preamble[24:], "little") if preamble.startswith(MAGIC) else side
+    if side == 0 or size != PREAMBLE_BYTES + 4 * bands * side**2 or stated_side > side:
         raise FinegrainError(
             f"{path} has {size:,} bytes, which is no whole tile of {bands} bands. {SAVE_AGAIN}"
         )
@@ -123,23 +128,37 @@ def _settings(path: Path) -> ScanSettings:
     with reading(path):
         stream = _spectrum_stream(path)
     axis = _AXIS.search(stream)
-    step, first, count = struct.unpack("<dii", b"".join(axis.groups())) if axis else (0, 0, 0)
+    if axis is None:
+        raise FinegrainError(f"{path} has no wavenumbers. {SAVE_AGAIN}")
+    step, first, count = struct.unpack("<dii", b"".join(axis.groups()))
     check_count(path, count, MAX_BANDS, "bands")
     bands = wavenumbers(step * (first + number) for number in range(count))
     if not bands or step <= 0:
         raise FinegrainError(f"{path} has no wavenumbers. {SAVE_AGAIN}")
-    unit, pixel, aggregation = (pattern.search(stream) for pattern in (_UNIT, _DETECTOR_PIXEL, _AGGREGATION))
-    unit_name = stream[unit.end() :][: int.from_bytes(unit[1], "little")][:40] if unit else b""
+    pixel = _DETECTOR_PIXEL.search(stream)
+    aggregation = _AGGREGATION.search(stream)
     return ScanSettings(
         bands,
-        signal_named(unit_name.decode("latin-1")),
-        struct.unpack("<d", pixel[1])[0] if pixel else None,
-        int(aggregation[1]) if aggregation and aggregation[1] else None,
+        signal=signal_named(_unit_name(stream)),
+        detector_pixel_um=struct.unpack("<d", pixel[1])[0] if pixel else None,
+        aggregation=int(aggregation[1]) if aggregation and aggregation[1] else None,
     )
 
 
+def _unit_name(stream: bytes) -> str:
+    length_field = _UNIT.search(stream)
+    if length_field is None:
+        return ""
+    start = length_field.end()
+    length = min(int.from_bytes(length_field[1], "little"), _LONGEST_UNIT_NAME)
+    return stream[start : start + length].decode("latin-1")
+
+
 def _spectrum_stream(path: Path) -> bytes:
-    """Searching the file's own bytes would miss any field that falls across two of its sectors."""
+    """Return the stream of settings, out of the file's OLE container.
+
+    Searching the file's own bytes would miss any field that falls across two of its sectors.
+    """
     import olefile
 
     check_count(path, path.stat().st_size, MAX_TEXT_BYTES, "bytes of settings")
@@ -158,19 +177,22 @@ def _spectrum_stream(path: Path) -> bytes:
 
 
 def _mosaic_info(path: Path) -> dict[str, float]:
-    """The file has one name for every mosaic, so it says nothing in a folder that holds several."""
+    """Return the numbers in IrMosaicInfo.cfg.
+
+    That file has the same name for every mosaic, so it is ignored in a folder that holds several.
+    """
     info = find_beside(path, "IrMosaicInfo.cfg")
     if info is None or sum(file.suffix.lower() == ".dmt" for file in visible_files(path.parent)) > 1:
         return {}
     with reading(info):
         parser = configparser.ConfigParser(interpolation=None, strict=False)
         parser.read_string(read_text(info))
-        wanted = [(key, text) for section in parser.values() for key, text in section.items()]
+        entries = [(key, text) for section in parser.values() for key, text in section.items()]
         # The instrument's computer may write decimal commas.
-        return {key: float(text.replace(",", ".")) for key, text in wanted if key.startswith("ircollect")}
+        return {key: float(text.replace(",", ".")) for key, text in entries if key.startswith("ircollect")}
 
 
 def _origin(info: dict[str, float]) -> tuple[float, float] | None:
-    return pair(
-        info.get("ircollectstartstagecoordinatesabsy"), info.get("ircollectstartstagecoordinatesabsx")
-    )
+    y = info.get("ircollectstartstagecoordinatesabsy")
+    x = info.get("ircollectstartstagecoordinatesabsx")
+    return pair(y, x)

@@ -36,15 +36,15 @@ def read(folder: Path, hints: Hints) -> Stack:
                 f"{folder}: {file.name} and {files[0].name} differ in {difference}. "
                 "Keep only the bands of one scan in the folder."
             )
-    bands = tuple(plane.bands[0] for plane in planes if plane.bands)
-    named = bands if len(set(bands)) == len(files) else bands_in_names([_stem(file) for file in files])
-    if named and len(set(named)) < len(named):
+    stated = tuple(plane.bands[0] for plane in planes if plane.bands)
+    bands = stated if len(set(stated)) == len(files) else bands_in_names([_stem(file) for file in files])
+    if bands and len(set(bands)) < len(bands):
         raise FinegrainError(f"{folder} has two files for one band. Keep only the bands of one scan in it.")
     calibration = tuple(plane.calibration[0] if plane.calibration else (1.0, 0.0) for plane in planes)
     return replace(
         first,
         data=JoinedBands(folder, [plane.data for plane in planes]),
-        bands=named,
+        bands=bands,
         calibration=calibration if any(plane.calibration for plane in planes) else None,
     )
 
@@ -59,7 +59,9 @@ def _difference(first: Stack, other: Stack) -> str | None:
         return "size"
     if not np.allclose(first.pixel_size_um or 0, other.pixel_size_um or 0, rtol=1e-3):
         return "pixel size"
-    return "kind of signal" if first.signal != other.signal else None
+    if first.signal != other.signal:
+        return "kind of signal"
+    return None
 
 
 def _stem(file: Path) -> str:
@@ -67,5 +69,5 @@ def _stem(file: Path) -> str:
 
 
 def _natural_order(file: Path) -> list[str]:
-    """As a file manager lists them: band2 before band10."""
+    """Return a key that sorts files as a file manager does: band2 before band10."""
     return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", file.name.casefold())]

@@ -9,7 +9,7 @@ from ...core.errors import FinegrainError, MissingDetailError
 
 @dataclass(frozen=True)
 class Hints:
-    """What the user said that helps to find the image in a file."""
+    """These are the details from the user that help to find the image in a file."""
 
     variable: str | None = None
     band_count: int | None = None

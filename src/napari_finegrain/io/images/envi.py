@@ -40,32 +40,32 @@ _OMNIC_POSITION = re.compile(r"position 1 of \d+ positions, X = (-?\d+\.?\d*), Y
 
 class Header:
     def __init__(self, path: Path) -> None:
-        found = (
-            path
-            if path.suffix.lower() == ".hdr"
-            else find_beside(path, f"{path.name}.hdr", f"{path.stem}.hdr")
-        )
-        if found is None:
+        header_path: Path | None = path
+        if path.suffix.lower() != ".hdr":
+            header_path = find_beside(path, f"{path.name}.hdr", f"{path.stem}.hdr")
+        if header_path is None:
             raise FinegrainError(
                 f"{path} has no header. Copy its .hdr (ENVI) or .bsp (Agilent) to the same folder."
             )
-        self.path = found
-        text = "\n".join(read_text(found).splitlines())
+        self.path = header_path
+        text = "\n".join(read_text(header_path).splitlines())
         if not text.lstrip().upper().startswith("ENVI"):
-            raise FinegrainError(f"{found} does not start with ENVI. Export the image as ENVI again.")
+            raise FinegrainError(f"{header_path} does not start with ENVI. Export the image as ENVI again.")
         self._fields: dict[str, str] = {}
-        for key, braced, plain in _FIELD.findall(re.sub(r"(?m)^[ \t]*;.*", "", text)):
+        without_comments = re.sub(r"(?m)^[ \t]*;.*", "", text)
+        for key, braced, plain in _FIELD.findall(without_comments):
             if plain.startswith("{"):
-                raise FinegrainError(f"{found} never closes the list of {key.strip()!r}. {SAVE_AGAIN}")
+                raise FinegrainError(f"{header_path} never closes the list of {key.strip()!r}. {SAVE_AGAIN}")
             self._fields[" ".join(key.lower().split())] = (braced or plain).strip()
 
     def text(self, key: str) -> str:
         return self._fields.get(key, "")
 
     def items(self, key: str) -> list[str]:
-        return (
-            [item.strip() for item in self.text(key).removesuffix(",").split(",")] if self.text(key) else []
-        )
+        text = self.text(key)
+        if not text:
+            return []
+        return [item.strip() for item in text.removesuffix(",").split(",")]
 
     def integer(self, key: str, default: int | None = None) -> int:
         if key not in self._fields and default is not None:
@@ -75,17 +75,18 @@ class Header:
         return int(self.text(key))
 
     def numbers(self, key: str, count: int, default: float) -> Array:
-        """One for each of `count`, or one for all."""
+        """Return `count` numbers. The header may list them all, or give one that stands for all."""
         try:
             return np.broadcast_to(np.array(self.items(key) or default, float), count)
         except ValueError as error:
-            raise self.error(
-                key, "a number" if count == 1 else f"{count} numbers, one for each band"
-            ) from error
+            wanted = "a number" if count == 1 else f"{count} numbers, one for each band"
+            raise self.error(key, wanted) from error
 
     def error(self, key: str, wanted: str) -> FinegrainError:
-        found = f"gives {key} as {self.text(key)[:40]!r}" if key in self._fields else f"has no {key!r} line"
-        return FinegrainError(f"{self.path} {found}. It must be {wanted}: mend the header, or export again.")
+        problem = f"gives {key} as {self.text(key)[:40]!r}" if key in self._fields else f"has no {key!r} line"
+        return FinegrainError(
+            f"{self.path} {problem}. It must be {wanted}: mend the header, or export again."
+        )
 
 
 def read(path: Path, hints: Hints) -> Stack:
@@ -93,8 +94,10 @@ def read(path: Path, hints: Hints) -> Stack:
     data_path = _data_beside(header.path) if header.path == path else path
     from_agilent = _is_from_agilent(header, data_path)
     stored = _cube(header, data_path, bottom_up=from_agilent)
-    cube = without_no_data(data_path, stored, header.numbers("data ignore value", 1, np.nan).tolist())
-    signal = signal_named("".join(header.items("z plot titles")[1:2]) or header.text("data units"))
+    no_data = header.numbers("data ignore value", 1, np.nan).tolist()
+    cube = without_no_data(data_path, stored, no_data)
+    _, value_title = _plot_titles(header)
+    signal = signal_named(value_title or header.text("data units"))
     if signal == "other":
         signal = signal_described(header.text("description"))
     count = cube.shape[0]
@@ -110,10 +113,16 @@ def class_names(path: Path) -> list[str]:
     return Header(path).items("class names")
 
 
+def _plot_titles(header: Header) -> tuple[str, str]:
+    """Return the titles of a spectrum's band axis and value axis. A missing title is empty."""
+    titles = [*header.items("z plot titles"), "", ""]
+    return titles[0], titles[1]
+
+
 def _data_beside(header: Path) -> Path:
     names = [header.stem, *(header.stem + suffix for suffix in ENVI_DATA_SUFFIXES)]
-    if found := find_beside(header, *names):
-        return found
+    if data_path := find_beside(header, *names):
+        return data_path
     raise FinegrainError(f"{header} has no data file. Copy {header.stem}.dat, .img or .raw to its folder.")
 
 
@@ -136,12 +145,14 @@ def _cube(header: Header, data_path: Path, *, bottom_up: bool) -> RawCube:
         raise header.error("byte order", "0 or 1")
     if header.integer("file compression", 0):
         raise header.error("file compression", "0, with the data uncompressed")
-    dtype = np.dtype("<>"[header.integer("byte order", 0)] + DATA_TYPES[header.integer("data type")])
+    byte_order = ">" if header.integer("byte order", 0) else "<"
+    dtype = np.dtype(byte_order + DATA_TYPES[header.integer("data type")])
     offset = header.integer("header offset", 0)
     needed = math.prod(sizes.values()) * dtype.itemsize
     held = data_path.stat().st_size - offset
     # A little padding is harmless. Whole extra lines or bands mean that the header describes other data.
-    if held < needed or (held > needed and any(held % (needed // size) == 0 for size in sizes.values())):
+    is_too_long = held > needed and any(held % (needed // size) == 0 for size in sizes.values())
+    if held < needed or is_too_long:
         raise FinegrainError(
             f"{data_path} is too {'short' if held < needed else 'long'}: {header.path.name} describes "
             f"{needed + offset:,} bytes and it has {held + offset:,}. Copy both files again."
@@ -158,10 +169,12 @@ def _bands(header: Header, count: int) -> tuple[Band, ...] | None:
         raise header.error("wavelength", f"{count} numbers, one for each band") from error
     unit = header.text("wavelength units").lower()
     if unit in ("", "unknown"):
-        unit = "".join(header.items("z plot titles")[:1]).lower()
+        band_title, _ = _plot_titles(header)
+        unit = band_title.lower()
     if re.search(r"wavenumber|cm\W*1|1/cm|cm⁻¹", unit):
         return wavenumbers(values)
-    if micrometres := to_um(1, re.sub(r".*\((.*)\)", r"\1", unit)):
+    bare_unit = re.sub(r".*\((.*)\)", r"\1", unit)  # "wavelength (nm)" becomes "nm".
+    if micrometres := to_um(1, bare_unit):
         return wavenumbers(1e4 / (values * micrometres)) if values.min() > 0 else None
     if unit != "index" and INFRARED_CM1[0] <= values.min() and values.max() <= INFRARED_CM1[1]:
         return wavenumbers(values)
@@ -169,25 +182,26 @@ def _bands(header: Header, count: int) -> tuple[Band, ...] | None:
 
 
 def _calibration(header: Header, count: int) -> tuple[tuple[float, float], ...] | None:
-    prefix = (
-        "data" if header.text("data gain values") or header.text("data offset values") else "data reflectance"
-    )
+    has_data_gains = header.text("data gain values") or header.text("data offset values")
+    prefix = "data" if has_data_gains else "data reflectance"
     gains = header.numbers(f"{prefix} gain values", count, 1)
     offsets = header.numbers(f"{prefix} offset values", count, 0)
     (divisor,) = header.numbers("reflectance scale factor", 1, 1)
     if not divisor > 0:
         raise header.error("reflectance scale factor", "above 0")
-    if prefix == "data" and divisor != 1:
+    if has_data_gains and divisor != 1:
         raise header.error(
             "reflectance scale factor", "left out where there are gains, since either may be meant"
         )
+    # "bbl" is the bad band list, in which 0 marks a bad band.
     is_good = header.numbers("bbl", count, 1) != 0
     return calibration_of(np.where(is_good, gains / divisor, np.nan), offsets / divisor, count)
 
 
 def _placed(stack: Stack, header: Header) -> Stack:
-    """With the pixel size and stage position, from whichever field has them."""
+    """Return the stack with its pixel size and stage position, from whichever field has them."""
     first_spectrum = _OMNIC_POSITION.search(header.text("description"))
+    # After a projection's name, "map info" has a pixel's column and row, its x and y, and the pixel size.
     grid, unit = _numbers_and_unit(header.items("map info")[1:])
     if size := _pixel_size(grid[4:6], unit):
         col, row, x, y = grid[:4]
@@ -197,7 +211,8 @@ def _placed(stack: Stack, header: Header) -> Stack:
         stack = replace(stack, stage_y_up=True, stage_turn_degrees=turn)
     sizes, unit = _numbers_and_unit(header.items("pixel size"))
     # ENVI's own unit is the metre, which Thermo's export uses. OMNIC writes millimetres without saying so.
-    size = _pixel_size(sizes, unit or ("mm" if first_spectrum else "m"))
+    default_unit = "mm" if first_spectrum else "m"
+    size = _pixel_size(sizes, unit or default_unit)
     if size and (unit or first_spectrum or max(size) <= LARGEST_UNSTATED_UM):
         stack = replace(stack, pixel_size_um=size)
     if first_spectrum:
@@ -212,9 +227,16 @@ def _numbers_and_unit(items: list[str]) -> tuple[list[float], str | None]:
 
 
 def _keyed(items: list[str], key: str) -> str | None:
-    return next((item.partition("=")[2] for item in items if item.lower().startswith(key)), None)
+    """Return the value of the first item of the form `key=value`."""
+    for item in items:
+        if item.lower().startswith(key):
+            return item.partition("=")[2]
+    return None
 
 
 def _pixel_size(x_and_y: list[float], unit: str | None) -> tuple[float, float] | None:
-    size = pixel_size(to_um(x_and_y[1], unit), to_um(x_and_y[0], unit)) if len(x_and_y) == 2 else None
+    if len(x_and_y) != 2:
+        return None
+    x, y = x_and_y
+    size = pixel_size(to_um(y, unit), to_um(x, unit))
     return size if size and max(size) <= LARGEST_PIXEL_UM else None

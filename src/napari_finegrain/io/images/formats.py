@@ -39,16 +39,17 @@ _NOT_READ = {
 
 
 def identify(path: Path) -> tuple[str, Path]:
-    """The module that reads this path, and the path to give it."""
+    """Return the module that reads this path, and the path to give it."""
     if path.is_dir():
         return _identify_folder(path)
     if path.name in ZARR_MARKERS:
         return "ome_zarr", path.parent
     suffix = path.suffix.lower()
     # Agilent writes an ENVI header too, which lacks the pixel size and has the image upside down.
-    settings = find_beside(path, f"{path.stem}.bsp") if suffix in (".dat", ".hdr") else None
-    if settings and find_beside(path, f"{path.stem}.dat"):
-        return "agilent", settings
+    if suffix in (".dat", ".hdr"):
+        settings = find_beside(path, f"{path.stem}.bsp")
+        if settings and find_beside(path, f"{path.stem}.dat"):
+            return "agilent", settings
     if suffix in _READERS:
         return _READERS[suffix], path
     if find_beside(path, f"{path.name}.hdr", f"{path.stem}.hdr"):
@@ -63,7 +64,7 @@ def identify(path: Path) -> tuple[str, Path]:
 
 
 def find_stacks(folder: str | Path) -> list[Path]:
-    """Each scan in a folder once, without its companion files."""
+    """Return each scan in a folder once, without its companion files."""
     folder = Path(folder)
     with reading(folder):
         if _is_zarr(folder):
@@ -81,7 +82,9 @@ def _is_scan(path: Path, neighbours: set[str]) -> bool:
             entry.suffix.lower() in (*TIFF_SUFFIXES, ".dmt") for entry in visible_files(path)
         )
     if suffix == ".hdr":
-        return not {f"{stem}.bsp", f"{stem}.dmt"} & neighbours or f"{stem}.dat" not in neighbours
+        has_agilent_settings = f"{stem}.bsp" in neighbours or f"{stem}.dmt" in neighbours
+        is_agilent_companion = has_agilent_settings and f"{stem}.dat" in neighbours
+        return not is_agilent_companion
     if suffix in TABLE_SUFFIXES:
         with path.open("rb") as file:
             return b"map_x" in file.read(2**20)

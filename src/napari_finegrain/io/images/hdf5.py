@@ -1,6 +1,7 @@
 """HDF5 files, and the datasets inside the formats that are built on HDF5."""
 
 import io
+import math
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,7 +20,7 @@ from ..limits import SAVE_AGAIN, check_loadable
 from .choice import Hints
 from .lazy import LazyCube
 from .raw import RawCube
-from .variables import Variable, assemble, three_axes, upright
+from .variables import Variable, assemble, cube_shape, three_axes, upright
 
 HEAP_SIGNATURE = b"GCOL\x01\x00\x00\x00"
 
@@ -33,9 +34,8 @@ def read(path: Path, hints: Hints) -> Stack:
             for key in node.attrs:
                 shape = node.attrs.get_id(key).shape
                 if shape is not None:
-                    variables[f"{name}/{key}".lstrip("/")] = Variable(
-                        shape, False, partial(node.attrs.get, key)
-                    )
+                    attribute_name = f"{name}/{key}".lstrip("/")
+                    variables[attribute_name] = Variable(shape, False, partial(node.attrs.get, key))
         return assemble(path, variables, hints)
 
 
@@ -46,19 +46,21 @@ def opened(path: Path) -> Iterator[Any]:
 
 
 class _HeapCheckingFile(io.FileIO):
-    """libhdf5 loops for ever on a heap of strings in which an entry has no length."""
+    """This file refuses a heap of strings in which an entry has no length, where libhdf5 loops for ever."""
 
     def readinto(self, buffer: Any) -> int:
         count = super().readinto(buffer) or 0
         start = bytes(memoryview(buffer)[:16])
         if count >= 16 and start.startswith(HEAP_SIGNATURE):
             resume = self.tell()
-            position = resume - count + 16
-            end = resume - count + int.from_bytes(start[8:], "little")
+            heap_start = resume - count
+            position = heap_start + 16
+            end = heap_start + int.from_bytes(start[8:], "little")
             while position + 16 <= end:
                 self.seek(position)
                 number, size = struct.unpack("<H6xQ", self.read(16))
-                length = 16 + (size + 7) // 8 * 8 if number else size  # entry 0 is the free space
+                # Entry 0 is the free space. Any other has a header, and is padded to 8 bytes.
+                length = size if number == 0 else 16 + 8 * math.ceil(size / 8)
                 if not 0 < length <= end - position:
                     raise ValueError("its heap of strings is broken")
                 position += length
@@ -67,15 +69,14 @@ class _HeapCheckingFile(io.FileIO):
 
 
 def nodes(file: Any) -> list[tuple[str, Any]]:
-    """Every group, and every dataset whose values lie in this file."""
-    found: list[tuple[str, Any]] = []
-    file.visititems(lambda name, node: found.append((name, node)))
-    return [
-        (name, node)
-        for name, node in found
-        if isinstance(node, h5py.Group)
-        or (isinstance(node, h5py.Dataset) and not (node.shape is None or node.external or node.is_virtual))
-    ]
+    """Return every group, and every dataset whose values lie in this file, with their names."""
+    visited: list[tuple[str, Any]] = []
+    file.visititems(lambda name, node: visited.append((name, node)))
+    return [(name, node) for name, node in visited if isinstance(node, h5py.Group) or _is_stored_here(node)]
+
+
+def _is_stored_here(node: Any) -> bool:
+    return isinstance(node, h5py.Dataset) and not (node.shape is None or node.external or node.is_virtual)
 
 
 def dataset_variable(path: Path, dataset: Any, *, reverse: bool = False) -> Variable:
@@ -96,30 +97,33 @@ def loaded(path: Path, dataset: Any) -> Array:
 
 def _filters_of(dataset: Any) -> list[int]:
     properties = dataset.id.get_create_plist()
-    return [properties.get_filter(k)[0] for k in range(properties.get_nfilters())]
+    return [properties.get_filter(index)[0] for index in range(properties.get_nfilters())]
 
 
 def _load_filters(codes: list[int]) -> None:
     if not all(map(h5py.h5z.filter_avail, codes)):
-        import_module("hdf5plugin")  # Zstandard, Blosc, LZ4 and others; slow to import
+        # This adds Zstandard, Blosc, LZ4 and others, and is slow to import.
+        import_module("hdf5plugin")
 
 
 def dataset_cube(path: Path, dataset: Any, axes: str) -> LazyCube:
-    """`axes` has one of "b", "y", "x" for each stored axis, or "-" for one of length 1."""
+    """Return the dataset as a lazy cube.
+
+    `axes` has one of "b", "y", "x" for each stored axis, or "-" for one of length 1.
+    """
     cube = _ChunkedCube(path, dataset, axes)
     if not dataset.id.get_storage_size():
         raise FinegrainError(f"{path} claims an image of {dataset.shape}, and holds none of it. {SAVE_AGAIN}")
-    if (offset := dataset.id.get_offset()) is not None and dataset.id.get_type() == h5py.h5t.py_create(
-        dataset.dtype
-    ):
+    # Only a dataset that is in one piece, and in NumPy's own number format, can be read in place.
+    offset = dataset.id.get_offset()
+    if offset is not None and dataset.id.get_type() == h5py.h5t.py_create(dataset.dtype):
         return RawCube(path, offset, dataset.dtype, *three_axes(dataset.shape, axes))
     return cube
 
 
 class _ChunkedCube(LazyCube):
     def __init__(self, path: Path, dataset: Any, axes: str) -> None:
-        shape, order = three_axes(dataset.shape, axes)
-        super().__init__(path, tuple(shape[order.index(axis)] for axis in "byx"), dataset.dtype)
+        super().__init__(path, cube_shape(dataset.shape, axes), dataset.dtype)
         check_loadable(path, dataset.chunks or (), self.dtype.itemsize)
         self._file = path.absolute()
         self._name = dataset.name
@@ -128,13 +132,10 @@ class _ChunkedCube(LazyCube):
 
     def read_window(self, bands: list[int], rows: slice, cols: slice) -> Array:
         adjacent = bands[-1] - bands[0] + 1 == len(bands)
-        keys = {
-            "b": slice(bands[0], bands[-1] + 1) if adjacent else bands,
-            "y": rows,
-            "x": cols,
-            "-": slice(1),
-        }
+        band_key = slice(bands[0], bands[-1] + 1) if adjacent else bands
+        keys = {"b": band_key, "y": rows, "x": cols, "-": slice(1)}
+        stored_key = tuple(keys[axis] for axis in self._axes)
         _load_filters(self._filters)
         # As a Python file it takes no lock, which fails on many network shares and if it is open elsewhere.
         with self._file.open("rb") as source, h5py.File(source, "r") as file:
-            return upright(file[self._name][tuple(keys[axis] for axis in self._axes)], self._axes)
+            return upright(file[self._name][stored_key], self._axes)

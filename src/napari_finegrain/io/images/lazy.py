@@ -18,7 +18,10 @@ STRIDED_READ_BYTES = 64 * 2**20
 
 
 class LazyCube(ABC):
-    """NumPy indexing on top of `read_window`. No file stays open between reads, so threads share nothing."""
+    """This gives NumPy indexing on top of `read_window`.
+
+    No file stays open between reads, so threads share nothing.
+    """
 
     ndim = 3
 
@@ -33,7 +36,10 @@ class LazyCube(ABC):
 
     @abstractmethod
     def read_window(self, bands: list[int], rows: slice, cols: slice) -> Array:
-        """Bands are distinct and ascending. The slices are in range, not empty, and have no step."""
+        """Return a (band, row, col) window.
+
+        The bands are distinct and ascending. The slices are in range, are not empty, and have no step.
+        """
 
     def empty_window(self, bands: list[int], rows: slice, cols: slice) -> Array:
         return np.empty((len(bands), rows.stop - rows.start, cols.stop - cols.start), self.dtype)
@@ -53,7 +59,9 @@ class LazyCube(ABC):
 
     def __getitem__(self, key: Any) -> Any:
         keys = _three_keys(key)
-        bands, rows, cols = (_positions(k, size) for k, size in zip(keys, self.shape, strict=True))
+        bands = _positions(keys[0], self.shape[0])
+        rows = _positions(keys[1], self.shape[1])
+        cols = _positions(keys[2], self.shape[2])
         if isinstance(rows, range) and isinstance(cols, range) and np.ndim(bands) <= 1:
             return self._read_grid(np.asarray(bands, np.intp), rows, cols)
         # Read the box around the positions, and leave NumPy's rules for mixed indices to NumPy.
@@ -61,8 +69,8 @@ class LazyCube(ABC):
         band_key: Any = inverse.reshape(np.shape(bands))
         if isinstance(bands, range):
             band_key = slice(None, None, 1 if bands.step > 0 else -1)
-        (row_span, row_key) = _around(rows)
-        (col_span, col_key) = _around(cols)
+        row_span, row_key = _around(rows)
+        col_span, col_key = _around(cols)
         return self._read_grid(distinct, row_span, col_span)[band_key, row_key, col_key]
 
     def _read_grid(self, bands: Array, rows: range, cols: range) -> Array:
@@ -86,34 +94,42 @@ class LazyCube(ABC):
 
 
 class JoinedBands(LazyCube):
-    """Cubes of one size, each with the same number of bands, one after another."""
+    """This joins cubes one after another. They have the same size and the same number of bands."""
 
     def __init__(self, path: Path, parts: Sequence[Sliceable]) -> None:
         self._parts = parts
-        self._each, rows, cols = parts[0].shape
+        self._bands_per_part, rows, cols = parts[0].shape
         dtype = np.result_type(*{part.dtype for part in parts})
-        super().__init__(path, (self._each * len(parts), rows, cols), dtype)
+        super().__init__(path, (self._bands_per_part * len(parts), rows, cols), dtype)
 
     def read_window(self, bands: list[int], rows: slice, cols: slice) -> Array:
         window = self.empty_window(bands, rows, cols)
         for plane, band in zip(window, bands, strict=True):
-            plane[:] = self._parts[band // self._each][band % self._each, rows, cols]
+            part, band_in_part = divmod(band, self._bands_per_part)
+            plane[:] = self._parts[part][band_in_part, rows, cols]
         return window
 
 
 def overlaps(span: slice, step: int, size: int) -> Iterator[tuple[int, slice, slice, bool]]:
-    """For each segment along an axis: its number, the part wanted, where that goes, and if that is all."""
+    """Yield each segment that the span overlaps, along an axis of `size` pixels in segments of `step`.
+
+    Each comes as its number, the part of it that is wanted, where that part goes in the span, and whether
+    the part is the whole segment.
+    """
     for number in range(span.start // step, (span.stop - 1) // step + 1):
         first = number * step
         start = max(first, span.start)
         stop = min(first + step, span.stop)
-        whole = start == first and stop == min(first + step, size)
-        yield number, slice(start - first, stop - first), slice(start - span.start, stop - span.start), whole
+        in_segment = slice(start - first, stop - first)
+        in_span = slice(start - span.start, stop - span.start)
+        is_whole = start == first and stop == min(first + step, size)
+        yield number, in_segment, in_span, is_whole
 
 
 def _three_keys(key: Any) -> list[Any]:
+    """Return an index for each axis. An ellipsis, or else the end, stands for those that were left out."""
     keys = list(key) if isinstance(key, tuple) else [key]
-    gap = next((i for i, item in enumerate(keys) if item is Ellipsis), len(keys))
+    gap = next((position for position, axis_key in enumerate(keys) if axis_key is Ellipsis), len(keys))
     keys = keys[:gap] + keys[gap + 1 :]
     if len(keys) > 3:
         raise IndexError("a stack has three axes")
@@ -129,7 +145,7 @@ def _bounds(positions: range) -> slice:
 
 
 def _around(positions: range | Array) -> tuple[range, Any]:
-    """What to read along an axis, and how to index the result."""
+    """Return what to read along an axis, and how to index the result."""
     if isinstance(positions, range):
         return positions, slice(None)
     if not positions.size:

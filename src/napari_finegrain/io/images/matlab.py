@@ -50,4 +50,5 @@ def _texts(path: Path, dataset: Any) -> Array:
 
 
 def _cell_texts(path: Path, dataset: Any) -> Array:
-    return np.array([_texts(path, dataset.file[reference])[0] for reference in dataset[()].ravel()])
+    cells = [dataset.file[reference] for reference in dataset[()].ravel()]
+    return np.array([_texts(path, cell)[0] for cell in cells])

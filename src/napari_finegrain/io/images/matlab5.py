@@ -34,7 +34,7 @@ _COMPLEX = 0x800
 
 @dataclass(frozen=True)
 class _Element:
-    """A tagged run of bytes."""
+    """An element is a tagged run of bytes."""
 
     kind: int
     content: memoryview
@@ -46,9 +46,16 @@ class _Element:
         while position < len(self.content):
             kind, size = struct.unpack_from(f"{self.byte_order}II", self.content, position)
             start = position + 8
-            position = start + (size if kind == _COMPRESSED else 8 * math.ceil(size / 8))
-            if kind >> 16:  # up to four bytes are packed into the tag
-                kind, size, start, position = kind & 0xFFFF, kind >> 16, start - 4, start
+            if kind >> 16:
+                # Up to four bytes are packed into the second half of the tag, and their size into the first.
+                size = kind >> 16
+                kind &= 0xFFFF
+                start = position + 4
+                position += 8
+            elif kind == _COMPRESSED:
+                position = start + size
+            else:
+                position = start + 8 * math.ceil(size / 8)
             if not kind or start + size > len(self.content):
                 raise EOFError("a variable is cut short")
             offset = None if self.offset is None else self.offset + start
@@ -63,12 +70,13 @@ class _Element:
 def variables(path: Path, byte_order: str) -> dict[str, Variable]:
     with path.open("rb") as file:
         content = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-    found: dict[str, Variable] = {}
+    by_name: dict[str, Variable] = {}
     inflated_bytes = 0
     for element in _Element(0, content[HEADER_BYTES:], HEADER_BYTES, byte_order).children():
         if element.kind == _COMPRESSED:
             tag = zlib.decompressobj().decompress(element.content[:1024], 8)
-            size = 8 + struct.unpack(f"{byte_order}II", tag)[1]
+            _, content_size = struct.unpack(f"{byte_order}II", tag)
+            size = 8 + content_size
             inflated_bytes += size
             check_count(path, inflated_bytes, MAX_LOADED_BYTES, "bytes to be loaded at once")
             inflater = zlib.decompressobj()
@@ -76,17 +84,17 @@ def variables(path: Path, byte_order: str) -> dict[str, Variable]:
             if not inflater.eof:
                 raise EOFError("a variable is cut short")
             element = next(_Element(0, inflated, None, byte_order).children())
-        found.update(_named(path, element, None))
-    return found
+        by_name.update(_named(path, element, None))
+    return by_name
 
 
 def as_texts(codes: Array) -> Array:
-    """The rows of a matrix of character codes."""
+    """Return the text in each row of a matrix of character codes."""
     return np.array(["".join(map(chr, row)).strip() for row in np.atleast_2d(codes).tolist()])
 
 
 def _named(path: Path, matrix: _Element, name: str | None) -> Iterator[tuple[str, Variable]]:
-    """Numbers, text and lists of text, and those among the fields of a structure."""
+    """Yield numbers, text and lists of text with their names, from the fields of a structure too."""
     if matrix.kind != _MATRIX:
         raise ValueError("it has something other than a variable")
     if not matrix.content:
@@ -97,8 +105,8 @@ def _named(path: Path, matrix: _Element, name: str | None) -> Iterator[tuple[str
     if flags & _COMPLEX or kind not in (_CELL, _STRUCT, _CHAR, *_NUMERIC):
         return
     shape = tuple(next(parts).numbers().tolist())
-    own_name = bytes(next(parts).content).decode()
-    name = name or own_name
+    stored_name = bytes(next(parts).content).decode()
+    name = name or stored_name
     if not name or not math.prod(shape):
         return
     if kind in _NUMERIC:
@@ -111,25 +119,24 @@ def _named(path: Path, matrix: _Element, name: str | None) -> Iterator[tuple[str
         width = int(next(parts).numbers()[0])
         names = bytes(next(parts).content)
         for start, field in zip(range(0, len(names), width), parts, strict=True):
-            own = names[start : start + width].partition(b"\0")[0].decode()
-            yield from _named(path, field, f"{name}/{own}")
+            field_name = names[start : start + width].partition(b"\0")[0].decode()
+            yield from _named(path, field, f"{name}/{field_name}")
     elif kind == _CELL and math.prod(shape) <= MAX_BANDS:
-        cells = [item for cell in parts for _, item in _named(path, cell, name)]
+        cells = [variable for cell in parts for _, variable in _named(path, cell, name)]
         if all(math.prod(cell.shape) == 1 for cell in cells):
-            yield (
-                name,
-                Variable((len(cells),), False, lambda: np.array([cell.load().item() for cell in cells])),
-            )
+            texts = Variable((len(cells),), False, lambda: np.array([cell.load().item() for cell in cells]))
+            yield name, texts
 
 
 def _numeric(path: Path, element: _Element, shape: tuple[int, ...]) -> Variable:
     values = element.numbers().reshape(shape, order="F")
-    if (offset := element.offset) is None:
+    offset = element.offset
+    if offset is None:
         return Variable(shape, True, lambda: values)
     dtype = values.dtype
-    return Variable(
-        shape,
-        True,
-        values.copy,
-        lambda axes: RawCube(path, offset, dtype, *three_axes(shape[::-1], axes[::-1])),
-    )
+
+    def cube(axes: str) -> RawCube:
+        # MATLAB stores the first axis fastest.
+        return RawCube(path, offset, dtype, *three_axes(shape[::-1], axes[::-1]))
+
+    return Variable(shape, True, values.copy, cube)

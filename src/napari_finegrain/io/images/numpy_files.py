@@ -41,12 +41,14 @@ def read(path: Path, hints: Hints) -> Stack:
 
 
 def _variable(path: Path, file: IO[bytes], size: int, offset: int | None) -> Variable | None:
-    """`offset` is where `file` starts in the file at `path`, if it can be read there in place."""
-    is_first_version = np.lib.format.read_magic(file) == (1, 0)
-    read_header = (
-        np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
-    )
-    shape, column_major, dtype = read_header(file)
+    """Return the array in a .npy stream, or None if it holds pickled objects.
+
+    `offset` is where `file` starts in the file at `path`, if it can be read there in place.
+    """
+    if np.lib.format.read_magic(file) == (1, 0):
+        shape, column_major, dtype = np.lib.format.read_array_header_1_0(file)
+    else:
+        shape, column_major, dtype = np.lib.format.read_array_header_2_0(file)
     if dtype.hasobject:
         return None
     start = file.tell()
@@ -62,12 +64,12 @@ def _variable(path: Path, file: IO[bytes], size: int, offset: int | None) -> Var
         step = -1 if column_major else 1
         return RawCube(path, position, dtype, *three_axes(shape[::step], axes[::step]))
 
-    return Variable(
-        shape, dtype.kind in "biuf", load, None if offset is None else partial(cube, offset + start)
-    )
+    cube_in_place = None if offset is None else partial(cube, offset + start)
+    return Variable(shape, dtype.kind in "biuf", load, cube_in_place)
 
 
 def _member_offset(file: IO[bytes], member: zipfile.ZipInfo) -> int:
+    """Return where a member's bytes start: after its 30-byte header, its name and its extra field."""
     file.seek(member.header_offset)
     name_length, extra_length = struct.unpack("<26xHH", file.read(30))
     return int(member.header_offset + 30 + name_length + extra_length)

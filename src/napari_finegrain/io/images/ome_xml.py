@@ -23,39 +23,50 @@ OUR_NAMESPACE = "napari-finegrain/stack"
 
 
 def description_of(path: Path, xml: str) -> Element:
-    """From the file's own XML or its companion's, less references to itself, whose name may be old."""
+    """Return the OME description, from the file's own XML or from its companion's.
+
+    The file's references to itself are removed, since it may have been renamed.
+    """
     root = _parsed(path, xml)
-    own_uuid = root.get("UUID")
-    if (elsewhere := root.find("{*}BinaryOnly")) is not None:
+    file_uuid = root.get("UUID")
+    elsewhere = root.find("{*}BinaryOnly")
+    if elsewhere is not None:
         name = PureWindowsPath(elsewhere.get("MetadataFile", "")).name
-        if (companion := find_beside(path, name)) is None:
+        companion = find_beside(path, name)
+        if companion is None:
             raise FinegrainError(f"{path} keeps its description in {name}. Copy that to the same folder.")
-        is_tiff = companion.suffix.lower() != ".ome" and companion.suffix.lower() != ".xml"
-        root = _parsed(companion, str(tifffile.tiffcomment(companion)) if is_tiff else read_text(companion))
+        is_text = companion.suffix.lower() in (".ome", ".xml")
+        companion_xml = read_text(companion) if is_text else str(tifffile.tiffcomment(companion))
+        root = _parsed(companion, companion_xml)
     references = [
-        (data, each) for data in root.iterfind(".//{*}TiffData") for each in data.findall("{*}UUID")
+        (planes, reference)
+        for planes in root.iterfind(".//{*}TiffData")
+        for reference in planes.findall("{*}UUID")
     ]
-    is_one_file = len({(each.text, each.get("FileName")) for _, each in references}) == 1
-    for data, each in references:
-        if (own_uuid and each.text == own_uuid) or (is_one_file and not own_uuid):
-            data.remove(each)
+    is_one_file = len({(reference.text, reference.get("FileName")) for _, reference in references}) == 1
+    for planes, reference in references:
+        is_to_itself = reference.text == file_uuid if file_uuid else is_one_file
+        if is_to_itself:
+            planes.remove(reference)
     return root
 
 
 def lies_in(root: Element, image_number: int, path: Path) -> bool:
-    """Whether the file holds any plane of the image."""
-    planes = root.findall("{*}Image")[image_number].findall(".//{*}TiffData")
-    return any((each := data.find("{*}UUID")) is None or each.get("FileName") == path.name for data in planes)
+    """Return whether the file holds any plane of the image."""
+    image = root.findall("{*}Image")[image_number]
+    references = [planes.find("{*}UUID") for planes in image.findall(".//{*}TiffData")]
+    return any(reference is None or reference.get("FileName") == path.name for reference in references)
 
 
 def _parsed(path: Path, xml: str) -> Element:
-    """Also checks the sizes, because tifffile makes a list of every plane that they claim."""
+    """Parse the XML and check its sizes, because tifffile makes a list of every plane that they claim."""
     root = ElementTree.fromstring(xml)
     for pixels in root.iterfind("{*}Image/{*}Pixels"):
-        c, z, t, y, x = (int(pixels.get(f"Size{axis}", 1)) for axis in "CZTYX")
-        check_shape(path, c * z * t, y, x)
+        channels, depth, times, rows, cols = (int(pixels.get(f"Size{axis}", 1)) for axis in "CZTYX")
+        check_shape(path, channels * depth * times, rows, cols)
         for planes in pixels.iterfind("{*}TiffData"):
-            check_count(path, int(planes.get("PlaneCount", planes.get("NumPlanes", 0))), MAX_BANDS, "planes")
+            plane_count = int(planes.get("PlaneCount", planes.get("NumPlanes", 0)))
+            check_count(path, plane_count, MAX_BANDS, "planes")
     return root
 
 
@@ -68,13 +79,15 @@ def described(stack: Stack, root: Element, image_number: int) -> Stack:
     pixels = image.findall("{*}Pixels")[0]
     names = [channel.get("Name") or channel.get("Fluor") for channel in pixels.iterfind("{*}Channel")]
     plane = pixels.find("{*}Plane")
-    # A position with no unit is in the microscope's own reference frame.
-    position = [None if plane is None else _length(plane, f"Position{axis}", None) for axis in "YX"]
+    origin = None
+    if plane is not None:
+        # A position with no unit is in the microscope's own reference frame.
+        origin = pair(_length(plane, "PositionY", None), _length(plane, "PositionX", None))
     stack = replace(
         stack,
         bands=named_bands(names, stack.shape[0]),
         pixel_size_um=pixel_size(_length(pixels, "PhysicalSizeY"), _length(pixels, "PhysicalSizeX")),
-        origin_um=pair(*position),
+        origin_um=origin,
         signal=signal_described(image.findtext("{*}Description") or ""),
     )
     entries = root.iterfind(f".//{{*}}MapAnnotation[@Namespace='{OUR_NAMESPACE}']/{{*}}Value/{{*}}M")
@@ -94,7 +107,7 @@ def described(stack: Stack, root: Element, image_number: int) -> Stack:
 
 
 def metadata(stack: Stack, name: str) -> dict[str, Any]:
-    """What tifffile needs to write the stack's OME-XML."""
+    """Return what tifffile needs to write the stack's OME-XML."""
     count = stack.shape[0]
     ours = {"signal": stack.signal, "stage_y": "up" if stack.stage_y_up else "down"}
     for key, point in (("origin_um", stack.origin_um), ("origin_pixel", stack.origin_pixel)):
@@ -109,13 +122,15 @@ def metadata(stack: Stack, name: str) -> dict[str, Any]:
         "MapAnnotation": {"Namespace": OUR_NAMESPACE, **ours},
     }
     if stack.bands:
-        names = [b if isinstance(b, str) else repr(float(b)).removesuffix(".0") for b in stack.bands]
+        names = [
+            band if isinstance(band, str) else repr(float(band)).removesuffix(".0") for band in stack.bands
+        ]
         fields["Channel"] = {"Name": names}
     if stack.pixel_size_um:
         fields |= _lengths("PhysicalSize", stack.pixel_size_um)
     if corner := _top_left_um(stack):
         fields["Plane"] = [_lengths("Position", corner)] * count
-    # Not tifffile's random one, so that the same stack gives the same bytes.
+    # tifffile's own UUID is random, and the same stack should give the same bytes.
     return fields | {"UUID": str(uuid.uuid5(uuid.NAMESPACE_OID, f"{stack.shape}{fields}"))}
 
 

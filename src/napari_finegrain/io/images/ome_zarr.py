@@ -17,27 +17,24 @@ from .choice import Hints, choose
 from .lazy import LazyCube
 from .metadata import check_is_bands, oriented
 from .units import named_bands, pair, pixel_size, to_um
-from .variables import three_axes, upright
+from .variables import cube_axis, cube_shape, upright
 
 
 def read(path: Path, hints: Hints) -> Stack:
     root = zarr.open(LocalStore(path.absolute(), read_only=True), mode="r")
     groups: dict[str, Any] = {"": root}
     if isinstance(root, zarr.Group) and "multiscales" not in _metadata(root):
-        groups = dict(root.groups())  # bioformats2raw puts each image in a group of its own
-    group = choose(
-        path, {name: g for name, g in groups.items() if "multiscales" in _metadata(g)}, hints.variable
-    )
+        # bioformats2raw puts each image in a group of its own.
+        groups = dict(root.groups())
+    images = {name: group for name, group in groups.items() if "multiscales" in _metadata(group)}
+    group = choose(path, images, hints.variable)
     metadata = _metadata(group)
     pyramid = metadata["multiscales"][0]
     level = pyramid["datasets"][0]
     array = _checked_array(path, group[level["path"]])
     axes = [axis if isinstance(axis, dict) else {"name": axis} for axis in _axes(pyramid, level)]
     names = [axis["name"].lower() for axis in axes]
-    letters = "".join(
-        name if name in ("y", "x") else "b" if size > 1 else "-"
-        for name, size in zip(names, array.shape, strict=True)
-    )
+    letters = "".join(cube_axis(name, size) for name, size in zip(names, array.shape, strict=True))
     if sorted(letters.replace("-", "")) not in (["x", "y"], ["b", "x", "y"]):
         raise FinegrainError(
             f"{path} has the axes {', '.join(names)}, of sizes {array.shape}. "
@@ -51,15 +48,19 @@ def read(path: Path, hints: Hints) -> Stack:
     overall = [] if "coordinateSystems" in pyramid else pyramid.get("coordinateTransformations", [])
     scale, shift = _transform(path, [*level.get("coordinateTransformations", []), *overall])
 
-    def in_um(values: Array | None) -> list[float | None]:
-        at = letters.index("y"), letters.index("x")
-        return [None if values is None else to_um(values[i], axes[i].get("unit")) for i in at]
+    def in_um(values: Array | None, letter: str) -> float | None:
+        if values is None:
+            return None
+        index = letters.index(letter)
+        return to_um(values[index], axes[index].get("unit"))
 
     labels = [channel.get("label") for channel in metadata.get("omero", {}).get("channels", [])]
-    (height, width) = (each or 0 for each in in_um(scale))
-    origin = pair(*in_um(shift))
+    height = in_um(scale, "y") or 0
+    width = in_um(scale, "x") or 0
+    origin = pair(in_um(shift, "y"), in_um(shift, "x"))
     stack = Stack(cube, named_bands(labels, cube.shape[0]), pixel_size(abs(height), abs(width)), path=path)
-    if origin:  # the translation marks the first pixel's centre
+    if origin:
+        # The translation marks the first pixel's centre.
         col = cube.shape[2] - 0.5 if width < 0 else 0.5
         stack = replace(stack, origin_um=origin, origin_pixel=(0.5, col), stage_y_up=height < 0)
     return oriented(stack, "flip-x") if width < 0 else stack
@@ -70,35 +71,37 @@ def _axes(pyramid: dict[str, Any], level: dict[str, Any]) -> Any:
         return pyramid.get("axes", "tczyx")
     systems = {system["name"]: system["axes"] for system in pyramid["coordinateSystems"]}
     output = level["coordinateTransformations"][0].get("output")
-    return systems.get(output.get("name") if isinstance(output, dict) else output) or next(
-        iter(systems.values())
-    )
+    output_name = output.get("name") if isinstance(output, dict) else output
+    if axes := systems.get(output_name):
+        return axes
+    return next(iter(systems.values()))
 
 
 class _ZarrCube(LazyCube):
     def __init__(self, path: Path, array: Any, axes: str) -> None:
-        shape, order = three_axes(array.shape, axes)
-        super().__init__(path, tuple(shape[order.index(axis)] for axis in "byx"), array.dtype)
+        super().__init__(path, cube_shape(array.shape, axes), array.dtype)
         self._array = array
         self._axes = axes
 
     def read_window(self, bands: list[int], rows: slice, cols: slice) -> Array:
         keys = {"b": np.array(bands), "y": rows, "x": cols, "-": slice(1)}
-        return upright(self._array.oindex[tuple(keys[axis] for axis in self._axes)], self._axes)
+        stored_key = tuple(keys[axis] for axis in self._axes)
+        return upright(self._array.oindex[stored_key], self._axes)
 
 
 class _BloscStore(LocalStore):
-    """Blosc trusts the length in a chunk's header, and would read past the end of one that was cut short."""
+    """This store refuses a chunk that was cut short.
+
+    Blosc trusts the length in a chunk's header, and would read past the end.
+    """
 
     async def get(self, key: str, prototype: Any = None, byte_range: Any = None) -> Any:
         chunk = await super().get(key, prototype, byte_range)
-        if (
-            chunk is not None
-            and byte_range is None
-            and not key.endswith((".json", ".zarray", ".zattrs", ".zgroup"))
-        ):
-            stated = int.from_bytes(chunk[:16].to_bytes()[12:], "little")
-            if not 16 <= stated <= len(chunk):
+        is_metadata = key.endswith((".json", ".zarray", ".zattrs", ".zgroup"))
+        if chunk is not None and byte_range is None and not is_metadata:
+            header = chunk[:16].to_bytes()
+            stated_length = int.from_bytes(header[12:], "little")
+            if not 16 <= stated_length <= len(chunk):
                 raise EOFError(f"the chunk {key} is cut short")
         return chunk
 
@@ -120,9 +123,12 @@ def _checked_array(path: Path, array: Any) -> Any:
 
 
 def _transform(path: Path, steps: list[dict[str, Any]]) -> tuple[Array | None, Array | None]:
-    """The overall scale and translation of each axis, or None where no step gives one."""
-    scale = shift = None
-    for step in (inner for outer in steps for inner in outer.get("transformations", [outer])):
+    """Return the overall scale and translation of each axis. Either is None if no step gives one."""
+    scale = None
+    shift = None
+    # A step may be a sequence of steps.
+    single_steps = [inner for outer in steps for inner in outer.get("transformations", [outer])]
+    for step in single_steps:
         if step["type"] == "scale":
             factors = np.array(step["scale"], float)
             scale = factors if scale is None else scale * factors

@@ -27,33 +27,35 @@ def read(path: Path, hints: Hints) -> Stack:
             raise FinegrainError(f"{path} is not a PerkinElmer image. Save it from Spotlight as .fsm.")
         geometry, first_spectrum, spectrum_bytes = _blocks(path, file)
         file.seek(geometry)
-        _text(file)  # the image's name
-        x_step, y_step, band_step, first_band, x, y, cols, rows, count = _GEOMETRY.unpack(
-            file.read(_GEOMETRY.size)
-        )
+        _text(file)  # This skips the image's name.
+        fields = _GEOMETRY.unpack(file.read(_GEOMETRY.size))
+        x_step, y_step, band_step, first_band, x, y, cols, rows, count = fields
         *_, band_unit, value_unit = (_text(file) for _ in range(4))
     check_shape(path, count, rows, cols)
+    bottom_up = y_step >= 0
     cube = RawCube(
-        path, first_spectrum, "<f4", (rows, cols, count), "yxb", bottom_up=y_step >= 0, gap=_TAG.size
+        path, first_spectrum, "<f4", (rows, cols, count), "yxb", bottom_up=bottom_up, gap=_TAG.size
     )
     spare_bytes = path.stat().st_size - first_spectrum - rows * cols * (spectrum_bytes + _TAG.size)
     if spectrum_bytes != 4 * count or spare_bytes >= spectrum_bytes or x_step < 0:
         raise FinegrainError(f"{path} does not hold the {rows} × {cols} spectra that it claims. {SAVE_AGAIN}")
+    bands = None
+    if "cm" in band_unit:
+        bands = wavenumbers(first_band + band_step * number for number in range(count))
+    origin_row = rows - 0.5 if bottom_up else 0.5
     return Stack(
         cube,
-        wavenumbers(first_band + band_step * number for number in range(count))
-        if "cm" in band_unit
-        else None,
-        pixel_size(abs(y_step), x_step),
-        signal_named(value_unit),
-        pair(y, x),
-        (rows - 0.5 if y_step >= 0 else 0.5, 0.5),
+        bands,
+        pixel_size_um=pixel_size(abs(y_step), x_step),
+        signal=signal_named(value_unit),
+        origin_um=pair(y, x),
+        origin_pixel=(origin_row, 0.5),
         stage_y_up=True,
     )
 
 
 def _blocks(path: Path, file: IO[bytes]) -> tuple[int, int, int]:
-    """Where the geometry and the first spectrum start, and the length of a spectrum."""
+    """Return where the geometry and the first spectrum start, and the length of a spectrum, in bytes."""
     position = FIRST_BLOCK
     geometry = None
     for _ in range(MOST_OTHER_BLOCKS):
@@ -70,4 +72,5 @@ def _blocks(path: Path, file: IO[bytes]) -> tuple[int, int, int]:
 
 
 def _text(file: IO[bytes]) -> str:
-    return file.read(int.from_bytes(file.read(2), "little")).decode("latin-1")
+    length = int.from_bytes(file.read(2), "little")
+    return file.read(length).decode("latin-1")

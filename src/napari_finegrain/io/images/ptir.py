@@ -27,17 +27,18 @@ Measurement = tuple[str, Callable[[], Stack]]  # its label, and how to open it
 
 def read(path: Path, hints: Hints) -> Stack:
     with opened(path) as file:
-        found = list(_version_5(path, file) if "MEASUREMENTS" in file else _version_4(path, file))
-        if not found:
+        measurements = list(_version_5(path, file) if "MEASUREMENTS" in file else _version_4(path, file))
+        if not measurements:
             raise FinegrainError(
                 f"{path} holds no infrared image. Choose a file with O-PTIR images or a cube."
             )
-        repeats = Counter(label for label, _ in found)
-        offered = {
-            label if repeats[label] == 1 else f"{label} ({number})": open_stack
-            for number, (label, open_stack) in enumerate(found, 1)
-        }
-        return choose(path, offered, hints.variable)()
+        repeats = Counter(label for label, _ in measurements)
+        openers = {}
+        for number, (label, open_stack) in enumerate(measurements, 1):
+            distinct_label = label if repeats[label] == 1 else f"{label} ({number})"
+            openers[distinct_label] = open_stack
+        open_chosen = choose(path, openers, hints.variable)
+        return open_chosen()
 
 
 def _version_4(path: Path, file: Any) -> Iterator[Measurement]:
@@ -73,10 +74,12 @@ def _version_5(path: Path, file: Any) -> Iterator[Measurement]:
     for images in fields.values():
         passes: list[dict[float | None, Any]] = [{}]
         for image in sorted(images, key=lambda image: _number(image, "Timestamp") or 0):
-            if (wavenumber := _number(image, "Wavenumber")) in passes[-1]:
+            wavenumber = _number(image, "Wavenumber")
+            if wavenumber in passes[-1]:
                 passes.append({})
             passes[-1][wavenumber] = image
-        yield from (("images", partial(_joined_images, path, by_band)) for by_band in passes)
+        for by_band in passes:
+            yield "images", partial(_joined_images, path, by_band)
 
 
 def _cube(path: Path, group: Any) -> Stack:
@@ -91,11 +94,12 @@ def _cube(path: Path, group: Any) -> Stack:
 
 
 def _frame_wavenumbers(path: Path, group: Any, count: int) -> tuple[Band, ...] | None:
-    """A stack's frames are not evenly spaced, whatever its XStart and XIncrement say."""
+    """Return each frame's wavenumber. They are not evenly spaced, whatever XStart and XIncrement say."""
     for key in ("Wavenumber", "Wavenumbers"):
-        values = (
-            loaded(path, group[key]) if isinstance(group.get(key), h5py.Dataset) else group.attrs.get(key, ())
-        )
+        if isinstance(group.get(key), h5py.Dataset):
+            values = loaded(path, group[key])
+        else:
+            values = group.attrs.get(key, ())
         if np.size(values) == count:
             return wavenumbers(np.ravel(values))
     return None
@@ -109,17 +113,20 @@ def _joined_images(path: Path, by_band: dict[float | None, Any]) -> Stack:
 
 
 def _placed(cube: Any, bands: tuple[Band, ...] | None, group: Any) -> Stack:
-    """The extent runs from the first pixel's centre to the last's, and the position is the image's centre."""
+    """Return the stack with its pixel size and stage position.
+
+    The file's extent runs from the first pixel's centre to the last's. Its position is the image's centre.
+    """
     _, rows, cols = cube.shape
     height = _number(group, "ImageHeight")
     width = _number(group, "ImageWidth")
-    size = (
-        pixel_size(height / (rows - 1), width / (cols - 1))
-        if height and width and min(rows, cols) > 1
-        else None
-    )
+    size = None
+    if height and width and min(rows, cols) > 1:
+        size = pixel_size(height / (rows - 1), width / (cols - 1))
     origin = pair(_number(group, "PositionY"), _number(group, "PositionX"))
-    return Stack(cube, bands, size, "other", origin, (rows / 2, cols / 2), stage_y_up=True)
+    return Stack(
+        cube, bands, size, "other", origin_um=origin, origin_pixel=(rows / 2, cols / 2), stage_y_up=True
+    )
 
 
 def _is_amplitude(channel: Any) -> bool:

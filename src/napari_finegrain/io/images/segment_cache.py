@@ -16,7 +16,10 @@ MAX_SPILLED = 64
 
 
 class _Spilled:
-    """A large segment in a nameless temporary file. Ten single-strip bands would not fit in the cache."""
+    """This keeps a large segment in a nameless temporary file.
+
+    Ten single-strip bands would not fit in the cache's memory.
+    """
 
     def __init__(self, values: Array) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as this object)
@@ -59,7 +62,8 @@ class SegmentCache:
                 self._small[key] = values
                 self._bytes += values.nbytes
             while self._bytes > MEMORY_BYTES:
-                self._bytes -= self._small.popitem(last=False)[1].nbytes
+                _, oldest = self._small.popitem(last=False)
+                self._bytes -= oldest.nbytes
             while len(self._spilled) > MAX_SPILLED:
                 self._spilled.popitem(last=False)
 

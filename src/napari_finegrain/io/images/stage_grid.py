@@ -19,35 +19,42 @@ MOST_PIXELS_A_SPECTRUM = 20
 def gridded(
     path: Path, spectra: Sliceable, x_um: Array, y_um: Array, bands: tuple[Band, ...] | None, signal: Signal
 ) -> Stack:
-    """`spectra` is (band, 1, position). The largest y is on top, and the origin is the top-left pixel."""
-    (cols, width) = _steps(path, x_um)
-    (rows, height) = _steps(path, -y_um)
-    if len(rows) != spectra.shape[2] or (rows.max() + 1) * (cols.max() + 1) > MOST_PIXELS_A_SPECTRUM * len(
-        rows
-    ):
+    """Return an image from spectra of shape (band, 1, position).
+
+    The largest y is on top, and the origin is the top-left pixel.
+    """
+    cols, width = _grid_lines(path, x_um)
+    rows, height = _grid_lines(path, -y_um)
+    count = len(rows)
+    row_count = rows.max() + 1
+    col_count = cols.max() + 1
+    if count != spectra.shape[2] or row_count * col_count > MOST_PIXELS_A_SPECTRUM * count:
         raise _no_grid(path)
-    positions = np.full((rows.max() + 1, cols.max() + 1), -1)
-    positions[rows, cols] = np.arange(len(rows))
-    if np.count_nonzero(positions >= 0) < len(rows):
+    positions = np.full((row_count, col_count), -1)
+    positions[rows, cols] = np.arange(count)
+    if np.count_nonzero(positions >= 0) < count:
+        # Two spectra fell on one pixel.
         raise _no_grid(path)
     origin = float(y_um.max()), float(x_um.min())
     size = (height, width) if height and width else None
-    return Stack(
-        _GridCube(path, spectra, positions), bands, size, signal, origin, (0.5, 0.5), stage_y_up=True
-    )
+    cube = _GridCube(path, spectra, positions)
+    return Stack(cube, bands, size, signal, origin_um=origin, origin_pixel=(0.5, 0.5), stage_y_up=True)
 
 
 def mapped(path: Path, spectra: Array, x: Array, y: Array, bands: tuple[Band, ...] | None) -> Stack:
-    """(band, position) spectra whose positions have no unit: µm, unless they only count the pixels."""
+    """Return an image from (band, position) spectra whose positions have no unit.
+
+    The positions are taken to be in µm, unless they only count the pixels.
+    """
     stack = gridded(path, spectra[:, None], x.astype(float), y.astype(float), bands, "other")
-    return Stack(stack.data, bands) if stack.pixel_size_um == (1, 1) and not np.any(x % 1) else stack
+    counts_pixels = stack.pixel_size_um == (1, 1) and not np.any(x % 1)
+    return Stack(stack.data, bands) if counts_pixels else stack
 
 
 class _GridCube(LazyCube):
     def __init__(self, path: Path, spectra: Sliceable, positions: Array) -> None:
-        super().__init__(
-            path, (spectra.shape[0], *positions.shape), np.result_type(spectra.dtype, np.float32)
-        )
+        dtype = np.result_type(spectra.dtype, np.float32)
+        super().__init__(path, (spectra.shape[0], *positions.shape), dtype)
         self._spectra = spectra
         self._positions = positions
 
@@ -62,19 +69,20 @@ class _GridCube(LazyCube):
         return window
 
 
-def _steps(path: Path, along: Array) -> tuple[Array, float | None]:
-    """Each position's line of the grid, and the distance between lines."""
-    along = along.astype(float) - along.min()
-    extent = float(along.max())
+def _grid_lines(path: Path, positions: Array) -> tuple[Array, float | None]:
+    """Return each position's line of the grid, and the distance between lines."""
+    positions = positions.astype(float) - positions.min()
+    extent = float(positions.max())
     if not math.isfinite(extent):
         raise _no_grid(path)
-    gaps = np.diff(np.sort(along))
+    gaps = np.diff(np.sort(positions))
     if extent <= SAME_LINE_UM:
-        return np.zeros(len(along), np.intp), None
+        return np.zeros(len(positions), np.intp), None
     # Gaps far below the largest are the stage's jitter within a line.
-    step = extent / round(extent / float(np.median(gaps[gaps >= gaps.max() / 8])))
-    lines = np.rint(along / step)
-    if np.abs(along / step - lines).max() > OFF_GRID_STEPS:
+    typical_gap = float(np.median(gaps[gaps >= gaps.max() / 8]))
+    step = extent / round(extent / typical_gap)
+    lines = np.rint(positions / step)
+    if np.abs(positions / step - lines).max() > OFF_GRID_STEPS:
         raise _no_grid(path)
     return lines.astype(np.intp), float(f"{step:.5g}")
 

@@ -26,7 +26,11 @@ from .units import named_bands, pixel_size, signal_named, to_um
 # Image editors write these whatever the picture shows.
 PRINTING_DPI = (1, 2.54, 72, 96, 100, 120, 144, 150, 200, 240, 300, 600, 1200)
 RESOLUTION_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "um"}
-_STRAIGHT_LINE, _NO_FUNCTION = 0, 20  # as ImageJ numbers its calibration functions
+# These are ImageJ's numbers for its calibration functions.
+_STRAIGHT_LINE = 0
+_NO_FUNCTION = 20
+_ORIENTATION_BY_TAG = dict(enumerate(ORIENTATIONS, 1))
+_UM_PER_INCH = 25_400
 
 
 def read(path: Path, hints: Hints) -> Stack:
@@ -49,7 +53,9 @@ def read(path: Path, hints: Hints) -> Stack:
         if stack.shape[0] < imagej.get("images", 1):
             raise FinegrainError(f"{path} holds fewer bands than it claims. {SAVE_AGAIN}")
         labels = imagej.get("Labels", [])
-        names = [_label_name(label) for label in ([labels] if isinstance(labels, str) else labels)]
+        if isinstance(labels, str):
+            labels = [labels]
+        names = [_label_name(label) for label in labels]
         count = stack.shape[0]
         bands = named_bands(names, count) or named_bands(_page_names(tiff, count), count)
         if "T" in first.axes and not bands:
@@ -65,45 +71,46 @@ def read(path: Path, hints: Hints) -> Stack:
 
 
 def palette(path: Path) -> Array | None:
-    """(index, RGB), if the pixels are indices into one."""
+    """Return the palette as (index, RGB), or None if the pixels are not indices into one."""
     with tifffile.TiffFile(path) as tiff:
         page = tiff.pages.first
         if page.photometric != tifffile.PHOTOMETRIC.PALETTE or page.colormap is None:
             return None
-        return np.asarray(page.colormap.T >> (8 if page.colormap.max() > 255 else 0), np.uint8)
+        is_16_bit = page.colormap.max() > 255
+        colours = page.colormap >> 8 if is_16_bit else page.colormap
+        return np.asarray(colours.T, np.uint8)
 
 
 def _as_tagged(path: Path, stack: Stack, page: Any) -> Stack:
-    """With TIFF's orientation, and GDAL's no-data value, scale and offset."""
-    if (missing := page.tags.valueof("GDAL_NODATA")) is not None:
-        stack = replace(stack, data=without_no_data(path, stack.data, [float(missing.replace(",", "."))]))
+    """Return the stack with TIFF's orientation, and with GDAL's no-data value, scale and offset."""
+    no_data_text = page.tags.valueof("GDAL_NODATA")
+    if no_data_text is not None:
+        no_data = float(no_data_text.replace(",", "."))
+        stack = replace(stack, data=without_no_data(path, stack.data, [no_data]))
     count = stack.shape[0]
-    gains, offsets = (
-        np.array([float(text or default) for text in _gdal_items(page, role, count)])
-        for role, default in (("scale", 1), ("offset", 0))
-    )
+    gains = np.array([float(text or 1) for text in _gdal_items(page, "scale", count)])
+    offsets = np.array([float(text or 0) for text in _gdal_items(page, "offset", count)])
     stack = replace(stack, path=path, calibration=stack.calibration or calibration_of(gains, offsets, count))
-    return oriented(
-        stack, dict(enumerate(ORIENTATIONS, 1)).get(page.tags.valueof("Orientation"), "as-stored")
-    )
+    orientation = _ORIENTATION_BY_TAG.get(page.tags.valueof("Orientation"), "as-stored")
+    return oriented(stack, orientation)
 
 
 def _gdal_items(page: Any, role: str, count: int) -> list[str | None]:
     items = ElementTree.fromstring(page.tags.valueof("GDAL_METADATA") or "<none/>")
-    found = {int(item.get("sample", 0)): item.text for item in items if item.get("role") == role}
-    return [found.get(band) for band in range(count)]
+    by_band = {int(item.get("sample", 0)): item.text for item in items if item.get("role") == role}
+    return [by_band.get(band) for band in range(count)]
 
 
 def _page_names(tiff: Any, count: int) -> list[str | None]:
-    """From each page's name, from its description in Akoya's files, or from GDAL's."""
+    """Return a name for each band, from its page's name, from Akoya's page description, or from GDAL's."""
     first = tiff.pages.first
     if len(tiff.pages) < count or not (tiff.is_qpi or "PageName" in first.tags):
         return _gdal_items(first, "description", count)
-    pages = [tiff.pages.get(k, aspage=True) for k in range(count)]
+    pages = [tiff.pages.get(index, aspage=True) for index in range(count)]
     if tiff.is_qpi:
-        roots = [
-            ElementTree.fromstring(page.description.partition("?>")[2] or page.description) for page in pages
-        ]
+        # The XML declaration, if there is one, is left off.
+        descriptions = [page.description.partition("?>")[2] or page.description for page in pages]
+        roots = [ElementTree.fromstring(description) for description in descriptions]
         return [root.findtext("Biomarker") or root.findtext("Name") for root in roots]
     return [page.tags.valueof("PageName") for page in pages]
 
@@ -123,7 +130,7 @@ def _imagej_calibration(
 
 
 def _check_pages(path: Path, tiff: Any) -> None:
-    """tifffile ends the list of pages at a broken link, which would drop bands in silence."""
+    """Refuse a broken link between pages. tifffile ends the list there, which drops bands in silence."""
     if len(tiff.pages):
         tiff.filehandle.seek(tiff.pages.next_page_offset)
         link = tiff.filehandle.read(tiff.tiff.offsetsize)
@@ -148,11 +155,16 @@ def _read_ome(path: Path, xml: str, hints: Hints) -> Stack:
         names = [str(number) for number in range(1, len(names) + 1)]
     offered = {name: number for number, name in enumerate(names)}
     if hints.variable is None:
-        offered = {name: k for name, k in offered.items() if ome_xml.lies_in(root, k, path)} or offered
+        in_this_file = {
+            name: number for name, number in offered.items() if ome_xml.lies_in(root, number, path)
+        }
+        if in_this_file:
+            offered = in_this_file
     number = choose(path, offered, hints.variable)
     with tifffile.TiffFile(path, omexml=ElementTree.tostring(root, "unicode")) as tiff:
-        if len(tiff.series) != len(names) or (series := tiff.series[number]).kind != "ome":
+        if len(tiff.series) != len(names) or tiff.series[number].kind != "ome":
             raise FinegrainError(f"{path} does not hold the images that it describes. {SAVE_AGAIN}")
+        series = tiff.series[number]
         cube = series_cube(path, series)
         sizes = dict(zip(series.axes, series.shape, strict=True))
         for axis, what in (("T", "time points"), ("Z", "focal planes")):
@@ -172,10 +184,10 @@ def series_cube(path: Path, series: Any) -> Sliceable:
             f"{path} has the axes {series.axes}, of sizes {series.shape}. "
             "Export one time point and one focal plane, with only bands, rows and columns."
         )
-    if series.is_truncated and series.dataoffset:  # ImageJ describes only the first page of a large file
-        return RawCube(
-            path, series.dataoffset, series.dtype.newbyteorder(series.parent.byteorder), shape, axes
-        )
+    if series.is_truncated and series.dataoffset:
+        # ImageJ describes only the first page of a large file.
+        dtype = series.dtype.newbyteorder(series.parent.byteorder)
+        return RawCube(path, series.dataoffset, dtype, shape, axes)
     pages = list(series)
     if any(page is None for page in pages):
         raise FinegrainError(f"{path} lacks some of its bands, or the files that hold them. {SAVE_AGAIN}")
@@ -185,30 +197,33 @@ def series_cube(path: Path, series: Any) -> Sliceable:
         raise FinegrainError(f"{path} does not hold the {shape} values that it claims. {SAVE_AGAIN}")
     if axes == "byx" or (axes == "yxb" and len(pages) == 1):
         return cube
-    check_loadable(path, shape, cube.dtype.itemsize)  # the pages cut across the bands
+    # The pages cut across the bands, so the image can only be loaded whole.
+    check_loadable(path, shape, cube.dtype.itemsize)
     loaded: Sliceable = series.asarray().reshape(shape).transpose(order)
     return loaded
 
 
 def _label_name(label: str) -> str:
-    """ImageJ labels a slice with the name of the file that it came from, then that file's description."""
+    """Return the name in a slice's label, without its suffix.
+
+    ImageJ labels a slice with the name of the file that it came from, and then that file's description.
+    """
     return re.sub(r"\.tiff?$", "", label.partition("\n")[0], flags=re.IGNORECASE)
 
 
 def resolution_um(page: Any, imagej: dict[str, Any]) -> tuple[float, float] | None:
     imagej_unit = imagej.get("unit")
     unit = imagej_unit or RESOLUTION_UNITS.get(page.resolutionunit)
-    units = imagej.get("yunit", unit), unit
+    y_unit = imagej.get("yunit", unit)
     resolutions = [page.tags.valueof(f"{axis}Resolution") for axis in "YX"]
     if not all(isinstance(value, tuple) and value[0] for value in resolutions):
         return None
-    size = pixel_size(
-        *(to_um(length / pixels, str(own)) for (pixels, length), own in zip(resolutions, units, strict=True))
-    )
-    if (
-        size
-        and not imagej_unit
-        and any(math.isclose(25_400 / size[0], dpi, rel_tol=1e-3) for dpi in PRINTING_DPI)
-    ):
-        return None
-    return size
+    # Each resolution is a fraction: so many pixels in such a length.
+    (y_pixels, y_length), (x_pixels, x_length) = resolutions
+    height = to_um(y_length / y_pixels, str(y_unit))
+    width = to_um(x_length / x_pixels, str(unit))
+    size = pixel_size(height, width)
+    if size is None or imagej_unit:
+        return size
+    is_for_printing = any(math.isclose(_UM_PER_INCH / size[0], dpi, rel_tol=1e-3) for dpi in PRINTING_DPI)
+    return None if is_for_printing else size

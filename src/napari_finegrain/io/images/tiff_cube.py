@@ -23,7 +23,7 @@ MAX_COMPRESSION_RATIO = 100_000
 
 
 class TiffPageCube(LazyCube):
-    """One page. Its samples are the bands."""
+    """This cube is one page of a TIFF. Its samples are the bands."""
 
     def __init__(self, path: Path, page: Any) -> None:
         layout = page.keyframe
@@ -31,44 +31,51 @@ class TiffPageCube(LazyCube):
         super().__init__(path, (planes * samples, rows, cols), layout.dtype)
         self._file = path.absolute()
         self._samples = samples
-        tiled = layout.is_tiled
-        self._segment = (layout.tilelength, layout.tilewidth) if tiled else (layout.rowsperstrip, cols)
-        self._grid = (planes, math.ceil(rows / self._segment[0]), math.ceil(cols / self._segment[1]))
+        # A segment is a tile or a strip.
+        self._segment_rows = layout.tilelength if layout.is_tiled else layout.rowsperstrip
+        self._segment_cols = layout.tilewidth if layout.is_tiled else cols
+        self._segment_shape = (self._segment_rows, self._segment_cols, samples)
+        self._segments_down = math.ceil(rows / self._segment_rows)
+        self._segments_across = math.ceil(cols / self._segment_cols)
         self._offsets = page.dataoffsets
         self._counts = page.databytecounts
         self._decode = partial(layout.decode, jpegtables=page.jpegtables, jpegheader=layout.jpegheader)
         self._blank = layout.nodata
-        check_loadable(path, (*self._segment, samples), self.dtype.itemsize)
-        if depth != 1 or not len(self._offsets) == len(self._counts) == math.prod(self._grid):
+        check_loadable(path, self._segment_shape, self.dtype.itemsize)
+        segment_count = planes * self._segments_down * self._segments_across
+        if depth != 1 or not len(self._offsets) == len(self._counts) == segment_count:
             raise FinegrainError(f"{path} does not hold the tiles or strips that it claims. {SAVE_AGAIN}")
-        check_holds(path, max(map(sum, zip(self._offsets, self._counts, strict=True))))
-        if not tiled:
+        ends = map(sum, zip(self._offsets, self._counts, strict=True))
+        check_holds(path, max(ends))
+        if not layout.is_tiled:
             ratio = 1 if layout.compression == 1 else MAX_COMPRESSION_RATIO
             check_holds(path, self.size * int(np.min(layout.bitspersample)) // 8 // ratio)
 
     def read_window(self, bands: list[int], rows: slice, cols: slice) -> Array:
         window = self.empty_window(bands, rows, cols)
         # Interleaved samples share a segment; separate ones have a plane of segments each.
-        planes: list[tuple[int, Any, Any]] = [(band, i, 0) for i, band in enumerate(bands)]
+        planes: list[tuple[int, Any, Any]] = [(band, position, 0) for position, band in enumerate(bands)]
         if self._samples > 1:
             planes = [(0, slice(None), bands)]
-        is_strip = cols.stop - cols.start == self.shape[2]  # smaller windows overlap, and come again
+        _, height, width = self.shape
+        # Narrower windows overlap, so their segments will be wanted again.
+        is_full_width = cols.stop - cols.start == width
         with self._file.open("rb", buffering=0) as file:
             for plane, target, samples in planes:
-                for down, rows_in, rows_out, all_rows in overlaps(rows, self._segment[0], self.shape[1]):
-                    for across, cols_in, cols_out, _ in overlaps(cols, self._segment[1], self.shape[2]):
-                        index = (plane * self._grid[1] + down) * self._grid[2] + across
-                        used_up = all_rows and is_strip and len(bands) >= self._samples
+                for down, rows_in, rows_out, all_rows in overlaps(rows, self._segment_rows, height):
+                    for across, cols_in, cols_out, _ in overlaps(cols, self._segment_cols, width):
+                        index = (plane * self._segments_down + down) * self._segments_across + across
+                        used_up = all_rows and is_full_width and len(bands) >= self._samples
                         decode = partial(self._read_segment, file, index)
                         segment = SEGMENTS.get((self.token, index), decode, keep=not used_up)
-                        window[target, rows_out, cols_out] = segment[rows_in, cols_in].transpose(2, 0, 1)[
-                            samples
-                        ]
+                        by_sample = segment[rows_in, cols_in].transpose(2, 0, 1)
+                        window[target, rows_out, cols_out] = by_sample[samples]
         return window
 
     def _read_segment(self, file: Any, index: int) -> Array:
-        if not self._counts[index]:  # a sparse TIFF leaves blank tiles out
-            return np.full((*self._segment, self._samples), self._blank, self.dtype)
+        if not self._counts[index]:
+            # A sparse TIFF leaves blank tiles out.
+            return np.full(self._segment_shape, self._blank, self.dtype)
         file.seek(self._offsets[index])
         encoded = file.read(self._counts[index])
         if len(encoded) < self._counts[index]:
@@ -92,6 +99,7 @@ def _page_cube(path: Path, page: Any) -> LazyCube:
     planes, depth, rows, cols, samples = layout.shaped
     offsets = page.dataoffsets
     counts = page.databytecounts
+    # Pixels that need no decoding and have no gaps between them can be read in place.
     if layout.is_final and offsets[-1] + counts[-1] - offsets[0] == sum(counts) == layout.nbytes:
         dtype = layout.dtype.newbyteorder(page.parent.byteorder)
         if samples > 1:

@@ -26,15 +26,19 @@ _SIGNALS: tuple[tuple[str, Signal], ...] = (
 
 
 def to_um(length: float | str | None, unit: str | None) -> float | None:
-    """None for a unit that is no length, such as "pixel"."""
-    factor = _MICROMETRES.get((unit or "").strip().casefold().replace("metre", "meter").removesuffix("s"))
+    """Return the length in µm, or None if the unit is no length, such as "pixel"."""
+    unit_name = (unit or "").strip().casefold().replace("metre", "meter").removesuffix("s")
+    factor = _MICROMETRES.get(unit_name)
     if length is None or factor is None or not math.isfinite(float(length) * factor):
         return None
     return float(length) if factor == 1 else float(f"{float(length) * factor:.12g}")
 
 
 def pair(y: float | None, x: float | None) -> tuple[float, float] | None:
-    return None if y is None or x is None or not math.isfinite(y + x) else (float(y), float(x))
+    """Return (y, x), or None unless both are finite numbers."""
+    if y is None or x is None or not math.isfinite(y + x):
+        return None
+    return float(y), float(x)
 
 
 def pixel_size(y: float | None, x: float | None) -> tuple[float, float] | None:
@@ -43,20 +47,20 @@ def pixel_size(y: float | None, x: float | None) -> tuple[float, float] | None:
 
 
 def named_bands(names: Sequence[str | None], count: int) -> tuple[Band, ...] | None:
-    """Bands from channel names. Names that only count the channels identify nothing."""
-    given = [name.strip() for name in names if name and name.strip()]
-    if len(given) != count or len(names) != count:
+    """Return the bands that channel names give, or None if the names only count the channels."""
+    labels = [name.strip() for name in names if name and name.strip()]
+    if len(labels) != count or len(names) != count:
         return None
-    if all(
-        _FIJI_COUNTER.match(name) for name in given
-    ):  # followed by the file's name, or now and then a band's
-        given = [_FIJI_COUNTER.sub("", name) for name in given]
-        if len(set(given)) < count or count == 1:
+    if all(_FIJI_COUNTER.match(name) for name in labels):
+        # Fiji's counter is followed by the file's name, or now and then by a band's.
+        labels = [_FIJI_COUNTER.sub("", name) for name in labels]
+        if len(set(labels)) < count or count == 1:
             return None
-    numbers = [int(match[1]) for name in given if (match := _NUMBERED.fullmatch(name))]
+    matches = [_NUMBERED.fullmatch(name) for name in labels]
+    numbers = [int(match[1]) for match in matches if match]
     if len(numbers) == count and max(numbers) <= max(count, 99):
         return None
-    return tuple(map(parse_band, given))
+    return tuple(map(parse_band, labels))
 
 
 def wavenumbers(values: Iterable[float]) -> tuple[Band, ...] | None:
@@ -65,14 +69,17 @@ def wavenumbers(values: Iterable[float]) -> tuple[Band, ...] | None:
 
 
 def signal_named(text: str) -> Signal:
-    found = {kind for pattern, kind in _SIGNALS if re.search(pattern, text.strip(), re.IGNORECASE)}
-    if "percent transmittance" in found:
-        found.discard("transmittance")
+    kinds = {kind for pattern, kind in _SIGNALS if re.search(pattern, text.strip(), re.IGNORECASE)}
+    if "percent transmittance" in kinds:
+        kinds.discard("transmittance")
     # "Absorbance, from transmittance" names two kinds, and so settles nothing.
-    return found.pop() if len(found) == 1 else "other"
+    return kinds.pop() if len(kinds) == 1 else "other"
 
 
 def signal_described(description: str) -> Signal:
-    """Free text counts only if it is the signal's name and no more: it may hold a path, or a history."""
+    """Return the signal that free text names.
+
+    The text counts only if it is the signal's name and no more, since it may hold a path or a history.
+    """
     name = r"\W*(percent\W*)?(absorbance|transmittance|single\W*beam|%\s*t)\W*"
     return signal_named(description) if re.fullmatch(name, description, re.IGNORECASE) else "other"

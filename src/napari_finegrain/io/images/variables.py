@@ -12,7 +12,7 @@ import numpy as np
 from ...core.arrays import Array, Sliceable
 from ...core.bands import Band
 from ...core.errors import FinegrainError
-from ...scan.stack import Stack
+from ...scan.stack import Signal, Stack
 from ..limits import MAX_BANDS, check_shape
 from .choice import Hints, choose
 from .metadata import calibration_of, check_is_bands, with_signal_checked, without_no_data
@@ -24,9 +24,10 @@ _BANDS = re.compile(r"(wavenumbers?|wavenums?|wns?|bands|bandnames|channelnames)
 _PIXEL_SIZE = re.compile(r"pixel(size)?(um|microns?)")
 _ELEMENT_SIZE = re.compile(r"elementsizeum")  # Fiji's and ilastik's, as z, y and x
 _AXES = re.compile(r"axistags|axes|axisorder|dimensionlabels|arraydimensions|dims|dimorder")
-_GAIN, _OFFSET = re.compile(r"scalefactor"), re.compile(r"addoffset")  # as netCDF and xarray name them
-_MISSING = re.compile(r"fillvalue"), re.compile(r"missingvalue|nodata(value)?")
-_POSITIONS = re.compile(r"mapx"), re.compile(r"mapy")  # Quasar's
+_GAIN = re.compile(r"scalefactor")  # netCDF's and xarray's
+_OFFSET = re.compile(r"addoffset")  # netCDF's and xarray's
+_FILL_VALUE = re.compile(r"fillvalue")
+_MISSING_VALUE = re.compile(r"missingvalue|nodata(value)?")
 _AXIS_LETTERS = {"x": "x|col|column|width", "y": "y|row|line|height", "t": "t|time", "z": "z|depth"}
 _ORIGIN = re.compile(r"(stage)?originum")
 _SIGNAL = re.compile(r"signal|units?")
@@ -34,12 +35,12 @@ _SIGNAL = re.compile(r"signal|units?")
 
 @dataclass(frozen=True)
 class Variable:
-    """An array in a file, with its shape as the program that wrote it shows it."""
+    """This is an array in a file, with its shape as the program that wrote it shows it."""
 
     shape: tuple[int, ...]
     is_numeric: bool
     load: Callable[[], Array]
-    # Given one of "b", "y", "x" for each axis of `shape` or "-" for an axis to drop, the lazy cube.
+    # This returns the lazy cube, given "b", "y" or "x" for each axis of `shape`, or "-" for one to drop.
     cube: Callable[[str], Sliceable] | None = None
 
     @property
@@ -47,90 +48,152 @@ class Variable:
         return [axis for axis, size in enumerate(self.shape) if size != 1]
 
 
+def cube_axis(name: str, size: int) -> str:
+    """Return "y" or "x" for those axes. Any other is "b" for bands, or "-" to drop if its length is 1."""
+    if name in ("y", "x"):
+        return name
+    return "b" if size > 1 else "-"
+
+
 def three_axes(shape: tuple[int, ...], axes: str) -> tuple[tuple[int, ...], str]:
-    """Without the dropped axes, and with one of length 1 for any of band, row and column that is missing."""
+    """Return the shape and the letters of exactly three axes.
+
+    Those marked "-" are dropped. Any of band, row and column that is missing is added, with a length of 1.
+    """
     kept = tuple(size for size, axis in zip(shape, axes, strict=True) if axis != "-")
     missing = "".join(axis for axis in "byx" if axis not in axes)
     return (1,) * len(missing) + kept, missing + axes.replace("-", "")
 
 
+def cube_shape(shape: tuple[int, ...], axes: str) -> tuple[int, ...]:
+    """Return the (band, row, col) shape of an array that is stored with these axes."""
+    shape, axes = three_axes(shape, axes)
+    return tuple(shape[axes.index(axis)] for axis in "byx")
+
+
 def upright(values: Array, axes: str) -> Array:
+    """Return the values as (band, row, col)."""
     shape, axes = three_axes(values.shape, axes)
     return values.reshape(shape).transpose([axes.index(axis) for axis in "byx"])
 
 
 def assemble(path: Path, variables: Mapping[str, Variable], hints: Hints) -> Stack:
-    """Nested names are joined by slashes."""
-    images = {
-        name: item
-        for name, item in variables.items()
-        if item.is_numeric and len(item.long_axes) in (2, 3) and 0 not in item.shape
-    }
-    cubes = {name: item for name, item in images.items() if len(item.long_axes) == 3}
-    offered = images if hints.variable else cubes or images
-    name = choose(path, {name: name for name in offered}, hints.variable)
-    image = images[name]
+    """Return the stack that a file's variables describe. Nested names are joined by slashes."""
+    name = _image_name(path, variables, hints)
+    image = variables[name]
 
     def detail(pattern: re.Pattern[str]) -> Array | None:
         return _nearest(variables, name, pattern)
 
     bands = _bands(detail(_BANDS))
-    if len(image.long_axes) == 2 and (listed := _as_list_of_spectra(path, variables, name, bands, hints)):
-        return listed
-    axes = _stated_axes(path, image, detail(_AXES), hints) or _axes(
-        path, image, len(bands) if bands else hints.band_count, stated=bands is not None
-    )
-    shape, order = three_axes(image.shape, axes)
-    check_shape(path, *(shape[order.index(axis)] for axis in "byx"))
+    if len(image.long_axes) == 2:
+        from_spectra = _as_list_of_spectra(path, variables, name, bands, hints)
+        if from_spectra is not None:
+            return from_spectra
+    axes = _stated_axes(path, image, detail(_AXES), hints)
+    if axes is None:
+        band_count = len(bands) if bands else hints.band_count
+        axes = _guessed_axes(path, image, band_count, stated=bands is not None)
+    check_shape(path, *cube_shape(image.shape, axes))
     if image.cube:
         data = image.cube(axes)
     else:
         values = image.load()
         data = upright(values.astype(values.dtype.newbyteorder("="), copy=False), axes)
-    size = detail(_PIXEL_SIZE)
-    origin = detail(_ORIGIN)
-    unit = detail(_SIGNAL)
-    if size is None and (element := detail(_ELEMENT_SIZE)) is not None and len(element) > 1:
-        size = element[-2:] if (element != 1).any() else None  # all ones is the default
-    own_name = name.rpartition("/")[2]
-    attributes = {key: item for key, item in variables.items() if key.startswith(f"{name}/")}
-    gain, offset, *missing = (_nearest(attributes, name, pattern) for pattern in (_GAIN, _OFFSET, *_MISSING))
+    count = data.shape[0]
+    attributes = {key: variable for key, variable in variables.items() if key.startswith(f"{name}/")}
     stack = Stack(
-        without_no_data(path, data, [float(value) for each in missing if each is not None for value in each]),
-        bands if bands and len(bands) == data.shape[0] else None,
-        pixel_size(float(size[0]), float(size[-1])) if size is not None and len(size) <= 2 else None,
-        # A variable called A or T may be anything.
-        signal_named(_texts(unit)[0] if unit is not None else own_name if len(own_name) > 3 else ""),
-        pair(float(origin[0]), float(origin[1])) if origin is not None and len(origin) == 2 else None,
-        calibration=calibration_of(
-            1 if gain is None else gain, 0 if offset is None else offset, data.shape[0]
-        ),
+        without_no_data(path, data, _no_data_values(attributes, name)),
+        bands=bands if bands and len(bands) == count else None,
+        pixel_size_um=_pixel_size(variables, name),
+        signal=_signal(detail(_SIGNAL), name),
+        origin_um=_origin(detail(_ORIGIN)),
+        calibration=_calibration(attributes, name, count),
     )
     return with_signal_checked(stack)
+
+
+def _image_name(path: Path, variables: Mapping[str, Variable], hints: Hints) -> str:
+    """Return the name of the variable to read. Unless the user names one, a cube is preferred to a matrix."""
+    images = [
+        name
+        for name, variable in variables.items()
+        if variable.is_numeric and len(variable.long_axes) in (2, 3) and 0 not in variable.shape
+    ]
+    cubes = [name for name in images if len(variables[name].long_axes) == 3]
+    offered = cubes if cubes and not hints.variable else images
+    return choose(path, {name: name for name in offered}, hints.variable)
+
+
+def _no_data_values(attributes: Mapping[str, Variable], image_name: str) -> list[float]:
+    no_data: list[float] = []
+    for pattern in (_FILL_VALUE, _MISSING_VALUE):
+        values = _nearest(attributes, image_name, pattern)
+        if values is not None:
+            no_data.extend(map(float, values))
+    return no_data
+
+
+def _pixel_size(variables: Mapping[str, Variable], image_name: str) -> tuple[float, float] | None:
+    size = _nearest(variables, image_name, _PIXEL_SIZE)
+    if size is None:
+        element_size = _nearest(variables, image_name, _ELEMENT_SIZE)
+        # An element size of all ones is only the default.
+        if element_size is not None and len(element_size) > 1 and (element_size != 1).any():
+            size = element_size[-2:]
+    if size is None or len(size) > 2:
+        return None
+    return pixel_size(float(size[0]), float(size[-1]))
+
+
+def _signal(stated: Array | None, image_name: str) -> Signal:
+    if stated is not None:
+        return signal_named(_texts(stated)[0])
+    short_name = image_name.rpartition("/")[2]
+    # A variable called A or T may be anything.
+    return signal_named(short_name) if len(short_name) > 3 else "other"
+
+
+def _origin(stated: Array | None) -> tuple[float, float] | None:
+    if stated is None or len(stated) != 2:
+        return None
+    return pair(float(stated[0]), float(stated[1]))
+
+
+def _calibration(
+    attributes: Mapping[str, Variable], image_name: str, count: int
+) -> tuple[tuple[float, float], ...] | None:
+    gain = _nearest(attributes, image_name, _GAIN)
+    offset = _nearest(attributes, image_name, _OFFSET)
+    return calibration_of(1 if gain is None else gain, 0 if offset is None else offset, count)
 
 
 def _as_list_of_spectra(
     path: Path, variables: Mapping[str, Variable], name: str, bands: tuple[Band, ...] | None, hints: Hints
 ) -> Stack | None:
-    """A matrix with a position for each spectrum. None if it is an image of one band."""
+    """Return the stack from a matrix that has a position for each spectrum.
+
+    Return None if the matrix is an image of one band.
+    """
     sizes = [variables[name].shape[axis] for axis in variables[name].long_axes]
     vectors = {
-        key: item
-        for key, item in variables.items()
-        if item.is_numeric and len(item.long_axes) == 1 and max(item.shape) in sizes
+        key: variable
+        for key, variable in variables.items()
+        if variable.is_numeric and len(variable.long_axes) == 1 and max(variable.shape) in sizes
     }
-    found = [
-        [item for key, item in vectors.items() if pattern.fullmatch(_plain(key))] for pattern in _POSITIONS
-    ]
-    if all(found):
-        x, y = (np.ravel(each[0].load()) for each in found)
+    # Quasar calls the positions map_x and map_y.
+    x_vectors = [vector for key, vector in vectors.items() if _plain(key) == "mapx"]
+    y_vectors = [vector for key, vector in vectors.items() if _plain(key) == "mapy"]
+    if x_vectors and y_vectors:
+        x = np.ravel(x_vectors[0].load())
+        y = np.ravel(y_vectors[0].load())
         matrix = variables[name].load().reshape(sizes)
         spectra = matrix.T if len(matrix) == len(x) else matrix
         return mapped(path, spectra, x, y, bands if bands and len(bands) == len(spectra) else None)
-    spectral = (
-        _is_spectral_axis(np.ravel(item.load())) for key, item in vectors.items() if _plain(key) not in "xy"
-    )
-    if (len(bands) if bands else hints.band_count) in sizes or (not hints.variable and any(spectral)):
+    band_count = len(bands) if bands else hints.band_count
+    possible_axes = [vector for key, vector in vectors.items() if _plain(key) not in "xy"]
+    are_spectral = (_is_spectral_axis(np.ravel(vector.load())) for vector in possible_axes)
+    if band_count in sizes or (not hints.variable and any(are_spectral)):
         raise FinegrainError(
             f"{path} holds a list of spectra, not an image. Save it as (row, column, band), or with each "
             "spectrum's position in map_x and map_y."
@@ -149,56 +212,71 @@ def _plain(name: str) -> str:
 
 
 def _stated_axes(path: Path, image: Variable, stated: Array | None, hints: Hints) -> str | None:
-    """From ilastik's axistags, or from a name or a letter for each axis."""
-    names = [] if stated is None or stated.dtype.kind in "biuf" else _texts(stated)
-    if len(names) == 1 and names[0].lstrip().startswith("{"):
-        names = [axis["key"] for axis in json.loads(names[0])["axes"]]
-    elif len(names) == 1:
-        words = re.findall(r"\w+", names[0])
-        names = words if len(words) > 1 else list(names[0])
+    """Return a letter for each axis, or None if the file does not name the image's axes."""
+    names = _axis_names(stated)
     if len(names) != len(image.shape):
         return None
-    letters = [
-        next((key for key, words in _AXIS_LETTERS.items() if re.fullmatch(f"({words})s?", name.lower())), "b")
-        for name in names
-    ]
+    letters = [_axis_letter(name) for name in names]
     if letters.count("x") != 1 or letters.count("y") != 1:
         return None
+    axes = ""
     for letter, size in zip(letters, image.shape, strict=True):
         if letter in "tz":
             check_is_bands(path, "time points" if letter == "t" else "focal planes", size, hints)
-    axes = "".join(
-        a if a in "xy" else "b" if n > 1 else "-" for a, n in zip(letters, image.shape, strict=True)
-    )
+        axes += cube_axis(letter, size)
     if axes.count("b") > 1:
         raise FinegrainError(f"{path} has the axes {', '.join(names)}. Export only bands, rows and columns.")
     return axes
 
 
-def _nearest(variables: Mapping[str, Variable], image: str, pattern: re.Pattern[str]) -> Array | None:
-    """A short list with such a name: on the image itself, beside it, or in a group above it."""
-    parts = image.split("/")
+def _axis_names(stated: Array | None) -> list[str]:
+    """Return the names in ilastik's axistags, or in a list or text with a name or a letter for each axis."""
+    if stated is None or stated.dtype.kind in "biuf":
+        return []
+    texts = _texts(stated)
+    if len(texts) != 1:
+        return texts
+    text = texts[0]
+    if text.lstrip().startswith("{"):
+        return [axis["key"] for axis in json.loads(text)["axes"]]
+    words = re.findall(r"\w+", text)
+    return words if len(words) > 1 else list(text)
+
+
+def _axis_letter(name: str) -> str:
+    for letter, spellings in _AXIS_LETTERS.items():
+        if re.fullmatch(f"({spellings})s?", name.lower()):
+            return letter
+    return "b"
+
+
+def _nearest(variables: Mapping[str, Variable], image_name: str, pattern: re.Pattern[str]) -> Array | None:
+    """Return a short list with such a name, from the image itself, from beside it, or from a group above."""
+    parts = image_name.split("/")
     for depth in range(len(parts), -1, -1):
-        for name, item in variables.items():
+        for name, variable in variables.items():
             group = name.split("/")[:-1]
-            is_list = len(item.long_axes) <= 1 and 0 < math.prod(item.shape) <= MAX_BANDS
+            is_list = len(variable.long_axes) <= 1 and 0 < math.prod(variable.shape) <= MAX_BANDS
             if is_list and group == parts[:depth] and pattern.fullmatch(_plain(name)):
-                return np.ravel(item.load())
+                return np.ravel(variable.load())
     return None
 
 
 def _texts(values: Array) -> list[str]:
-    return [item.decode() if isinstance(item, bytes) else str(item) for item in values.tolist()]
+    return [value.decode() if isinstance(value, bytes) else str(value) for value in values.tolist()]
 
 
 def _bands(values: Array | None) -> tuple[Band, ...] | None:
-    if values is None or (values.dtype.kind in "iuf" and values.max() <= len(values)):  # only a count
+    if values is None:
         return None
-    return wavenumbers(values) if values.dtype.kind in "iuf" else named_bands(_texts(values), len(values))
+    if values.dtype.kind not in "iuf":
+        return named_bands(_texts(values), len(values))
+    only_counts_them = values.max() <= len(values)
+    return None if only_counts_them else wavenumbers(values)
 
 
-def _axes(path: Path, image: Variable, band_count: int | None, *, stated: bool) -> str:
-    """(row, col, band), unless the number of bands fits only another axis."""
+def _guessed_axes(path: Path, image: Variable, band_count: int | None, *, stated: bool) -> str:
+    """Return the letters for (row, col, band), unless the number of bands fits only another axis."""
     sizes = [image.shape[axis] for axis in image.long_axes]
     order = "yx" if len(sizes) == 2 else "yxb"
     if len(sizes) == 3 and band_count not in (None, sizes[2]):
