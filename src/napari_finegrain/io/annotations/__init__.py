@@ -18,7 +18,7 @@ from .rasters import raster_class_names, read_raster
 
 __all__ = ["annotation_class_names", "is_drawn", "rasterise_shapes", "read_labels", "read_outlines"]
 
-_DRAWINGS = {
+_REGION_READERS = {
     **dict.fromkeys((".geojson", ".json", ".gz", ".zip"), qupath.read_regions),
     ".csv": napari_shapes.read_regions,
 }
@@ -66,35 +66,41 @@ def read_labels(
         if shape is None:
             raise FinegrainError(f"{path} holds outlines, not pixels. Give the shape of the image.")
         rows, cols = map(int, shape)
-        return draw(path, _DRAWINGS[path.suffix.lower()](path, classes), (rows, cols), classes, scale or 1.0)
+        return draw(path, _read_regions(path, classes), (rows, cols), classes, scale or 1.0)
 
 
 def read_outlines(path: Path, shape: tuple[int, int], classes: Classes, to_grid: Array) -> Array:
-    """Outlines that were drawn on a larger image, whose (x, y) the affine takes to this grid's."""
+    """Return a label map from outlines that were drawn on a larger image.
+
+    `to_grid` is the affine from that image's (x, y) to the map's.
+    """
     with reading(path):
         check_present(path)
         regions = [
             Region(region.name, [mapped(to_grid, ring) for ring in region.rings])
-            for region in _DRAWINGS[path.suffix.lower()](path, classes)
+            for region in _read_regions(path, classes)
         ]
         return draw(path, regions, shape, classes, 1.0, may_lie_outside=True)
 
 
 def is_drawn(path: str | Path) -> bool:
-    """Whether the annotation is outlines, which have no shape of their own."""
-    return Path(path).suffix.lower() in _DRAWINGS
+    """Return whether the annotation is outlines, which have no shape of their own."""
+    return Path(path).suffix.lower() in _REGION_READERS
 
 
 def annotation_class_names(path: str | Path) -> list[str]:
-    """The class names that the file itself carries, in the order of their values. Label images have none."""
+    """Return the class names that the file carries, in the order of their values. Label images have none."""
     path = Path(path)
     with reading(path):
         check_present(path)
         if is_drawn(path):
-            return in_order(
-                region.name for region in _DRAWINGS[path.suffix.lower()](path, None) if region.name
-            )
+            return in_order(region.name for region in _read_regions(path, None) if region.name)
         return raster_class_names(path)
+
+
+def _read_regions(path: Path, classes: Classes | None) -> list[Region]:
+    read_regions = _REGION_READERS[path.suffix.lower()]
+    return read_regions(path, classes)
 
 
 def _on_grid(path: Path, labels: Array, shape: tuple[int, int], scale: float | None) -> Array:
@@ -109,12 +115,15 @@ def _on_grid(path: Path, labels: Array, shape: tuple[int, int], scale: float | N
             "(labels_scale: image pixels per annotation pixel)."
         )
     # Resizing rounds a side by less than one pixel of the coarser grid.
-    if any(abs(own * scale - side) >= max(1, scale) for own, side in zip(labels.shape, shape, strict=True)):
+    misfits = [abs(drawn * scale - side) for drawn, side in zip(labels.shape, shape, strict=True)]
+    if max(misfits) >= max(1, scale):
         raise FinegrainError(
             f"{sizes}, which a scale of {scale:g} does not explain. Check the scale and the file."
         )
     check_loadable(path, shape, labels.itemsize)
-    rows, cols = (((np.arange(side) + 0.5) / scale).astype(np.intp) for side in shape)
+    # Each pixel takes the label that lies under its centre.
+    rows = ((np.arange(shape[0]) + 0.5) / scale).astype(np.intp)
+    cols = ((np.arange(shape[1]) + 0.5) / scale).astype(np.intp)
     resized = labels.take(rows, axis=0, mode="clip").take(cols, axis=1, mode="clip")
     resized[rows >= labels.shape[0]] = 0
     resized[:, cols >= labels.shape[1]] = 0

@@ -27,7 +27,7 @@ class Region:
 
 @dataclass(frozen=True)
 class _Edges:
-    """The sides of all regions' rings, each from (x0, y0) to (x1, y1)."""
+    """These are the sides of all regions' rings. Each runs from (x0, y0) to (x1, y1)."""
 
     region: Array
     x0: Array
@@ -47,8 +47,12 @@ def draw(
     *,
     may_lie_outside: bool = False,
 ) -> Array:
-    """Smaller regions are drawn over larger ones, so one drawn inside another is kept."""
-    values = values_for(source, (region.name for region in regions if region.name), classes) | {ERASED: 0}
+    """Return a label map of the regions.
+
+    Smaller regions are drawn over larger ones, so one that was drawn inside another is kept.
+    """
+    names = [region.name for region in regions if region.name]
+    values = values_for(source, names, classes) | {ERASED: 0}
     dtype = label_dtype(source, max(values.values(), default=0))
     check_shape(source, 1, *shape)
     check_loadable(source, shape, dtype.itemsize)
@@ -58,7 +62,7 @@ def draw(
     edges = _edges(source, regions, scale)
     # Equal areas keep the file's order, the later one on top.
     order = np.argsort(-edges.outline_areas, kind="stable")
-    ranked_values = np.array([values[regions[i].name] for i in order], dtype)
+    ranked_values = np.array([values[regions[index].name] for index in order], dtype)
     rank = np.argsort(order)
     painted = _fill(source, labels, edges, rank, ranked_values)[rank]
     if not may_lie_outside:
@@ -73,24 +77,30 @@ def _edges(source: Path, regions: Sequence[Region], scale: float) -> _Edges:
     points = np.concatenate(rings) * scale
     if not (np.abs(points) < MAX_COORDINATE).all():
         raise FinegrainError(f"{source} has coordinates that are not pixel positions. Export it again.")
+    ring_ends = lengths.cumsum()
+    ring_starts = ring_ends - lengths
     following = np.arange(1, len(points) + 1)
-    following[lengths.cumsum() - 1] -= lengths
-    (x0, y0) = points.T
-    (x1, y1) = points[following].T
+    following[ring_ends - 1] -= lengths  # A ring's last vertex leads back to its first.
+    x0, y0 = points.T
+    x1, y1 = points[following].T
+    # This is the shoelace formula.
+    ring_areas = np.abs(np.add.reduceat(x0 * y1 - x1 * y0, ring_starts)) / 2
     ring_counts = np.array([len(region.rings) for region in regions])
-    outlines = ring_counts.cumsum() - ring_counts
-    ring_areas = np.abs(np.add.reduceat(x0 * y1 - x1 * y0, lengths.cumsum() - lengths)) / 2
-    areas = 2 * ring_areas[outlines] - np.add.reduceat(ring_areas, outlines)
-    region = np.arange(len(regions)).repeat(ring_counts).repeat(lengths)
-    return _Edges(region, x0, y0, x1, y1, ring_areas[outlines], areas)
+    outer_rings = ring_counts.cumsum() - ring_counts
+    outline_areas = ring_areas[outer_rings]
+    # The sum over a region's rings includes its outline, so twice the outline less that sum has no holes.
+    areas = 2 * outline_areas - np.add.reduceat(ring_areas, outer_rings)
+    edge_regions = np.arange(len(regions)).repeat(ring_counts).repeat(lengths)
+    return _Edges(edge_regions, x0, y0, x1, y1, outline_areas, areas)
 
 
 def _check_overlap(source: Path, edges: _Edges, painted: Array, shape: tuple[int, int]) -> None:
-    (rows, cols) = shape
+    rows, cols = shape
     x = edges.x0
     y = edges.y0
     sticking_out = np.unique(edges.region[(x < 0) | (y < 0) | (x > cols) | (y > rows)])
-    if (edges.areas - painted)[sticking_out].clip(0).sum() > edges.areas.clip(0).sum() / 2:
+    area_outside = (edges.areas - painted)[sticking_out].clip(0).sum()
+    if area_outside > edges.areas.clip(0).sum() / 2:
         raise FinegrainError(
             f"{source} lies mostly outside the image: it spans x {x.min():.0f} to {x.max():.0f} and "
             f"y {y.min():.0f} to {y.max():.0f}, and the image is {cols} wide and {rows} high. "
@@ -99,12 +109,11 @@ def _check_overlap(source: Path, edges: _Edges, painted: Array, shape: tuple[int
 
 
 def _fill(source: Path, labels: Array, edges: _Edges, rank: Array, ranked_values: Array) -> Array:
-    """An even-odd scanline fill of all regions at once. Returns the pixels that each covers, by rank."""
+    """Fill all regions at once, by even-odd scanlines. Return how many pixels each covers, by rank."""
     rows, cols = labels.shape
-    first, stop = (
-        np.ceil(y - 0.5).clip(0, rows).astype(np.int64)
-        for y in (np.minimum(edges.y0, edges.y1), np.maximum(edges.y0, edges.y1))
-    )
+    # An edge crosses the centres of the rows from `first` up to `stop`.
+    first = np.ceil(np.minimum(edges.y0, edges.y1) - 0.5).clip(0, rows).astype(np.int64)
+    stop = np.ceil(np.maximum(edges.y0, edges.y1) - 0.5).clip(0, rows).astype(np.int64)
     per_row = (np.bincount(first, minlength=rows + 1) - np.bincount(stop, minlength=rows + 1)).cumsum()
     check_count(source, int(per_row.sum()), MAX_OUTLINE_PIXELS, "pixels of outline")
     height = max(1, BLOCK_CROSSINGS // max(1, int(per_row.max())))
@@ -124,14 +133,13 @@ def _fill(source: Path, labels: Array, edges: _Edges, rank: Array, ranked_values
         ends = position[order[1::2]]
         layer = layer[order[::2]]
         painted += np.bincount(layer, ends - starts, len(rank))
-        for start, end, value in zip(
-            starts.tolist(), ends.tolist(), ranked_values[layer].tolist(), strict=True
-        ):
+        run_values = ranked_values[layer]
+        for start, end, value in zip(starts.tolist(), ends.tolist(), run_values.tolist(), strict=True):
             flat[start:end] = value
     return painted
 
 
 def _count_up(counts: Array) -> Array:
-    """[2, 3] gives [0, 1, 0, 1, 2]."""
+    """Count from 0 up to each count in turn, so that [2, 3] gives [0, 1, 0, 1, 2]."""
     steps: Array = np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts)
     return steps

@@ -14,25 +14,32 @@ Classes = Sequence[str | TissueClass]
 
 
 def class_values(classes: Classes) -> dict[str, int]:
-    return {
-        item if isinstance(item, str) else item.name: position if isinstance(item, str) else item.value
-        for position, item in enumerate(classes, 1)
-    }
+    """Return the value of each class by its name. A plain name's value is its position, counted from 1."""
+    values = {}
+    for position, entry in enumerate(classes, 1):
+        if isinstance(entry, str):
+            values[entry] = position
+        else:
+            values[entry.name] = entry.value
+    return values
 
 
 def name_key(name: str) -> str:
-    """File names and hand-typed names vary in letter case, and in what stands between words."""
+    """Return the form in which names are compared.
+
+    File names and hand-typed names vary in letter case, and in what stands between words.
+    """
     return " ".join(name.casefold().replace("_", " ").split())
 
 
 def in_order(names: Iterable[str]) -> list[str]:
-    """Each name once, alphabetically: the numbering of a file's classes when none is given."""
+    """Return each name once, alphabetically. A file's classes are numbered so when none are given."""
     spellings = {name_key(name): name for name in sorted(set(names), reverse=True)}
     return [spellings[key] for key in sorted(spellings)]
 
 
 def values_for(source: Path, names: Iterable[str], classes: Classes | None) -> dict[str, int]:
-    """The value of each name. An unknown name is refused, since it may be a misspelt class."""
+    """Return the value of each name. An unknown name is refused, since it may be a misspelt class."""
     distinct = set(names)
     check_count(source, len(distinct), MAX_CLASSES, "classes")
     known = class_values(in_order(distinct) if classes is None else classes)
@@ -55,9 +62,15 @@ def label_dtype(source: Path, highest: float) -> np.dtype[Any]:
 
 def listed(items: Iterable[object], most: int = 12) -> str:
     texts = list(map(str, items))
-    return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")
+    shown = ", ".join(texts[:most])
+    if len(texts) > most:
+        return f"{shown} and {len(texts) - most} more"
+    return shown
 
 
-def erases(ignored: str) -> bool:
-    """Of QuPath's ignored classes, which end in a star, Region* and the background only surround others."""
-    return name_key(ignored.strip("*")) not in ("region", "background")
+def erases(ignored_name: str) -> bool:
+    """Return whether an ignored class removes the labels under it.
+
+    QuPath's ignored classes end in a star. Of them, Region* and the background only surround others.
+    """
+    return name_key(ignored_name.strip("*")) not in ("region", "background")

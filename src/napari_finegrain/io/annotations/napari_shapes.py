@@ -28,7 +28,7 @@ def rasterise_shapes(
     scale: float = 1.0,
     source: str = "The Shapes layer",
 ) -> Array:
-    """A label map from a Shapes layer's `data` and `shape_type`, and the class name of each shape.
+    """Return a label map from a Shapes layer's `data` and `shape_type`, and the class name of each shape.
 
     Vertices are (row, col) with whole numbers at pixel centres, as in napari. Lines and paths are skipped.
     """
@@ -36,7 +36,10 @@ def rasterise_shapes(
 
 
 def read_regions(path: Path, classes: Classes | None) -> list[Region]:
-    """napari saves no features, so the class is a column that the user adds, or else the file's name."""
+    """Return the regions of a Shapes layer that was saved as CSV.
+
+    napari saves no features, so the class is a column that the user adds, or else the file's name.
+    """
     reader = csv.DictReader(io.StringIO(read_text(path), newline=None))
     header = reader.fieldnames or []
     axes = [name for name in header if name.startswith("axis-")][-2:]
@@ -57,14 +60,20 @@ def read_regions(path: Path, classes: Classes | None) -> list[Region]:
 
 
 def class_in_file_name(path: Path, classes: Classes | None) -> str | None:
-    """The longest class name among the words of a file's name: `core1_dense_stroma` is not `stroma`."""
+    """Return the longest class name among the words of a file's name, or None if that settles nothing.
+
+    `core1_dense_stroma` is `dense stroma`, and not `stroma`.
+    """
 
     def words(text: str) -> str:
         return f" {name_key(text.replace('-', ' ').replace('.', ' '))} "
 
-    found = [name for name in class_values(classes or ()) if words(name) in words(path.stem)]
-    longest = max(found, key=len, default="")
-    return longest if found and all(words(name) in words(longest) for name in found) else None
+    matches = [name for name in class_values(classes or ()) if words(name) in words(path.stem)]
+    if not matches:
+        return None
+    longest = max(matches, key=len)
+    includes_the_rest = all(words(name) in words(longest) for name in matches)
+    return longest if includes_the_rest else None
 
 
 def _regions(data: Sequence[ArrayLike], shape_types: Sequence[str], names: Sequence[str]) -> list[Region]:
@@ -72,8 +81,11 @@ def _regions(data: Sequence[ArrayLike], shape_types: Sequence[str], names: Seque
     for vertices, kind, name in zip(data, shape_types, names, strict=True):
         if kind not in ("polygon", "rectangle", "ellipse", "line", "path"):
             raise ValueError(f"{kind!r} is no kind of shape")
-        points = np.asarray(vertices, float)[:, :-3:-1] + 0.5
-        if kind in ("rectangle", "ellipse") and len(points) == 2:  # opposite corners
+        rows_and_cols = np.asarray(vertices, float)[:, -2:]
+        # A region's points are (x, y), from the corner of the first pixel and not from its centre.
+        points = np.fliplr(rows_and_cols) + 0.5
+        if kind in ("rectangle", "ellipse") and len(points) == 2:
+            # The two points are opposite corners.
             (left, top), (right, bottom) = points
             points = np.array([(left, top), (right, top), (right, bottom), (left, bottom)])
         if kind == "ellipse":

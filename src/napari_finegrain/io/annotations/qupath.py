@@ -17,13 +17,15 @@ from .legend import Classes, class_values, erases, name_key
 
 # Cells, other detections and the grid of a microarray are not tissue classes.
 _NOT_ANNOTATIONS = ("cell", "detection", "tile", "tmacore", "root")
+_VISIBLE_JSON = re.compile(r"(^|/)[^./][^/]*json$")
 
 
 def read_regions(path: Path, classes: Classes | None) -> list[Region]:
-    """Classified areas. One with only a name counts if that name is a class."""
+    """Return the areas that have a class. One with only a name counts if that name is a class."""
     features = list(_features(path, json.loads(_unpacked(path))))
     annotations = [feature for feature in features if not _is_detection(feature)]
-    planes = [(feature.get("geometry") or {}).get("plane") or {} for feature in annotations]
+    geometries = [feature.get("geometry") or {} for feature in annotations]
+    planes = [geometry.get("plane") or {} for geometry in geometries]
     if len({(plane.get("z", 0), plane.get("t", 0)) for plane in planes}) > 1:
         raise FinegrainError(f"{path} has annotations on several focal planes or time points. Export one's.")
     areas = [
@@ -52,13 +54,11 @@ def read_regions(path: Path, classes: Classes | None) -> list[Region]:
 
 
 def _unpacked(path: Path) -> bytes:
-    """QuPath's export can be compressed, with gzip or as a zip file."""
+    """Return the GeoJSON's bytes. QuPath's export can be compressed, with gzip or as a zip file."""
     check_count(path, path.stat().st_size, MAX_DRAWING_BYTES, "bytes")
     if path.suffix.lower() == ".zip":
         with zipfile.ZipFile(path) as archive:
-            members = [
-                each for each in archive.infolist() if re.search(r"(^|/)[^./][^/]*json$", each.filename)
-            ]
+            members = [member for member in archive.infolist() if _VISIBLE_JSON.search(member.filename)]
             if len(members) != 1:
                 raise FinegrainError(f"{path} holds {len(members)} GeoJSON files. Unpack it, and choose one.")
             check_count(path, members[0].file_size, MAX_DRAWING_BYTES, "bytes")
@@ -75,13 +75,14 @@ def _unpacked(path: Path) -> bytes:
 
 def _features(path: Path, node: Any) -> Iterator[dict[str, Any]]:
     if isinstance(node, list):
-        for item in node:
-            yield from _features(path, item)
+        for child in node:
+            yield from _features(path, child)
     elif isinstance(node, dict) and "features" in node:
         yield from _features(path, node["features"])
     elif isinstance(node, dict) and "geometry" in node:
         yield node
-        yield from _features(path, (node.get("properties") or {}).get("childObjects", []))
+        properties = node.get("properties") or {}
+        yield from _features(path, properties.get("childObjects", []))
     else:
         raise FinegrainError(f"{path} holds no GeoJSON features. In QuPath, use Export objects as GeoJSON.")
 
@@ -94,10 +95,12 @@ def _is_detection(feature: dict[str, Any]) -> bool:
 
 
 def _class_name(properties: dict[str, Any]) -> str:
-    given = properties.get("classification") or ""
-    if isinstance(given, dict):
-        given = given.get("name") or given.get("names") or ""
-    return (": ".join(given) if isinstance(given, list) else str(given)).strip()
+    classification = properties.get("classification") or ""
+    if isinstance(classification, dict):
+        classification = classification.get("name") or classification.get("names") or ""
+    if isinstance(classification, list):
+        return ": ".join(classification).strip()
+    return str(classification).strip()
 
 
 def _polygons(geometry: dict[str, Any] | None) -> Iterator[Any]:

@@ -41,7 +41,9 @@ def read_raster(path: Path, classes: Classes | None) -> Array:
         labels = _from_image(path, classes)
     used = _used_values(labels)
     check_count(path, len(used), MAX_CLASSES, "classes")
-    if classes is not None and (unknown := sorted(set(used) - set(class_values(classes).values()))):
+    if classes is None:
+        return labels
+    if unknown := sorted(set(used) - set(class_values(classes).values())):
         raise FinegrainError(
             f"{path} has values that are no class: {listed(unknown)}. "
             "Add them to classes.csv, or set those pixels to 0 (unlabelled)."
@@ -54,11 +56,14 @@ def raster_class_names(path: Path) -> list[str]:
         return sorted(set(_mask_names(path, None).values()), key=str.casefold)
     if path.suffix.lower() in TIFF_SUFFIXES:
         return in_order(name for name in _plane_names(_image(path)) if not _is_no_class(name, None))
-    if path.suffix.lower() in PICTURE_SUFFIXES or identify(path)[0] != "envi":
+    if path.suffix.lower() in PICTURE_SUFFIXES:
+        return []
+    reader, _ = identify(path)
+    if reader != "envi":
         return []
     from ..images.envi import class_names
 
-    return class_names(path)[1:]  # the first is "Unclassified"
+    return class_names(path)[1:]  # The first is "Unclassified".
 
 
 def _image(path: Path) -> Stack:
@@ -86,7 +91,7 @@ def _plane_names(stack: Stack) -> list[str]:
 
 
 def _is_no_class(name: str, classes: Classes | None) -> bool:
-    """QuPath's background plane, or a class that it marks with a star to be ignored."""
+    """Return whether this is QuPath's background plane, or a class that it stars to be ignored."""
     is_known = name_key(name) in map(name_key, class_values(classes or ()))
     return not is_known and (name.endswith("*") or name_key(name) == "background")
 
@@ -127,13 +132,12 @@ def _from_image(path: Path, classes: Classes | None) -> Array:
                 f"{path} has {len(planes)} planes for {len(values)} classes. "
                 "Save one plane for each class, in their order, or one image of class values."
             )
-    return _merged(
-        path, ((path, value, plane) for value, plane in zip(values, planes, strict=True)), max(values)
-    )
+    masks = ((path, value, plane) for value, plane in zip(values, planes, strict=True))
+    return _merged(path, masks, max(values))
 
 
 def _renumbered(path: Path, labels: Array, names: list[str], classes: Classes) -> Array:
-    """A classification file numbers its classes in its own way."""
+    """Return the labels with the values of `classes`, in place of a classification file's own numbers."""
     used = _used_values(labels)
     if used and used[-1] > len(names):
         raise FinegrainError(
@@ -159,18 +163,17 @@ def _mask_names(folder: Path, classes: Classes | None) -> dict[Path, str]:
             f"{folder} holds no masks. Put one PNG for each class in it, named after the class."
         )
     # Without known classes, `core1_tumour` and `core1_stroma` are tumour and stroma.
-    own_names = distinct_parts([file.stem for file in files])
+    short_names = distinct_parts([file.stem for file in files])
     return {
-        file: class_in_file_name(file, classes) or name for file, name in zip(files, own_names, strict=True)
+        file: class_in_file_name(file, classes) or name for file, name in zip(files, short_names, strict=True)
     }
 
 
 def _from_masks(folder: Path, classes: Classes | None) -> Array:
     names = _mask_names(folder, classes)
     values = values_for(folder, names.values(), classes)
-    return _merged(
-        folder, ((file, values[name], _mask(file)) for file, name in names.items()), max(values.values())
-    )
+    masks = ((file, values[name], _mask(file)) for file, name in names.items())
+    return _merged(folder, masks, max(values.values()))
 
 
 def _mask(file: Path) -> Array:
@@ -188,7 +191,7 @@ def _mask(file: Path) -> Array:
 
 
 def _merged(path: Path, masks: Iterable[tuple[Path, int, Array]], highest: int) -> Array:
-    """One label map from a binary mask for each class. A pixel in none of them is unlabelled."""
+    """Return one label map from a binary mask for each class. A pixel in none of them is unlabelled."""
     labels = None
     for source, value, mask in masks:
         if labels is None:
