@@ -21,7 +21,10 @@ def find_classes(beside: Path) -> Path | None:
 
 
 def read_classes(path: Path) -> tuple[TissueClass, ...]:
-    """The classes in order of value. A row for value 0 may name the unlabelled pixels, and is left out."""
+    """Return the classes in order of value.
+
+    A row for value 0 may name the unlabelled pixels, and is left out.
+    """
     sheet = read_sheet(path, ("value", "name"), COLUMNS)
     check_count(path, len(sheet.rows), MAX_CLASSES, "classes")
     problems = list(sheet.problems)
@@ -36,10 +39,8 @@ def read_classes(path: Path) -> tuple[TissueClass, ...]:
         if not 1 <= value <= MAX_CLASS_VALUE:
             remedy = f"use a whole number from 1 to {MAX_CLASS_VALUE} (0 means unlabelled)"
             problems.append((row, f"{cells['value']!r} cannot be a value; {remedy}"))
-        elif first_rows.setdefault(value, row) != row:
-            problems.append(
-                (row, f"value {value} is also in row {first_rows[value]}; give each class its own")
-            )
+        elif (first := first_rows.setdefault(value, row)) != row:
+            problems.append((row, f"value {value} is also in row {first}; give each class its own"))
         if not name:
             problems.append((row, "the name is empty; fill it in"))
         elif (first := first_rows.setdefault(name.casefold(), row)) != row:
@@ -58,11 +59,14 @@ def read_classes(path: Path) -> tuple[TissueClass, ...]:
 
 
 def write_classes(path: Path, classes: Sequence[TissueClass]) -> None:
-    write_table(path, COLUMNS, [(item.value, item.name, item.colour) for item in classes])
+    write_table(path, COLUMNS, [(entry.value, entry.name, entry.colour) for entry in classes])
 
 
 def _whole_number(text: str) -> int:
-    """-1 for anything else, and for 1.000, which is one to some and a thousand to others."""
+    """Return the whole number that the text spells, or -1 if it spells none.
+
+    1.000 is refused too, since it is one to some people and a thousand to others.
+    """
     if not re.fullmatch(r"\+?\d{1,9}([.,]\d{1,2})?([eE]\+?0?\d)?", text):
         return -1
     number = float(text.replace(",", "."))
@@ -81,14 +85,19 @@ def _hex_colour(text: str) -> str | None:
     return f"#{red:02x}{green:02x}{blue:02x}" if max(red, green, blue) < 256 else None
 
 
-def as_in_table(own: Sequence[TissueClass], listed: Sequence[TissueClass] | None) -> tuple[TissueClass, ...]:
-    """A model's classes, with the values that a table's labels use for them."""
-    if listed is None:
-        return tuple(own)
-    values = {entry.name.casefold(): entry.value for entry in listed}
-    names = [entry.name.casefold() for entry in own]
-    if unknown := [entry.name for entry in listed if entry.name.casefold() not in names]:
-        known = ", ".join(entry.name for entry in own)
+def as_in_table(
+    model_classes: Sequence[TissueClass], table_classes: Sequence[TissueClass] | None
+) -> tuple[TissueClass, ...]:
+    """Return a model's classes, with the values that a table's labels use for them."""
+    if table_classes is None:
+        return tuple(model_classes)
+    table_values = {entry.name.casefold(): entry.value for entry in table_classes}
+    model_names = [entry.name.casefold() for entry in model_classes]
+    if unknown := [entry.name for entry in table_classes if entry.name.casefold() not in model_names]:
+        known = ", ".join(entry.name for entry in model_classes)
         raise FinegrainError(f"classes.csv has {unknown[0]!r}, which the model lacks. It has {known}.")
-    spare = max(values.values()) + 1
-    return tuple(replace(c, value=values.get(c.name.casefold(), spare + k)) for k, c in enumerate(own))
+    first_unused = max(table_values.values()) + 1
+    return tuple(
+        replace(entry, value=table_values.get(entry.name.casefold(), unused_value))
+        for unused_value, entry in enumerate(model_classes, first_unused)
+    )

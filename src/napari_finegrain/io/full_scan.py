@@ -11,7 +11,10 @@ from .images import read_stack
 
 
 def read_hi(path: Path, details: Mapping[str, Any]) -> Stack:
-    """What it lacks is asked for by the HI file's own options, since the plain ones describe the survey."""
+    """Open the HI file, and check that it has the details that a scan needs.
+
+    A message about a missing detail names the `--hi-` option, since the plain one describes the survey.
+    """
     stack = read_stack(path, **details)
     try:
         described(stack)

@@ -44,13 +44,11 @@ def read_instrument(path: str | Path) -> Instrument:
 
 
 def write_instrument(path: Path, instrument: Instrument) -> None:
-    """With its times in seconds, as people give them."""
+    """Write a TOML profile with its times in seconds, as people give them."""
     content = instrument.model_dump(mode="json", exclude_defaults=True)
     content["move_time"] = f"{instrument.move_time * 60:.6g} s"
     for entry, mode in zip(content["modes"], instrument.modes, strict=True):
-        entry |= {
-            "frame_time": f"{mode.frame_time * 60:.6g} s",
-            "setup_time": f"{mode.setup_time * 60:.6g} s",
-        }
+        entry["frame_time"] = f"{mode.frame_time * 60:.6g} s"
+        entry["setup_time"] = f"{mode.setup_time * 60:.6g} s"
     with atomic_file(path) as draft:
         draft.write_text(tomli_w.dumps(content), "utf-8")

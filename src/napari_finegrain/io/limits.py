@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..core.errors import FinegrainError
 
-MAX_PIXELS = 20_000_000_000  # a band; a 25 × 75 mm slide at 1.1 µm has 1.5 billion
+MAX_PIXELS = 20_000_000_000  # in one band; a 25 × 75 mm slide at 1.1 µm has 1.5 billion
 MAX_SIDE = 1_000_000
 MAX_BANDS = 20_000
 MAX_CLASSES = 1_000

@@ -21,8 +21,9 @@ PYRAMID_ABOVE = 4096  # pixels on the longer side
 PYRAMID_STEP = 4
 BIGTIFF_ABOVE_BYTES = 3 * 2**30
 BATCH_BYTES = 32 * 2**20
-_DENSE = 0.75
-_COMPRESSORS = 4  # threads
+_COARSEST_SIDE = 1024  # pixels; a pyramid ends with the first level that is no longer than this
+_DENSE_SHARE = 0.75  # a map of scores with more than this share of finite values is not compressed
+_COMPRESSOR_THREADS = 4
 
 
 def write_stack(path: str | Path, stack: Stack) -> None:
@@ -40,16 +41,22 @@ def write_stack(path: str | Path, stack: Stack) -> None:
 
 def write_map(path: str | Path, array: Sliceable, pixel_um: tuple[float, float], *, name: str) -> None:
     """Write a 2-D map a row of tiles at a time, with a pyramid if it is large."""
-    steps = [1]
-    while max(array.shape) > PYRAMID_ABOVE and max(array.shape) / steps[-1] > 1024:
-        steps.append(steps[-1] * PYRAMID_STEP)
-    # Scores shrink by a sixth, for a third of an analysis's time. Only bare slide makes it worth that.
-    is_dense = array.dtype.kind == "f" and np.isfinite(array[::16, ::16]).mean() > _DENSE
-    _write(Path(path), Stack(_OneBand(array), (name,), pixel_um), name, MAP_TILE, steps[1:], not is_dense)
+    longer_side = max(array.shape)
+    pyramid_steps = []
+    if longer_side > PYRAMID_ABOVE:
+        step = 1
+        while longer_side / step > _COARSEST_SIDE:
+            step *= PYRAMID_STEP
+            pyramid_steps.append(step)
+    # Compression shrinks scores by a sixth, and takes a third of an analysis's time.
+    # It is worth that only where much of the map is bare slide.
+    is_dense = array.dtype.kind == "f" and np.isfinite(array[::16, ::16]).mean() > _DENSE_SHARE
+    stack = Stack(_OneBand(array), (name,), pixel_um)
+    _write(Path(path), stack, name, MAP_TILE, pyramid_steps, compress=not is_dense)
 
 
 def read_map(path: str | Path) -> Array:
-    """A large map comes back on disk, as a memory map."""
+    """Read a 2-D map. A large one comes back on disk, as a memory map."""
     stack = read_stack(path)
     if stack.shape[0] != 1:
         raise FinegrainError(f"{path} has {stack.shape[0]} bands, and a map has one. Restore the original.")
@@ -79,11 +86,12 @@ def _write(
     path: Path, stack: Stack, name: str, tile: int, pyramid_steps: list[int], compress: bool = True
 ) -> None:
     bands, rows, cols = stack.shape
-    dtype = np.dtype("float32") if stack.calibration else _storable(stack.data)
-    big = math.prod(stack.shape) * dtype.itemsize > BIGTIFF_ABOVE_BYTES
+    dtype = np.dtype("float32") if stack.calibration else _storable_dtype(stack.data)
+    is_big = math.prod(stack.shape) * dtype.itemsize > BIGTIFF_ABOVE_BYTES
     # Tiles are multiples of 16 pixels. A small image gets a small one, not padding.
-    height, width = (min(tile, 16 * math.ceil(side / 16)) for side in (rows, cols))
-    with tifffile.TiffWriter(path, bigtiff=big, ome=True) as writer:
+    height = min(tile, 16 * math.ceil(rows / 16))
+    width = min(tile, 16 * math.ceil(cols / 16))
+    with tifffile.TiffWriter(path, bigtiff=is_big, ome=True) as writer:
         for step in (1, *pyramid_steps):
             writer.write(
                 _tiles(stack, dtype, height, width, step),
@@ -98,7 +106,7 @@ def _write(
                 software="napari-finegrain",
                 metadata=ome_xml.metadata(stack, name) if step == 1 else None,
                 buffersize=BATCH_BYTES,
-                maxworkers=_COMPRESSORS if rows * cols > 4 * tile**2 else 1,
+                maxworkers=_COMPRESSOR_THREADS if rows * cols > 4 * tile**2 else 1,
             )
 
 
@@ -106,20 +114,24 @@ def _tiles(stack: Stack, dtype: np.dtype[Any], height: int, width: int, step: in
     bands, rows, _ = stack.shape
     for band in range(bands):
         for top in range(0, rows, height * step):
-            box = slice(top, top + height * step, step), slice(None, None, step)
-            strip = (
-                stack.calibrated([band], *box)[0]
-                if stack.calibration
-                else np.asarray(stack.data[band, *box], dtype)
-            )
+            strip_rows = slice(top, top + height * step, step)
+            strip_cols = slice(None, None, step)
+            if stack.calibration:
+                strip = stack.calibrated([band], strip_rows, strip_cols)[0]
+            else:
+                strip = np.asarray(stack.data[band, strip_rows, strip_cols], dtype)
             for left in range(0, strip.shape[1], width):
                 yield strip[:, left : left + width]
 
 
-def _storable(data: Sliceable) -> np.dtype[Any]:
-    """OME has no half floats and no 64-bit integers, and viewers no booleans."""
+def _storable_dtype(data: Sliceable) -> np.dtype[Any]:
+    """Return the type in which to store the values.
+
+    OME has no half floats and no 64-bit integers, and viewers have no booleans.
+    """
     if data.dtype.kind in "iu" and data.dtype.itemsize == 8:
         planes = (np.asarray(data[band, :, :]) for band in range(data.shape[0]))
         fits = all(plane.min() >= -(2**31) and plane.max() < 2**31 for plane in planes)
         return np.dtype("int32" if fits else "float64")
-    return np.dtype({"bool": "uint8", "float16": "float32"}.get(data.dtype.name, data.dtype.name))
+    substitutes = {"bool": "uint8", "float16": "float32"}
+    return np.dtype(substitutes.get(data.dtype.name, data.dtype.name))

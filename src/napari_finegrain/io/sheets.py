@@ -19,7 +19,9 @@ from .files import check_present, read_text, reading
 from .limits import MAX_TEXT_BYTES, check_count
 
 _HEADER_WITHIN = 100  # rows
-_SEPARATORS = (",;\t|", ";\t|")  # the sniffer prefers a comma, which may be part of a column's name
+_SEPARATORS = ",;\t|"
+# The sniffer prefers a comma, which may be part of a column's name, so it gets a second try without one.
+_SNIFFED_SEPARATORS = (_SEPARATORS, ";\t|")
 MAX_COLUMNS = 1_000
 MAX_PROBLEMS_SHOWN = 200
 
@@ -40,32 +42,40 @@ class Sheet:
 
 
 def read_sheet(path: Path, key_columns: Collection[str], known: Collection[str]) -> Sheet:
-    """The rows under the header, which is the row that has the key columns and most of the known ones."""
+    """Return the rows under the header.
+
+    The header is the first row that has the key columns and the greatest number of the known ones.
+    """
     with reading(path):
         is_workbook = _is_workbook(path)
         grids = list(_worksheets(path)) if is_workbook else [_text_rows(path, key_columns)]
-    found = [
-        (len(set(known) & set(header)), -number, -order)
-        for order, grid in enumerate(grids)
-        for number, row in enumerate(grid[:_HEADER_WITHIN])
-        if set(key_columns) <= set(header := [column_name(cell) for cell in row])
-    ]
-    if not found:
+    known_counts: dict[tuple[int, int], int] = {}  # by the sheet and row of each possible header
+    for sheet_index, grid in enumerate(grids):
+        for row_index, row in enumerate(grid[:_HEADER_WITHIN]):
+            names = {column_name(cell) for cell in row}
+            if names.issuperset(key_columns):
+                known_counts[sheet_index, row_index] = len(names.intersection(known))
+    if not known_counts:
         wanted = " and ".join(map(repr, key_columns))
         raise FinegrainError(f"{path} has no header row with {wanted}. Add one above the rows.")
-    score, number, order = max(found)
-    if is_workbook and len({sheet for points, _, sheet in found if points == score}) > 1:
+    most_known = max(known_counts.values())
+    best_headers = [place for place, count in known_counts.items() if count == most_known]
+    if len({sheet_index for sheet_index, _ in best_headers}) > 1:
         raise FinegrainError(f"{path} has this table on several sheets. Keep one, or save one as .csv.")
-    return _under_header(grids[-order], -number, known)
+    sheet_index, row_index = best_headers[0]
+    return _under_header(grids[sheet_index], row_index, known)
 
 
 def read_grids(path: Path) -> list[Cells]:
-    """For a sheet with no named columns: each worksheet's cells, or a text file's under each separator."""
+    """Return the cells of a table that has no named columns.
+
+    A workbook gives a grid for each worksheet, and a text file gives one for each possible separator.
+    """
     with reading(path):
         if _is_workbook(path):
             return list(_worksheets(path, spread_merged=True))
         lines = io.StringIO(read_text(path), newline=None).readlines()
-        return [_split(lines, separator) for separator in _SEPARATORS[0]]
+        return [_split(lines, separator) for separator in _SEPARATORS]
 
 
 def _is_workbook(path: Path) -> bool:
@@ -80,17 +90,18 @@ def column_name(text: str) -> str:
     return "colour" if name == "color" else name
 
 
-def report_problems(path: Path, problems: Collection[tuple[int, str]], others: Sequence[str] = ()) -> None:
+def report_problems(
+    path: Path, problems: Collection[tuple[int, str]], further_lines: Sequence[str] = ()
+) -> None:
     """Raise one error with all of a table's problems, by row. Row 0 is the table as a whole."""
-    lines = [
-        f"  row {row}: {text}" if row else f"  {text}" for row, text in sorted(problems, key=lambda p: p[0])
-    ]
+    by_row = sorted(problems, key=lambda problem: problem[0])
+    lines = [f"  row {row}: {text}" if row else f"  {text}" for row, text in by_row]
     if len(lines) > MAX_PROBLEMS_SHOWN:
         lines[MAX_PROBLEMS_SHOWN:] = [f"  and {len(lines) - MAX_PROBLEMS_SHOWN} more"]
     if lines:
         lines.insert(0, f"{path} has {counted(len(problems), 'problem')} to mend:")
-    if lines or others:
-        raise FinegrainError("\n".join([*lines, *others]))
+    if lines or further_lines:
+        raise FinegrainError("\n".join([*lines, *further_lines]))
 
 
 def write_table(
@@ -128,24 +139,28 @@ def _under_header(grid: Cells, header_index: int, known: Collection[str]) -> She
         if not filled or is_comment or [column_name(cell) for cell in cells] == header:
             continue
         if any(cells[len(header) :]):
-            problems.append(
-                (number, "it has more cells than the header; quote any text with a separator in it")
-            )
+            problem = "it has more cells than the header; quote any text with a separator in it"
+            problems.append((number, problem))
         elif any("\n" in cell for name, cell in zip(header, cells, strict=False) if name in known):
             problems.append((number, "a cell runs over several lines; close its quotes, or join the lines"))
         else:
-            rows.append((number, dict(zip(header, cells + [""] * len(header), strict=False))))
+            padded = cells + [""] * len(header)
+            rows.append((number, dict(zip(header, padded, strict=False))))
     return Sheet(header, rows, problems, grid[header_index])
 
 
 def _text_rows(path: Path, key_columns: Collection[str]) -> Cells:
-    """The separator is sniffed from the lines that may be the header: a title or decimal commas mislead."""
+    """Return the cells of a text file.
+
+    The separator is sniffed only from lines that may be the header, since a title or decimal commas mislead.
+    """
     lines = io.StringIO(read_text(path), newline=None).readlines()
     headers = [line for line in lines[:_HEADER_WITHIN] if all(key in line.casefold() for key in key_columns)]
-    for header, separators in product(headers, _SEPARATORS):
+    for header, separators in product(headers, _SNIFFED_SEPARATORS):
         with suppress(csv.Error):
             separator = csv.Sniffer().sniff(header, separators).delimiter
-            if set(key_columns) <= set(map(column_name, _split([header], separator)[0])):
+            names = {column_name(cell) for cell in _split([header], separator)[0]}
+            if names.issuperset(key_columns):
                 return _split(lines, separator)
     return _split(lines, ",")
 
@@ -164,16 +179,17 @@ def _worksheets(path: Path, *, spread_merged: bool = False) -> Iterator[Cells]:
     with path.open("rb") as file:
         for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
             if sheet.sheet_state == "visible":
-                sheet.reset_dimensions()  # some programs state a wrong size
+                sheet.reset_dimensions()  # Some programs state a wrong size.
                 grid = [[_cleaned(_shown(cell)) for cell in row[:MAX_COLUMNS]] for row in sheet.iter_rows()]
                 if spread_merged:
-                    with sheet._get_source() as source:  # a read-only sheet does not list its merged cells
+                    # A read-only sheet does not list its merged cells.
+                    with sheet._get_source() as source:
                         _spread_merged(grid, source.read())
                 yield grid
 
 
 def _spread_merged(grid: Cells, sheet_xml: bytes) -> None:
-    """A merged cell's text fills all that it covers, unless it starts its row, as a title does."""
+    """Copy a merged cell's text to every cell that it covers, unless it starts its row, as a title does."""
     from openpyxl.utils import range_boundaries
 
     for span in re.findall(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"', sheet_xml):
@@ -187,8 +203,10 @@ def _spread_merged(grid: Cells, sheet_xml: bytes) -> None:
 
 
 def _shown(cell: Any) -> str:
-    """A cell as the spreadsheet shows it: 7 in the format 000 is patient 007."""
+    """Return a cell's text as the spreadsheet shows it: 7 in the format 000 is patient 007."""
     value = cell.value
     if isinstance(value, int | float) and not isinstance(value, bool) and value == int(value):
-        return str(int(value)).zfill(len(cell.number_format) if set(cell.number_format) == {"0"} else 0)
+        digits = str(int(value))
+        is_zero_padded = set(cell.number_format) == {"0"}
+        return digits.zfill(len(cell.number_format)) if is_zero_padded else digits
     return "" if value is None else str(value)

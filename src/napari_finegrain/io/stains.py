@@ -21,38 +21,42 @@ from .stain_names import PICTURE_SUFFIXES, is_stain_name
 
 MOST_PICTURE_PIXELS = 100_000_000  # of a plain picture, which can only be decoded whole
 _OVERVIEW_SIDE = 4096
-_PIECE = 2048  # pixels of the file along one read
+_READ_SIDE = 2048  # pixels of the file along one read
 
 
 @dataclass(frozen=True, eq=False)
 class Stain:
-    """`levels` are (colour, row, col), from the finest to the coarsest, and all cover the whole image."""
+    """This is a stained section's image.
+
+    `levels` are (colour, row, col), from the finest to the coarsest, and all cover the whole image.
+    """
 
     path: Path
     shape: tuple[int, int]  # at full size, in whose pixels QuPath counts
     pixel_um: float | None
     levels: tuple[Sliceable, ...]
-    white: float = 255.0  # the stored value
+    white: float = 255.0  # the stored value that is shown as white
 
     def shrinkage(self, level: Sliceable) -> float:
         return max(self.shape) / max(level.shape[1:])
 
     def read(self, level: Sliceable, rows: slice, cols: slice) -> Array:
-        """(row, col, 3) uint8. What is transparent is white."""
+        """Return part of a level as (row, col, 3) uint8. What is transparent is white."""
         values = np.asarray(level[:, rows, cols])
         if values.dtype != np.uint8:
             values = np.nan_to_num(values * np.float32(255 / self.white)).clip(0, 255).astype(np.uint8)
         colours = values[:3] if len(values) >= 3 else values[[0, 0, 0]]
-        if len(values) in (2, 4) and values[-1].any():
+        has_alpha = len(values) in (2, 4)
+        if has_alpha and values[-1].any():
             colours = np.where(values[-1] > 0, colours, np.uint8(255))
         return np.ascontiguousarray(np.moveaxis(colours, 0, -1))
 
     def region(self, window: Window, shrinkage: float, progress: Progress = silent) -> tuple[Array, Array]:
-        """A window of the full size, averaged down by up to `shrinkage`.
+        """Return a window of the full-size image, averaged down by up to `shrinkage`.
 
-        Also returns the affine from the result's (x, y) to the full size's, both from the top-left corner.
+        Also return the affine from the result's (x, y) to the full size's, both from the top-left corner.
         """
-        fine_enough = [each for each in self.levels if self.shrinkage(each) <= 1.01 * shrinkage]
+        fine_enough = [level for level in self.levels if self.shrinkage(level) <= 1.01 * shrinkage]
         level = fine_enough[-1] if fine_enough else self.levels[0]
         down, across = np.divide(self.shape, level.shape[1:])
         step = max(1, min(int(shrinkage / self.shrinkage(level)), *level.shape[1:]))
@@ -61,16 +65,20 @@ class Stain:
         height = min(math.ceil((window.bottom / down - top) / step), (level.shape[1] - top) // step)
         width = min(math.ceil((window.right / across - left) / step), (level.shape[2] - left) // step)
         picture = np.full((max(height, 1), max(width, 1), 3), 255, np.uint8)
-        for tile in Window(0, 0, height, width).tiles(max(1, _PIECE // step)):
+        for tile in Window(0, 0, height, width).tiles(max(1, _READ_SIDE // step)):
             progress(tile.top / height, "Reading the stain")
             rows, cols = tile.slices(step)
             rows = slice(top + rows.start, top + rows.stop)
             cols = slice(left + cols.start, left + cols.stop)
             picture[tile.slices()] = Image.fromarray(self.read(level, rows, cols)).reduce(step)
-        return picture, np.array([[across * step, 0, across * left], [0, down * step, down * top], [0, 0, 1]])
+        to_full_size = np.array([[across * step, 0, across * left], [0, down * step, down * top], [0, 0, 1]])
+        return picture, to_full_size
 
     def with_overview(self, progress: Progress = silent) -> Stain:
-        """A large image that was saved without a pyramid is read once, for a level that fits on a screen."""
+        """Return the stain with a level that fits on a screen.
+
+        A large image that was saved without a pyramid is read through once to make that level.
+        """
         if max(self.levels[-1].shape) <= 2 * _OVERVIEW_SIDE:
             return self
         picture, _ = self.region(Window.whole(self.shape), max(self.shape) / _OVERVIEW_SIDE, progress)
@@ -120,7 +128,8 @@ def _read_picture(path: Path) -> Stain:
         raise too_large from None
     with image:
         width, height = image.size
-        if (excess := math.sqrt(width * height / MOST_PICTURE_PIXELS)) > 1:
+        excess = math.sqrt(width * height / MOST_PICTURE_PIXELS)
+        if excess > 1:
             factor = 2 ** math.ceil(math.log2(excess))
             image.draft("RGB", (width // factor, height // factor))
         if math.prod(image.size) > 1.01 * MOST_PICTURE_PIXELS:
@@ -129,7 +138,10 @@ def _read_picture(path: Path) -> Stain:
         mode = "RGBA" if image.has_transparency_data else "RGB"
         values = np.asarray(image if is_deep or image.mode == mode else image.convert(mode))
     level = np.moveaxis(np.atleast_3d(values), -1, 0)
-    return Stain(path, (height, width), None, (level,), float(values.max() or 1) if is_deep else 255)
+    white = 255.0
+    if is_deep:
+        white = float(values.max()) or 1.0
+    return Stain(path, (height, width), None, (level,), white)
 
 
 def _read_tiff(path: Path) -> Stain:
@@ -145,12 +157,12 @@ def _read_tiff(path: Path) -> Stain:
         pixel_um = math.sqrt(size[0] * size[1]) if size else None
         if aperio := re.search(r"\|\s*MPP\s*=\s*(\d+(?:[.,]\d+)?)", page.description):
             pixel_um = float(aperio[1].replace(",", ".")) or None
-    count, rows, cols = levels[0].shape
-    if count > 4 or page.photometric == tifffile.PHOTOMETRIC.PALETTE:
+    channels, rows, cols = levels[0].shape
+    if channels > 4 or page.photometric == tifffile.PHOTOMETRIC.PALETTE:
         raise FinegrainError(f"{path} is no colour or grey picture. Export the stain as RGB.")
     white = 255.0
     if levels[0].dtype != np.uint8:
         coarsest = levels[-1]
-        step = -(-max(coarsest.shape) // 512)
+        step = math.ceil(max(coarsest.shape) / 512)
         white = float(np.nanmax(coarsest[:, ::step, ::step])) or 1.0
     return Stain(path, (rows, cols), pixel_um, levels, white)
