@@ -11,21 +11,21 @@ if TYPE_CHECKING:
     from ..review.case import Case
     from ..scan.survey import Grid
 
-_MOST_STEPS = 200
+_MAX_STEPS = 200
 
 
 class _Step(NamedTuple):
     before: Marks
     after: Marks
-    classes: tuple[TissueClass, ...]  # of the model at the time
+    classes: tuple[TissueClass, ...]  # These are the model's classes when the step was made.
     grid: Grid
 
 
 class History:
-    """A step takes back only its own change, so what another window has saved meanwhile stays."""
+    """Each step undoes only its own change, so what another window has saved meanwhile stays."""
 
     def __init__(self) -> None:
-        self._done: deque[_Step] = deque(maxlen=_MOST_STEPS)
+        self._done: deque[_Step] = deque(maxlen=_MAX_STEPS)
         self._undone: deque[_Step] = deque()
 
     @property
@@ -47,20 +47,24 @@ class History:
         self._undone.clear()
 
     def stepped(self, case: Case, *, back: bool) -> Marks | None:
-        """The case's marks one step back or forward, if there is one."""
+        """Return the case's marks one step back or forward, or None if there is no such step."""
         from ..analysis.inputs import find_tissue
         from ..review.changing import marks_under
         from ..review.merging import merged
 
-        source, target = (self._done, self._undone) if back else (self._undone, self._done)
+        source = self._done if back else self._undone
+        target = self._undone if back else self._done
         if not source:
             return None
-        target.append(step := source.pop())
+        step = source.pop()
+        target.append(step)
         analysis = case.analysis
         try:
-            before, after = (marks_under(analysis, each, step.classes, step.grid) for each in step[:2])
-        except FinegrainError:  # it marked a class of an earlier model
+            before = marks_under(analysis, step.before, step.classes, step.grid)
+            after = marks_under(analysis, step.after, step.classes, step.grid)
+        except FinegrainError:  # The step marked a class that only an earlier model had.
             self.clear()
             return None
-        start, end = (after, before) if back else (before, after)
+        start = after if back else before
+        end = before if back else after
         return merged(start, end, case.marks, lambda: find_tissue(analysis.model, analysis.survey))

@@ -23,27 +23,29 @@ class Marker:
         self._controller = controller
         self._state = controller.state
 
-    def mark(self, where: Stroke, verdict: Judgement) -> None:
+    def mark(self, where: Stroke, judgement: Judgement) -> None:
         from ..review.areas import model_source
         from ..review.marking import marked
 
-        if verdict.kind == "exclude" and not verdict.reason:
+        if judgement.kind == "exclude" and not judgement.reason:
             self._controller.report(FinegrainError("Type the reason for excluding it first."))
-        elif review := self._shown():
-            self._controller.edit(marked(review.case, model_source(review), where, verdict, memory.author()))
+        elif review := self._shown_review():
+            marks = marked(review.case, model_source(review), where, judgement, memory.author())
+            self._controller.edit(marks)
 
-    def mark_patch(self, row: int, col: int, verdict: Judgement) -> None:
-        """All of one class, as the map now shows it, that is joined to this HI pixel."""
+    def mark_patch(self, row: int, col: int, judgement: Judgement) -> None:
+        """Mark all the tissue of one class, as the map now shows it, that is joined to this HI pixel."""
         from ..report.maps import final_map
         from ..review.areas import model_source
         from ..review.marking import patch_at
 
-        if review := self._shown():
+        if review := self._shown_review():
             blank = review.case.no_marks
             analysis = review.case.analysis
             shown = final_map(review).on(analysis.shape, blank.scale)
             has_class = shown(slice(row, row + 1), slice(col, col + 1)).any()
-            self.mark(patch_at(shown if has_class else model_source(review), blank.shape, row, col), verdict)
+            classes = shown if has_class else model_source(review)
+            self.mark(patch_at(classes, blank.shape, row, col), judgement)
 
     def add_class(self, name: str) -> None:
         try:
@@ -54,7 +56,7 @@ class Marker:
 
     def teach(self) -> None:
         def prepare() -> Work | None:
-            if (review := self._shown()) is None:
+            if (review := self._shown_review()) is None:
                 return None
 
             def work(progress: Progress) -> Trial:
@@ -64,19 +66,22 @@ class Marker:
 
             return work
 
+        def done(trial: Trial) -> None:
+            self._state.trial = trial
+
         self._controller.say("")
-        self._controller.tasks.add(Task("teach", prepare, lambda trial: setattr(self._state, "trial", trial)))
+        self._controller.tasks.add(Task("teach", prepare, done))
 
     def accept(self, path: Path) -> None:
         """Write the taught model, and go on with it. The old one stays as it is."""
         if (trial := self._state.trial) is None:
             return
-        old = self._state.model_path
+        old_path = self._state.model_path
 
         def work(_: Progress) -> Path:
             from ..model.file import save_model
 
-            refuse_to_replace([path], [old])
+            refuse_to_replace([path], [old_path])
             save_model(trial.taught.model, path)
             return path
 
@@ -85,8 +90,8 @@ class Marker:
     def discard(self) -> None:
         self._state.trial = None
 
-    def _shown(self) -> Review | None:
-        """The maps on screen, with the marks as they now are."""
+    def _shown_review(self) -> Review | None:
+        """Return the review that is on screen, with the marks as they now are."""
         snapshot = self._state.snapshot
         case = self._state.case
         if snapshot is None or case is None or snapshot.review.case.analysis is not case.analysis:

@@ -11,7 +11,7 @@ from platformdirs import user_data_path
 from ..core.errors import FinegrainError
 from ..io.atomic import atomic_file
 
-_MOST_RECENT = 8
+_MAX_RECENT_STUDIES = 8
 
 
 def home() -> Path:
@@ -34,17 +34,18 @@ def remember(name: str, path: Path | None) -> None:
 
 
 def recent_studies() -> list[Path]:
-    """The latest first."""
-    return [Path(own) for own in _remembered().get("studies", "").splitlines() if Path(own).is_dir()]
+    """Return the folders of recent studies that still exist, the latest first."""
+    folders = [Path(line) for line in _remembered().get("studies", "").splitlines()]
+    return [folder for folder in folders if folder.is_dir()]
 
 
 def remember_study(folder: Path) -> None:
-    folders = dict.fromkeys([folder.absolute(), *recent_studies()])
-    _store("studies", "\n".join(map(str, list(folders)[:_MOST_RECENT])))
+    distinct = list(dict.fromkeys([folder.absolute(), *recent_studies()]))
+    _store("studies", "\n".join(map(str, distinct[:_MAX_RECENT_STUDIES])))
 
 
 def author() -> str:
-    """The name that marks are signed with: the one that was typed, or else the account's."""
+    """Return the name that marks are signed with: the one that was typed, or else the account's."""
     with contextlib.suppress(OSError, KeyError):
         return _remembered().get("author") or getpass.getuser()
     return "unknown"

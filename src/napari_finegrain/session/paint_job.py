@@ -20,11 +20,12 @@ if TYPE_CHECKING:
     from ..teaching.painting import PaintedClasses, Painting
     from ..training.data.painting import Ground
 
+# The network is tried only once the painter has paused for this long.
 _NETWORK_AFTER_SECONDS = 1.0
 
 
 class PaintJob:
-    """Of one core, while the labels of the others count too."""
+    """A job paints one core, and learns from the labels of the other cores too."""
 
     painted = Signal()
     predicted = Signal()
@@ -37,7 +38,10 @@ class PaintJob:
         path: Path,
         progress: Progress,
     ) -> None:
-        """Slow. The labels so far are copied to `path`, where all later strokes go."""
+        """Read the cores, which is slow.
+
+        The labels so far are copied to `path`, where all later strokes go.
+        """
         from ..report.tissue import scan_picture
         from ..teaching.filter_bank import FilterBank
         from ..teaching.painting import Painter, Painting
@@ -48,13 +52,14 @@ class PaintJob:
         self.ground: Ground = ground_of(core, classes, part(progress, 0, 0.3))
         self.picture: tuple[Look, Source] = scan_picture(self.ground.stack)
         self.prediction: PaintedClasses | None = None
-        self._others: list[Painting] = []
-        for done, other in enumerate(others):
+        self._other_paintings: list[Painting] = []
+        for done, other_core in enumerate(others):
             progress(0.3 + 0.7 * done / len(others), "Reading the other cores")
-            self._others.append(Painting((own := ground_of(other, classes, shown=False)).stack, own.labels))
+            ground = ground_of(other_core, classes, shown=False)
+            self._other_paintings.append(Painting(ground.stack, ground.labels))
         self._painter: Painter = Painter(FilterBank.for_scan(self.ground.stack))
         self._versions = [self.ground.labels]
-        self._now = 0
+        self._position = 0
         self._saved = self.ground.labels
         self._view = Window.whole(self.ground.stack.shape)
         write_painting(path, self.ground.stack, self.labels)
@@ -66,42 +71,39 @@ class PaintJob:
 
     @property
     def labels(self) -> SparseMap:
-        return self._versions[self._now]
+        return self._versions[self._position]
 
     @property
     def other_cores(self) -> int:
-        return sum(bool(own.labels.tiles) for own in self._others)
+        return sum(bool(painting.labels.tiles) for painting in self._other_paintings)
 
     def can_step(self, *, back: bool) -> bool:
-        return self._now > 0 if back else self._now + 1 < len(self._versions)
+        if back:
+            return self._position > 0
+        return self._position + 1 < len(self._versions)
 
     def paint(self, stroke: Stroke, value: int | Source) -> None:
-        self._versions[self._now + 1 :] = [self.labels.painted(stroke, value)]
+        labels = self.labels.painted(stroke, value)
+        del self._versions[self._position + 1 :]  # What was undone can no longer be redone.
+        self._versions.append(labels)
         self.step(back=False)
 
     def step(self, *, back: bool) -> None:
         if self.can_step(back=back):
-            self._now += -1 if back else 1
-            self._saving.add(
-                Task(
-                    "save",
-                    self._prepare_saving,
-                    lambda labels: setattr(self, "_saved", labels),
-                    is_final=True,
-                )
-            )
+            self._position += -1 if back else 1
+            self._saving.add(Task("save", self._prepare_saving, self._note_saved, is_final=True))
             self._learn()
             self.painted.emit()
 
     def look_at(self, view: Window) -> None:
-        """In the scan's pixels."""
+        """Predict again if the part that is shown has changed. `view` is in the scan's pixels."""
         from ..teaching.painting import shown_part
 
         before = self._view
         self._view = view
         if shown_part(self.ground.stack, before) != shown_part(self.ground.stack, view):
             self._learning.cancel("view")
-            self._run("view", lambda _: None)
+            self._learn_and_predict("view", lambda _: None)
 
     def _prepare_saving(self) -> Work | None:
         from ..training.data.painting import write_painting
@@ -110,12 +112,19 @@ class PaintJob:
             write_painting(self._path, self.ground.stack, labels)
             return labels
 
-        return None if self.labels is self._saved else partial(work, self.labels)
+        if self.labels is self._saved:
+            return None
+        return partial(work, self.labels)
+
+    def _note_saved(self, labels: SparseMap) -> None:
+        self._saved = labels
 
     def _learn(self) -> None:
         self._learning.cancel()
-        self._run("learn", partial(self._painter.learn, [self._painting, *self._others]))
-        self._run("network", self._painter.try_network, _NETWORK_AFTER_SECONDS)
+        self._learn_and_predict(
+            "learn", partial(self._painter.learn, [self._painting, *self._other_paintings])
+        )
+        self._learn_and_predict("network", self._painter.try_network, _NETWORK_AFTER_SECONDS)
 
     @property
     def _painting(self) -> Painting:
@@ -123,13 +132,13 @@ class PaintJob:
 
         return Painting(self.ground.stack, self.labels)
 
-    def _run(self, kind: str, first: Callable[[Progress], object], delay: float = 0) -> None:
+    def _learn_and_predict(self, kind: str, learn: Callable[[Progress], object], delay: float = 0) -> None:
         def prepare() -> Work:
             painting = self._painting
             view = self._view
 
             def work(progress: Progress) -> PaintedClasses | None:
-                first(progress)
+                learn(progress)
                 return self._painter.predict(painting, view, progress)
 
             return work

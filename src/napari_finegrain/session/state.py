@@ -27,17 +27,17 @@ INPUTS = ("model", "model_path", "stack", "hi", "case_inputs")
 class Message:
     text: str = ""
     error: FinegrainError | None = None
-    needs_a_model: bool = False  # another one, which the user may have to train
-    is_lasting: bool = False  # it stays until the same thing is tried again, or it is dismissed
+    needs_a_model: bool = False  # The remedy is another model, which the user may have to train.
+    is_lasting: bool = False  # It stays until the same thing is tried again, or it is dismissed.
 
 
 @dataclass(eq=False)
 class DockState:
     events: ClassVar[SignalGroupDescriptor] = SignalGroupDescriptor()
 
-    # As last chosen, whether or not they fit together:
+    # These are as last chosen, whether or not they fit together.
     model: Model | None = None
-    model_path: Path | None = None  # None for a review's own model
+    model_path: Path | None = None  # It is None for a review's own model.
     stack: Stack | None = None
     hi: Stack | None = None
     settings: Settings = field(default_factory=Settings)
@@ -45,10 +45,10 @@ class DockState:
 
     case: Case | None = None
     case_inputs: tuple[Model, Stack] | None = None
-    folder: Path | None = None  # where the case was opened from or saved to
-    snapshot: ReviewSnapshot | None = None  # of the case, as it last rested
-    refit: Refit | None = None  # by which a slide's view is exact before its snapshot is
-    growing: Analysis | Fused | None = None  # a map that is still being filled
+    folder: Path | None = None  # The case was opened from here, or saved to here.
+    snapshot: ReviewSnapshot | None = None  # It shows the case as it was when the controls last rested.
+    refit: Refit | None = None  # It makes a slide's view exact before its snapshot is.
+    growing: Analysis | Fused | None = None  # This map is still being filled.
 
     trial: Trial | None = None
 
@@ -58,9 +58,12 @@ class DockState:
 
     @property
     def case_is_current(self) -> bool:
-        """Whether the case is of the model and stack that were last chosen."""
+        """Return whether the case is of the model and stack that were last chosen."""
         return self.case_inputs == (self.model, self.stack)
 
     def on(self, names: str | tuple[str, ...], callback: Callable[[], object]) -> None:
-        for name in (names,) if isinstance(names, str) else names:
+        """Call `callback`, with no arguments, whenever one of the named fields changes."""
+        if isinstance(names, str):
+            names = (names,)
+        for name in names:
             self.events[name].connect(callback, max_args=0)

@@ -18,29 +18,30 @@ from ..core.progress import Progress
 
 Work = Callable[[Progress], Any]
 Done = Callable[[Any], None]
-_REPORT_SECONDS = 0.05
+_REPORT_SECONDS = 0.05  # Progress is reported no more often than this.
 
 
 @dataclass(eq=False)
 class Task:
     kind: str
-    # Called on the owner's thread when the task's turn comes, so that it sees what earlier tasks did.
+    # It is called on the owner's thread when the task's turn comes, so that it sees what earlier tasks did.
     prepare: Callable[[], Work | None]
     done: Done
-    delay: float = 0.0  # seconds in which a cancel costs nothing
-    is_final: bool = False  # its work cannot be taken back, so its answer counts even after a late cancel
+    delay: float = 0.0  # The work waits this many seconds, in which a cancel costs nothing.
+    is_final: bool = False  # Its work cannot be taken back, so its answer counts even after a late cancel.
     cancelled: threading.Event = field(default_factory=threading.Event)
 
 
 class TaskQueue:
     """Answers and signals reach the owner's thread through `deliver` or `wait`.
 
-    Not napari's workers: a generator one swallows torch's errors, and a function one cannot be stopped.
+    napari's workers would not do: a generator worker swallows torch's errors, and a function worker cannot be
+    stopped.
     """
 
     progressed = Signal(float, str)
-    failed = Signal(str, FinegrainError)  # with the task's kind
-    changed = Signal()  # of `busy`
+    failed = Signal(str, FinegrainError)  # The string is the task's kind.
+    changed = Signal()  # It is emitted when `busy` may have changed.
 
     def __init__(self, wake: Callable[[], None] | None = None) -> None:
         """`wake` is called from the working thread when there is something to deliver."""
@@ -58,24 +59,30 @@ class TaskQueue:
         return next((task.kind for task in self._waiting if not task.cancelled.is_set()), None)
 
     def add(self, task: Task, *, first: bool = False) -> None:
-        self._waiting.insert(0 if first else len(self._waiting), task)
+        if first:
+            self._waiting.appendleft(task)
+        else:
+            self._waiting.append(task)
         self._start_next()
 
     def run(self, kind: str, work: Work, done: Done) -> None:
-        """For work that needs nothing from the tasks before it."""
+        """Queue work that needs nothing from the tasks before it."""
         self.add(Task(kind, lambda: work, done))
 
     def has(self, *kinds: str) -> bool:
         return any(task.kind in kinds and not task.cancelled.is_set() for task in self._tasks())
 
     def cancel(self, *kinds: str) -> None:
-        """Tasks of these kinds, or all. A cancelled task's answer is dropped, however late it comes."""
+        """Cancel the tasks of these kinds, or all.
+
+        A cancelled task's answer is dropped, however late it comes.
+        """
         for task in self._tasks():
             if not kinds or task.kind in kinds:
                 task.cancelled.set()
 
     def relay(self, slot: Done) -> Done:
-        """For the task being prepared: a function by which its work calls `slot` on the owner's thread."""
+        """Return a function by which the task that is being prepared calls `slot` on the owner's thread."""
         task = self._running
 
         def call(value: Any) -> None:
@@ -94,7 +101,7 @@ class TaskQueue:
             self._inbox.get()()
 
     def detach(self) -> None:
-        """From a window that is closing. The tasks go on."""
+        """Disconnect from a window that is closing. The tasks go on."""
         self._wake = None
         self.progressed.disconnect()
         self.changed.disconnect()
@@ -105,7 +112,9 @@ class TaskQueue:
         self.wait()
 
     def _tasks(self) -> list[Task]:
-        return [self._running, *self._waiting] if self._running else [*self._waiting]
+        if self._running is None:
+            return list(self._waiting)
+        return [self._running, *self._waiting]
 
     def _post(self, call: Callable[[], object]) -> None:
         self._inbox.put(call)
@@ -114,22 +123,24 @@ class TaskQueue:
 
     def _start_next(self) -> None:
         while self._running is None and self._waiting:
-            self._running = task = self._waiting.popleft()
-            if task.cancelled.is_set() or (work := task.prepare()) is None:
+            task = self._waiting.popleft()
+            self._running = task
+            work = None if task.cancelled.is_set() else task.prepare()
+            if work is None:
                 self._running = None
             else:
                 threading.Thread(target=self._work, args=(task, work), daemon=True).start()
         self.changed.emit()
 
     def _work(self, task: Task, work: Work) -> None:
-        last = 0.0
+        last_report = 0.0
 
         def progress(share: float, stage: str) -> None:
-            nonlocal last
+            nonlocal last_report
             if task.cancelled.is_set():
                 raise Cancelled
-            if time.monotonic() - last > _REPORT_SECONDS:
-                last = time.monotonic()
+            if time.monotonic() - last_report > _REPORT_SECONDS:
+                last_report = time.monotonic()
                 self._post(partial(self.progressed.emit, share, stage))
 
         result = None
@@ -149,7 +160,8 @@ class TaskQueue:
 
     def _finish(self, task: Task, result: Any, failure: FinegrainError | None) -> None:
         try:
-            if task.cancelled.is_set() and not (task.is_final and result is not None):
+            is_irreversible = task.is_final and result is not None
+            if task.cancelled.is_set() and not is_irreversible:
                 return
             if failure is not None:
                 raise failure
