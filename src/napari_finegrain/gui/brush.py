@@ -13,8 +13,8 @@ from ..core.windows import Window
 from ..report.textures import Key
 from .canvas import Canvas, Pair, legend, placement
 
-_MOST_SIDE = 1600  # pixels of the sheet
-_REST_MS = 150
+_MAX_SHEET_SIDE = 1600  # This is in the sheet's own pixels.
+_REST_MS = 150  # The view has come to rest once it has been still for this long.
 
 
 class Brush(QObject):
@@ -25,16 +25,17 @@ class Brush(QObject):
         super().__init__()
         self._canvas = canvas
         self._camera = canvas.viewer.scene.camera
-        self.owner: object = None  # the palette whose keys are live
+        self.owner: object = None  # This is the palette whose keys are live.
         self._grid: tuple[tuple[int, ...], Pair] | None = None
-        self._sheet = Window(0, 0, 0, 0), 1  # in pixels that are so many of the map's wide
+        # The sheet is a window and a step. Each pixel of the window is `step` of the map's pixels wide.
+        self._sheet = Window(0, 0, 0, 0), 1
         self._mode = "paint"
         self._colour = "#000000"
         self._width = 1.0
         self._drawn: Callable[[Stroke], None] = lambda _: None
-        self._rest = QTimer(self)
-        self._rest.setSingleShot(True)
-        self._rest.timeout.connect(self._follow_view)
+        self._rest_timer = QTimer(self)
+        self._rest_timer.setSingleShot(True)
+        self._rest_timer.timeout.connect(self._follow_view)
         for event in (self._camera.events.center, self._camera.events.zoom):
             event.connect(self._view_moved)
 
@@ -53,7 +54,10 @@ class Brush(QObject):
         width: float,
         drawn: Callable[[Stroke], None],
     ) -> None:
-        """`mode` is napari's, and `width` is in the map's pixels."""
+        """Start drawing, and pass each stroke to `drawn`.
+
+        `mode` is napari's, and `width` is in the map's pixels.
+        """
         self._grid = (shape, pixel_um)
         self._mode = mode
         self._colour = colour
@@ -66,12 +70,15 @@ class Brush(QObject):
         self._canvas.remove("brush")
 
     def in_view(self, shape: tuple[int, ...], pixel_um: Pair) -> Window:
-        half = np.divide(self._canvas.viewer.canvas.size, 2 * self._camera.zoom)
-        corners = (np.array(self._camera.center[-2:]) + np.array([-half, half])) / pixel_um
-        return Window(*corners.round().astype(int).ravel().tolist()).overlap(Window.whole(shape))
+        """Return the part of a map that is on screen, in the map's pixels."""
+        half_view_um = np.divide(self._canvas.viewer.canvas.size, 2 * self._camera.zoom)
+        centre_um = np.array(self._camera.center[-2:])
+        corners = np.array([centre_um - half_view_um, centre_um + half_view_um]) / pixel_um
+        top, left, bottom, right = corners.round().astype(int).ravel().tolist()
+        return Window(top, left, bottom, right).overlap(Window.whole(shape))
 
     def _view_moved(self, _: object = None) -> None:
-        self._rest.start(_REST_MS)
+        self._rest_timer.start(_REST_MS)
 
     def _follow_view(self) -> None:
         if self._grid and self._wanted_sheet(*self._grid) != self._sheet:
@@ -79,26 +86,26 @@ class Brush(QObject):
         self.view_rested.emit()
 
     def _wanted_sheet(self, shape: tuple[int, ...], pixel_um: Pair) -> tuple[Window, int]:
-        view = Window.whole(shape) if max(shape) <= _MOST_SIDE else self.in_view(shape, pixel_um)
-        step = max(1, math.ceil(max(view.shape) / _MOST_SIDE))
+        view = Window.whole(shape) if max(shape) <= _MAX_SHEET_SIDE else self.in_view(shape, pixel_um)
+        step = max(1, math.ceil(max(view.shape) / _MAX_SHEET_SIDE))
         top = view.top // step
         left = view.left // step
-        return Window(
-            top, left, max(top + 1, -(-view.bottom // step)), max(left + 1, -(-view.right // step))
-        ), step
+        bottom = max(top + 1, math.ceil(view.bottom / step))
+        right = max(left + 1, math.ceil(view.right / step))
+        return Window(top, left, bottom, right), step
 
     def _lay_sheet(self) -> None:
         assert self._grid is not None
-        window, step = self._sheet = self._wanted_sheet(*self._grid)
-        down, across = (step * size for size in self._grid[1])
-        options = placement((down, across), (window.top * down, window.left * across)) | legend(
-            {1: Key("", self._colour)}
-        )
+        shape, pixel_um = self._grid
+        self._sheet = self._wanted_sheet(shape, pixel_um)
+        window, step = self._sheet
+        height_um, width_um = (step * size for size in pixel_um)
+        corner_um = (window.top * height_um, window.left * width_um)
+        options = placement((height_um, width_um), corner_um) | legend({1: Key("", self._colour)})
         is_new = self._canvas.get("brush") is None
         self._canvas.outdate("brush")
-        layer = self._canvas.put(
-            "brush", np.zeros(window.shape, np.uint8), lambda: options | {"opacity": 0.7}
-        )
+        blank = np.zeros(window.shape, np.uint8)
+        layer = self._canvas.put("brush", blank, lambda: options | {"opacity": 0.7})
         if is_new:
             layer.events.paint.connect(self._take_soon)
         self._canvas.viewer.layers.selection.active = layer
@@ -108,7 +115,7 @@ class Brush(QObject):
         layer.mode = self._mode
 
     def _take_soon(self, event: Any) -> None:
-        """napari may tell of a stroke before it has drawn it."""
+        """Take the stroke after this event, since napari may tell of a stroke before it has drawn it."""
         QTimer.singleShot(0, partial(self._take, event.source))
 
     def _take(self, layer: Any) -> None:

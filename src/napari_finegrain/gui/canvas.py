@@ -21,34 +21,36 @@ ROLE = "finegrain"
 
 
 def placement(pixel_um: Pair, corner_um: Pair = (0, 0), bands: bool = False) -> dict[str, Any]:
-    """napari places a pixel's centre, and our µm count from the image's corner."""
+    """Return the layer options that place an image in µm.
+
+    napari places a pixel's centre, and our µm count from the image's corner.
+    """
     translate = tuple(corner + size / 2 for corner, size in zip(corner_um, pixel_um, strict=True))
-    return {
-        "scale": (1,) * bands + pixel_um,
-        "translate": (0,) * bands + translate,
-        "units": ("pixel",) * bands + ("um", "um"),
-    }
+    if bands:
+        return {"scale": (1, *pixel_um), "translate": (0, *translate), "units": ("pixel", "um", "um")}
+    return {"scale": pixel_um, "translate": translate, "units": ("um", "um")}
 
 
 def legend(entries: Legend) -> dict[str, Any]:
-    """The names appear in the status bar, which would take `<b>` as markup."""
+    """Return the layer options that give each label its colour and its name."""
     colours: dict[int | None, str] = {None: "transparent", 0: "transparent"}
-    colours |= {
-        value: "transparent" if key.texture == "none" else key.colour for value, key in entries.items()
-    }
-    names = ["", *(key.name.replace("<", "<\u200b") for key in entries.values())]
+    names = [""]
+    for value, key in entries.items():
+        colours[value] = "transparent" if key.texture == "none" else key.colour
+        # The names appear in the status bar, which would take `<b>` as markup.
+        names.append(key.name.replace("<", "<\u200b"))
     features = {"index": [0, *entries], "name": names}
     return {"colormap": DirectLabelColormap(color_dict=colours), "features": features}
 
 
 class Canvas:
-    added = Signal(str, object)  # a role, and its new layer
+    added = Signal(str, object)  # It carries a role and its new layer.
 
     def __init__(self, viewer: Any) -> None:
         self.viewer = viewer
         self._layers: dict[str, Any] = {}
         self._outdated: set[str] = set()
-        self._styles: dict[str, object] = {}  # what each map's options were made from
+        self._styles: dict[str, object] = {}  # Each map's options were made from these.
 
     def get(self, role: str) -> Any:
         layer = self._layers.get(role)
@@ -58,8 +60,10 @@ class Canvas:
         return role in self._layers and self.get(role) is None
 
     def outdate(self, *roles: str) -> None:
-        """These layers, or all, take their options again. That spares removing them, which takes napari
-        a third of a second each."""
+        """Make these layers, or all, take their options again when they are next put.
+
+        That spares removing them, which takes napari a third of a second each.
+        """
         self._outdated |= set(roles or self._layers)
 
     def needs(self, role: str) -> bool:
@@ -68,58 +72,47 @@ class Canvas:
     def put(self, role: str, data: Any, options: Callable[[], dict[str, Any]], *, labels: bool = True) -> Any:
         """Give the role's layer this data. If there is none, one is made, hidden, with these options."""
         layer = self.get(role)
-        outdated = role in self._outdated
+        is_outdated = role in self._outdated
         self._outdated.discard(role)
-        if (
-            layer is not None
-            and _shapes(data) != _shapes(layer.data)
-            and (layer.multiscale or isinstance(data, list))
-        ):
+        if layer is not None:
+            if _can_take(layer, data):
+                layer.data = data
+                if is_outdated:
+                    _apply_options(layer, options())
+                return layer
             self.remove(role)
-        elif layer is not None:
-            layer.data = data
-            for name, value in options().items() if outdated else ():
-                if name not in ("name", "rgb", "multiscale", "opacity"):
-                    setattr(layer, name, value)
-                if name == "contrast_limits":
-                    layer.contrast_limits_range = value
-            return layer
-        own = {
-            "name": LAYERS[role].name,
-            "metadata": {ROLE: role},
-            "visible": False,
-            "multiscale": isinstance(data, list),
-        }
-        layer = (
-            Labels(data, **own, **{"opacity": 1} | options()) if labels else Image(data, **options() | own)
-        )
-        if labels and not LAYERS[role].paintable:
-            layer.editable = False
-            layer.events.editable.connect(lambda: setattr(layer, "editable", False))  # new data turns it on
-        above = [
-            self.viewer.layers.index(other)
-            for name in list(LAYERS)[list(LAYERS).index(role) + 1 :]
-            if (other := self.get(name)) is not None
-        ]
-        selected = list(self.viewer.layers.selection)
-        self.viewer.layers.insert(min(above, default=len(self.viewer.layers)), layer)
-        if selected:
-            self.viewer.layers.selection = selected
+        layer = _new_layer(role, data, options(), labels=labels)
+        self._insert(role, layer)
         self._layers[role] = layer
         self.added.emit(role, layer)
         return layer
 
+    def _insert(self, role: str, layer: Any) -> None:
+        """Add the layer beneath those that follow it in `LAYERS`, and keep the user's selection."""
+        roles = list(LAYERS)
+        layers_above = [self.get(higher_role) for higher_role in roles[roles.index(role) + 1 :]]
+        positions = [self.viewer.layers.index(above) for above in layers_above if above is not None]
+        selected = list(self.viewer.layers.selection)
+        self.viewer.layers.insert(min(positions, default=len(self.viewer.layers)), layer)
+        if selected:
+            self.viewer.layers.selection = selected
+
     def restyle(self, role: str, style: object) -> None:
-        """The layer takes its options again if what they are made from has changed."""
+        """Outdate the layer if `style`, from which its options are made, has changed."""
         if self._styles.get(role) != style:
             self._styles[role] = style
             self.outdate(role)
 
-    def put_map(self, role: str, own: LabelMap, grid: Grid, dtype: Any = None) -> Any:
-        self.restyle(role, (dict(own.legend), own.scale, grid))
-        shape = grid.shape[0] * own.scale, grid.shape[1] * own.scale
-        data = layer_data(own.source, shape, dtype or np.min_scalar_type(max(own.legend, default=1)))
-        return self.put(role, data, lambda: placement(grid.fine_pixel_um(own.scale)) | legend(own.legend))
+    def put_map(self, role: str, label_map: LabelMap, grid: Grid, dtype: Any = None) -> Any:
+        self.restyle(role, (dict(label_map.legend), label_map.scale, grid))
+        shape = grid.shape[0] * label_map.scale, grid.shape[1] * label_map.scale
+        dtype = dtype or np.min_scalar_type(max(label_map.legend, default=1))
+        data = layer_data(label_map.source, shape, dtype)
+
+        def options() -> dict[str, Any]:
+            return placement(grid.fine_pixel_um(label_map.scale)) | legend(label_map.legend)
+
+        return self.put(role, data, options)
 
     def remove(self, *roles: str) -> None:
         for role in roles:
@@ -128,22 +121,55 @@ class Canvas:
             self._layers.pop(role, None)
 
     def remove_strays(self) -> None:
-        """Layers that the sample, the reader or an earlier dock left with our roles."""
+        """Remove the layers with our roles that the sample, the reader or an earlier dock has left."""
         for layer in list(self.viewer.layers):
-            if layer.metadata.get(ROLE) in LAYERS and not any(layer is own for own in self._layers.values()):
+            is_ours = any(layer is our_layer for our_layer in self._layers.values())
+            if layer.metadata.get(ROLE) in LAYERS and not is_ours:
                 self.viewer.layers.remove(layer)
 
     def look_at(self, box_um: Any, margin: float = 1.05) -> None:
         """Fit (top, left, bottom, right) in the window."""
-        corner, far = np.reshape(box_um, (2, 2))
-        self.viewer.scene.camera.center = tuple((corner + far) / 2)
-        self.viewer.scene.camera.zoom = float(
-            np.min(np.divide(self.viewer.canvas.size, margin * (far - corner)))
-        )
+        top_left, bottom_right = np.reshape(box_um, (2, 2))
+        zooms = np.divide(self.viewer.canvas.size, margin * (bottom_right - top_left))
+        self.viewer.scene.camera.center = tuple((top_left + bottom_right) / 2)
+        self.viewer.scene.camera.zoom = float(np.min(zooms))
+
+
+def _new_layer(role: str, data: Any, options: dict[str, Any], *, labels: bool) -> Any:
+    role_options = {
+        "name": LAYERS[role].name,
+        "metadata": {ROLE: role},
+        "visible": False,
+        "multiscale": isinstance(data, list),
+    }
+    if not labels:
+        return Image(data, **(options | role_options))
+    layer = Labels(data, **role_options, **({"opacity": 1} | options))
+    if not LAYERS[role].paintable:
+        layer.editable = False
+        # New data makes a layer editable again.
+        layer.events.editable.connect(lambda: setattr(layer, "editable", False))
+    return layer
+
+
+def _apply_options(layer: Any, options: dict[str, Any]) -> None:
+    for name, value in options.items():
+        if name not in ("name", "rgb", "multiscale", "opacity"):
+            setattr(layer, name, value)
+        if name == "contrast_limits":
+            layer.contrast_limits_range = value
+
+
+def _can_take(layer: Any, data: Any) -> bool:
+    """Return whether the layer can be given this data. Its shape can change only if neither is multiscale."""
+    is_multiscale = layer.multiscale or isinstance(data, list)
+    return _shapes(data) == _shapes(layer.data) or not is_multiscale
 
 
 def _shapes(data: Any) -> list[tuple[int, ...]]:
-    return [data.shape] if isinstance(data, np.ndarray) else [level.shape for level in data]
+    if isinstance(data, np.ndarray):
+        return [data.shape]
+    return [level.shape for level in data]
 
 
 def number_points(layer: Any, numbers: Any) -> None:

@@ -15,18 +15,21 @@ if TYPE_CHECKING:
 
 
 class _Control(QWidget):
-    """A number that can be dragged, typed or set. `valueChanged` is for changes by the user or a script."""
+    """A control holds a number that can be dragged, typed or set.
+
+    `valueChanged` is emitted for changes by the user or a script.
+    """
 
     valueChanged = Signal(float)
 
-    def __init__(self, name: str, title: str, tip: str, most: float, *beside: QWidget) -> None:
+    def __init__(self, name: str, title: str, tip: str, maximum: float, *beside: QWidget) -> None:
         super().__init__()
         self.setObjectName(name)
         self._value = 0.0
-        self._most = most
-        self._per_unit = 1.0
+        self._maximum = maximum
+        self._display_factor = 1.0  # The box shows the value times this.
         self.plot: Any = None
-        self._words = title
+        self._usual_title = title
         self._title = Line(title)
         self.box = QDoubleSpinBox()
         self.box.setKeyboardTracking(False)
@@ -34,7 +37,7 @@ class _Control(QWidget):
         self.box.setButtonSymbols(QDoubleSpinBox.ButtonSymbols.NoButtons)
         self.box.setStyleSheet("padding: 1px; min-width: 0px;")
         shrinkable(self.box, 62 if beside else 80)
-        self.box.valueChanged.connect(lambda typed: self.setValue(typed / self._per_unit))
+        self.box.valueChanged.connect(lambda typed: self.setValue(typed / self._display_factor))
         self._column = column(self, row(self._title, self.box, *beside, stretch=0))
         self._column.setSpacing(0)
         tooltip(self, tip)
@@ -46,17 +49,17 @@ class _Control(QWidget):
         return 0.0
 
     def maximum(self) -> float:
-        return self._most
+        return self._maximum
 
     def setValue(self, value: float) -> None:
-        self.display(min(max(float(value), 0.0), self._most))
+        self.display(min(max(float(value), 0.0), self._maximum))
         self.valueChanged.emit(self._value)
 
     def display(self, value: float) -> None:
         self._value = value
         self.box.blockSignals(True)
-        self.box.setRange(0, max(self._most, value) * self._per_unit)
-        self.box.setValue(value * self._per_unit)
+        self.box.setRange(0, max(self._maximum, value) * self._display_factor)
+        self.box.setValue(value * self._display_factor)
         self.box.blockSignals(False)
         if self.plot is not None:
             self.plot.place(value)
@@ -69,7 +72,11 @@ class ThresholdControl(_Control):
         super().__init__(name, title, tip, 1.0, resetter)
 
     def mark_idle(self, is_idle: bool) -> None:
-        self._title.setText(f"{self._words.split()[-1].strip('()')}: not in use" if is_idle else self._words)
+        if is_idle:
+            symbol = self._usual_title.split()[-1].strip("()")  # The title ends in one, such as (τ_AU).
+            self._title.setText(f"{symbol}: not in use")
+        else:
+            self._title.setText(self._usual_title)
 
     def set_histogram(self, histogram: Histogram) -> None:
         from .handles import HistogramPlot
@@ -77,18 +84,18 @@ class ThresholdControl(_Control):
         if self.plot is None:
             self.plot = HistogramPlot(self.setValue)
             self._column.addWidget(self.plot)
-        self._most = histogram.most
+        self._maximum = histogram.most
         self.plot.draw(histogram)
         self.box.setSingleStep(10 ** math.floor(math.log10(histogram.edges[-1] / 50)))
 
     def setValue(self, value: float) -> None:
-        if self.objectName() != "tau_au":  # EU and DRUE have no upper end
-            self._most = max(self._most, value)
+        if self.objectName() != "tau_au":  # EU and DRUE have no upper end.
+            self._maximum = max(self._maximum, value)
         super().setValue(value)
 
 
 class BudgetControl(_Control):
-    """In percent of a full HI scan. With an instrument it displays minutes."""
+    """The value is in percent of a full HI scan. With an instrument, it is displayed in minutes."""
 
     def __init__(self) -> None:
         tip = (
@@ -106,13 +113,22 @@ class BudgetControl(_Control):
             self._column.addWidget(
                 Text("Points gained: accuracy (blue), certainty (dashed)", "font-size: 8pt;")
             )
-        self._per_unit, unit = (1.0, "%") if full_minutes is None else (full_minutes / 100, " min")
         self.box.blockSignals(True)
+        if full_minutes is None:
+            unit = "%"
+            self._display_factor = 1.0
+            self.box.setDecimals(2)
+            self.box.setSingleStep(0.1)
+        else:
+            unit = " min"
+            self._display_factor = full_minutes / 100
+            self.box.setDecimals(1)
+            self.box.setSingleStep(1)
         self.box.setSuffix(unit)
-        self.box.setDecimals(2 if full_minutes is None else 1)
-        self.box.setSingleStep(0.1 if full_minutes is None else 1)
-        self.plot.draw(forecast, self._per_unit, unit)
+        self.plot.draw(forecast, self._display_factor, unit)
         self.display(self._value)
 
     def _drag_to(self, percent: float) -> None:
-        self.setValue(float(f"{percent * self._per_unit:.2g}") / self._per_unit)
+        """Set the budget, rounded to two significant digits in the displayed unit."""
+        displayed = float(f"{percent * self._display_factor:.2g}")
+        self.setValue(displayed / self._display_factor)

@@ -14,9 +14,9 @@ class Display:
     events: ClassVar[SignalGroupDescriptor] = SignalGroupDescriptor()
 
     view: str = "Diagnosis"
-    prefers_stain: bool = True  # beneath the maps, if there is one that fits
-    look: Look | None = None  # of the computed tissue; None is the scan's default
+    prefers_stain: bool = True  # The stain lies beneath the maps, if there is one that fits.
+    look: Look | None = None  # The computed tissue has this look. None is the scan's default.
     opacity: float = 0.2
-    is_filled: bool = True  # else only the outlines and textures show
+    is_filled: bool = True  # Without the fill, only the outlines and textures show.
     is_bare: bool = False
-    swipe: float = 0.5  # as a share of the scan's width
+    swipe: float = 0.5  # The dividing line lies at this share of the scan's width.

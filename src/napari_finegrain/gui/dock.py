@@ -41,15 +41,17 @@ _SIDE_DOCKS = {"Study": "Many cores at once", "Train": "Make a model from annota
 
 
 class InspectionDock(QWidget):
-    """The methods that take a path return at once; `busy` is true until every layer is exact."""
+    """The methods that take a path return at once. `busy` is true until every layer is exact."""
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__()
         # napari's proxy wraps every array that it hands back, and tells layers apart by identity no more.
-        self._viewer = viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
+        viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
+        self._viewer = viewer
         self.state = DockState()
         layers = Layers(Canvas(viewer), self.state)
-        self.controller = controller = Controller(self.state, window_tasks(), layers.view_centre)
+        controller = Controller(self.state, window_tasks(), layers.view_centre)
+        self.controller = controller
         self.views = Views(layers, self.state)
         self.brush = Brush(layers.canvas)
         self.highlight = Highlight(self.views, controller)
@@ -57,7 +59,7 @@ class InspectionDock(QWidget):
         layers.mask_painted.connect(controller.paint_mask)
         self._panels: dict[str, Any] = {}
         self._queues: list[TaskQueue] = []
-        self._stain: object = None
+        self._stain_version: object = None
         self.side_docks: list[QWidget] = []
         self.view_bar = ViewBar(self.views, self.highlight, controller)
         self._bar_holder: QDockWidget | None = None
@@ -68,7 +70,7 @@ class InspectionDock(QWidget):
         viewer.layers.events.inserted.connect(self._layer_added)
         self._swiper = swipe_dragger(self.views.display, self.state)
         viewer.mouse_drag_callbacks.append(self._swiper)
-        self._shut_down = _closer(controller, self._queues, self._panels)
+        self._shut_down = _shut_down_function(controller, self._queues, self._panels)
         self.destroyed.connect(self._shut_down)
         atexit.register(self._shut_down)
 
@@ -76,8 +78,10 @@ class InspectionDock(QWidget):
         controller = self.controller
         self.opening = OpeningPanel(self._viewer, controller)
         self.doubt = DoubtPanel(controller)
-        self.plan, self.export = PlanPanel(controller), ExportPanel(controller, self.save_figure)
-        inspect = self._panels["Inspect"] = QWidget()
+        self.plan = PlanPanel(controller)
+        self.export = ExportPanel(controller, self.save_figure)
+        inspect = QWidget()
+        self._panels["Inspect"] = inspect
         column(inspect, self.opening, self.doubt, self.plan, margin=4).addStretch()
         self.tabs = QTabWidget()
         self.tabs.setUsesScrollButtons(False)
@@ -89,19 +93,20 @@ class InspectionDock(QWidget):
         self.warnings = CoreWarnings(controller)
         self.tour = Tour(self.views, self.state, self._reveal)
         unsaved = UnsavedButton(controller)
-        others = [
+        side_dock_buttons = [
             button(name, partial(self.show_tab, name), tip, f"open_{name.lower()}")
             for name, tip in _SIDE_DOCKS.items()
         ]
-        column(
+        layout = column(
             self,
             self.tabs,
             Notices(self.messages, self.warnings, unsaved, self.tour),
             ProgressRow(controller.tasks, controller.cancel, "cancel"),
-            row(self.export, *others, stretch=0),
+            row(self.export, *side_dock_buttons, stretch=0),
             Line("For research use only. Not a medical device.", "font-size: 8pt;"),
             margin=2,
-        ).setStretch(0, 1)
+        )
+        layout.setStretch(0, 1)
         unsaved.refresh()
         self.setMinimumWidth(WIDTH)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Expanding)
@@ -111,7 +116,7 @@ class InspectionDock(QWidget):
         return self.controller.tasks.busy
 
     def open_stack(self, path: str | Path) -> None:
-        """A survey, a review folder or a batch."""
+        """Open a survey, a review folder or a batch."""
         if is_batch(Path(path)):
             self.show_tab("Study").open(Path(path))
         else:
@@ -127,13 +132,16 @@ class InspectionDock(QWidget):
         self.controller.open_stain(Path(path), pixel_um)
 
     def save(self, folder: str | Path) -> None:
-        """Returns when the folder is written, or the dock shows why not. The window stays alive meanwhile."""
+        """Save, and return when the folder is written or the dock shows why not.
+
+        The window stays alive meanwhile.
+        """
         self.controller.save(Path(folder))
         while self.controller.tasks.has("save"):
             QEventLoop().processEvents(QEventLoop.ProcessEventsFlag.WaitForMoreEvents)
 
     def save_figure(self, path: str | Path) -> None:
-        """What is in view, as PNG or PDF, with a scale bar and legend."""
+        """Save what is in view as PNG or PDF, with a scale bar and legend."""
         from .figures import save_view
 
         if (snapshot := self.state.snapshot) is None:
@@ -146,14 +154,14 @@ class InspectionDock(QWidget):
         self.controller.say(f"The figure is {path}")
 
     def open_training(self) -> None:
-        """With the open scan ready to paint, if there is no model for it."""
+        """Show the Train dock. If there is no model, the open scan is made ready to paint."""
         panel = self.show_tab("Train")
         stack = self.state.stack
         if stack is not None and self.state.model is None:
             panel.cores.paint_scan(stack)
 
     def show_tab(self, name: str) -> Any:
-        """One of this dock's tabs, or the Study or Train dock."""
+        """Show one of this dock's tabs, or the Study or Train dock, and return its panel."""
         if name in _SIDE_DOCKS:
             holder, _ = self._viewer.window.add_plugin_dock_widget(PLUGIN, name, tabify=True)
         else:
@@ -165,7 +173,7 @@ class InspectionDock(QWidget):
         return self.panel(name)
 
     def panel(self, name: str) -> Any:
-        """Built when first wanted, so that napari starts quickly."""
+        """Return the named panel. It is built when first wanted, so that napari starts quickly."""
         if name not in self._panels:
             from .panels import areas, cores, explaining, rescanning, reviewing, training
 
@@ -178,7 +186,8 @@ class InspectionDock(QWidget):
                 "Study": lambda: cores.CoresPanel(self._viewer, self.controller),
                 "Train": lambda: training.TrainPanel(self.views, self.controller, self.brush),
             }
-            panel = self._panels[name] = makers[name]()
+            panel = makers[name]()
+            self._panels[name] = panel
             if hasattr(panel, "tasks"):
                 self._queues.append(panel.tasks)
             if name in _TABS:
@@ -192,9 +201,9 @@ class InspectionDock(QWidget):
         from .panels.staining import StainPanel
 
         panel = QWidget()
-        column(
-            panel, LookPanel(self.views, self.state), StainPanel(self.views, self.controller), margin=4
-        ).addStretch()
+        looks = LookPanel(self.views, self.state)
+        stain = StainPanel(self.views, self.controller)
+        column(panel, looks, stain, margin=4).addStretch()
         return panel
 
     def _reveal(self, name: str) -> None:
@@ -228,13 +237,14 @@ class InspectionDock(QWidget):
                 self._viewer.window.remove_dock_widget(widget)
 
     def showEvent(self, event: Any) -> None:
-        if (window := self.window()) is not None and window is not self:
+        window = self.window()
+        if window is not None and window is not self:
             window.installEventFilter(self)
-            QTimer.singleShot(0, self._add_view_bar)  # once napari has finished adding this dock
+            QTimer.singleShot(0, self._add_view_bar)  # napari must first finish adding this dock.
 
     def eventFilter(self, watched: Any, event: Any) -> bool:
         if event.type() == QEvent.Type.Hide and not event.spontaneous() and not watched.isVisible():
-            self._shut_down()  # napari's window has closed
+            self._shut_down()  # napari's window has closed.
         return False
 
     def dragEnterEvent(self, event: Any) -> None:
@@ -249,22 +259,25 @@ class InspectionDock(QWidget):
         stains = [path for path in paths if path.suffix.lower() in (*SLIDE_SUFFIXES, *PICTURE_SUFFIXES)]
         models = [path for path in paths if path.suffix == ".finegrain"]
         scans = [path for path in paths if path not in (*stains, *models)]
-        for opener, own in ((self.open_model, models), (self.open_stack, scans), (self.open_stain, stains)):
-            for path in own:
-                opener(path)
+        for path in models:
+            self.open_model(path)
+        for path in scans:
+            self.open_stack(path)
+        for path in stains:
+            self.open_stain(path)
 
     def _follow(self) -> None:
         snapshot = self.state.snapshot
         for panel in (self.doubt, self.plan):
             panel.setEnabled(snapshot is not None)
         stain = snapshot.review.case.stain if snapshot else None
-        if stain and stain.version != self._stain and stain.image and not stain.alignment.is_usable:
-            self.show_tab("Tissue")  # which says why, and what to do
+        if stain and stain.version != self._stain_version and stain.image and not stain.alignment.is_usable:
+            self.show_tab("Tissue")  # That tab says why the stain does not fit, and what to do.
             self.views.show("Stain's fit")
-        self._stain = stain.version if stain else None
+        self._stain_version = stain.version if stain else None
 
     def _layer_added(self, event: Any) -> None:
-        """The sample, or a first file dropped on the canvas, is analysed without more ado."""
+        """Analyse the sample, or a first file that is dropped on the canvas, without being asked."""
         from .. import sample
 
         source = event.value.metadata.get(SOURCE)
@@ -274,8 +287,10 @@ class InspectionDock(QWidget):
             QTimer.singleShot(0, lambda: self.open_stack(source))
 
 
-def _closer(controller: Controller, queues: list[TaskQueue], panels: dict[str, Any]) -> Callable[..., None]:
-    """Holds no reference to the dock, which may be gone when this is called."""
+def _shut_down_function(
+    controller: Controller, queues: list[TaskQueue], panels: dict[str, Any]
+) -> Callable[..., None]:
+    """Return a function that stops all work. It holds no reference to the dock, which may be gone by then."""
 
     def shut_down(*_: object) -> None:
         atexit.unregister(shut_down)
@@ -285,8 +300,9 @@ def _closer(controller: Controller, queues: list[TaskQueue], panels: dict[str, A
             controller.close()
         finally:
             if "Train" in panels:
-                panels["Train"].painting.tasks.stop()
-                panels["Train"].painting.saving.detach()
-                panels["Train"].painting.saving.wait()
+                painting = panels["Train"].painting
+                painting.tasks.stop()
+                painting.saving.detach()
+                painting.saving.wait()
 
     return shut_down

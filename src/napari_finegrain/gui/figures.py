@@ -9,18 +9,18 @@ from ..report.figures import write_figure
 from ..session.snapshot import ReviewSnapshot
 from .views import Views
 
-_ZOOM = 2  # pixels of the figure to one of the screen
+_ZOOM = 2  # The figure has this many pixels to one of the screen.
 
 
 def save_view(path: Path, views: Views, snapshot: ReviewSnapshot) -> None:
-    """The part of the scan that is on screen, with every layer that shows."""
+    """Save the part of the scan that is on screen, with every layer that shows."""
     viewer = views.canvas.viewer
     case = snapshot.review.case
     camera = viewer.scene.camera
     grid = case.analysis.survey.grid
     shown_um = np.divide(viewer.canvas.size, camera.zoom)
     corner_um = np.subtract(camera.center[-2:], shown_um / 2)
-    overlays = [each for each in viewer.canvas.overlays.values() if each.visible]
+    overlays = [overlay for overlay in viewer.canvas.overlays.values() if overlay.visible]
     background = viewer.canvas.background_color_override
     try:
         for overlay in overlays:
@@ -33,11 +33,13 @@ def save_view(path: Path, views: Views, snapshot: ReviewSnapshot) -> None:
             overlay.visible = True
     pixel_um = shown_um[1] / picture.shape[1]
     top, left = (-corner_um / pixel_um).round().astype(int).clip(0)
-    bottom, right = (
-        ((np.multiply(grid.shape, grid.pixel_um) - corner_um) / pixel_um).round().astype(int).clip(0)
-    )
+    scan_um = np.multiply(grid.shape, grid.pixel_um)
+    bottom, right = ((scan_um - corner_um) / pixel_um).round().astype(int).clip(0)
     if views.current != "Stain beside the scan" and picture[top:bottom, left:right].size:
         picture = picture[top:bottom, left:right]
     notes = [f"Patient {case.patient}, core {case.name}." if case.patient else f"{case.name}."]
-    notes += ["Simulated model."] if case.analysis.model.card.simulated else []
-    write_figure(path, picture, pixel_um * picture.shape[1], views.caption, " ".join([*notes, RESEARCH_ONLY]))
+    if case.analysis.model.card.simulated:
+        notes.append("Simulated model.")
+    notes.append(RESEARCH_ONLY)
+    width_um = pixel_um * picture.shape[1]
+    write_figure(path, picture, width_um, views.caption, " ".join(notes))

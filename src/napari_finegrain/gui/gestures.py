@@ -13,7 +13,7 @@ from .display import Display
 from .roles import SWIPED_VIEWS
 
 BARE_KEY = "H"
-_GRAB_PIXELS = 14
+_GRAB_PIXELS = 14  # A press within this many screen pixels takes hold of the line.
 
 
 class BareKey(QObject):
@@ -26,14 +26,15 @@ class BareKey(QObject):
 
     def _press(self) -> None:
         self._display.is_bare = True
-        if application := QApplication.instance():  # a shortcut hears no release
+        if application := QApplication.instance():  # A shortcut is not told of the key's release.
             application.installEventFilter(self)
 
     def eventFilter(self, watched: Any, event: Any) -> bool:
         is_released = event.type() == QEvent.Type.KeyRelease and not event.isAutoRepeat()
-        if (is_released or event.type() == QEvent.Type.WindowDeactivate) and (
-            application := QApplication.instance()
-        ):
+        has_lost_focus = event.type() == QEvent.Type.WindowDeactivate
+        if not (is_released or has_lost_focus):
+            return False
+        if application := QApplication.instance():
             application.removeEventFilter(self)
             self._display.is_bare = False
         return False
@@ -45,13 +46,13 @@ def swipe_dragger(display: Display, state: DockState) -> Any:
             return
         grid = state.snapshot.ranges.analysis.survey.grid
         camera = viewer.scene.camera
-        width = grid.shape[1] * grid.pixel_um[1]
-        if abs(event.position[-1] - display.swipe * width) * camera.zoom > _GRAB_PIXELS:
+        width_um = grid.shape[1] * grid.pixel_um[1]
+        if abs(event.position[-1] - display.swipe * width_um) * camera.zoom > _GRAB_PIXELS:
             return
         camera.mouse_pan = False
         yield
         while event.type == "mouse_move":
-            display.swipe = float(np.clip(event.position[-1] / width, 0, 1))
+            display.swipe = float(np.clip(event.position[-1] / width_um, 0, 1))
             yield
         camera.mouse_pan = True
 

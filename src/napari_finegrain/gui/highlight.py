@@ -11,7 +11,7 @@ from ..session.controller import Controller
 from ..session.preview import live_maps
 from .views import Views
 
-_FADE_MS = 2500
+_FADE_MS = 2500  # The highlight goes out this long after the maps have become exact.
 
 
 class Highlight(QObject):
@@ -30,7 +30,7 @@ class Highlight(QObject):
         controller.settings_chosen.connect(self._begin)
         views.layers.previewed.connect(self._light)
         views.layers.updated.connect(self._follow)
-        views.display.events.is_bare.connect(self._dress, max_args=0)
+        views.display.events.is_bare.connect(self._update_visibility, max_args=0)
         views.display.events.view.connect(self._forget, max_args=0)
 
     def put_out(self) -> None:
@@ -70,15 +70,16 @@ class Highlight(QObject):
             return
         lit = change.lit(live, self._state.settings)
         self._views.canvas.put_map("changed", lit, snapshot.ranges.analysis.survey.grid)
-        self._dress()
+        self._update_visibility()
         self.sentence = change.sentence(live, snapshot, self._state.settings)
         self.keys = list(lit.legend.values())
         if live.is_exact:
             self._fader.start(_FADE_MS)
         self.changed.emit()
 
-    def _dress(self) -> None:
+    def _update_visibility(self) -> None:
         layer = self._views.canvas.get("changed")
         is_shown = not self._views.display.is_bare
-        if layer is not None and layer.visible != is_shown:  # or napari would slice and draw it again
+        # napari would slice and draw the layer again even if the value were the same.
+        if layer is not None and layer.visible != is_shown:
             layer.visible = is_shown

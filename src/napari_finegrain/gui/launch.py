@@ -26,13 +26,17 @@ def launch(path: Path | None, model: Path | None, hi: Path | None, stain: Path |
 
     viewer = napari.Viewer(title="Finegrain")
     _, dock = viewer.window.add_plugin_dock_widget("napari-finegrain")
-    dock.window().showMaximized()  # napari's first window leaves the tissue a strip between the docks
+    dock.window().showMaximized()  # napari's first window leaves the tissue a strip between the docks.
     if sample:
         dock.controller.open_sample()
     for panel in napari_panels(dock):
-        panel.hide()  # the Layers button brings them back
-    openers = dock.open_model, dock.open_stack, dock.open_hi, dock.open_stain
-    for given, opener in zip((model, path, hi, stain), openers, strict=True):
-        if given is not None:
-            opener(given)
+        panel.hide()  # The Layers button brings them back.
+    if model is not None:
+        dock.open_model(model)
+    if path is not None:
+        dock.open_stack(path)
+    if hi is not None:
+        dock.open_hi(hi)
+    if stain is not None:
+        dock.open_stain(stain)
     napari.run()

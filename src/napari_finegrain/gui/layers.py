@@ -27,8 +27,8 @@ if TYPE_CHECKING:
     from ..session.snapshot import DisplayRanges, ReviewSnapshot
 
 _THROTTLE_MS = 30
-_WATCH_MS = 500
-_SMALL_PIXELS = 200**2  # LI pixels; up to here, hidden layers are previewed too
+_GROWING_REDRAW_MS = 500
+_SMALL_PIXELS = 200**2  # For a scan of up to this many LI pixels, hidden layers are previewed too.
 _PREVIEW = " (preview)"
 MASK = {1: Key("Tissue", "#009E73")}
 DISPUTED = {1: Key("Marked differently in two windows", "#FFFFFF")}
@@ -42,10 +42,10 @@ SCORE_COLOURS = {
 
 
 class Layers(QObject):
-    updated = Signal(bool)  # whether they are of another survey than before
+    updated = Signal(bool)  # It says whether the layers are of another survey than before.
     previewed = Signal()
     mask_painted = Signal(object)
-    painted = Signal(object)  # the case's marks, with a new stroke
+    painted = Signal(object)  # It carries the case's marks, with a new stroke.
 
     def __init__(self, canvas: Canvas, state: DockState) -> None:
         super().__init__()
@@ -54,17 +54,17 @@ class Layers(QObject):
         self.live: LiveMaps | None = None
         self._ranges: DisplayRanges | None = None
         self._hi: object = None
-        self._drawn: object = None  # the survey's categories that the layers show, if it is not a preview
-        self._painted: object = None  # the marks that the paint layer holds
-        self._marked: object = None  # and those that the others do
+        self._shown_sorting: object = None  # The layers show these categories. It is None in a preview.
+        self._shown_rescan_marks: object = None  # The paint layer holds these.
+        self._shown_marks: object = None  # The other layers of marks hold these.
         self._redraw = QTimer(self)
-        self._redraw.timeout.connect(self._watched)
+        self._redraw.timeout.connect(self._draw_growing)
         self._throttled = qthrottled(self.preview, _THROTTLE_MS, leading=True, parent=self)
         state.on("settings", self._settings_moved)
         state.on("refit", self._refitted)
         state.on("case", self._follow_marks)
         state.on("snapshot", self.update)
-        state.on("growing", self._watch)
+        state.on("growing", self._follow_growing)
 
     def update(self) -> None:
         """Show the exact maps, and bring back any layer that was deleted."""
@@ -77,12 +77,12 @@ class Layers(QObject):
             self.canvas.outdate()
             self.canvas.remove("finding", "changed")
             self._ranges = snapshot.ranges
-            self._drawn = None
+            self._shown_sorting = None
         self.live = live_maps(snapshot, snapshot.review.case)
         self._put_fixed(snapshot)
         self._put_survey_doubt(snapshot)
         self._put_live(self.live, ("current", "plan", "fused"))
-        self._marked = None
+        self._shown_marks = None
         self._follow_marks()
         self.updated.emit(is_new)
 
@@ -92,8 +92,9 @@ class Layers(QObject):
         if snapshot is None or case is None or snapshot.ranges is not self._ranges or not self._state.busy:
             return
         self.live = live_maps(snapshot, case, self._state.refit)
-        self._drawn = None
-        self._put_live(self.live, tuple(filter(self._is_watched, ("categories", "current", "plan", "fused"))))
+        self._shown_sorting = None
+        roles = tuple(role for role in ("categories", "current", "plan", "fused") if self._is_previewed(role))
+        self._put_live(self.live, roles)
         self.previewed.emit()
 
     def put_mask(self) -> None:
@@ -125,20 +126,22 @@ class Layers(QObject):
         case = self._state.case
         if case is None or self._ranges is None or case.analysis is not self._analysis:
             return
-        marked_pixels = case.marks.rescan
+        rescan_marks = case.marks.rescan
         grid = self._analysis.survey.grid
-        if not self.canvas.needs("paint") and marked_pixels is self._painted:
+        if not self.canvas.needs("paint") and rescan_marks is self._shown_rescan_marks:
             return
         is_new = self.canvas.get("paint") is None
-        self._painted = marked_pixels
-        data = (
-            np.zeros(grid.shape, np.uint8) if marked_pixels is None else marked_pixels.coarse.astype(np.uint8)
-        )
+        self._shown_rescan_marks = rescan_marks
+        if rescan_marks is None:
+            data = np.zeros(grid.shape, np.uint8)
+        else:
+            data = rescan_marks.coarse.astype(np.uint8)
         layer = self.canvas.put("paint", data, lambda: placement(grid.pixel_um) | legend(maps.PAINTING))
         layer.brush_size = max(2, min(grid.shape) // 16)
         if is_new:
             layer.events.paint.connect(lambda: QTimer.singleShot(0, self._take_paint))
-            layer.events.set_data.connect(lambda: QTimer.singleShot(0, self._take_paint))  # undo, and scripts
+            # napari's undo and users' scripts change the data without painting.
+            layer.events.set_data.connect(lambda: QTimer.singleShot(0, self._take_paint))
 
     def view_centre(self) -> tuple[float, float]:
         if self._ranges is None:
@@ -158,59 +161,64 @@ class Layers(QObject):
         if self._state.refit:
             self.preview()
 
-    def _is_watched(self, role: str) -> bool:
+    def _is_previewed(self, role: str) -> bool:
         layer = self.canvas.get(role)
         return layer is not None and (layer.visible or self._analysis.tissue.size <= _SMALL_PIXELS)
 
-    def _put(self, role: str, own: LabelMap) -> Any:
-        return self.canvas.put_map(role, own, self._analysis.survey.grid)
+    def _put(self, role: str, label_map: LabelMap) -> Any:
+        return self.canvas.put_map(role, label_map, self._analysis.survey.grid)
+
+    def _put_or_remove(self, role: str, label_map: LabelMap | None) -> None:
+        if label_map is None:
+            self.canvas.remove(role)
+        else:
+            self._put(role, label_map)
 
     def _put_live(self, live: LiveMaps, roles: tuple[str, ...]) -> None:
-        own = {
+        live_by_role = {
             "categories": live.survey_doubt,
             "current": live.current_doubt,
             "plan": live.plan,
             "fused": live.fused,
         }
         for role in roles:
-            if (found := own[role]) is None:
-                self.canvas.remove(role)
-            else:
-                self._put(role, found)
+            self._put_or_remove(role, live_by_role[role])
         if (layer := self.canvas.get("fused")) is not None:
-            if (
-                name := layer.name.removesuffix(_PREVIEW) + ("" if live.is_exact else _PREVIEW)
-            ) != layer.name:
+            name = layer.name.removesuffix(_PREVIEW)
+            if not live.is_exact:
+                name += _PREVIEW
+            if name != layer.name:
                 layer.name = name
             layer.metadata["preview"] = not live.is_exact
 
     def _put_survey_doubt(self, snapshot: ReviewSnapshot) -> None:
         from ..analysis.categories import where_uncertain
 
-        survey = snapshot.review.sorting
+        sorting = snapshot.review.sorting
 
         def uar(rows: slice, cols: slice) -> Array:
-            return where_uncertain(survey.categories[rows, cols], survey.uar_score[rows, cols])
+            return where_uncertain(sorting.categories[rows, cols], sorting.uar_score[rows, cols])
 
-        if self._drawn is not survey or any(map(self.canvas.needs, ("categories", "uar"))):
-            self._drawn = survey
-            self._put("categories", LabelMap(sources.of(survey.categories), maps.DOUBT))
+        if self._shown_sorting is not sorting or any(map(self.canvas.needs, ("categories", "uar"))):
+            self._shown_sorting = sorting
+            self._put("categories", LabelMap(sources.of(sorting.categories), maps.DOUBT))
             self._put_score("uar", uar, (-5, 5))
 
     def _put_marks(self, case: Case) -> None:
         marks = case.marks
-        self._marked = case.marks
-        disputed = marks.disputed_pixels
-        drawn = {
-            "corrections": marks.classes and maps.marks_map(marks.classes, maps.legend_of(case.classes)),
-            "excluded": marks.excluded and maps.marks_map(marks.excluded, maps.exclusion_legend(marks)),
-            "disputed": None if disputed is None else LabelMap(sources.of(disputed), DISPUTED),
-        }
-        for role, own in drawn.items():
-            if own:
-                self._put(role, own)
-            else:
-                self.canvas.remove(role)
+        self._shown_marks = case.marks
+        corrections = None
+        excluded = None
+        disputed = None
+        if marks.classes:
+            corrections = maps.marks_map(marks.classes, maps.legend_of(case.classes))
+        if marks.excluded:
+            excluded = maps.marks_map(marks.excluded, maps.exclusion_legend(marks))
+        if (disputed_pixels := marks.disputed_pixels) is not None:
+            disputed = LabelMap(sources.of(disputed_pixels), DISPUTED)
+        self._put_or_remove("corrections", corrections)
+        self._put_or_remove("excluded", excluded)
+        self._put_or_remove("disputed", disputed)
 
     def _put_score(self, role: str, source: Source, limits: tuple[float, float]) -> None:
         grid = self._analysis.survey.grid
@@ -222,7 +230,7 @@ class Layers(QObject):
         self.canvas.put(role, layer_data(source, grid.shape, np.float32), options, labels=False)
 
     def _put_fixed(self, snapshot: ReviewSnapshot) -> None:
-        """The layers that no control changes."""
+        """Put the layers that no control changes."""
         from ..report.pictures import hatched
         from ..scan.survey import aligned
 
@@ -244,13 +252,13 @@ class Layers(QObject):
         if needs("classes"):
             self._put("classes", maps.survey_map(analysis))
         for role in filter(needs, ("eu", "drue", "au")):
-            top = snapshot.ranges.histograms[f"tau_{role}"].edges[-1]
-            self._put_score(role, sources.of(getattr(analysis, role)), (0, top))
+            highest = snapshot.ranges.histograms[f"tau_{role}"].edges[-1]
+            self._put_score(role, sources.of(getattr(analysis, role)), (0, highest))
         if not analysis.verdict.where.any():
             self.canvas.remove("alarm")
         elif needs("alarm"):
             self._put("alarm", LabelMap(sources.of(hatched(analysis.verdict.where)), maps.ALARM))
-        if needs("mask") and self.canvas.get("mask") is not None:  # it is made when it is viewed
+        if needs("mask") and self.canvas.get("mask") is not None:  # It is first made when it is viewed.
             self.put_mask()
 
     def _put_stack(self, role: str, stack: Stack, corner_um: tuple[float, float]) -> None:
@@ -261,7 +269,7 @@ class Layers(QObject):
         case = self._state.case
         if case is None or self._ranges is None or case.analysis is not self._analysis:
             return
-        if case.marks is not self._marked:
+        if case.marks is not self._shown_marks:
             self._put_marks(case)
         if case.marks.rescan is not None or self.canvas.get("paint") is not None:
             self.put_paint()
@@ -271,34 +279,36 @@ class Layers(QObject):
         case = self._state.case
         if layer is None or case is None or case.analysis is not self._analysis:
             return
-        known = 0 if case.marks.rescan is None else case.marks.rescan.coarse
-        if layer.data.shape == case.analysis.shape and (layer.data != known).any():
+        stored = 0 if case.marks.rescan is None else case.marks.rescan.coarse
+        if layer.data.shape == case.analysis.shape and (layer.data != stored).any():
             marks = case.marks.with_rescan(layer.data)
-            self._painted = marks.rescan
+            self._shown_rescan_marks = marks.rescan
             self.painted.emit(marks)
 
-    def _watch(self) -> None:
-        """A large stack's maps appear as they are computed."""
+    def _follow_growing(self) -> None:
+        """Start or stop the redrawing by which a large stack's maps appear as they are computed."""
         self._redraw.stop()
         self.canvas.remove("growing")
         if self._state.growing is not None:
-            self._redraw.start(_WATCH_MS)
+            self._redraw.start(_GROWING_REDRAW_MS)
 
-    def _watched(self) -> None:
+    def _draw_growing(self) -> None:
         from ..analysis.maps import Analysis
 
         growing = self._state.growing
         live = self.live
         if isinstance(growing, Analysis):
             grid = growing.survey.grid
-            first = self.canvas.get("growing") is None
-            self.canvas.put_map("growing", maps.survey_map(growing), grid).visible = True
-            if first:
+            is_new = self.canvas.get("growing") is None
+            layer = self.canvas.put_map("growing", maps.survey_map(growing), grid)
+            layer.visible = True
+            if is_new:
                 self.canvas.look_at([0, 0, *np.multiply(grid.shape, grid.pixel_um)])
         elif growing is not None and live and live.fused and not live.is_exact:
-            rest = live.fused
-            done = sources.coarse(sources.of(growing.done), self._analysis.shape, rest.scale)
-            so_far = replace(
-                rest, source=lambda r, c: np.where(done(r, c), growing.classes[r, c], rest.source(r, c))
-            )
-            self._put("fused", so_far)
+            preview = live.fused
+            done = sources.coarse(sources.of(growing.done), self._analysis.shape, preview.scale)
+
+            def fused_so_far(rows: slice, cols: slice) -> Array:
+                return np.where(done(rows, cols), growing.classes[rows, cols], preview.source(rows, cols))
+
+            self._put("fused", replace(preview, source=fused_so_far))

@@ -1,5 +1,6 @@
 """What napari calls to open our formats and the sample."""
 
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 from ..core.errors import FinegrainError
 from ..scan.stack import Stack
 
-SOURCE = "finegrain_source"  # in a layer's metadata: the file, which knows its bands
+SOURCE = "finegrain_source"  # This key of a layer's metadata holds its file, which knows its bands.
 
 LayerData = tuple[Any, dict[str, Any], str]
 
@@ -19,17 +20,22 @@ def stack_layer(stack: Stack, role: str, corner_um: tuple[float, float] = (0, 0)
     from ..stain.rendering import display_range
     from .canvas import ROLE, placement
 
-    count, rows, cols = stack.shape
-    middle = (slice(max(0, n // 2 - 128), n // 2 + 128) for n in (rows, cols))
-    options = {
+    band_count, rows, cols = stack.shape
+    # The contrast comes from at most eight bands of the central 256 × 256 pixels.
+    band_step = math.ceil(band_count / 8)
+    middle_rows, middle_cols = (slice(max(0, size // 2 - 128), size // 2 + 128) for size in (rows, cols))
+    middle = np.asarray(stack.data[::band_step, middle_rows, middle_cols], float)
+    options: dict[str, Any] = {
         "name": stack.name,
         "rgb": False,
-        "contrast_limits": display_range(np.asarray(stack.data[:: -(-count // 8), *middle], float)),
+        "contrast_limits": display_range(middle),
         "metadata": {ROLE: role, SOURCE: str(stack.path or "")},
-        **(placement(stack.pixel_size_um, corner_um, bands=True) if stack.pixel_size_um else {}),
     }
+    if stack.pixel_size_um:
+        options |= placement(stack.pixel_size_um, corner_um, bands=True)
     data = stack_data(stack)
-    return data, options | {"multiscale": isinstance(data, list)}, "image"
+    options["multiscale"] = isinstance(data, list)
+    return data, options, "image"
 
 
 def get_reader(path: str | list[str]) -> Callable[[str], list[LayerData]] | None:
@@ -49,4 +55,4 @@ def sample_layers() -> list[LayerData]:
     from .. import sample
     from ..io.images import read_stack
 
-    return [stack_layer(read_stack(path), role) for path, role in ((sample.HI, "hi"), (sample.LI, "li"))]
+    return [stack_layer(read_stack(sample.HI), "hi"), stack_layer(read_stack(sample.LI), "li")]

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 class Role:
     name: str
     paintable: bool = False
-    temporary: bool = False  # shown by whatever made it, and not by a view
-    strength: float = 1.0  # its opacity as a multiple of the maps'
-    for_painting: bool = False  # of a scan that no model has seen
+    temporary: bool = False  # It is shown by whatever made it, and not by a view.
+    strength: float = 1.0  # Its opacity is this multiple of the maps' opacity.
+    for_painting: bool = False  # It belongs to a scan that is being painted, which no model has seen.
 
 
-# From the bottom of the list to the top.
+# These run from the bottom of napari's list to the top.
 LAYERS = {
     "li": Role("Survey bands (LI)"),
     "hi": Role("Full scan (HI)"),
@@ -50,9 +50,10 @@ BENEATH = ("li", "hi", "stain", "tissue", "ground")
 
 @dataclass(frozen=True)
 class View:
-    fill: tuple[str, ...] = ()  # the first of these layers that exists; else its lines have their own fill
+    # The first of these layers that exists is the fill. With none, the view's lines have their own fill.
+    fill: tuple[str, ...] = ()
     marks: tuple[str, ...] = ()
-    needs: str = ""  # "fused", "annotation", "stain" or "trial"
+    needs: str = ""  # It may need "fused", "annotation", "stain" or "trial".
 
 
 _WARNINGS = ("excluded", "disputed", "alarm")

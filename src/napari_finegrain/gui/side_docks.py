@@ -18,27 +18,24 @@ class _SideDock(QWidget):
         super().__init__()
         viewer = getattr(napari_viewer, "__wrapped__", napari_viewer)
         _, main = viewer.window.add_plugin_dock_widget(PLUGIN, "Inspect")
-        self.area = scrolling(main.panel(self.panel_name))
-        layout = column(self, self.area, Notices(Messages(main.controller, main.open_training)), margin=2)
-        self._footer = getattr(main.panel(self.panel_name), "footer", None)
+        panel = main.panel(self.panel_name)
+        self.area = scrolling(panel)
+        notices = Notices(Messages(main.controller, main.open_training))
+        layout = column(self, self.area, notices, margin=2)
+        self._footer = getattr(panel, "footer", None)
         if self._footer:
             layout.addWidget(self._footer)
-        layout.addWidget(
-            button(
-                "Back to the core", partial(main.show_tab, "Inspect"), name=f"leave_{self.panel_name.lower()}"
-            )
-        )
+        leave = partial(main.show_tab, "Inspect")
+        layout.addWidget(button("Back to the core", leave, name=f"leave_{self.panel_name.lower()}"))
         self.setMinimumWidth(WIDTH)
         main.side_docks.append(self)
         self._main = main
 
     def event(self, event: Any) -> bool:
-        if (
-            event.type() == QEvent.Type.ParentChange
-            and self.parent() is None
-            and self in self._main.side_docks
-        ):
-            self.area.takeWidget()  # so that a batch or a training goes on
+        # napari closes a dock by taking its widget's parent away.
+        is_closed = event.type() == QEvent.Type.ParentChange and self.parent() is None
+        if is_closed and self in self._main.side_docks:
+            self.area.takeWidget()  # The panel outlives the dock, so that a batch or a training goes on.
             if self._footer:
                 self._footer.setParent(None)
             self._main.side_docks.remove(self)

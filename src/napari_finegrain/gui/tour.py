@@ -21,13 +21,13 @@ if TYPE_CHECKING:
     from ..review.reviewer import Review
 
 _MALIGNANT = 2
-_RING = 5.5  # LI pixels
+_RING_RADIUS = 5.5  # This is in LI pixels.
 
 
 class Step(NamedTuple):
     view: str
     text: str
-    place: Callable[[Review], Array]  # the ring goes in the widest part of this mask
+    place: Callable[[Review], Array]  # The ring goes in the widest part of this mask.
     control: str = ""
     on_stain: bool = True
 
@@ -57,7 +57,7 @@ STEPS = (
         "Plan",
         "Each frame is a re-scan: cheap and coarse over most tissue, and rich only where that pays, "
         "as in the ring. Together they take a fiftieth of a full scan's time. Drag the budget's point.",
-        lambda review: _richest(review),
+        lambda review: _richest_rescans(review),
         "budget",
     ),
     Step(
@@ -81,13 +81,12 @@ class Tour(QWidget):
         self._count = Line()
         self._back = button("Back", lambda: self.go(self._step - 1), name="tour_back")
         self._next = button("Next", lambda: self.go(self._step + 1), name="tour_next")
-        buttons = row(
-            self._count, button("Skip", self.end, name="tour_skip"), self._back, self._next, stretch=0
-        )
+        skip = button("Skip", self.end, name="tour_skip")
+        buttons = row(self._count, skip, self._back, self._next, stretch=0)
         column(self, self.text, buttons)
         self.hide()
         views.layers.updated.connect(self._follow)
-        views.display.events.view.connect(self._dress, max_args=0)
+        views.display.events.view.connect(self._update_visibility, max_args=0)
 
     def go(self, number: int) -> None:
         snapshot = self._state.snapshot
@@ -123,25 +122,25 @@ class Tour(QWidget):
 
         analysis = review.case.analysis
         depth = ndimage.gaussian_filter(mask.astype(np.float32), 2)
-        row_at, col_at = np.add(np.unravel_index(depth.argmax(), depth.shape), 0.5)
+        centre_row, centre_col = np.add(np.unravel_index(depth.argmax(), depth.shape), 0.5)
         scale = line_scale(analysis.shape, analysis.model.hi.scale)
 
         def source(rows: slice, cols: slice) -> Array:
-            down, across = (
-                sources.centres(span, size, scale)
-                for span, size in zip((rows, cols), analysis.shape, strict=True)
-            )
-            return ring(down - row_at, across - col_at, _RING, 0.45)
+            down = sources.centres(rows, analysis.shape[0], scale)
+            across = sources.centres(cols, analysis.shape[1], scale)
+            return ring(down - centre_row, across - centre_col, _RING_RADIUS, 0.45)
 
         pointer = LabelMap(source, {1: Key("", "#000000"), 2: Key("", "#FFFFFF")}, scale)
         self._views.canvas.put_map("pointer", pointer, analysis.survey.grid)
-        self._dress()
+        self._update_visibility()
 
-    def _dress(self) -> None:
+    def _update_visibility(self) -> None:
         if (layer := self._views.canvas.get("pointer")) is not None:
             layer.visible = self._views.current == STEPS[self._step].view
 
 
-def _richest(review: Review) -> Array:
+def _richest_rescans(review: Review) -> Array:
+    """Return a mask of where the plan uses its richest kind of scan."""
     scans = review.plan.scans
-    return np.asarray(review.plan.modes == max(scans, key=lambda key: richness(scans[key]), default=0))
+    richest = max(scans, key=lambda key: richness(scans[key]), default=0)
+    return np.asarray(review.plan.modes == richest)

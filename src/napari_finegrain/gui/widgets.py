@@ -2,7 +2,6 @@
 
 import html
 from collections.abc import Callable, Mapping, Sequence
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -35,17 +34,18 @@ ALARM = "background: #AA3377; color: white; font-weight: bold; padding: 6px; bor
 PROBLEM = "background: #FFE0D0; color: #5A1A00; padding: 6px; border-radius: 3px;"
 NOTE = "background: #FFF4D6; color: #403000; padding: 4px; border-radius: 3px;"
 ACCENT = "#3399DD"
+_ROW_HEIGHT = 18  # A table's row is this many screen pixels high.
 
 
 class Text(QLabel):
-    """Wraps, and hides while it is empty."""
+    """This label wraps its text, and hides while it is empty."""
 
     def __init__(self, text: str = "", style: str = "") -> None:
         super().__init__()
         self.setTextFormat(Qt.TextFormat.PlainText)
         self.setWordWrap(True)
         self.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-        self.setMinimumWidth(1)  # a long path must not widen the dock
+        self.setMinimumWidth(1)  # A long path must not widen the dock.
         self.setStyleSheet(style)
         self.setText(text)
 
@@ -56,7 +56,7 @@ class Text(QLabel):
 
 
 class Line(QLabel):
-    """Always one line high, so that nothing moves when its text changes."""
+    """This label is always one line high, so that nothing moves when its text changes."""
 
     def __init__(self, text: str = "", style: str = "") -> None:
         super().__init__()
@@ -94,7 +94,7 @@ def tooltip(widget: Any, text: str) -> None:
 def button(text: str, action: Callable[[], object], tip: str = "", name: str = "") -> QPushButton:
     widget = QPushButton(text)
     widget.setObjectName(name)
-    widget.setMinimumWidth(40)  # a long caption must not widen the dock
+    widget.setMinimumWidth(40)  # A long caption must not widen the dock.
     widget.clicked.connect(lambda: action())
     if tip:
         tooltip(widget, tip)
@@ -102,12 +102,13 @@ def button(text: str, action: Callable[[], object], tip: str = "", name: str = "
 
 
 def row(*widgets: QWidget, stretch: int | None = None) -> QWidget:
+    """Return the widgets side by side. The one at position `stretch` takes the spare width."""
     holder = QWidget()
     layout = QHBoxLayout(holder)
     layout.setContentsMargins(0, 0, 0, 0)
     layout.setSpacing(3)
-    for k, widget in enumerate(widgets):
-        layout.addWidget(widget, int(k == stretch))
+    for position, widget in enumerate(widgets):
+        layout.addWidget(widget, int(position == stretch))
     return holder
 
 
@@ -137,7 +138,7 @@ class _NoWheel(QObject):
 
 
 def shrinkable(widget: QWidget, width: int | None = None) -> None:
-    """It never widens the dock, and scrolling the panel past it does not change its value."""
+    """Keep the widget from widening the dock, and from changing its value when the panel scrolls past."""
     if width is None:
         widget.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         widget.setMinimumWidth(60)
@@ -157,22 +158,26 @@ def scrolling(panel: QWidget) -> QScrollArea:
 
 
 class Notices(QScrollArea):
-    """At a dock's foot, as tall as what it holds, so that a message moves none of the controls above."""
+    """This area is as tall as what it holds.
+
+    It lies at a dock's foot, so that a message moves none of the controls above.
+    """
 
     def __init__(self, *widgets: QWidget) -> None:
         super().__init__()
-        self._held = QWidget()
-        column(self._held, *widgets).setSpacing(2)
+        self._content = QWidget()
+        column(self._content, *widgets).setSpacing(2)
         self.setWidgetResizable(True)
         self.setFrameShape(QScrollArea.Shape.NoFrame)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.setWidget(self._held)
+        self.setWidget(self._content)
 
     def event(self, event: Any) -> bool:
-        if event.type() in (QEvent.Type.LayoutRequest, QEvent.Type.Resize) and (dock := self.parentWidget()):
-            wanted = self._held.heightForWidth(self.contentsRect().width())
-            wanted = max(wanted, self._held.minimumSizeHint().height()) + 2 * self.frameWidth()
-            self.setFixedHeight(min(wanted, dock.height() // 2))
+        may_have_resized = event.type() in (QEvent.Type.LayoutRequest, QEvent.Type.Resize)
+        if may_have_resized and (dock := self.parentWidget()):
+            height = self._content.heightForWidth(self.contentsRect().width())
+            height = max(height, self._content.minimumSizeHint().height()) + 2 * self.frameWidth()
+            self.setFixedHeight(min(height, dock.height() // 2))
         return super().event(event)
 
 
@@ -183,19 +188,18 @@ def swatch(colour: str) -> QIcon:
 
 
 class Table(QTableWidget):
-    """Read-only. With no `height`, it is as tall as its rows."""
+    """This table is read-only. With no `height`, it is as tall as its rows."""
 
     def __init__(self, height: int | None = None) -> None:
         super().__init__()
-        self._fits = height is None
+        self._fits_its_rows = height is None
         self.setFixedHeight(height or 0)
         self.setEditTriggers(QAbstractItemView.EditTrigger.NoEditTriggers)
         self.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
-        self.setSelectionMode(
-            QAbstractItemView.SelectionMode.NoSelection
-            if self._fits
-            else QAbstractItemView.SelectionMode.SingleSelection
-        )
+        if self._fits_its_rows:
+            self.setSelectionMode(QAbstractItemView.SelectionMode.NoSelection)
+        else:
+            self.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
         self.setShowGrid(False)
         self.setWordWrap(False)
         self.setStyleSheet(
@@ -209,10 +213,10 @@ class Table(QTableWidget):
         self.header = header
         rows_header.hide()
         rows_header.setMinimumSectionSize(16)
-        rows_header.setDefaultSectionSize(18)
+        rows_header.setDefaultSectionSize(_ROW_HEIGHT)
         self.header.setMinimumSectionSize(24)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        if self._fits:
+        if self._fits_its_rows:
             self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
 
     def fill(
@@ -222,40 +226,48 @@ class Table(QTableWidget):
         colours: Sequence[str] = (),
         wide: int = 0,
     ) -> None:
-        """Numbers sort as numbers. Each row's first cell knows its position in `rows`."""
-        sorting = self.isSortingEnabled()
+        """Show these rows, and give the spare width to the column `wide`.
+
+        Numbers sort as numbers. Each row's first cell knows its position in `rows`.
+        """
+        was_sorting = self.isSortingEnabled()
         self.setSortingEnabled(False)
         self.setColumnCount(len(header))
         self.setHorizontalHeaderLabels(header)
         self.setRowCount(len(rows))
-        for r, cells in enumerate(rows):
-            for c, cell in enumerate(cells):
+        for position, cells in enumerate(rows):
+            for col, cell in enumerate(cells):
                 item = QTableWidgetItem()
                 item.setData(Qt.ItemDataRole.DisplayRole, cell)
-                item.setData(Qt.ItemDataRole.UserRole, r)
+                item.setData(Qt.ItemDataRole.UserRole, position)
                 tooltip(item, str(cell))
-                if c == 0 and colours:
-                    item.setIcon(swatch(colours[r]))
-                self.setItem(r, c, item)
+                if col == 0 and colours:
+                    item.setIcon(swatch(colours[position]))
+                self.setItem(position, col, item)
         # Qt's own fit leaves room for a sort arrow in every column, which a narrow dock cannot spare.
-        for c, title in enumerate(header):
-            texts = [title, *(str(cells[c]) for cells in rows[:100])]
-            icon = 20 if c == 0 and colours else 0
-            self.header.setSectionResizeMode(c, QHeaderView.ResizeMode.Interactive)
-            self.setColumnWidth(c, max(map(self.fontMetrics().horizontalAdvance, texts)) + 12 + icon)
+        for col, title in enumerate(header):
+            texts = [title, *(str(cells[col]) for cells in rows[:100])]
+            icon_width = 20 if col == 0 and colours else 0
+            self.header.setSectionResizeMode(col, QHeaderView.ResizeMode.Interactive)
+            text_width = max(map(self.fontMetrics().horizontalAdvance, texts))
+            self.setColumnWidth(col, text_width + 12 + icon_width)
         self.header.setSectionResizeMode(wide, QHeaderView.ResizeMode.Stretch)
-        self.setSortingEnabled(sorting)
-        if self._fits:
-            self.setFixedHeight(self.header.sizeHint().height() + 18 * len(rows) + 4 if rows else 0)
+        self.setSortingEnabled(was_sorting)
+        if self._fits_its_rows:
+            height = self.header.sizeHint().height() + _ROW_HEIGHT * len(rows) + 4
+            self.setFixedHeight(height if rows else 0)
 
     def position(self, shown_row: int | None = None) -> int | None:
-        """Among the rows as they were given, of this row or of the selected one."""
+        """Return the position of this row, or of the selected one, among the rows as they were given."""
         item = self.item(self.currentRow() if shown_row is None else shown_row, 0)
         return None if item is None else int(item.data(Qt.ItemDataRole.UserRole))
 
 
 class ProgressRow(QWidget):
-    """A queue's progress and its Cancel button. It keeps its room, so that nothing jumps under the mouse."""
+    """This row shows a queue's progress and its Cancel button.
+
+    It keeps its room, so that nothing jumps under the mouse.
+    """
 
     def __init__(self, tasks: TaskQueue, cancel: Callable[[], None], name: str) -> None:
         super().__init__()
@@ -280,18 +292,16 @@ class ProgressRow(QWidget):
 def ask_path(
     parent: QWidget, title: str, kind: str = "file", patterns: str = "", suggestion: Path | None = None
 ) -> list[Path]:
-    """`kind` is file, files, folder or new. Empty if the user cancels."""
+    """Return the paths that the user chooses, or none on a cancel. `kind` is file, files, folder or new."""
     start = str(suggestion or memory.recall("folder") or Path.home())
     if kind == "files":
         names = QFileDialog.getOpenFileNames(parent, title, start, patterns)[0]
     elif kind == "folder":
         names = [QFileDialog.getExistingDirectory(parent, title, start)]
+    elif kind == "new":
+        names = [QFileDialog.getSaveFileName(parent, title, start, patterns)[0]]
     else:
-        names = [
-            (QFileDialog.getSaveFileName if kind == "new" else QFileDialog.getOpenFileName)(
-                parent, title, start, patterns
-            )[0]
-        ]
+        names = [QFileDialog.getOpenFileName(parent, title, start, patterns)[0]]
     paths = [Path(name) for name in names if name]
     if paths:
         memory.remember("folder", paths[0].parent)
@@ -299,23 +309,31 @@ def ask_path(
 
 
 def stain_patterns() -> str:
-    return f"Stains ({' '.join(f'*{suffix}' for suffix in STAIN_SUFFIXES)});;All files (*)"
+    patterns = " ".join(f"*{suffix}" for suffix in STAIN_SUFFIXES)
+    return f"Stains ({patterns});;All files (*)"
 
 
 def scan_patterns() -> str:
     from ..io.images import IMAGE_SUFFIXES
 
-    return (
-        "Scans and reviews (summary.json "
-        f"{' '.join(f'*{suffix}' for suffix in IMAGE_SUFFIXES)});;All files (*)"
-    )
+    patterns = " ".join(f"*{suffix}" for suffix in IMAGE_SUFFIXES)
+    return f"Scans and reviews (summary.json {patterns});;All files (*)"
 
 
 def unused_model_file(folder: Path, stem: str = "model") -> Path:
-    names = (folder / f"{stem}{f'-{k}' if k > 1 else ''}.finegrain" for k in count(1))
-    return next(
-        path for path in names if not path.exists() and not path.with_name(f"{path.stem}-training").exists()
-    )
+    """Return the first of model, model-2, … that has neither a file nor a training folder."""
+    path = folder / f"{stem}.finegrain"
+    number = 1
+    while path.exists() or path.with_name(f"{path.stem}-training").exists():
+        number += 1
+        path = folder / f"{stem}-{number}.finegrain"
+    return path
+
+
+def with_model_suffix(path: Path) -> Path:
+    if path.suffix == ".finegrain":
+        return path
+    return path.with_name(f"{path.name}.finegrain")
 
 
 def open_page(path: Path) -> None:

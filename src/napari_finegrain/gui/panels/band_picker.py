@@ -22,7 +22,7 @@ class BandPicker(QWidget):
         super().__init__()
         self._fields = {"HI": hi, "LI": li}
         self._bands = list[Band]()
-        self._at = np.zeros(0)
+        self._positions = np.zeros(0)
         self._lines: list[Any] = []
         self.plot = Plot(130)
         self.which = RadioButtons(choices=["HI", "LI"], orientation="horizontal")
@@ -31,42 +31,43 @@ class BandPicker(QWidget):
         self.plot.scene().sigMouseClicked.connect(lambda event: self.toggle(self.plot.clicked_x(event)))
         column(self, row(Text("A click picks a band for"), self.which.native, stretch=0), self.plot)
         for field in (hi, li):
-            field.changed.connect(self._mark)
+            field.changed.connect(self._draw_chosen)
         self.hide()
 
     def show_spectra(self, bands: Sequence[Band], means: Mapping[TissueClass, Array]) -> None:
-        named = any(isinstance(band, str) for band in bands)
+        are_named = any(isinstance(band, str) for band in bands)
         self._bands = list(bands)
-        self._at = np.array(range(len(bands)) if named else bands, float)
+        self._positions = np.array(range(len(bands)) if are_named else bands, float)
         self.plot.clear()
-        order = np.argsort(self._at)
-        for entry, mean in means.items():
-            self.plot.plot(self._at[order], mean[order], pen=pg.mkPen(entry.colour, width=1.5))
-        self.plot.plotItem.getAxis("bottom").setTicks(
-            [list(enumerate(map(band_name, bands)))] if named else None
-        )
-        self._mark()
+        order = np.argsort(self._positions)
+        for tissue_class, mean in means.items():
+            self.plot.plot(self._positions[order], mean[order], pen=pg.mkPen(tissue_class.colour, width=1.5))
+        ticks = [list(enumerate(map(band_name, bands)))] if are_named else None
+        self.plot.plotItem.getAxis("bottom").setTicks(ticks)
+        self._draw_chosen()
         self.show()
 
     def toggle(self, x: float) -> None:
         field = self._fields[self.which.value]
-        nearest = int(np.abs(self._at - x).argmin())
+        nearest = int(np.abs(self._positions - x).argmin())
         chosen = list(parse_bands(field.value))
-        if (held := find_band(self._bands[nearest], chosen)) is None:
+        index = find_band(self._bands[nearest], chosen)
+        if index is None:
             chosen.append(self._bands[nearest])
         else:
-            del chosen[held]
+            del chosen[index]
         field.value = band_names(chosen)
 
-    def _mark(self, _: object = None) -> None:
+    def _draw_chosen(self, _: object = None) -> None:
         for line in self._lines:
             self.plot.removeItem(line)
         pens = {"HI": pg.mkPen(GREY, width=1), "LI": pg.mkPen(ACCENT, width=3)}
-        found = (
-            (name, find_band(band, self._bands))
-            for name, field in self._fields.items()
-            for band in parse_bands(field.value)
-        )
-        self._lines = [pg.InfiniteLine(self._at[k], pen=pens[name]) for name, k in found if k is not None]
+        lines = []
+        for name, field in self._fields.items():
+            for band in parse_bands(field.value):
+                index = find_band(band, self._bands)
+                if index is not None:
+                    lines.append(pg.InfiniteLine(self._positions[index], pen=pens[name]))
+        self._lines = lines
         for line in self._lines:
             self.plot.addItem(line)

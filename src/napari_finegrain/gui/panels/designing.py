@@ -29,12 +29,12 @@ class DesignTable(QWidget):
         self.design = design
         rows = [
             [
-                band_names(own.bands),
-                f"{own.pixel_um:.3g}",
-                f"{own.cost:.2g}" if own.cost < 10 else f"{own.cost:.0f}",
-                round(100 * own.f1),
+                band_names(protocol.bands),
+                f"{protocol.pixel_um:.3g}",
+                f"{protocol.cost:.2g}" if protocol.cost < 10 else f"{protocol.cost:.0f}",
+                round(100 * protocol.f1),
             ]
-            for own in design.protocols
+            for protocol in design.protocols
         ]
         self.table.clearSelection()
         self.table.fill(["Bands", "µm", "Cost %", "F1"], rows)
@@ -43,8 +43,9 @@ class DesignTable(QWidget):
         self.table.selectRow(design.protocols.index(design.recommended))
 
     def _take(self) -> None:
-        if self.design and self.table.selectedItems() and (position := self.table.position()) is not None:
-            own = self.design.protocols[position]
-            confusions = "; ".join(own.confusions(self.design.classes)) or "no two classes badly"
+        position = self.table.position()
+        if self.design and self.table.selectedItems() and position is not None:
+            protocol = self.design.protocols[position]
+            confusions = "; ".join(protocol.confusions(self.design.classes)) or "no two classes badly"
             self.chosen.setText(f"Training will use the selected row. It confuses: {confusions}.")
-            self._choose(own)
+            self._choose(protocol)

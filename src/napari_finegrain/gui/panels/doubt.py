@@ -35,8 +35,8 @@ class DoubtPanel(QWidget):
         self._state = controller.state
         self._controller = controller
         self.controls = {
-            name: ThresholdControl(name, *words, partial(self._set, name, None))
-            for name, words in _THRESHOLDS.items()
+            name: ThresholdControl(name, title, tip, partial(self._set, name, None))
+            for name, (title, tip) in _THRESHOLDS.items()
         }
         for name, control in self.controls.items():
             control.valueChanged.connect(partial(self._set, name))
@@ -71,9 +71,10 @@ class DoubtPanel(QWidget):
         snapshot = self._state.snapshot
         for name, control in self.controls.items():
             control.mark_idle(name in settings.idle_thresholds)
-            if (value := getattr(settings, name)) is not None or snapshot:
-                control.display(
-                    snapshot.ranges.histograms[name].calibrated if value is None and snapshot else value
-                )
+            threshold = getattr(settings, name)
+            if threshold is not None:
+                control.display(threshold)
+            elif snapshot:
+                control.display(snapshot.ranges.histograms[name].calibrated)
         with self.rule.changed.blocked():
             self.rule.value = settings.ue_rule

@@ -1,6 +1,6 @@
 """Why the pixel under the cursor has its category."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyqtgraph as pg
@@ -11,6 +11,9 @@ from ...core.bands import band_name
 from ...session.controller import Controller
 from ..plots import GREY, Plot
 from ..widgets import Table, Text, column, heading
+
+if TYPE_CHECKING:
+    from ...review.case import Case
 
 _HINT = "Point at the tissue to see why it has its category."
 
@@ -47,41 +50,51 @@ class ExplainPanel(QWidget):
         self._follow()
 
     def _follow(self) -> None:
-        if (snapshot := self._state.snapshot) is None or self._point_um is None or not self.isVisible():
+        snapshot = self._state.snapshot
+        if snapshot is None or self._point_um is None or not self.isVisible():
             return
         from ...review.explain import explain
 
         analysis = snapshot.review.case.analysis
         row, col = np.floor(np.divide(self._point_um, analysis.survey.grid.pixel_um)).astype(int).tolist()
-        if (found := explain(snapshot.review, row, col)) is None:
-            return  # the last pixel stays, so that the mouse can leave the image to read it
+        explanation = explain(snapshot.review, row, col)
+        if explanation is None:
+            return  # The last pixel stays, so that the mouse can leave the image to read it.
         model = analysis.model
-        self.title.setText(
-            f"{found.category.meaning} ({found.category.name}), "
-            f"at {self._point_um[1]:.0f}, {self._point_um[0]:.0f} µm"
-        )
-        case = snapshot.review.case
-        marked_pixels = snapshot.review.case.marks.maps
-        names = {entry.value: f"You have marked it as {entry.name}. " for entry in case.classes}
-        verdict = names.get(marked_pixels["classes"][row, col], "") if "classes" in marked_pixels else ""
-        if "excluded" in marked_pixels and marked_pixels["excluded"][row, col]:
-            verdict = "You have excluded it. "
-        self.sentence.setText(verdict + found.sentence)
+        category = explanation.category
+        y_um, x_um = self._point_um
+        self.title.setText(f"{category.meaning} ({category.name}), at {x_um:.0f}, {y_um:.0f} µm")
+        self.sentence.setText(_mark_sentence(snapshot.review.case, row, col) + explanation.sentence)
         rows = [
-            [entry.name, f"{chance:.0%}"]
-            for entry, chance in zip(model.classes, found.probabilities, strict=True)
+            [tissue_class.name, f"{probability:.0%}"]
+            for tissue_class, probability in zip(model.classes, explanation.probabilities, strict=True)
         ]
-        self.probabilities.fill(["Class", "Probability"], rows, [entry.colour for entry in model.classes])
+        colours = [tissue_class.colour for tissue_class in model.classes]
+        self.probabilities.fill(["Class", "Probability"], rows, colours)
         rows = [
             [name, f"{value:.3g}", "≥" if value >= limit else "<", f"{limit:.3g}"]
-            for name, (value, limit) in found.scores.items()
+            for name, (value, limit) in explanation.scores.items()
         ]
         self.scores.fill(["Score", "Here", "", "Threshold"], rows)
         self.spectrum.clear()
-        for entry, means in zip(model.classes, model.card.spectra, strict=True):
-            self.spectrum.plot(np.array(means, float), pen=pg.mkPen(entry.colour, width=1.5))
+        for tissue_class, means in zip(model.classes, model.card.spectra, strict=True):
+            self.spectrum.plot(np.array(means, float), pen=pg.mkPen(tissue_class.colour, width=1.5))
         self.spectrum.plot(
-            found.spectrum, pen=pg.mkPen(GREY, width=4), symbol="o", symbolSize=6, symbolBrush=GREY
+            explanation.spectrum, pen=pg.mkPen(GREY, width=4), symbol="o", symbolSize=6, symbolBrush=GREY
         )
-        self.spectrum.plotItem.getAxis("bottom").setTicks([list(enumerate(map(band_name, model.li.bands)))])
-        self.spectrum.setXRange(0, len(found.spectrum) - 1, padding=0.1)
+        ticks = list(enumerate(map(band_name, model.li.bands)))
+        self.spectrum.plotItem.getAxis("bottom").setTicks([ticks])
+        self.spectrum.setXRange(0, len(explanation.spectrum) - 1, padding=0.1)
+
+
+def _mark_sentence(case: Case, row: int, col: int) -> str:
+    """Return a sentence on how the user has marked this pixel, or nothing if it is unmarked."""
+    marks = case.marks.maps
+    if "excluded" in marks and marks["excluded"][row, col]:
+        return "You have excluded it. "
+    if "classes" in marks:
+        names = {tissue_class.value: tissue_class.name for tissue_class in case.classes}
+        value = marks["classes"][row, col]
+        if value in names:
+            return f"You have marked it as {names[value]}. "
+    return ""

@@ -40,7 +40,7 @@ class ExportPanel(QWidget):
 
     def _save(self, *, geojson: bool = False) -> None:
         folder = self._state.folder
-        if folder is None or not folder.exists():  # it may have been moved
+        if folder is None or not folder.exists():  # The folder may have been moved.
             self._save_as(geojson=geojson)
         else:
             self._controller.save(folder, geojson=geojson)
@@ -54,9 +54,8 @@ class ExportPanel(QWidget):
             self._controller.save(folder, geojson=geojson)
 
     def _ask_figure(self) -> None:
-        for path in ask_path(
-            self, "Name the figure", "new", "Figures (*.png *.pdf)", self._suggestion(".png")
-        ):
+        suggestion = self._suggestion(".png")
+        for path in ask_path(self, "Name the figure", "new", "Figures (*.png *.pdf)", suggestion):
             try:
                 self._save_figure(path if path.suffix else path.with_suffix(".png"))
             except FinegrainError as error:
@@ -69,5 +68,5 @@ class ExportPanel(QWidget):
             self._controller.say("Save the review first: that writes the report and the sheet.")
 
     def _follow(self) -> None:
-        # Else the core that is being opened would be saved in the folder of the one on screen.
+        # A core that is still being opened would be saved in the folder of the one on screen.
         self.setEnabled(self._state.snapshot is not None and not self._controller.is_opening)

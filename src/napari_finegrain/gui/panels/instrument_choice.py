@@ -14,9 +14,9 @@ from ...session.controller import Controller
 from ..widgets import ask_path
 from .instrument_form import InstrumentForm
 
-_OTHER = "Open a profile…"
+_OPEN = "Open a profile…"
 _NEW = "Describe your instrument…"
-_OWN = "own"
+_IN_USE = "own"
 
 
 class InstrumentChoice:
@@ -39,7 +39,7 @@ class InstrumentChoice:
         self._shown = instrument
         with self.box.changed.blocked():
             self.box.reset_choices()
-            self.box.value = _OWN if instrument else ""
+            self.box.value = _IN_USE if instrument else ""
 
     def use(self, path: Path | None) -> None:
         try:
@@ -53,26 +53,27 @@ class InstrumentChoice:
         self._chosen(instrument)
 
     def _choices(self, _: object = None) -> list[tuple[str, str]]:
-        own = [(f"{self._shown.name} (in use)", _OWN)] if self._shown else []
+        in_use = [(f"{self._shown.name} (in use)", _IN_USE)] if self._shown else []
         examples = [(f"Example: {name}", str(path)) for name, path in EXAMPLES.items()]
-        return [("None", ""), *own, *examples, (_NEW, _NEW), (_OTHER, _OTHER)]
+        return [("None", ""), *in_use, *examples, (_NEW, _NEW), (_OPEN, _OPEN)]
 
     def _choose(self, choice: str) -> None:
-        if choice == _OTHER:
+        if choice == _OPEN:
             for path in ask_path(self._parent, "Open an instrument profile", patterns="Profiles (*.toml)"):
                 self.use(path)
         elif choice == _NEW:
             self._describe()
-        elif choice != _OWN:
+        elif choice != _IN_USE:
             self.use(Path(choice) if choice else None)
         self.show(self._shown)
 
     def _describe(self) -> None:
         model = self._controller.state.model
-        own = self._shown
-        pixels = sorted({mode.pixel_um for mode in model.modes}, reverse=True) if model else []
-        start = None if own is None or own.example else own  # an example's times must not pass for real ones
-        self.form = InstrumentForm(self._parent, start, pixels, self._check, self.use)
+        pixels_um = sorted({mode.pixel_um for mode in model.modes}, reverse=True) if model else []
+        start = self._shown
+        if start is not None and start.example:
+            start = None  # An example's times must not pass for real ones.
+        self.form = InstrumentForm(self._parent, start, pixels_um, self._check, self.use)
         self.form.open()
 
     def _check(self, instrument: Instrument) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from magicgui.widgets import ComboBox, FloatSpinBox, LineEdit
 from pydantic import ValidationError
@@ -15,13 +15,20 @@ from ...scan.instrument import Instrument
 from ...session import memory
 from ..widgets import PROBLEM, Text, ask_path, button, column, form, heading, row
 
-_ROWS = 4
-# Each setting's title, unit and decimals.
+_MIN_ROWS = 4
+
+
+class _Column(NamedTuple):
+    title: str
+    unit: str
+    decimals: int
+
+
 _COLUMNS = {
-    "pixel": ("Pixel", "µm", 3),
-    "frame": ("Frame's side", "µm", 1),
-    "frame_time": ("One frame", "s", 3),
-    "setup_time": ("Changing to it", "s", 1),
+    "pixel": _Column("Pixel", "µm", 3),
+    "frame": _Column("Frame's side", "µm", 1),
+    "frame_time": _Column("One frame", "s", 3),
+    "setup_time": _Column("Changing to it", "s", 1),
 }
 
 
@@ -34,7 +41,7 @@ class InstrumentForm(QDialog):
         check: Callable[[Instrument], None],
         use: Callable[[Path], None],
     ) -> None:
-        """It starts from a profile, or else from the model's pixel sizes. `check` may refuse the result."""
+        """Start from a profile, or else from the model's pixel sizes. `check` may refuse the result."""
         super().__init__(parent)
         self.setWindowTitle("Describe your instrument")
         self._check = check
@@ -60,18 +67,21 @@ class InstrumentForm(QDialog):
         table = QWidget()
         self._grid = QGridLayout(table)
         self._grid.setContentsMargins(0, 0, 0, 0)
-        for position, title in enumerate([*(own for own, _, _ in _COLUMNS.values()), "Bands (empty: all)"]):
+        titles = [setting.title for setting in _COLUMNS.values()]
+        titles.append("Bands (empty: all)")
+        for position, title in enumerate(titles):
             self._grid.addWidget(Text(title), 0, position)
         self.numbers: list[dict[str, QDoubleSpinBox]] = []
         self.bands: list[QLineEdit] = []
-        for mode in start.modes if start else ():
-            self._add_row(
-                [mode.pixel, mode.frame, 60 * mode.frame_time, 60 * mode.setup_time],
-                band_names(mode.bands or ()),
-            )
-        for pixel in () if start else pixels_um:
-            self._add_row([pixel, 0, 0, 0])
-        for _ in range(max(1, _ROWS - len(self.numbers))):
+        if start:
+            for mode in start.modes:
+                # A profile's times are in minutes, and the form's are in seconds.
+                values = [mode.pixel, mode.frame, 60 * mode.frame_time, 60 * mode.setup_time]
+                self._add_row(values, band_names(mode.bands or ()))
+        else:
+            for pixel_um in pixels_um:
+                self._add_row([pixel_um, 0, 0, 0])
+        for _ in range(max(1, _MIN_ROWS - len(self.numbers))):
             self._add_row([0, 0, 0, 0])
         column(
             self,
@@ -91,11 +101,10 @@ class InstrumentForm(QDialog):
         for number, (boxes, bands) in enumerate(zip(self.numbers, self.bands, strict=True), start=1):
             if not boxes["frame"].value() and not boxes["frame_time"].value():
                 continue
-            if empty := [
-                _COLUMNS[name][0] for name, box in boxes.items() if name != "setup_time" and not box.value()
-            ]:
-                raise FinegrainError(f"Row {number} needs a value under '{empty[0]}'.")
-            mode = {name: f"{box.value():f} {_COLUMNS[name][1]}" for name, box in boxes.items()}
+            for name, box in boxes.items():
+                if name != "setup_time" and not box.value():
+                    raise FinegrainError(f"Row {number} needs a value under '{_COLUMNS[name].title}'.")
+            mode = {name: f"{box.value():f} {_COLUMNS[name].unit}" for name, box in boxes.items()}
             modes.append(mode | {"name": f"row {number}", "bands": parse_bands(bands.text()) or None})
         if not modes:
             raise FinegrainError("Give the frame and its time for at least one way to scan.")
@@ -114,23 +123,26 @@ class InstrumentForm(QDialog):
             raise FinegrainError(complaints(error)) from error
 
     def _add_row(self, values: Sequence[float], bands: str = "") -> None:
-        self.numbers.append({})
-        for position, ((name, (_, unit, decimals)), value) in enumerate(
-            zip(_COLUMNS.items(), values, strict=True)
-        ):
-            self.numbers[-1][name] = box = QDoubleSpinBox()
-            box.setDecimals(decimals)
+        boxes: dict[str, QDoubleSpinBox] = {}
+        self.numbers.append(boxes)
+        grid_row = len(self.numbers)  # Row 0 holds the titles.
+        for position, (name, value) in enumerate(zip(_COLUMNS, values, strict=True)):
+            box = QDoubleSpinBox()
+            box.setDecimals(_COLUMNS[name].decimals)
             box.setRange(0, 1e5)
-            box.setSuffix(f" {unit}")
+            box.setSuffix(f" {_COLUMNS[name].unit}")
             box.setButtonSymbols(QDoubleSpinBox.ButtonSymbols.NoButtons)
             box.setValue(value)
-            self._grid.addWidget(box, len(self.numbers), position)
-        self.bands.append(QLineEdit(bands))
-        self._grid.addWidget(self.bands[-1], len(self.numbers), len(_COLUMNS))
+            boxes[name] = box
+            self._grid.addWidget(box, grid_row, position)
+        bands_field = QLineEdit(bands)
+        self.bands.append(bands_field)
+        self._grid.addWidget(bands_field, grid_row, len(_COLUMNS))
 
     def _save(self) -> None:
         try:
-            self._check(instrument := self.instrument())
+            instrument = self.instrument()
+            self._check(instrument)
             suggestion = (memory.recall("folder") or Path.home()) / "instrument.toml"
             for chosen in ask_path(self, "Save the profile", "new", "Profiles (*.toml)", suggestion):
                 path = chosen if chosen.suffix == ".toml" else chosen.with_name(f"{chosen.name}.toml")

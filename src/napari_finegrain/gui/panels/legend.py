@@ -10,8 +10,8 @@ from superqt import QFlowLayout
 from ...report.textures import Key
 from ..widgets import row
 
-_SIDE = 14
-_MOST_LINES = 3
+_SWATCH_SIDE = 14
+_MAX_LINES = 3
 _BRUSHES = {
     "outline": Qt.BrushStyle.SolidPattern,
     "stripes": Qt.BrushStyle.BDiagPattern,
@@ -37,60 +37,68 @@ class LegendBar(QScrollArea):
             return
         self.keys = list(keys)
         self._ramp = ramp
-        held = QWidget()
-        flow = QFlowLayout(held)
+        content = QWidget()
+        flow = QFlowLayout(content)
         flow.setContentsMargins(0, 2, 0, 0)
         flow.setHorizontalSpacing(14)
         flow.setVerticalSpacing(0)
         if ramp:
-            flow.addWidget(row(_words(ramp[0]), _picture(_gradient(ramp[2])), _words(ramp[1])))
+            low, high, colours = ramp
+            flow.addWidget(row(_text_label(low), _picture_label(_gradient(colours)), _text_label(high)))
         for key in keys:
-            flow.addWidget(row(_picture(_swatch(key)), _words(key.name)))
-        self.setWidget(held)
-        held.show()
+            flow.addWidget(row(_picture_label(_swatch(key)), _text_label(key.name)))
+        self.setWidget(content)
+        content.show()
 
     def make_room(self) -> None:
-        """For a model with many classes. Other legends scroll, so that no view moves the image."""
-        held = self.widget()
-        line = self.fontMetrics().height()
-        wanted = held.heightForWidth(self.width()) + 4 if held and self.isVisible() else 0
-        self.setFixedHeight(min(max(wanted, line + 9), _MOST_LINES * (line + 4)))
+        """Grow to fit the legend of a model with many classes.
+
+        Other legends scroll, so that no view moves the image.
+        """
+        content = self.widget()
+        line_height = self.fontMetrics().height()
+        wanted = content.heightForWidth(self.width()) + 4 if content and self.isVisible() else 0
+        self.setFixedHeight(min(max(wanted, line_height + 9), _MAX_LINES * (line_height + 4)))
 
 
-def _words(text: str) -> QLabel:
+def _text_label(text: str) -> QLabel:
     label = QLabel(text)
     label.setTextFormat(Qt.TextFormat.PlainText)
     return label
 
 
-def _picture(pixmap: QPixmap) -> QLabel:
+def _picture_label(pixmap: QPixmap) -> QLabel:
     label = QLabel()
     label.setPixmap(pixmap)
     return label
 
 
 def _swatch(key: Key) -> QPixmap:
-    picture = QPixmap(_SIDE, _SIDE)
+    picture = QPixmap(_SWATCH_SIDE, _SWATCH_SIDE)
     colour = QColor("#888888" if key.texture == "none" else key.colour[:7])
     picture.fill(Qt.GlobalColor.transparent)
     painter = QPainter(picture)
-    painter.setPen(
-        QPen(QColor("#888888"), 1)
-        if key.texture == "outline"
-        else QPen(colour, 5 if key.texture == "frame" else 1)
-    )
+    if key.texture == "outline":
+        painter.setPen(QPen(QColor("#888888"), 1))
+    elif key.texture == "frame":
+        painter.setPen(QPen(colour, 5))
+    else:
+        painter.setPen(QPen(colour, 1))
     painter.setBrush(QBrush(colour, _BRUSHES.get(key.texture, Qt.BrushStyle.NoBrush)))
-    painter.drawRect(0, 0, _SIDE - 1, _SIDE - 1)
+    painter.drawRect(0, 0, _SWATCH_SIDE - 1, _SWATCH_SIDE - 1)
     painter.end()
     return picture
 
 
 def _gradient(colours: Sequence[str]) -> QPixmap:
-    picture = QPixmap(8 * _SIDE, _SIDE)
-    gradient = QLinearGradient(0, 0, 8 * _SIDE, 0)
+    picture = QPixmap(8 * _SWATCH_SIDE, _SWATCH_SIDE)
+    gradient = QLinearGradient(0, 0, 8 * _SWATCH_SIDE, 0)
     picture.fill(QColor("white"))
     for position, colour in enumerate(colours):
-        gradient.setColorAt(position / (len(colours) - 1), QColor(f"#{colour[7:] or 'FF'}{colour[1:7]}"))
+        # Our colours have their alpha last, and Qt wants it first.
+        rgb = colour[1:7]
+        alpha = colour[7:] or "FF"
+        gradient.setColorAt(position / (len(colours) - 1), QColor(f"#{alpha}{rgb}"))
     painter = QPainter(picture)
     painter.fillRect(picture.rect(), gradient)
     painter.end()

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 _KINDS = ("Virtual H&E, computed", "False colour, from named bands")
 _DYES = ("Nuclei", "Protein")
-_USUAL = (0, 100)  # of a contrast slider, in percent of the band's own range
+_DEFAULT_CONTRAST = (0, 100)  # A contrast slider is in percent of the band's own range.
 
 
 class LookPanel(QWidget):
@@ -34,12 +34,12 @@ class LookPanel(QWidget):
         self.kind.addItems(_KINDS)
         self.kind.activated.connect(self._choose_kind)
         self._colours = list(MIX_COLOURS)
-        self._choices: dict[int, tuple[list[Band], list[Any]]] = {}  # the bands and contrasts of each kind
-        self.contrasts: list[Any]
+        # These are the bands and contrasts that were last chosen for each kind.
+        self._choices: dict[int, tuple[list[Band], list[Any]]] = {}
         self.bands = [QComboBox() for _ in MIX_COLOURS]
-        self.contrasts = [QRangeSlider(Qt.Orientation.Horizontal) for _ in MIX_COLOURS]
+        self.contrasts: list[Any] = [QRangeSlider(Qt.Orientation.Horizontal) for _ in MIX_COLOURS]
         self._swatches = [
-            button("", partial(self._ask_colour, k), "Its colour") for k in range(len(MIX_COLOURS))
+            button("", partial(self._ask_colour, index), "Its colour") for index in range(len(MIX_COLOURS))
         ]
         self._rows = []
         for swatch, band, contrast in zip(self._swatches, self.bands, self.contrasts, strict=True):
@@ -47,7 +47,7 @@ class LookPanel(QWidget):
             shrinkable(band, 105)
             band.activated.connect(self._choose)
             contrast.setRange(-20, 200)
-            contrast.setValue(_USUAL)
+            contrast.setValue(_DEFAULT_CONTRAST)
             contrast.valueChanged.connect(self._choose)
             tooltip(contrast, "The values that show as nothing, and in full")
             self._rows.append(row(swatch, band, contrast, stretch=2))
@@ -59,7 +59,8 @@ class LookPanel(QWidget):
         snapshot = self._state.snapshot
         self.setEnabled(snapshot is not None)
         if snapshot is not None and snapshot.tissue is not self._tissue:
-            self._tissue, look = snapshot.tissue, self._views.tissue.look(snapshot)
+            self._tissue = snapshot.tissue
+            look = self._views.tissue.look(snapshot)
             self.kind.setCurrentIndex(isinstance(look, BandMix))
             self._offer([channel.band for channel in look.channels])
 
@@ -67,68 +68,82 @@ class LookPanel(QWidget):
         assert self._tissue is not None
         is_mix = bool(self.kind.currentIndex())
         bands = self._tissue.bands
-        for k, box in enumerate(self.bands):
+        for index, box in enumerate(self.bands):
             box.clear()
-            box.addItems([*map(band_name, bands), *(["none"] if is_mix and k else [])])
-            box.setCurrentIndex(bands.index(chosen[k]) if k < len(chosen) else box.count() - 1)
-            self._rows[k].setVisible(is_mix or k < len(_DYES))
-            self._swatches[k].setText("" if is_mix or k >= len(_DYES) else _DYES[k])
-            self._swatches[k].setStyleSheet(
-                f"background: {self._colours[k]};" if is_mix else "background: none;"
-            )
+            names = [band_name(band) for band in bands]
+            if is_mix and index > 0:
+                names.append("none")
+            box.addItems(names)
+            if index < len(chosen):
+                box.setCurrentIndex(bands.index(chosen[index]))
+            else:
+                box.setCurrentIndex(box.count() - 1)
+            self._rows[index].setVisible(is_mix or index < len(_DYES))
+            swatch = self._swatches[index]
+            if is_mix:
+                swatch.setText("")
+                swatch.setStyleSheet(f"background: {self._colours[index]};")
+            else:
+                swatch.setText(_DYES[index] if index < len(_DYES) else "")
+                swatch.setStyleSheet("background: none;")
 
     def _choose_kind(self, is_mix: int) -> None:
         assert self._tissue is not None
         bands = self._tissue.bands
-        usual = list(bands[: len(self.bands)] if is_mix else infrared_dyes(bands) or (bands * 2)[:2])
-        chosen, contrasts = self._choices.get(is_mix, (usual, [_USUAL] * len(self.contrasts)))
+        if is_mix:
+            default_bands = list(bands[: len(self.bands)])
+        else:
+            first_two = (bands * 2)[:2]  # A scan's only band serves twice.
+            default_bands = list(infrared_dyes(bands) or first_two)
+        default_contrasts = [_DEFAULT_CONTRAST] * len(self.contrasts)
+        chosen, contrasts = self._choices.get(is_mix, (default_bands, default_contrasts))
         for contrast, value in zip(self.contrasts, contrasts, strict=True):
             contrast.blockSignals(True)
             contrast.setValue(value)
             contrast.blockSignals(False)
-        self._offer(chosen if set(chosen) <= set(bands) else usual)
+        self._offer(chosen if set(chosen) <= set(bands) else default_bands)
         self._choose()
 
-    def _ask_colour(self, k: int) -> None:
-        if (
-            self.kind.currentIndex()
-            and (colour := QColorDialog.getColor(QColor(self._colours[k]), self)).isValid()
-        ):
-            self._colours[k] = colour.name()
-            self._swatches[k].setStyleSheet(f"background: {colour.name()};")
+    def _ask_colour(self, index: int) -> None:
+        is_mix = bool(self.kind.currentIndex())
+        if not is_mix:
+            return
+        colour = QColorDialog.getColor(QColor(self._colours[index]), self)
+        if colour.isValid():
+            self._colours[index] = colour.name()
+            self._swatches[index].setStyleSheet(f"background: {colour.name()};")
             self._choose()
 
     def _choose(self, _: Any = None) -> None:
         if (tissue := self._tissue) is None:
             return
         chosen = {
-            k: tissue.bands[box.currentIndex()]
-            for k, box in enumerate(self.bands)
+            index: tissue.bands[box.currentIndex()]
+            for index, box in enumerate(self.bands)
             if box.currentIndex() < len(tissue.bands)
         }
-        self._choices[self.kind.currentIndex()] = (
-            list(chosen.values()),
-            [own.value() for own in self.contrasts],
-        )
+        contrasts = [slider.value() for slider in self.contrasts]
+        self._choices[self.kind.currentIndex()] = (list(chosen.values()), contrasts)
+        is_mix = bool(self.kind.currentIndex())
         look: BandMix | VirtualStain
-        if self.kind.currentIndex():
+        if is_mix:
             mix = tissue.band_mix(list(chosen.values()))
-            channels = zip(chosen, mix.channels, strict=True)
-            look = replace(
-                mix,
-                channels=tuple(
-                    replace(self._stretched(k, own), colour=self._colours[k]) for k, own in channels
-                ),
+            channels = tuple(
+                replace(self._stretched(index, channel), colour=self._colours[index])
+                for index, channel in zip(chosen, mix.channels, strict=True)
             )
+            look = replace(mix, channels=channels)
         else:
-            look = tissue.virtual_stain(chosen[0], chosen[1])
-            look = replace(
-                look, nuclei=self._stretched(0, look.nuclei), protein=self._stretched(1, look.protein)
-            )
+            stain = tissue.virtual_stain(chosen[0], chosen[1])
+            nuclei = self._stretched(0, stain.nuclei)
+            protein = self._stretched(1, stain.protein)
+            look = replace(stain, nuclei=nuclei, protein=protein)
         self._views.display.look = look
         self._views.display.prefers_stain = False
 
-    def _stretched(self, k: int, channel: Channel) -> Channel:
-        low, high = self.contrasts[k].value()
-        span = (channel.high - channel.low) / 100
-        return replace(channel, low=channel.low + low * span, high=channel.low + max(high, low + 1) * span)
+    def _stretched(self, index: int, channel: Channel) -> Channel:
+        """Return the channel with the range that this row's contrast slider gives it."""
+        low, high = self.contrasts[index].value()
+        high = max(high, low + 1)
+        one_percent = (channel.high - channel.low) / 100
+        return replace(channel, low=channel.low + low * one_percent, high=channel.low + high * one_percent)

@@ -26,51 +26,44 @@ class MaskPanel(QWidget):
         self._reason = reason
         self._put_down = put_down
         self.plan_state = Text()
-        self._mask = QWidget()
+        self._mask_controls = QWidget()
         self.level = FloatSpinBox(
             label="Bare slide under", min=0, max=10, step=0.001, tooltip="Absorbance at Amide I"
         )
         self._form = form(self.level)
-        self._core = button(
+        self._exclude_button = button(
             "Exclude the core", self._toggle_core, "For the reason typed above", "exclude_core"
         )
         apply = button("Apply", lambda: controller.set_tissue(self.level.value), name="apply_level")
         column(
-            self._mask,
+            self._mask_controls,
             heading("Tissue mask"),
             row(self._form.native, apply, stretch=0),
             row(
                 button(
                     "Add",
-                    partial(self._brush, "Tissue mask", "mask", 1),
+                    partial(self._take_brush, "Tissue mask", "mask", 1),
                     "Paint tissue that the mask dropped",
                 ),
-                button("Remove", partial(self._brush, "Tissue mask", "mask", 0), "Paint bare slide"),
+                button("Remove", partial(self._take_brush, "Tissue mask", "mask", 0), "Paint bare slide"),
                 button("Use painting", self._apply_mask, "Analyse again with the painted mask", "apply_mask"),
                 button("Reset", lambda: controller.set_tissue(None), "Back to the model's mask"),
             ),
         )
-        brushes = (
-            ("Always re-scan", ALWAYS, "always"),
-            ("Never re-scan", NEVER, "never"),
-            ("Erase", 0, "erase"),
-        )
+        brushes = []
+        for text, value, name in (
+            ("Always re-scan", ALWAYS, "paint_always"),
+            ("Never re-scan", NEVER, "paint_never"),
+            ("Erase", 0, "paint_erase"),
+        ):
+            take_brush = partial(self._take_brush, "Plan", "paint", value)
+            brushes.append(button(text, take_brush, "Then paint on the image", name))
         column(
             self,
-            self._core,
-            self._mask,
+            self._exclude_button,
+            self._mask_controls,
             heading("Paint the plan"),
-            row(
-                *(
-                    button(
-                        text,
-                        partial(self._brush, "Plan", "paint", value),
-                        "Then paint on the image",
-                        f"paint_{name}",
-                    )
-                    for text, value, name in brushes
-                )
-            ),
+            row(*brushes),
             Text("[ and ] change this brush's size."),
             self.plan_state,
         )
@@ -82,10 +75,13 @@ class MaskPanel(QWidget):
             return
         review = snapshot.review
         self.plan_state.setText(" ".join([cost_sentence(snapshot.summary), *review.plan.notes]))
-        self._core.setText("Take the core back in" if review.case.marks.core_excluded else "Exclude the core")
+        self._exclude_button.setText(
+            "Take the core back in" if review.case.marks.core_excluded else "Exclude the core"
+        )
         level = review.case.analysis.model.card.tissue_level
-        self._mask.setVisible(level is not None)
-        self.level.value = self.level.value or level or 0
+        self._mask_controls.setVisible(level is not None)
+        if not self.level.value:
+            self.level.value = level or 0
 
     def _toggle_core(self) -> None:
         if (case := self._state.case) is None:
@@ -97,7 +93,7 @@ class MaskPanel(QWidget):
         else:
             self._controller.report(FinegrainError("Type the reason for excluding it first."))
 
-    def _brush(self, view: str, role: str, value: int) -> None:
+    def _take_brush(self, view: str, role: str, value: int) -> None:
         self._put_down()
         self._views.show(view)
         if role == "paint":

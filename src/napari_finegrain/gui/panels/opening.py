@@ -107,8 +107,10 @@ class OpeningPanel(QWidget):
 
 
 def stack_of_layer(layer: Any) -> Path | Stack:
-    """The layer's file if it has one, since that knows its bands; else its data, whose details are asked
-    for."""
+    """Return the layer's file if it has one, since that knows its bands.
+
+    Otherwise return its data as a stack, whose details the user is then asked for.
+    """
     from ...io.images import read_stack
 
     data = layer.data[0] if layer.multiscale else layer.data
@@ -117,11 +119,18 @@ def stack_of_layer(layer: Any) -> Path | Stack:
             if np.prod(read_stack(path).shape) == np.prod(data.shape):
                 return Path(path)
         except FinegrainError:
-            pass  # a format that only another plugin reads
-    data = np.moveaxis(np.asarray(data), -1, 0) if layer.rgb else data[None] if data.ndim == 2 else data
-    known = all(unit.is_compatible_with("um") for unit in layer.units[-2:])
-    down, across = (
-        (size * unit).to("um").magnitude if known else 0
-        for size, unit in zip(layer.scale[-2:], layer.units[-2:], strict=True)
-    )
-    return Stack(data, pixel_size_um=(float(down), float(across)) if known else None, name=layer.name)
+            pass  # Only another plugin reads this format.
+    if layer.rgb:
+        data = np.moveaxis(np.asarray(data), -1, 0)
+    elif data.ndim == 2:
+        data = data[np.newaxis]
+    return Stack(data, pixel_size_um=_pixel_size_um(layer), name=layer.name)
+
+
+def _pixel_size_um(layer: Any) -> tuple[float, float] | None:
+    """Return the height and width of the layer's pixels, or None if its units are not lengths."""
+    units = layer.units[-2:]
+    if not all(unit.is_compatible_with("um") for unit in units):
+        return None
+    height, width = (size * unit for size, unit in zip(layer.scale[-2:], units, strict=True))
+    return float(height.to("um").magnitude), float(width.to("um").magnitude)

@@ -60,7 +60,7 @@ class PaintPanel(QWidget):
         for queue in (self.tasks, self.saving):
             queue.failed.connect(lambda _, error: controller.report(error))
         brush.view_rested.connect(self._follow_view)
-        views.changed.connect(self._leave_if_left)
+        views.changed.connect(self._stop_if_view_changed)
 
     def start(self, job: PaintJob, classes: Sequence[TissueClass]) -> None:
         self.tasks.cancel()
@@ -90,22 +90,21 @@ class PaintPanel(QWidget):
                 self._brush.claim(None)
             self._layers.remove()
 
-    def _leave_if_left(self) -> None:
+    def _stop_if_view_changed(self) -> None:
         if self.isVisible() and self._views.painting is None:
             self.stop()
 
-    def _paint(self, stroke: Stroke, verdict: Judgement) -> None:
-        if self.job and (verdict.kind != "confirm" or self.job.prediction):
-            self.job.paint(
-                stroke,
-                self.job.prediction.source
-                if self.job.prediction and verdict.kind == "confirm"
-                else verdict.value,
-            )
+    def _paint(self, stroke: Stroke, judgement: Judgement) -> None:
+        if self.job is None:
+            return
+        if judgement.kind != "confirm":
+            self.job.paint(stroke, judgement.value)
+        elif self.job.prediction:
+            self.job.paint(stroke, self.job.prediction.source)
 
-    def _paint_patch(self, row: int, col: int, verdict: Judgement) -> None:
+    def _paint_patch(self, row: int, col: int, judgement: Judgement) -> None:
         if self.job and self.job.prediction:
-            self._paint(patch_at(self.job.prediction.source, self.job.labels.shape, row, col), verdict)
+            self._paint(patch_at(self.job.prediction.source, self.job.labels.shape, row, col), judgement)
 
     def _follow_view(self) -> None:
         if self.job:
@@ -127,12 +126,11 @@ class PaintPanel(QWidget):
         elif job.prediction is None:
             self.state.setText("Paint a little of two classes, and a prediction appears.")
         else:
-            by = (
-                "network, which does better on held-out strokes"
-                if job.prediction.is_by_network
-                else "quick classifier"
-            )
+            if job.prediction.is_by_network:
+                learner = "network, which does better on held-out strokes"
+            else:
+                learner = "quick classifier"
             cores = counted(job.other_cores + bool(job.labels.tiles), "core")
             self.state.setText(
-                f"Predicted by the {by}, from {cores}. A stroke in the ring would teach the most."
+                f"Predicted by the {learner}, from {cores}. A stroke in the ring would teach the most."
             )

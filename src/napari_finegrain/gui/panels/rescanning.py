@@ -15,8 +15,8 @@ from ..canvas import number_points
 from ..views import Views
 from ..widgets import Table, Text, ask_path, button, column, heading, row, scan_patterns
 
-_MOST_ROWS = 500
-_ORDER = {"repeat": 0, "outstanding": 1, "unused": 2, "unverified": 3, "fused": 4}
+_MAX_ROWS = 500
+_STATUS_ORDER = {"repeat": 0, "outstanding": 1, "unused": 2, "unverified": 3, "fused": 4}
 
 
 class RescanPanel(QWidget):
@@ -27,8 +27,9 @@ class RescanPanel(QWidget):
         self._controller = controller
         self._points: Any = None
         self._survey: object = None
-        self._typed: dict[tuple[float, float], list[str]] = {}  # stage x and y, by point
-        self._rows: list[Any] = []
+        # For each point's (y, x) on the survey, this holds the stage's x and y as they were typed.
+        self._typed: dict[tuple[float, float], list[str]] = {}
+        self._statuses: list[Any] = []
         self.landmarks = Table(92)
         self.fit = Text()
         self.state = Text()
@@ -116,30 +117,31 @@ class RescanPanel(QWidget):
 
     def _points_changed(self, _: object = None) -> None:
         places = [(float(y), float(x)) for y, x in self._points.data]
-        old = list(self._typed.values())
-        moved = len(places) == len(old)
-        self._typed = {
-            place: old[k] if moved else self._typed.get(place, ["", ""]) for k, place in enumerate(places)
-        }
+        was_moved = len(places) == len(self._typed)
+        if was_moved:
+            self._typed = dict(zip(places, self._typed.values(), strict=True))
+        else:
+            self._typed = {place: self._typed.get(place, ["", ""]) for place in places}
         number_points(self._points, range(1, len(places) + 1))
         self._fill_landmarks()
         self._refit()
 
     def _fill_landmarks(self) -> None:
         self.landmarks.blockSignals(True)
-        self.landmarks.fill(
-            ["Survey x, y", "Stage x (µm)", "Stage y (µm)"],
-            [[f"{k}: {x:.0f}, {y:.0f}", *typed] for k, ((y, x), typed) in enumerate(self._typed.items(), 1)],
-        )
-        for k in range(len(self._typed)):
-            if item := self.landmarks.item(k, 0):
+        rows = []
+        for number, ((y, x), typed) in enumerate(self._typed.items(), start=1):
+            rows.append([f"{number}: {x:.0f}, {y:.0f}", *typed])
+        self.landmarks.fill(["Survey x, y", "Stage x (µm)", "Stage y (µm)"], rows)
+        for position in range(len(rows)):
+            if item := self.landmarks.item(position, 0):
                 item.setFlags(item.flags() & ~Qt.ItemFlag.ItemIsEditable)
         self.landmarks.blockSignals(False)
         self.fit.setText("")
 
     def _typed_in(self, shown_row: int, col: int) -> None:
         if item := self.landmarks.item(shown_row, col):
-            list(self._typed.values())[shown_row][col - 1] = item.text()
+            typed = list(self._typed.values())[shown_row]
+            typed[col - 1] = item.text()  # Column 0 shows the point on the survey.
             self._refit()
 
     def _refit(self) -> None:
@@ -153,17 +155,17 @@ class RescanPanel(QWidget):
             if len(landmarks) < 3 <= len(self._typed):
                 raise FinegrainError("Now type the stage position of each landmark.")
             stage = fit_landmarks(landmarks)
-        except (ValueError, FinegrainError) as error:
+        except FinegrainError as error:
             landmarks = ()
-            self.fit.setText(
-                str(error)
-                if isinstance(error, FinegrainError)
-                else "Type each position as a number of µm, such as -1250.5"
-            )
+            self.fit.setText(str(error))
+        except ValueError:
+            landmarks = ()
+            self.fit.setText("Type each position as a number of µm, such as -1250.5")
         else:
+            mirror = " and a mirror" if stage.mirrored else ""
             self.fit.setText(
                 f"The landmarks fit to {stage.residual_um:.1f} µm, "
-                f"with a turn of {stage.turn_degrees:.1f}°{' and a mirror' if stage.mirrored else ''}."
+                f"with a turn of {stage.turn_degrees:.1f}°{mirror}."
             )
         self._controller.change(landmarks=landmarks)
 
@@ -181,28 +183,32 @@ class RescanPanel(QWidget):
             self._load(case.settings.landmarks)
             if case.settings.landmarks:
                 self._refit()
-        self._rows = sorted(snapshot.statuses, key=lambda each: _ORDER[each.status])[:_MOST_ROWS]
-        self.regions.fill(
-            ["Region", "Status"],
-            [[r.region or r.file, f"{r.status}: {r.reason}" if r.reason else r.status] for r in self._rows],
-            wide=1,
-        )
-        waiting = (
-            f"Round {case.rounds[-1].number} is exported, and none of it has come back."
-            if case.rounds
-            else "Save the review to export its plan."
-        )
+        statuses = sorted(snapshot.statuses, key=lambda rescan: _STATUS_ORDER[rescan.status])
+        self._statuses = statuses[:_MAX_ROWS]
+        rows = []
+        for rescan in self._statuses:
+            status = f"{rescan.status}: {rescan.reason}" if rescan.reason else rescan.status
+            rows.append([rescan.region or rescan.file, status])
+        self.regions.fill(["Region", "Status"], rows, wide=1)
+
+        if case.rounds:
+            waiting = f"Round {case.rounds[-1].number} is exported, and none of it has come back."
+        else:
+            waiting = "Save the review to export its plan."
         self.state.setText(" ".join(rescan_sentences(snapshot.summary)[:2]) or waiting)
-        counts = (
-            {}
-            if snapshot.outcomes is None
-            else {o: np.count_nonzero(snapshot.outcomes == o.value) for o in RescanOutcome}
-        )
+
+        areas = []
+        colours = []
+        if snapshot.outcomes is not None:
+            for outcome in RescanOutcome:
+                pixels = np.count_nonzero(snapshot.outcomes == outcome.value)
+                areas.append([outcome.meaning, f"{pixels * analysis.survey.grid.pixel_mm2:.4f}"])
+                colours.append(outcome.colour)
         title = "Simulated re-scans" if case.hi is not None and not case.delivered.patches else "Re-scans"
-        rows = [[o.meaning, f"{n * analysis.survey.grid.pixel_mm2:.4f}"] for o, n in counts.items()]
-        self.legend.fill([title, "mm²"], rows, [o.colour for o in counts])
+        self.legend.fill([title, "mm²"], areas, colours)
 
     def _visit(self) -> None:
-        if (position := self.regions.position()) is not None and position < len(self._rows):
+        position = self.regions.position()
+        if position is not None and position < len(self._statuses):
             self._views.show("What the re-scans brought")
-            self._views.look_at_pixels(np.add(self._rows[position].window, (-10, -10, 10, 10)))
+            self._views.look_at_pixels(np.add(self._statuses[position].window, (-10, -10, 10, 10)))

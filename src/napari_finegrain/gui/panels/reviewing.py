@@ -25,9 +25,11 @@ from .teaching import TeachPanel
 
 if TYPE_CHECKING:
     from ...analysis.current import CurrentState
+    from ...core.classes import TissueClass
+    from ...review.case import Case
     from ...review.worklist import RegionToReview
 
-_MARGIN_PIXELS = 9
+_MARGIN_PIXELS = 9  # This many LI pixels show around a region that is visited.
 _NO_TOOL = "Region", "With no tool in hand, a verdict goes to the region that is selected in the list"
 
 
@@ -40,17 +42,20 @@ class ReviewPanel(QWidget):
         self._brush = brush
         self.marker = Marker(controller)
         self.tasks = window_tasks()
-        self._findings: list[RegionToReview] = []
-        self._listed: CurrentState | None = None
+        self._regions: list[RegionToReview] = []
+        self._listed_state: CurrentState | None = None
         self.list = Table(112)
         self.whole = Text(style=ALARM)
         self.progress = QProgressBar()
         self.list.setObjectName("worklist")
         self.list.itemSelectionChanged.connect(self._visit)
         self.progress.setObjectName("reviewed")
-        self.tools = tools = Palette(brush, "mark", _NO_TOOL, can_exclude=True)
-        tools.drawn.connect(lambda stroke, verdict: self.marker.mark(stroke, self._with_reason(verdict)))
-        tools.pointed.connect(lambda y, x, verdict: self.marker.mark_patch(y, x, self._with_reason(verdict)))
+        tools = Palette(brush, "mark", _NO_TOOL, can_exclude=True)
+        self.tools = tools
+        tools.drawn.connect(lambda stroke, judgement: self.marker.mark(stroke, self._with_reason(judgement)))
+        tools.pointed.connect(
+            lambda y, x, judgement: self.marker.mark_patch(y, x, self._with_reason(judgement))
+        )
         tools.pressed.connect(self._judge_region)
         tools.class_named.connect(self.marker.add_class)
         tools.stepped.connect(lambda back: controller.undo(redo=not back))
@@ -60,9 +65,10 @@ class ReviewPanel(QWidget):
         self.author.native.editingFinished.connect(lambda: memory.remember_author(self.author.value))
         self._form = form(self.reason, self.author)
         steps = []
-        for text, by, key, name in (("◀", -1, "PgUp", "previous"), ("▶", 1, "PgDown", "next")):
-            steps.append(own := button(text, partial(self._step, by), f"The {name} region ({key})", name))
-            QShortcut(QKeySequence(key), self).activated.connect(own.click)
+        for text, offset, key, name in (("◀", -1, "PgUp", "previous"), ("▶", 1, "PgDown", "next")):
+            step_button = button(text, partial(self._step, offset), f"The {name} region ({key})", name)
+            QShortcut(QKeySequence(key), self).activated.connect(step_button.click)
+            steps.append(step_button)
         self.masks = MaskPanel(
             views, controller, lambda: str(self.reason.value).strip(), partial(tools.take, "none")
         )
@@ -93,10 +99,13 @@ class ReviewPanel(QWidget):
             if self._views.painting or self._views.current not in ("Diagnosis", "Tissue", "Doubt"):
                 self._views.show("Diagnosis")
 
-    def _with_reason(self, verdict: Judgement) -> Judgement:
-        return (
-            replace(verdict, reason=str(self.reason.value).strip()) if verdict.kind == "exclude" else verdict
-        )
+    def _with_reason(self, judgement: Judgement) -> Judgement:
+        if judgement.kind == "exclude":
+            return replace(judgement, reason=str(self.reason.value).strip())
+        return judgement
+
+    def _has_list_for(self, case: Case) -> bool:
+        return self._listed_state is not None and self._listed_state.analysis is case.analysis
 
     def _follow(self) -> None:
         snapshot = self._state.snapshot
@@ -106,23 +115,25 @@ class ReviewPanel(QWidget):
         from ...review import worklist
 
         review = snapshot.review
-        mostly = "Most of this stack is unfamiliar, so there is no list. Check the scan and the model."
-        self.whole.setText(mostly if worklist.is_mostly_unfamiliar(review) else "")
-        is_settling = not snapshot.exact and self._listed and self._listed.analysis is review.case.analysis
-        if review.current is not self._listed and not is_settling:
+        warning = "Most of this stack is unfamiliar, so there is no list. Check the scan and the model."
+        self.whole.setText(warning if worklist.is_mostly_unfamiliar(review) else "")
+        is_settling = not snapshot.exact and self._has_list_for(review.case)
+        if review.current is not self._listed_state and not is_settling:
             self.tasks.cancel()
             self.tasks.run("list", lambda _: worklist.findings(review), partial(self._take, review.current))
         self._follow_marks()
 
-    def _take(self, current: CurrentState, findings: list[RegionToReview]) -> None:
-        was = self._selected()
-        self._listed = current
-        self._findings = findings
+    def _take(self, current: CurrentState, regions: list[RegionToReview]) -> None:
+        selected = self._selected()
+        self._listed_state = current
+        self._regions = regions
         self.list.setRowCount(0)
         self._follow_marks()
-        if was and findings:  # the list follows the plan, and the reader keeps their place in it
-            gaps = [np.abs(np.subtract(each.where.window, was.where.window)).sum() for each in findings]
-            self.list.selectRow(int(np.argmin(gaps)))
+        if selected and regions:
+            # The list follows the plan, so the reader's place in it is kept by choosing the nearest region.
+            window = selected.where.window
+            distances = [np.abs(np.subtract(region.where.window, window)).sum() for region in regions]
+            self.list.selectRow(int(np.argmin(distances)))
 
     def _follow_marks(self) -> None:
         case = self._state.case
@@ -135,65 +146,69 @@ class ReviewPanel(QWidget):
         tools.offer(case.classes, blank.shape, grid.fine_pixel_um(blank.scale))
         tools.undo.setEnabled(history.can_undo)
         tools.redo.setEnabled(history.can_redo)
-        listed = self._findings if self._listed and self._listed.analysis is case.analysis else []
-        classes = {entry.value: entry for entry in case.classes}
+        regions = self._regions if self._has_list_for(case) else []
+        classes = {tissue_class.value: tissue_class for tissue_class in case.classes}
         rows = []
-        for each in listed:
-            share, value, reason = each.marked(case.marks)
-            verdict = (
-                ""
-                if share < 0.5
-                else "excluded"
-                if reason
-                else "✓"
-                if value == each.value
-                else classes[value].name
-                if value
-                else ""
-            )
-            rows.append([classes[each.value].name, "unfamiliar" if each.is_unfamiliar else "doubt", verdict])
-        self.list.fill(
-            ["The model says", "Why", "You say"], rows, [classes[each.value].colour for each in listed]
-        )
+        colours = []
+        answered = 0
+        for region in regions:
+            why = "unfamiliar" if region.is_unfamiliar else "doubt"
+            answer = _answer(region, case, classes)
+            rows.append([classes[region.value].name, why, answer])
+            colours.append(classes[region.value].colour)
+            if answer:
+                answered += 1
+        self.list.fill(["The model says", "Why", "You say"], rows, colours)
         self.list.setColumnWidth(2, 66)
-        done = sum(bool(own[2]) for own in rows)
-        marked = sum(
-            own.area(case.analysis.tissue) for own in (case.marks.classes, case.marks.excluded) if own
-        )
+        tissue = case.analysis.tissue
+        marked_area = sum(marks.area(tissue) for marks in (case.marks.classes, case.marks.excluded) if marks)
+        marked_share = marked_area / max(1, int(tissue.sum()))
         self.progress.setRange(0, max(1, len(rows)))
-        self.progress.setValue(done)
-        self.progress.setFormat(
-            f"{done} of {len(rows)}; {marked / max(1, int(case.analysis.tissue.sum())):.1%} of the tissue"
-        )
+        self.progress.setValue(answered)
+        self.progress.setFormat(f"{answered} of {len(rows)}; {marked_share:.1%} of the tissue")
 
     def _selected(self) -> RegionToReview | None:
         position = self.list.position()
         case = self._state.case
-        is_current = case and self._listed and self._listed.analysis is case.analysis
-        return (
-            self._findings[position]
-            if position is not None and is_current and self.list.selectedItems()
-            else None
-        )
+        if position is None or not self.list.selectedItems():
+            return None
+        if case is None or not self._has_list_for(case):
+            return None
+        return self._regions[position]
 
-    def _step(self, by: int) -> None:
-        if self.list.rowCount():
-            self.list.selectRow(
-                (max(self.list.currentRow(), -1 if by > 0 else 0) + by) % self.list.rowCount()
-            )
+    def _step(self, offset: int) -> None:
+        if not self.list.rowCount():
+            return
+        current = self.list.currentRow()  # It is -1 if no row is selected.
+        if offset <= 0:
+            current = max(current, 0)
+        self.list.selectRow((current + offset) % self.list.rowCount())
 
     def _visit(self) -> None:
-        if (finding := self._selected()) is not None and self._state.case:
+        region = self._selected()
+        if region is not None and self._state.case:
             self.tools.take("none")
-            self._views.layers.put_finding(finding.where)
-            box = np.divide(finding.where.window, self._state.case.no_marks.scale)
+            self._views.layers.put_finding(region.where)
+            box = np.divide(region.where.window, self._state.case.no_marks.scale)
             self._views.look_at_pixels(box + _MARGIN_PIXELS * np.array([-1, -1, 1, 1]))
 
-    def _judge_region(self, verdict: Judgement) -> None:
-        if (finding := self._selected()) is None:
+    def _judge_region(self, judgement: Judgement) -> None:
+        if (region := self._selected()) is None:
             self._controller.report(FinegrainError("Select a region in the list, or take a brush, first."))
             return
         before = self._state.case
-        self.marker.mark(finding.where, self._with_reason(verdict))
-        if self._state.case is not before and verdict.kind != "erase":
+        self.marker.mark(region.where, self._with_reason(judgement))
+        if self._state.case is not before and judgement.kind != "erase":
             self._step(1)
+
+
+def _answer(region: RegionToReview, case: Case, classes: dict[int, TissueClass]) -> str:
+    """Return what the pathologist has said of a region, or nothing if less than half of it is marked."""
+    share, value, reason = region.marked(case.marks)
+    if share < 0.5:
+        return ""
+    if reason:
+        return "excluded"
+    if value == region.value:
+        return "✓"
+    return classes[value].name if value else ""

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 _BESIDE = "Stain beside the scan"
 _FIT = "Stain's fit"
-_HOW = (
+_INSTRUCTIONS = (
     "Click a place on the scan (left), then the same place on the stain (right). Equal numbers are a pair. "
     "Place three pairs or more, far apart."
 )
@@ -129,51 +129,51 @@ class StainPanel(QWidget):
         self.verdict.setStyleSheet("" if stain and stain.alignment.is_usable else PROBLEM)
         self.verdict.setText(stain.alignment.sentence if stain else "")
         if snapshot:
-            own = snapshot.review.case.annotation
-            self.labels_name.setText(own.row.labels.name if own and own.row.labels else "none")
-            self.annotation.setText(
-                " ".join(
-                    [agreement_sentence(snapshot.summary), *attachment_notes(snapshot.review.case)]
-                ).strip()
-            )
+            case = snapshot.review.case
+            labels = case.annotation.row.labels if case.annotation else None
+            self.labels_name.setText(labels.name if labels else "none")
+            sentences = [agreement_sentence(snapshot.summary), *attachment_notes(case)]
+            self.annotation.setText(" ".join(sentences).strip())
 
     def _pick(self) -> None:
         if (stain := self._stain) is None:
             return
         viewer = self._views.canvas.viewer
-        own = stain.alignment
+        alignment = stain.alignment
         self._views.show(_BESIDE)
         if self._points is None or self._points not in viewer.layers:
-            size = np.array(own.scan_pixel_um)[::-1]
-            known = [
-                place
-                for each in own.landmarks
-                for place in (each[2:] * size, mapped(beside(stain), np.array(each[:2])))
-            ]
+            pixel_xy_um = np.array(alignment.scan_pixel_um)[::-1]
+            places_xy = []
+            for stain_x, stain_y, scan_x, scan_y in alignment.landmarks:
+                places_xy.append(np.array([scan_x, scan_y]) * pixel_xy_um)
+                places_xy.append(mapped(beside(stain), np.array([stain_x, stain_y])))
             self._points = viewer.add_layer(
                 Points(
-                    np.array(known).reshape(-1, 2)[:, ::-1],
+                    np.fliplr(np.array(places_xy).reshape(-1, 2)),
                     ndim=2,
                     name="Landmarks on the scan and the stain",
-                    size=0.025 * max(own.scan_shape) * size[0],
+                    size=0.025 * max(alignment.scan_shape) * pixel_xy_um[0],
                     face_color="#FFFF00",
                     border_color="black",
                     units=("um", "um"),
                 )
             )
-            self._points.events.data.connect(self._number)
-            self._number()
+            self._points.events.data.connect(self._number_pairs)
+            self._number_pairs()
         viewer.layers.selection.active = self._points
         self._points.mode = "add"
-        self.hint.setText(_HOW)
+        self.hint.setText(_INSTRUCTIONS)
         self._landmarks.setEnabled(True)
 
     def _on_stain(self) -> Any:
+        """Return for each point whether it lies on the stain, which is to the right of the scan."""
         assert self._stain is not None
-        own = self._stain.alignment
-        return self._points.data[:, 1] > 1.02 * own.scan_shape[1] * (own.scan_pixel_um or (1, 1))[1]
+        alignment = self._stain.alignment
+        _, pixel_width_um = alignment.scan_pixel_um or (1, 1)
+        divide_um = 1.02 * alignment.scan_shape[1] * pixel_width_um
+        return self._points.data[:, 1] > divide_um
 
-    def _number(self, _: object = None) -> None:
+    def _number_pairs(self, _: object = None) -> None:
         on_stain = self._on_stain()
         number_points(self._points, np.where(on_stain, on_stain.cumsum(), (~on_stain).cumsum()))
 
@@ -182,16 +182,18 @@ class StainPanel(QWidget):
 
     def _use(self) -> None:
         assert self._stain is not None
-        places = self._points.data[:, ::-1]
+        places_xy = np.fliplr(self._points.data)
         on_stain = self._on_stain()
-        if 2 * on_stain.sum() != len(places):
+        if 2 * on_stain.sum() != len(places_xy):
             self.hint.setText(
-                f"The scan has {(~on_stain).sum()} landmarks and the stain {on_stain.sum()}. {_HOW}"
+                f"The scan has {(~on_stain).sum()} landmarks and the stain {on_stain.sum()}. {_INSTRUCTIONS}"
             )
             return
-        stain_places = mapped(np.linalg.inv(beside(self._stain)), places[on_stain])
-        scan_places = places[~on_stain] / np.array(self._stain.alignment.scan_pixel_um)[::-1]
-        self._controller.fit_stain([tuple(each) for each in np.hstack([stain_places, scan_places]).tolist()])
+        stain_places = mapped(np.linalg.inv(beside(self._stain)), places_xy[on_stain])
+        pixel_xy_um = np.array(self._stain.alignment.scan_pixel_um)[::-1]
+        scan_places = places_xy[~on_stain] / pixel_xy_um
+        landmarks = np.hstack([stain_places, scan_places]).tolist()
+        self._controller.fit_stain([tuple(landmark) for landmark in landmarks])
 
     def _leave_landmarks(self) -> None:
         viewer = self._views.canvas.viewer

@@ -8,7 +8,7 @@ from ...session import memory
 from ...session.marker import Marker
 from ...session.state import DockState
 from ..views import Views
-from ..widgets import ACCENT, Table, Text, ask_path, button, column, row, unused_model_file
+from ..widgets import ACCENT, Table, Text, ask_path, button, column, row, unused_model_file, with_model_suffix
 
 BEFORE_AND_AFTER = "Before and after teaching"
 
@@ -38,23 +38,19 @@ class TeachPanel(QWidget):
         trial = self._state.trial
         self._choices.setEnabled(trial is not None)
         self.figures.fill(["The survey", "Before", "After"], trial.taught.rows if trial else [])
-        changed = (
-            f"It changes the class of {trial.changed:.1%} of this core. {trial.taught.warning}"
-            if trial
-            else ""
-        )
-        self.words.setText(changed.strip())
         if trial:
+            changed = f"It changes the class of {trial.changed:.1%} of this core. {trial.taught.warning}"
+            self.words.setText(changed.strip())
             self._views.canvas.remove("finding")
             self._views.show(BEFORE_AND_AFTER)
             self._views.fit()
-        elif self._views.current == BEFORE_AND_AFTER:
-            self._views.show("Diagnosis")
+        else:
+            self.words.setText("")
+            if self._views.current == BEFORE_AND_AFTER:
+                self._views.show("Diagnosis")
 
     def _ask(self) -> None:
         stem = self._state.model_path.stem.split("-taught")[0] if self._state.model_path else "model"
         suggestion = unused_model_file(memory.recall("folder") or Path.home(), f"{stem}-taught")
         for path in ask_path(self, "Name the taught model", "new", "Models (*.finegrain)", suggestion):
-            self._marker.accept(
-                path if path.suffix == ".finegrain" else path.with_name(f"{path.name}.finegrain")
-            )
+            self._marker.accept(with_model_suffix(path))

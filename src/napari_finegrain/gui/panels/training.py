@@ -39,6 +39,7 @@ from ..widgets import (
     row,
     scan_patterns,
     unused_model_file,
+    with_model_suffix,
 )
 from .band_picker import BandPicker
 from .designing import DesignTable
@@ -49,7 +50,7 @@ if TYPE_CHECKING:
     from ...model.trained import Model
     from ...report.protocols import Protocol
 
-_SMOOTHING = 20  # steps
+_SMOOTHING_STEPS = 20  # The curve is a moving mean of the loss over this many steps.
 
 
 class TrainPanel(QWidget):
@@ -59,7 +60,8 @@ class TrainPanel(QWidget):
         self._controller = controller
         self.tasks = window_tasks()
         self._losses: list[tuple[str, float]] = []
-        self._started = self._share = 0.0
+        self._started = 0.0
+        self._share = 0.0
         self.hi_bands = LineEdit(
             label="HI bands",
             tooltip="Empty for all of the full scan's. Name them when the files hold whole spectra.",
@@ -87,7 +89,7 @@ class TrainPanel(QWidget):
             label="Model file",
             mode=FileDialogMode.OPTIONAL_FILE,
             filter="*.finegrain",
-            value=_unfinished() or unused_model_file(memory.recall("folder") or Path.home()),
+            value=_unfinished_model() or unused_model_file(memory.recall("folder") or Path.home()),
         )
         self.li_pixel.native.setSpecialValueText("from the li files")
         self.output.choose_btn.text = "…"
@@ -174,7 +176,8 @@ class TrainPanel(QWidget):
         table = self.cores.ready()
         output = self._model_file()
         options = self._options()
-        losses = self._losses = []
+        losses: list[tuple[str, float]] = []
+        self._losses = losses
         notes: list[str] = []
 
         def work(progress: Progress) -> None:
@@ -202,13 +205,13 @@ class TrainPanel(QWidget):
         self.tasks.run("train", work, done)
 
     def evaluate(self, table: Path, folder: Path, then: Callable[[Path], object] = lambda _: None) -> None:
-        model = self._model()
+        get_model = self._model_loader()
         device = self._state.device
 
         def work(progress: Progress) -> None:
             from ...evaluation.evaluate import evaluate
 
-            evaluate([model()], table, folder, device=device, progress=progress)
+            evaluate([get_model()], table, folder, device=device, progress=progress)
 
         def done(_: None) -> None:
             self._controller.say(f"The evaluation is in {folder}")
@@ -217,7 +220,7 @@ class TrainPanel(QWidget):
         self.tasks.run("evaluate", work, done)
 
     def recalibrate(self, surveys: list[Path], output: Path) -> None:
-        model = self._model()
+        get_model = self._model_loader()
         device = self._state.device
         inputs = [self._state.model_path, *surveys]
 
@@ -228,7 +231,7 @@ class TrainPanel(QWidget):
 
             refuse_to_replace([output], inputs)
             stacks = [jobs.read_survey(path, {}) for path in surveys]
-            save_model(recalibrate(model(), stacks, device=device, progress=progress), output)
+            save_model(recalibrate(get_model(), stacks, device=device, progress=progress), output)
 
         self.tasks.run("recalibrate", work, lambda _: self._use(output))
 
@@ -266,9 +269,10 @@ class TrainPanel(QWidget):
         path = Path(str(self.output.value))
         if not path.name:
             raise FinegrainError("Name the model file first.")
-        return path if path.suffix == ".finegrain" else path.with_name(path.name + ".finegrain")
+        return with_model_suffix(path)
 
-    def _model(self) -> Callable[[], Model]:
+    def _model_loader(self) -> Callable[[], Model]:
+        """Return a function that gives the chosen model, so that it can be loaded in the background."""
         model = self._state.model
         path = self._state.model_path
         if model is None and path is not None:
@@ -289,28 +293,21 @@ class TrainPanel(QWidget):
 
             return class_spectra(table, progress)
 
-        self.tasks.run("spectra", work, lambda found: self.picker.show_spectra(*found))
+        self.tasks.run("spectra", work, lambda spectra: self.picker.show_spectra(*spectra))
 
     def _ask_evaluation(self) -> None:
-        self._model()
-        for table in ask_path(
-            self, "A table of labelled cores that the model has not seen", patterns="Tables (*.csv *.xlsx)"
-        ):
-            for folder in ask_path(
-                self, "Name the folder for the results", "new", suggestion=table.with_name("evaluation")
-            ):
+        self._model_loader()  # With no model, this raises before anything is asked.
+        title = "A table of labelled cores that the model has not seen"
+        for table in ask_path(self, title, patterns="Tables (*.csv *.xlsx)"):
+            suggestion = table.with_name("evaluation")
+            for folder in ask_path(self, "Name the folder for the results", "new", suggestion=suggestion):
                 self.evaluate(table, folder, open_page)
 
     def _ask_recalibration(self) -> None:
-        self._model()
+        self._model_loader()  # With no model, this raises before anything is asked.
         if surveys := ask_path(self, "A few sound surveys of the new slide", "files", scan_patterns()):
-            for output in ask_path(
-                self,
-                "Name the new model",
-                "new",
-                "Models (*.finegrain)",
-                unused_model_file(surveys[0].parent),
-            ):
+            suggestion = unused_model_file(surveys[0].parent)
+            for output in ask_path(self, "Name the new model", "new", "Models (*.finegrain)", suggestion):
                 self.recalibrate(surveys, output)
 
     def _follow_tasks(self) -> None:
@@ -323,11 +320,12 @@ class TrainPanel(QWidget):
     def _draw(self) -> None:
         if losses := list(self._losses):
             mode = losses[-1][0]
-            own = np.array([loss for name, loss in losses if name == mode])
-            width = min(_SMOOTHING, len(own))
-            self._line.setData(np.convolve(own, np.ones(width) / width, "valid"))
-            left = (time.monotonic() - self._started) * (1 - self._share) / max(self._share, 0.01) / 60
-            self.state.setText(f"Loss by step ({mode}). About {max(1, round(left))} min left.")
+            mode_losses = np.array([loss for name, loss in losses if name == mode])
+            width = min(_SMOOTHING_STEPS, len(mode_losses))
+            self._line.setData(np.convolve(mode_losses, np.ones(width) / width, "valid"))
+            seconds_spent = time.monotonic() - self._started
+            minutes_left = seconds_spent * (1 - self._share) / max(self._share, 0.01) / 60
+            self.state.setText(f"Loss by step ({mode}). About {max(1, round(minutes_left))} min left.")
 
     def _show_card(self) -> None:
         if (model := self._state.model) is None:
@@ -336,17 +334,17 @@ class TrainPanel(QWidget):
         from ...report.card import card_facts, card_table
 
         header, rows = card_table(model)
-        self.scores.fill(
-            ["F1 (%) on held-out patients", "LI", "HI"], [[cells[0], cells[1], cells[-1]] for cells in rows]
-        )
-        middle = ", ".join(f"{name} {f1}" for name, f1 in zip(header[2:-1], rows[-1][2:-1], strict=True))
-        self.facts.setText(
-            " ".join([*card_facts(model), f"Mean F1 of the modes between: {middle}." if middle else ""])
-        )
+        # A row holds a name, and then the F1 of LI, of each mode between, and of HI. The last is the mean.
+        li_and_hi = [[cells[0], cells[1], cells[-1]] for cells in rows]
+        self.scores.fill(["F1 (%) on held-out patients", "LI", "HI"], li_and_hi)
+        means = rows[-1]
+        between = ", ".join(f"{name} {f1}" for name, f1 in zip(header[2:-1], means[2:-1], strict=True))
+        between_sentence = f"Mean F1 of the modes between: {between}." if between else ""
+        self.facts.setText(" ".join([*card_facts(model), between_sentence]))
 
 
-def _unfinished() -> Path | None:
-    """The model for which the last table was being made, unless it has been trained since."""
+def _unfinished_model() -> Path | None:
+    """Return the model for which the last table was being made, unless it has been trained since."""
     table = memory.recall("table")
     if table is None or not table.parent.name.endswith("-training"):
         return None

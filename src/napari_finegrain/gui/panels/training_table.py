@@ -28,7 +28,7 @@ from ..widgets import Table, Text, ask_path, button, column, form, row, scan_pat
 from .painting import PaintPanel
 
 _DETAILS = ("bands", "pixel_size_um", "signal", "shape")
-_PAINTED = "_painted.ome.tif"
+_PAINTED_ENDING = "_painted.ome.tif"
 
 
 class TrainingTable(QWidget):
@@ -108,30 +108,30 @@ class TrainingTable(QWidget):
     def open(self, path: Path) -> None:
         self.table = read_cores(path, check_files=False)
         self.simulated = path.with_name("SIMULATED.txt").exists()
-        self.class_names.value = ", ".join(entry.name for entry in self.table.classes or ())
+        self.class_names.value = ", ".join(tissue_class.name for tissue_class in self.table.classes or ())
         memory.remember("table", path)
         self._show()
+
+    @property
+    def _cores(self) -> tuple[Core, ...]:
+        return self.table.cores if self.table else ()
 
     def reopen(self, path: Path) -> None:
         self.open(path)
         assert self.table is not None
-        if painted := [core.name for core in self.table.cores if str(core.labels).endswith(_PAINTED)]:
+        if painted := [core.name for core in self.table.cores if str(core.labels).endswith(_PAINTED_ENDING)]:
             self.hint.setText(
                 f"Your painting on {', '.join(painted)} is kept in {path.parent}. "
                 "Select the core and press Paint and see to go on."
             )
 
     def add(self, core: Core) -> None:
-        others = [
-            own
-            for own in (self.table.cores if self.table else ())
-            if own.name.casefold() != core.name.casefold()
-        ]
+        others = [listed for listed in self._cores if listed.name.casefold() != core.name.casefold()]
         self._write([*others, core])
         self.rows.selectRow(len(others))
 
     def ready(self) -> CoresTable:
-        """As it is on disk, with all that was typed and painted."""
+        """Return the table, once it is on disk with all that was typed and painted."""
         self._painting.saving.wait()
         if self.table is None:
             raise FinegrainError("Open a cores table, or add cores, first.")
@@ -146,7 +146,9 @@ class TrainingTable(QWidget):
         table = self.ready()
         if core.hi is None:
             raise FinegrainError("Select a core with a full scan.")
-        others = [own for own in table.cores if own.name != core.name and own.hi and own.labels]
+        others = [
+            listed for listed in table.cores if listed.name != core.name and listed.hi and listed.labels
+        ]
         path = self._painted_file(core)
 
         def done(job: PaintJob) -> None:
@@ -156,7 +158,10 @@ class TrainingTable(QWidget):
         self._tasks.run("ground", lambda progress: PaintJob(core, others, classes, path, progress), done)
 
     def paint_scan(self, stack: Stack) -> None:
-        """One that is open. If its file lacks what the user has said of it, a copy is what is trained on."""
+        """Paint the scan that is open.
+
+        If its file lacks what the user has said of it, a copy is what is trained on.
+        """
         from ...io.images import read_stack
         from ...io.ome_writer import write_stack
         from ...review.changing import stack_title
@@ -166,17 +171,22 @@ class TrainingTable(QWidget):
 
         def work(_: Progress) -> Path:
             with suppress(FinegrainError):
-                own = read_stack(stack.path) if stack.path else None
-                if own and own.path and all(getattr(own, each) == getattr(stack, each) for each in _DETAILS):
-                    return own.path
-            with atomic_file(path := folder / f"{safe_name(name)}.ome.tif") as draft:
+                stored = read_stack(stack.path) if stack.path else None
+                if stored and stored.path and _has_same_details(stored, stack):
+                    return stored.path
+            path = folder / f"{safe_name(name)}.ome.tif"
+            with atomic_file(path) as draft:
                 write_stack(draft, stack)
             return path
 
         def done(path: Path) -> None:
-            cores = self.table.cores if self.table else ()
-            if known := [k for k, own in enumerate(cores) if own.hi and own.hi.resolve() == path.resolve()]:
-                self.rows.selectRow(known[0])
+            positions = [
+                position
+                for position, core in enumerate(self._cores)
+                if core.hi and core.hi.resolve() == path.resolve()
+            ]
+            if positions:
+                self.rows.selectRow(positions[0])
             else:
                 self.add(Core(name, name, hi=path))
             self.paint()
@@ -185,13 +195,14 @@ class TrainingTable(QWidget):
 
     def _add_class(self, name: str) -> None:
         name = " ".join(name.replace(",", " ").split())
-        if not name or name.casefold() in {entry.name.casefold() for entry in self._classes()}:
+        names = [tissue_class.name for tissue_class in self._classes()]
+        if not name or name.casefold() in {taken.casefold() for taken in names}:
             raise FinegrainError("Give the new class a name that no other class has.")
-        self.class_names.value = ", ".join([*(entry.name for entry in self._classes()), name])
+        self.class_names.value = ", ".join([*names, name])
         self._painting.offer(self.ready().classes or ())
 
     def _painted_file(self, core: Core) -> Path:
-        return self._work_folder() / f"{safe_name(core.name)}{_PAINTED}"
+        return self._work_folder() / f"{safe_name(core.name)}{_PAINTED_ENDING}"
 
     def _use_painted_file(self, core: Core) -> None:
         assert self.table is not None
@@ -199,7 +210,7 @@ class TrainingTable(QWidget):
             core, labels=self._painted_file(core), labels_scale=None, labels_on="scan" if core.stain else ""
         )
         position = self.rows.currentRow()
-        self._write([painted if own.name == core.name else own for own in self.table.cores])
+        self._write([painted if listed.name == core.name else listed for listed in self.table.cores])
         self.rows.selectRow(position)
 
     def use_layer(self) -> None:
@@ -215,20 +226,25 @@ class TrainingTable(QWidget):
             raise FinegrainError("Select a core here, and a Labels or Shapes layer in the layer list.")
         if core.box_um:
             raise FinegrainError("This core is part of a mosaic. Use Paint and see to draw on it.")
-        size = described(stack)[1]
+        _, pixel_um = described(stack)
         shape = stack.shape[1:]
         if isinstance(layer, Shapes):
-            # In µm if napari knows the units, and else in the scan's own pixels.
-            in_um = layer.units[-1].is_compatible_with("um")
-            world = [np.array([layer.data_to_world(point)[-2:] for point in each]) for each in layer.data]
-            names = list(layer.features["class"]) if "class" in layer.features else [layer.name] * len(world)
-            points = [each / size - 0.5 if in_um else each for each in world]
-            layer = Labels(rasterise_shapes(points, layer.shape_type, names, shape, self._classes()))
+            # The outlines are in µm if napari knows the units, and else in the scan's own pixels.
+            is_in_um = layer.units[-1].is_compatible_with("um")
+            outlines = []
+            for vertices in layer.data:
+                outline = np.array([layer.data_to_world(vertex)[-2:] for vertex in vertices])
+                outlines.append(outline / pixel_um - 0.5 if is_in_um else outline)
+            if "class" in layer.features:
+                names = list(layer.features["class"])
+            else:
+                names = [layer.name] * len(outlines)
+            layer = Labels(rasterise_shapes(outlines, layer.shape_type, names, shape, self._classes()))
         if layer.data.shape[-2:] != shape:
             raise FinegrainError(
                 f"That layer is not the size of {stack.name}. Use Paint and see to draw on it."
             )
-        drawn = np.asarray(layer.data).reshape(-1, *shape).max(axis=0)  # on any band
+        drawn = np.asarray(layer.data).reshape(-1, *shape).max(axis=0)  # A label on any band counts.
         write_painting(self._painted_file(core), stack, labels_in(stack, drawn))
         self._painting.stop()
         self._use_painted_file(core)
@@ -238,9 +254,9 @@ class TrainingTable(QWidget):
             raise FinegrainError("Open a review and set some regions' classes first.")
         classes = case.analysis.model.classes
         folder = self._work_folder()
-        if self._classes() and {(c.value, c.name) for c in classes} - {
-            (c.value, c.name) for c in self._classes()
-        }:
+        model_classes = {(tissue_class.value, tissue_class.name) for tissue_class in classes}
+        table_classes = {(tissue_class.value, tissue_class.name) for tissue_class in self._classes()}
+        if table_classes and not model_classes <= table_classes:
             raise FinegrainError(
                 "The review's classes are not this table's. Open the table that its model was trained on."
             )
@@ -253,13 +269,15 @@ class TrainingTable(QWidget):
         def done(core: Core) -> None:
             self.simulated |= case.analysis.model.card.simulated
             if not self._classes():
-                self.table = CoresTable(folder / "cores.csv", self.table.cores if self.table else (), classes)
-                self.class_names.value = ", ".join(entry.name for entry in classes)
+                self.table = CoresTable(folder / "cores.csv", self._cores, classes)
+                self.class_names.value = ", ".join(tissue_class.name for tissue_class in classes)
             self.guarded(lambda: self.add(core))()
 
         self._tasks.run("corrections", work, done)
 
     def guarded(self, action: Callable[[], None]) -> Callable[[], None]:
+        """Return a function that runs `action`, and shows any `FinegrainError` in the dock."""
+
         def run() -> None:
             try:
                 action()
@@ -275,50 +293,54 @@ class TrainingTable(QWidget):
             patterns="Tables (*.csv *.xlsx *.tsv *.txt)",
             suggestion=memory.recall("table"),
         ):
-            self.guarded(lambda: self.open(path))()  # noqa: B023 (called at once)
+            self.guarded(partial(self.open, path))()
 
     def _ask_core(self) -> None:
         for hi in ask_path(self, "The core's full scan (HI)", patterns=scan_patterns()):
             labels = ask_path(self, "Its annotation. Cancel, to paint one instead")
-            name, is_marked = re.subn(r"[ _.-]hi$", "", hi.stem.removesuffix(".ome"), flags=re.IGNORECASE)
-            li = (
-                find_beside(hi, f"{hi.name[: len(name) + 1]}li{hi.name[len(name) + 3 :]}")
-                if is_marked
-                else None
-            )
+            name, ends_in_hi = re.subn(r"[ _.-]hi$", "", hi.stem.removesuffix(".ome"), flags=re.IGNORECASE)
+            li = None
+            if ends_in_hi:
+                # The survey of core_hi.tif would be core_li.tif.
+                start = hi.name[: len(name) + 1]
+                suffixes = hi.name[len(start) + len("hi") :]
+                li = find_beside(hi, f"{start}li{suffixes}")
             patient = str(self.patient.value).strip() or name
             core = Core(name, patient, li=li, hi=hi, labels=labels[0] if labels else None)
-            self.guarded(lambda: self.add(core))()  # noqa: B023 (called at once)
+            self.guarded(partial(self.add, core))()
 
     def _remove(self) -> None:
         core = self._selected()
         assert self.table is not None
-        self._write([own for own in self.table.cores if own is not core])
+        self._write([listed for listed in self.table.cores if listed is not core])
 
     def _selected(self) -> Core:
-        if self.table is None or (position := self.rows.position()) is None:
+        position = self.rows.position()
+        if self.table is None or position is None:
             raise FinegrainError("Select a core in the list first.")
         return self.table.cores[position]
 
     def _classes(self) -> tuple[TissueClass, ...]:
-        known = (self.table.classes if self.table else None) or ()
+        """Return the table's classes under the names that are typed. Further names become new classes."""
+        known: tuple[TissueClass, ...] = ()
+        if self.table and self.table.classes:
+            known = self.table.classes
         typed = str(self.class_names.value)
-        if typed == ", ".join(entry.name for entry in known):
+        if typed == ", ".join(tissue_class.name for tissue_class in known):
             return known
         names = [name.strip() for name in typed.split(",") if name.strip()]
-        free = max((c.value for c in known), default=0)
-        added = (
-            TissueClass(free + k + 1, name, default_colour(len(known) + k))
-            for k, name in enumerate(names[len(known) :])
-        )
-        return (*(replace(entry, name=name) for entry, name in zip(known, names, strict=False)), *added)
+        classes = [replace(tissue_class, name=name) for tissue_class, name in zip(known, names, strict=False)]
+        first_free_value = max((tissue_class.value for tissue_class in known), default=0) + 1
+        for value, name in enumerate(names[len(known) :], start=first_free_value):
+            classes.append(TissueClass(value, name, default_colour(len(classes))))
+        return tuple(classes)
 
     def _write(self, cores: list[Core]) -> None:
         path = self._work_folder() / "cores.csv"
         classes = self._classes()
         with atomic_file(path.with_name("README.txt")) as draft:
             draft.write_text("The training table and labels made in napari-finegrain's Train tab.\n")
-        if self.simulated:  # so that a later run still knows
+        if self.simulated:  # A later run must still know this.
             with atomic_file(path.with_name("SIMULATED.txt")) as draft:
                 draft.write_text("Some of these cores are simulated.\n")
         write_cores(path, cores, classes)
@@ -327,8 +349,12 @@ class TrainingTable(QWidget):
         self._show()
 
     def _show(self) -> None:
-        cores = self.table.cores if self.table else ()
-        self.rows.fill(
-            ["Core", "Patient", "LI", "HI", "Labels"],
-            [[c.name, c.patient, *("✓" if f else "" for f in (c.li, c.hi, c.labels))] for c in cores],
-        )
+        rows = []
+        for core in self._cores:
+            ticks = ["✓" if path else "" for path in (core.li, core.hi, core.labels)]
+            rows.append([core.name, core.patient, *ticks])
+        self.rows.fill(["Core", "Patient", "LI", "HI", "Labels"], rows)
+
+
+def _has_same_details(stored: Stack, stack: Stack) -> bool:
+    return all(getattr(stored, detail) == getattr(stack, detail) for detail in _DETAILS)

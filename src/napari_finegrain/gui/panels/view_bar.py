@@ -68,9 +68,9 @@ class ViewBar(QWidget):
         keys = row(self.legend, self._comparing, stretch=0)
         self._comparing.setFixedHeight(self.legend.height())
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Fixed)
-        column(self, row(self.name, self._controls, panels, stretch=0), keys, self.line, margin=3).setSpacing(
-            1
-        )
+        top_row = row(self.name, self._controls, panels, stretch=0)
+        layout = column(self, top_row, keys, self.line, margin=3)
+        layout.setSpacing(1)
         views.changed.connect(self._follow)
         highlight.changed.connect(self._follow)
         self._follow()
@@ -85,55 +85,54 @@ class ViewBar(QWidget):
         self._views.show("Compare" if self._views.current == "Differences" else "Differences")
 
     def _view_button(self, number: int, name: str) -> QPushButton:
-        own = button(
+        view_button = button(
             name,
             partial(self._views.show, name),
             f"{MAIN_VIEWS[name]} (Alt+{number})",
             f"view_{name.lower()}",
         )
-        own.setCheckable(True)
-        own.setStyleSheet(_CHECKED)
+        view_button.setCheckable(True)
+        view_button.setStyleSheet(_CHECKED)
         shortcut = QShortcut(QKeySequence(f"Alt+{number}"), self)
         shortcut.setContext(Qt.ShortcutContext.WindowShortcut)
-        shortcut.activated.connect(own.click)
-        return own
+        shortcut.activated.connect(view_button.click)
+        return view_button
 
     def _follow(self) -> None:
         snapshot = self._state.snapshot
         views = self._views
         self._controls.setEnabled(snapshot is not None or views.painting is not None)
-        self._comparing.setVisible(
-            snapshot is not None
-            and views.painting is None
-            and views.current in (*SWIPED_VIEWS, "Differences")
-        )
+        is_comparing = views.current in (*SWIPED_VIEWS, "Differences")
+        self._comparing.setVisible(snapshot is not None and views.painting is None and is_comparing)
         self.more.setEnabled(snapshot is not None)
         self.beneath.setEnabled(views.painting is None)
         if snapshot is None or views.painting is not None:
             self.name.setText(f"Painting {views.painting}" if views.painting else "No core is open")
             self.legend.show_keys(views.caption.keys, views.caption.ramp)
             self.line.setText("")
-            for name, own in self._buttons.items():
-                own.setChecked(False)
-                own.setEnabled(views.can_show(name))
+            for name, view_button in self._buttons.items():
+                view_button.setChecked(False)
+                view_button.setEnabled(views.can_show(name))
             _offer(self.more, [_MORE], _MORE)
             return
         case = snapshot.review.case
         self.name.setText(f"{case.name}, patient {case.patient}" if case.patient else case.name)
-        for name, own in self._buttons.items():
-            own.setChecked(name == views.current)
-            own.setEnabled(views.can_show(name))
+        for name, view_button in self._buttons.items():
+            view_button.setChecked(name == views.current)
+            view_button.setEnabled(views.can_show(name))
         self._differences.setChecked(views.current == "Differences")
         self._differences.setEnabled(views.current in ("Compare", "Differences"))
         self.swipe.setEnabled(views.current in SWIPED_VIEWS)
         self.swipe.blockSignals(True)
         self.swipe.setValue(round(100 * views.display.swipe))
         self.swipe.blockSignals(False)
-        others = [name for name in VIEWS if name not in MAIN_VIEWS and views.can_show(name)]
-        _offer(self.more, [_MORE, *others], views.current if views.current in others else _MORE)
-        beneath = [views.tissue.look(snapshot).title.split(",")[0]]
-        beneath += ["The stain"] if case.stain and case.stain.can_lie_under_maps else []
-        _offer(self.beneath, beneath, beneath[views.is_on_stain])
+        more_views = [name for name in VIEWS if name not in MAIN_VIEWS and views.can_show(name)]
+        _offer(self.more, [_MORE, *more_views], views.current if views.current in more_views else _MORE)
+        computed = views.tissue.look(snapshot).title.split(",")[0]
+        beneath = [computed]
+        if case.stain and case.stain.can_lie_under_maps:
+            beneath.append("The stain")
+        _offer(self.beneath, beneath, "The stain" if views.is_on_stain else computed)
         self.legend.show_keys([*views.caption.keys, *self._highlight.keys], views.caption.ramp)
         if views.current == "Diagnosis" and case.analysis.model is not self._model:
             self._model = case.analysis.model
@@ -143,11 +142,9 @@ class ViewBar(QWidget):
 
 def napari_panels(widget: QWidget) -> list[QDockWidget]:
     window = widget.window()
-    return [
-        dock
-        for dock in (window.findChildren(QDockWidget) if window else [])
-        if dock.objectName() in _NAPARI_PANELS
-    ]
+    if not window:
+        return []
+    return [dock for dock in window.findChildren(QDockWidget) if dock.objectName() in _NAPARI_PANELS]
 
 
 def _choice(name: str, width: int, tip: str) -> QComboBox:
@@ -159,7 +156,7 @@ def _choice(name: str, width: int, tip: str) -> QComboBox:
 
 
 def _offer(box: Any, choices: list[str], chosen: str) -> None:
-    if choices != [box.itemText(k) for k in range(box.count())]:
+    if choices != [box.itemText(index) for index in range(box.count())]:
         box.clear()
         box.addItems(choices)
         box.view().setMinimumWidth(box.view().sizeHintForColumn(0) + 24)
