@@ -13,9 +13,10 @@ from ...core.arrays import Array, enlarge
 from ...networks.inference import rescan_input
 from ...scan.tensors import enlarged
 
-Prepare = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]  # crops of the survey and the re-scan, in and out
+# It takes crops of the survey and the re-scan, and returns them ready for the network.
+Prepare = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 
-_FULLY_ACQUIRED = 0.4
+_FULLY_ACQUIRED = 0.4  # of the crops
 _OUTSIDE_WEIGHT = 0.1  # interpolation reaches just past what was acquired, so that is learned too
 
 
@@ -30,7 +31,10 @@ class Example:
 def cropped(
     values: Tensor, corner: Sequence[int], side: int, scale: int = 1, *, blank: bool = False
 ) -> Tensor:
-    """`corner` and `side` are in LI pixels. Past the edge it is `blank`, or the last pixels repeat."""
+    """Return a square crop, whose `corner` and `side` are in LI pixels.
+
+    Past the edge it is zero if `blank`, and else the last pixels repeat.
+    """
     top = corner[0] * scale
     left = corner[1] * scale
     side = side * scale
@@ -41,7 +45,9 @@ def cropped(
     if blank:
         return functional.pad(crop, (0, side - width, 0, side - height))
     along = torch.arange(side, device=crop.device)
-    return crop[..., along.clamp(max=height - 1)[:, None], along.clamp(max=width - 1)]
+    rows = along.clamp(max=height - 1)
+    cols = along.clamp(max=width - 1)
+    return crop[..., rows[:, None], cols]
 
 
 def random_tiles(shape: tuple[int, ...], side: int, coverage: float, rng: np.random.Generator) -> Array:
@@ -51,18 +57,21 @@ def random_tiles(shape: tuple[int, ...], side: int, coverage: float, rng: np.ran
 
 
 def crop_side(pixels: float, scale: int, grid: int) -> int:
-    """In LI pixels, such that the crop is a whole number of the network's pooling cells."""
+    """Return a crop's side in LI pixels: two or more, and a whole number of the network's pooling cells."""
     unit = grid // math.gcd(grid, scale)
-    return unit * max(round(pixels / scale / unit), -(-2 // unit))
+    return unit * max(round(pixels / scale / unit), math.ceil(2 / unit))
 
 
 def crop_corners(
     labelled: Sequence[Array], size: int, side: int, rng: np.random.Generator
 ) -> Iterator[list[tuple[int, int, int]]]:
-    """Endless batches of a field's position and a crop's top and left, around the true pixels of its mask."""
+    """Yield endless batches of crops around the true pixels of the fields' masks.
+
+    Each crop is given as its field's position in the list, its top and its left.
+    """
     spots = [np.argwhere(mask) for mask in labelled]
     jitter = (side - 1) // 2
-    owners = np.repeat(np.arange(len(spots)), [len(each) for each in spots])
+    owners = np.repeat(np.arange(len(spots)), [len(field_spots) for field_spots in spots])
     furthest = np.maximum(0, np.array([mask.shape for mask in labelled]) - side)
     centres = np.concatenate(spots)
     while True:
@@ -81,7 +90,7 @@ def batches(
     *,
     hi_alone: bool = False,
 ) -> Iterator[tuple[Tensor, Tensor]]:
-    """Endless (input, target) batches. Every crop holds a labelled pixel.
+    """Yield endless (input, target) batches. Every crop holds a labelled pixel.
 
     With `hi_alone`, all is acquired and the survey is blank.
     """
@@ -93,7 +102,7 @@ def batches(
         return survey, rescan, cropped(example.shares, corner, side, scale, blank=True)
 
     for corners in crop_corners([example.labelled for example in examples], size, side, rng):
-        crops = [crops_of(examples[k], corner) for k, *corner in corners]
+        crops = [crops_of(examples[index], corner) for index, *corner in corners]
         survey, rescan, shares = (torch.stack(column) for column in zip(*crops, strict=True))
         if prepare:
             survey, rescan = prepare(survey, rescan)
@@ -103,15 +112,16 @@ def batches(
             inputs = rescan_input(0 * survey, rescan)
         elif examples[0].rescan is not None:
             coverages = np.where(rng.random(size) < _FULLY_ACQUIRED, 1, rng.uniform(0.15, 0.85, size))
-            masks = [
-                random_tiles((side, side), int(rng.choice([1, 2, 3, 3, 5])), each, rng) for each in coverages
-            ]
-            acquired = enlarged(torch.from_numpy(np.stack(masks)[:, None]).to(survey.device), scale)
+            masks = []
+            for coverage in coverages:
+                tile_side = int(rng.choice([1, 2, 3, 3, 5]))
+                masks.append(random_tiles((side, side), tile_side, coverage, rng))
+            acquired = torch.from_numpy(np.stack(masks)[:, None]).to(survey.device)
+            acquired = enlarged(acquired, scale)
             inputs = rescan_input(survey, rescan.where(acquired, math.nan))
             targets *= torch.where(acquired, 1, _OUTSIDE_WEIGHT)
         turns = int(rng.integers(4))
-        mirrored = [3] if rng.choice([-1, 1]) < 0 else []
-        inputs, targets = (
-            each.rot90(turns, (2, 3)).flip(mirrored).contiguous() for each in (inputs, targets)
-        )
+        mirrored_axes = [3] if rng.choice([-1, 1]) < 0 else []
+        inputs = inputs.rot90(turns, (2, 3)).flip(mirrored_axes).contiguous()
+        targets = targets.rot90(turns, (2, 3)).flip(mirrored_axes).contiguous()
         yield inputs, targets

@@ -21,7 +21,7 @@ from .reading import CORRECTIONS
 
 
 def write_corrections(case: Case, folder: Path) -> Core:
-    """Writes the survey, the HI data and the pathologist's classes into `folder`."""
+    """Write the survey, the HI data and the pathologist's classes into `folder`. Return their row."""
     analysis = case.analysis
     corrected = case.marks.classes
     model = analysis.model
@@ -32,8 +32,8 @@ def write_corrections(case: Case, folder: Path) -> Core:
     if case.hi is not None:
         rescans = SimulatedRescans.everywhere(analysis, case.hi, model.hi)
     wanted = replace(model.hi, bands=analysis.survey.missing_bands(model.hi))
-    full = {key: mode for key, mode in rescans.scans.items() if mode.covers(wanted)}
-    if wanted.bands and not np.isin(rescans.modes[corrected.touched], list(full)).any():
+    full_scans = {key: mode for key, mode in rescans.scans.items() if mode.covers(wanted)}
+    if wanted.bands and not np.isin(rescans.modes[corrected.touched], list(full_scans)).any():
         raise FinegrainError(
             f"Training needs a full (HI) scan of the corrected tissue. Open {case.name}'s HI stack, or "
             "re-scan those regions at HI and add the files."
@@ -41,19 +41,20 @@ def write_corrections(case: Case, folder: Path) -> Core:
     scale = model.hi.scale
     hi = scratch((len(model.hi.bands), grid.shape[0] * scale, grid.shape[1] * scale), np.float32)
     for window in Window.whole(grid.shape).tiles(128):
-        pieces = (piece for mode in full.values() for piece in rescans.pieces(window, mode))
+        pieces = (piece for mode in full_scans.values() for piece in rescans.pieces(window, mode))
         hi[:, *window.slices(scale)] = mode_bands(model, analysis.survey, model.hi, pieces, window)
     li = analysis.survey.read(model.li.bands, Window.whole(grid.shape), 1, model.card.sampling)
-    plain = Stack(li, model.li.bands, grid.pixel_um, analysis.survey.stack.signal)
-    names = [safe_name(case.name) + end for end in ("_li.ome.tif", "_hi.ome.tif", CORRECTIONS)]
+    li_stack = Stack(li, model.li.bands, grid.pixel_um, analysis.survey.stack.signal)
+    fine_pixel_um = grid.fine_pixel_um(scale)
+    stem = safe_name(case.name)
+    li_file = folder / f"{stem}_li.ome.tif"
+    hi_file = folder / f"{stem}_hi.ome.tif"
+    labels_file = folder / f"{stem}{CORRECTIONS}"
     with atomic_folder(folder) as draft:
-        write_stack(draft / names[0], plain)
+        write_stack(draft / li_file.name, li_stack)
         write_stack(
-            draft / names[1],
-            replace(plain, data=hi, bands=model.hi.bands, pixel_size_um=grid.fine_pixel_um(scale)),
+            draft / hi_file.name,
+            replace(li_stack, data=hi, bands=model.hi.bands, pixel_size_um=fine_pixel_um),
         )
-        write_map(
-            draft / names[2], corrected, grid.fine_pixel_um(scale), name="classes set by the pathologist"
-        )
-    li_file, hi_file, labels_file = (folder / name for name in names)
+        write_map(draft / labels_file.name, corrected, fine_pixel_um, name="classes set by the pathologist")
     return Core(f"{case.name} (corrections)", case.patient or case.name, "", li_file, hi_file, labels_file)

@@ -13,14 +13,17 @@ HELD_BYTES = 640 * 2**20  # of raw scans, and as much again of one network's pre
 
 
 class ScanCache:
-    """Holds the first scans in memory. The rest stay in their files."""
+    """The first scans are held in memory, while there is room. The rest stay in their files."""
 
     def __init__(self) -> None:
         self._room = HELD_BYTES
 
     def offer(self, scan: Array, read_again: ReadScan) -> ReadScan:
+        """Return a function that gives the scan: from memory if there is room, and else `read_again`."""
         self._room -= scan.nbytes
-        return np.ascontiguousarray(scan).view if self._room >= 0 else read_again
+        if self._room < 0:
+            return read_again
+        return np.ascontiguousarray(scan).view
 
 
 @dataclass(eq=False)
@@ -40,3 +43,8 @@ class Field:
     @property
     def targets(self) -> Array:
         return self.labels if self.stand_ins is None else self.stand_ins
+
+
+def class_counts(labels: Array, classes: int) -> Array:
+    """Return how many pixels each class has. Unlabelled pixels are not counted."""
+    return np.bincount(labels.ravel(), minlength=classes + 1)[1:]

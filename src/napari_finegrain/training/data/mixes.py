@@ -17,7 +17,7 @@ _KINDS = 3  # of tile in one pattern
 def random_scans(
     shape: tuple[int, ...], bands: int, scales: Sequence[int], rng: np.random.Generator
 ) -> Array:
-    """(*shape, band): some bands at one scale. Coarse scans are the likelier, as in a plan."""
+    """Return (*shape, band) scans of some bands at one scale. Coarse ones are likelier, as in a plan."""
     odds = 1 / np.maximum(scales, 2)
     scale = rng.choice(np.array(scales, np.uint8), (*shape, 1), p=odds / odds.sum())
     share = np.where(rng.random((*shape, 1)) < _ALL_BANDS, 1, rng.uniform(0.1, 0.9, (*shape, 1)))
@@ -27,13 +27,14 @@ def random_scans(
 def random_holdings(
     shape: tuple[int, ...], bands: int, scales: Sequence[int], rng: np.random.Generator
 ) -> Array:
-    """(*shape, band), as one or two scans leave it."""
+    """Return the (*shape, band) scales that one or two random scans leave."""
     first, second = random_scans((2, *shape), bands, scales, rng)
-    return np.asarray(np.maximum(first, second * (rng.random((*shape, 1)) < 0.5)))
+    has_second = rng.random((*shape, 1)) < 0.5
+    return np.asarray(np.maximum(first, second * has_second))
 
 
 def in_tiles(kinds: Array, shape: tuple[int, ...], side: int, rng: np.random.Generator) -> Array:
-    """(band, row, col), in which each tile has one of the (kind, band) patterns."""
+    """Return (band, row, col) scales, in which each tile has one of the (kind, band) patterns."""
     tiles = rng.integers(len(kinds), size=(shape[0] // side + 2, shape[1] // side + 2))
     rows, cols = ((np.arange(size) + rng.integers(side)) // side for size in shape)
     return np.asarray(kinds.T[:, tiles[rows[:, None], cols]])
@@ -42,11 +43,13 @@ def in_tiles(kinds: Array, shape: tuple[int, ...], side: int, rng: np.random.Gen
 def random_mixes(
     count: int, bands: int, shape: tuple[int, ...], scales: Sequence[int], rng: np.random.Generator
 ) -> Array:
-    """(pattern, band, row, col)."""
+    """Return (pattern, band, row, col) scales, each pattern made of a few kinds of tile."""
     kinds = random_holdings((count, _KINDS), bands, scales, rng)
     rich = rng.random((count, _KINDS, 1)) < _RICH
     kinds = np.maximum(kinds, rich * kinds.max(axis=2, keepdims=True))
     kinds[rng.random((count, _KINDS)) < _UNSCANNED] = 0
     kinds[rng.random(count) < _FULL_HI] = scales[-1]
     sides = rng.choice(_TILE_SIDES, count)
-    return np.stack([in_tiles(own, shape, side, rng) for own, side in zip(kinds, sides, strict=True)])
+    return np.stack(
+        [in_tiles(tile_kinds, shape, side, rng) for tile_kinds, side in zip(kinds, sides, strict=True)]
+    )

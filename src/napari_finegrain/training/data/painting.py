@@ -1,5 +1,6 @@
 """What a core's training labels are painted on: its full scan and, if it fits, its stain."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,24 +37,24 @@ class Ground:
 
 @dataclass(frozen=True, eq=False)
 class _Trimmed:
-    """Painted labels, without the few pixels by which their tiles overhang the scan."""
+    """This shows painted labels without the few pixels by which their tiles overhang the scan."""
 
     labels: SparseMap
     shape: tuple[int, ...]
     dtype = DTYPE
 
     def __getitem__(self, key: Any) -> Array:
-        return self.labels[
-            tuple(slice(*span.indices(size)) for span, size in zip(key, self.shape, strict=True))
-        ]
+        spans = tuple(slice(*span.indices(size)) for span, size in zip(key, self.shape, strict=True))
+        return self.labels[spans]
 
 
 def labels_in(stack: Stack, values: Array | None = None) -> SparseMap:
-    """Blank, unless there are values for its pixels."""
-    rows, cols = (-(-size // _TILE_FACTOR) for size in stack.shape[1:])
+    """Return a map of labels in the stack's pixels. It is blank unless `values` are given."""
+    rows, cols = (math.ceil(size / _TILE_FACTOR) for size in stack.shape[1:])
     if values is None:
         return SparseMap((rows, cols), _TILE_FACTOR)
-    return SparseMap.of(np.pad(values, [(0, -size % _TILE_FACTOR) for size in values.shape]), _TILE_FACTOR)
+    padding = [(0, -size % _TILE_FACTOR) for size in values.shape]
+    return SparseMap.of(np.pad(values, padding), _TILE_FACTOR)
 
 
 def write_painting(path: Path, stack: Stack, labels: SparseMap) -> None:
@@ -64,7 +65,10 @@ def write_painting(path: Path, stack: Stack, labels: SparseMap) -> None:
 def ground_of(
     core: Core, classes: Sequence[TissueClass], progress: Progress = silent, *, shown: bool = True
 ) -> Ground:
-    """Unless it is `shown`, its stain is aligned only if its labels were drawn on that."""
+    """Return a core's full scan, its labels so far and its stain.
+
+    Unless the core is `shown`, its stain is aligned only if its labels were drawn on that.
+    """
     assert core.hi is not None
     stack = read_stack(core.hi)
     stain = None
@@ -72,11 +76,11 @@ def ground_of(
     stack = under(survey, stack)
     grid = Grid(stack.shape[1:], described(stack)[1])
     scans = [
-        (own, Frame.of(own.name, own.shape[1:], own.pixel_size_um, grid))
-        for own in (stack, survey)
-        if own.pixel_size_um
+        (scan, Frame.of(scan.name, scan.shape[1:], scan.pixel_size_um, grid))
+        for scan in (stack, survey)
+        if scan.pixel_size_um
     ]
-    frames = [frame.in_file_of(own) for own, frame in scans] + [frame for _, frame in scans]
+    frames = [frame.in_file_of(scan) for scan, frame in scans] + [frame for _, frame in scans]
     if core.stain and (shown or core.labels_on == "stain"):
         image = read_stain(core.stain, core.stain_pixel_um).with_overview(progress)
         alignment = on_li_grid(alignment_of(core, image, stack, progress), frames, grid)
