@@ -38,7 +38,10 @@ class TrainingContext:
     def varied[Values: (Array, Tensor)](
         self, survey: Values, rescan: Values, mode: int
     ) -> tuple[Values, Values]:
-        """(crop, band, row, col) of a survey and its re-scan in a mode, as another sound scan might be."""
+        """Return a survey and its re-scan in a mode, varied as another sound scan might be.
+
+        Both are (crop, band, row, col).
+        """
         if self.usual_levels is None:
             return survey, rescan
         strength = _RESCAN_STRENGTH if mode else _SURVEY_STRENGTH
@@ -49,14 +52,17 @@ class TrainingContext:
         return variation.noisier(survey, self.rng).swapaxes(0, 1), rescan
 
     def varying(self, mode: int) -> Prepare | None:
-        """For examples that hold absorbance, and are varied and preprocessed crop by crop."""
+        """Return a function that varies and preprocesses crops of absorbance, or None for other data."""
 
-        def prepared(crops: Tensor, k: int) -> Tensor:
-            return self.preprocessing[k].apply(crops.swapaxes(0, 1)).swapaxes(0, 1)
+        def preprocessed(crops: Tensor, their_mode: int) -> Tensor:
+            return self.preprocessing[their_mode].apply(crops.swapaxes(0, 1)).swapaxes(0, 1)
 
         def prepare(survey: Tensor, rescan: Tensor) -> tuple[Tensor, Tensor]:
             survey, rescan = self.varied(survey, rescan, mode)
-            return prepared(survey, 0), prepared(rescan, mode) if mode else rescan
+            survey = preprocessed(survey, 0)
+            if mode:
+                rescan = preprocessed(rescan, mode)
+            return survey, rescan
 
         return prepare if self.usual_levels else None
 
@@ -65,22 +71,24 @@ class TrainingContext:
 
     def rescan(self, field: Field, mode: int, acquired: Array | None = None) -> Tensor:
         scan = scan_of(field, self.modes, mode, self.sampling)
-        scan = scan if acquired is None else only_where(scan, acquired)
+        if acquired is not None:
+            scan = only_where(scan, acquired)
         return self.preprocessing[mode].apply(self.runtime.tensor(scan))
 
     def varied_survey(self, field: Field) -> Tensor:
-        """As another sound scan might give it once levelled. Its thickness stays, so that folds stand out."""
+        """Return the preprocessed survey as another sound scan might give it once levelled.
+
+        Its thickness stays, so that folds stand out.
+        """
         assert self.usual_levels is not None
-        variation = Variation.drawn(
-            1, self.usual_levels.amide, self.rng, _SURVEY_STRENGTH
-        ).of_usual_thickness()
-        varied = variation.applied(
-            fill_gaps(self.runtime.tensor(field.li))[:, None], self.modes[0].bands, self.rng
-        )
+        variation = Variation.drawn(1, self.usual_levels.amide, self.rng, _SURVEY_STRENGTH)
+        variation = variation.of_usual_thickness()
+        survey = fill_gaps(self.runtime.tensor(field.li))
+        varied = variation.applied(survey[:, None], self.modes[0].bands, self.rng)
         return self.preprocessing[0].apply(variation.noisier(varied, self.rng)[:, 0])
 
     def shares(self, labels: Array, shape: tuple[int, ...], scale: int) -> Array:
-        """(class, row, col): the share of each class under each pixel of a mode's grid."""
+        """Return the share of each class under each pixel of a mode's grid, as (class, row, col)."""
         one_hot = labels == np.arange(1, self.classes + 1, dtype=np.uint8)[:, None, None]
         return coarsened(one_hot, range(self.classes), shape, scale, "average")
 
@@ -94,10 +102,11 @@ class TrainingContext:
 
 
 def in_turns(context: TrainingContext, fields: Sequence[Field], mode: int) -> list[Sequence[Field]]:
-    """All the fields, in random groups whose examples each fit in memory."""
-    own = context.modes[mode]
-    size = sum(field.tissue.size for field in fields) * own.scale**2 * (4 * len(own.bands) + context.classes)
-    if (count := min(len(fields), math.ceil(size / HELD_BYTES))) == 1:
+    """Return all the fields, in random groups whose examples each fit in memory."""
+    pixels = sum(field.tissue.size for field in fields) * context.modes[mode].scale ** 2
+    bytes_a_pixel = 4 * len(context.modes[mode].bands) + context.classes
+    count = min(len(fields), math.ceil(pixels * bytes_a_pixel / HELD_BYTES))
+    if count == 1:
         return [fields]
     groups = np.array_split(context.rng.permutation(len(fields)), count)
-    return [[fields[k] for k in sorted(group.tolist())] for group in groups]
+    return [[fields[index] for index in sorted(group.tolist())] for group in groups]

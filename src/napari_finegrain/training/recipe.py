@@ -69,17 +69,20 @@ class TrainOptions:
 
     @property
     def best_bands(self) -> int | None:
-        """How many LI bands to choose, if that was asked."""
+        """Return how many LI bands to choose, or None if the user did not ask for the best."""
         text = band_names(self.named_li_bands or ())
         if not re.match(r"best\s*(:|$)", text, re.IGNORECASE):
             return None
-        if not (count := re.fullmatch(r"best\s*:\s*([1-9]\d*)", text, re.IGNORECASE)):
+        count = re.fullmatch(r"best\s*:\s*([1-9]\d*)", text, re.IGNORECASE)
+        if count is None:
             raise FinegrainError(f"{text} must give a number of bands, such as best:5.")
         return int(count[1])
 
     @property
     def coarse_sampling(self) -> Sampling:
-        return self.sampling or ("sparse" if self.preset == "paper" else "average")
+        if self.sampling:
+            return self.sampling
+        return "sparse" if self.preset == "paper" else "average"
 
 
 @dataclass(frozen=True)
@@ -106,43 +109,44 @@ class Recipe:
 
     @property
     def effort(self) -> float:
-        """Roughly proportional to training time."""
+        """Return a number that is roughly proportional to the training time."""
         return self.steps * (self.batch * self.crop**2 * self.widths[0] + 1e5)
 
 
 def first_teacher(options: TrainOptions) -> Recipe:
-    """For annotation of interiors only. A network that sees far learns that all around a pixel is of its
-    class, and misplaces the borders; this one sees only a few pixels."""
-    return Recipe(
-        (16, 32), options.steps or (250 if options.preset == "quick" else 1000), 16, 32, hi_alone=True
-    )
+    """Return the recipe of the network that labels the rest of the tissue when only interiors are annotated.
+
+    A network that sees far learns that all around a pixel is of its class, and misplaces the borders.
+    This one sees only a few pixels.
+    """
+    usual_steps = 250 if options.preset == "quick" else 1000
+    return Recipe(widths=(16, 32), steps=options.steps or usual_steps, batch=16, crop=32, hi_alone=True)
 
 
 def mixed_recipe(options: TrainOptions) -> Recipe:
     if options.preset == "quick":
-        return Recipe((32, 64), options.steps or 900, 8, 24, rate=1.2e-2, decay=0.1, any_mix=True)
-    return Recipe((48, 96), options.steps or 6200, 8, 24, rate=7e-3, decay=0.2, any_mix=True)
+        return Recipe((32, 64), options.steps or 900, batch=8, crop=24, rate=1.2e-2, decay=0.1, any_mix=True)
+    return Recipe((48, 96), options.steps or 6200, batch=8, crop=24, rate=7e-3, decay=0.2, any_mix=True)
 
 
 def recipe_for(scale: int, options: TrainOptions, *, is_li: bool) -> Recipe:
-    """For the network of one mode."""
+    """Return the recipe for the network of one mode."""
     widths = (32, 64) if scale < 4 else (16, 32, 64)
     crop = 24 if scale < 4 else min(64, 24 * scale**0.4)
     if options.preset == "paper":
-        steps = options.steps or 5000
         return Recipe(
             widths,
-            steps,
-            16,
-            crop,
-            1e-4,
-            0.01,
-            False,
+            options.steps or 5000,
+            batch=16,
+            crop=crop,
+            rate=1e-4,
+            decay=0.01,
+            one_cycle=False,
             balance=0,
             focus=2,
             pixel_dropout=0.1,
             sees_survey=is_li,
         )
     if options.preset == "quick":
-        return Recipe(widths, options.steps or 400, 16, crop, rate=1e-2, rebuild=float(is_li))
-    return Recipe(widths, options.steps or 2200, 16, crop, rebuild=float(is_li))
+        return Recipe(widths, options.steps or 400, batch=16, crop=crop, rate=1e-2, rebuild=float(is_li))
+    return Recipe(widths, options.steps or 2200, batch=16, crop=crop, rebuild=float(is_li))

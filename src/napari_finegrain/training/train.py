@@ -1,5 +1,6 @@
 """From a cores table to a model."""
 
+import math
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -14,7 +15,7 @@ from ..core.classes import TissueClass
 from ..core.errors import FinegrainError
 from ..core.progress import Progress, part, silent
 from ..io.atomic import check_writable, refuse_to_replace
-from ..io.cores_table import read_cores
+from ..io.cores_table import CoresTable, read_cores
 from ..model.file import save_model
 from ..model.trained import MixedCard, ModeCard, Model, ModelCard
 from ..networks.rescan_network.network import MixedScanNetwork
@@ -31,7 +32,7 @@ from .context import TrainingContext
 from .damage import train_damage_check
 from .data import infrared
 from .data.checking import check_cores
-from .data.fields import Field, ScanCache
+from .data.fields import Field, ScanCache, class_counts
 from .data.ladder import build_ladder
 from .data.levelling import level_fields
 from .data.reading import open_readers, read_fields, read_real_scans, scan_mode
@@ -50,9 +51,9 @@ _ALARM_STEPS = 2000
 _AS_IN_OH = (
     "As in Oh's recipe, the thresholds come from training pixels, so they and the forecasts are too hopeful."
 )
-_QUICK_SPEEDUP = 4  # times less of each of those
+_QUICK_SPEEDUP = 4  # the quick preset divides the fields and the steps above by this
 _SPARSE = 0.5  # annotation that covers less of the tissue is taken to leave out the borders
-_MASK_WARNING = 0.05
+_MASK_WARNING = 0.05  # the card notes a class that loses a larger share to the tissue mask
 
 
 def train(
@@ -105,11 +106,7 @@ def _train(
 ) -> Model:
     table = read_cores(Path(cores), need=("hi", "labels"))
     if output is not None:
-        files = [
-            path for core in table.cores for path in (core.li, core.hi, core.labels, core.stain, *core.scans)
-        ]
-        refuse_to_replace([Path(output)], [table.path, table.path.with_name("classes.csv"), *files])
-        check_writable(Path(output))
+        _check_output(Path(output), table)
     runtime = choose_runtime(options.device)
     cache = ScanCache()
     options = with_chosen_survey(table, options, part(progress, 0, 0, "Choosing the survey"))
@@ -117,7 +114,7 @@ def _train(
     for note in check_cores(readers, li, hi, table.path.name, part(progress, 0.005, 0.01)):
         on_note(note)
     fields = read_fields(readers, cache, part(progress, 0.01, 0.015))
-    if len({int(k) for field in fields for k in np.flatnonzero(np.bincount(field.labels.ravel()))} - {0}) < 2:
+    if np.count_nonzero(sum(class_counts(field.labels, len(classes)) for field in fields)) < 2:
         raise FinegrainError(
             f"The annotations of {table.path.name} hold fewer than two classes. Annotate more."
         )
@@ -128,21 +125,25 @@ def _train(
         held_out = []
         split_note = _AS_IN_OH
     is_ir = infrared.is_infrared(training, hi, readers[0].core.hi.signal, options)
-    real = [scan_mode(scan, li, hi) for reader in readers for scan in reader.core.scans]
-    modes = read_real_scans(fields, readers, build_ladder(li, hi, real, training, options), cache)
-    li_steps = infrared.fit_mode(training, modes, 0, is_ir, options)
-    usual = level_fields(fields, modes, li_steps)
-    level = infrared.tissue_level(training, li_steps, options)
-    masked = infrared.apply_mask(fields, li_steps, level, len(classes))
-    training, held_out = ([field for field in each if field.labels.any()] for each in (training, held_out))
+    real_modes = [scan_mode(scan, li, hi) for reader in readers for scan in reader.core.scans]
+    modes = read_real_scans(fields, readers, build_ladder(li, hi, real_modes, training, options), cache)
+    li_preprocessing = infrared.fit_mode(training, modes, 0, is_ir, options)
+    usual_levels = level_fields(fields, modes, li_preprocessing)
+    tissue_level = infrared.tissue_level(training, li_preprocessing, options)
+    masked_share = infrared.apply_mask(fields, li_preprocessing, tissue_level, len(classes))
+    training = [field for field in training if field.labels.any()]
+    held_out = [field for field in held_out if field.labels.any()]
     if not training:
         raise FinegrainError("The tissue mask leaves too little annotated tissue. Lower --tissue-level.")
-    steps = [infrared.fit_mode(training, modes, k, is_ir, options) for k in range(len(modes))]
+    preprocessing = [infrared.fit_mode(training, modes, mode, is_ir, options) for mode in range(len(modes))]
     rng = np.random.default_rng(options.seed)
-    context = TrainingContext(modes, steps, len(classes), options.coarse_sampling, runtime, rng, usual)
+    context = TrainingContext(
+        modes, preprocessing, len(classes), options.coarse_sampling, runtime, rng, usual_levels
+    )
 
     with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(options.seed)  # the CPU's alone, which is put back after
+        # Only the CPU's generator is seeded, and its state is put back afterwards.
+        torch.default_generator.manual_seed(options.seed)
         networks = _train_networks(context, training, fields, options, part(progress, 0.02, 0.6), on_loss)
         model = _calibrated(
             context, networks, classes, training, held_out, options, part(progress, 0.6, 0.98)
@@ -150,16 +151,25 @@ def _train(
     card = replace(
         model.card,
         simulated=options.simulated or table.path.with_name(SIMULATED_NOTE).exists(),
-        tissue_level=level,
-        masked_share=tuple(masked.tolist()),
+        tissue_level=tissue_level,
+        masked_share=tuple(masked_share.tolist()),
         fingerprints=tuple(sorted(reader.fingerprint() for reader in readers)),
     )
     model = replace(model, card=replace(card, notes=_notes(card, training, split_note)))
-    unseen = [readers[k] for k in sorted({field.core for field in held_out})]
+    held_out_cores = sorted({field.core for field in held_out})
+    unseen = [readers[core] for core in held_out_cores]
     model = with_offers_reach(model, unseen, runtime, part(progress, 0.98, 1))
     if output is not None:
         save_model(model, output)
     return model
+
+
+def _check_output(output: Path, table: CoresTable) -> None:
+    inputs: list[Path | None] = [table.path, table.path.with_name("classes.csv")]
+    for core in table.cores:
+        inputs += [core.li, core.hi, core.labels, core.stain, *core.scans]
+    refuse_to_replace([output], inputs)
+    check_writable(output)
 
 
 def _train_networks(
@@ -170,32 +180,39 @@ def _train_networks(
     progress: Progress,
     on_loss: OnLoss | None,
 ) -> list[AttentionUNet]:
-    """The survey's first. HI is learned before the others, whose missing labels its answers stand in for."""
+    """Train the networks, and return them with the survey's first.
+
+    HI is learned before the others, because its answers stand in for their missing labels.
+    """
     last = len(context.modes) - 1
     networks = dict[int, AttentionUNet]()
-    order = [(k, recipe_for(context.modes[k].scale, options, is_li=k == 0)) for k in (last, *range(last))]
-    if options.preset != "paper":
-        order = [(last, mixed_recipe(options)), order[1]]
+    recipes = [recipe_for(mode.scale, options, is_li=index == 0) for index, mode in enumerate(context.modes)]
+    if options.preset == "paper":
+        order = [(mode, recipes[mode]) for mode in (last, *range(last))]
+    else:
+        order = [(last, mixed_recipe(options)), (0, recipes[0])]
     labelled = sum(np.count_nonzero(field.labels) for field in training) / context.modes[-1].scale ** 2
     if labelled < _SPARSE * sum(np.count_nonzero(field.tissue) for field in training):
         order.insert(0, (last, first_teacher(options)))
     edges = np.cumsum([0, *(recipe.effort for _, recipe in order)])
-    for turn, (k, recipe) in enumerate(order):
-        name = "re-scans" if recipe.any_mix else context.modes[k].name
-        own = part(progress, edges[turn] / edges[-1], edges[turn + 1] / edges[-1], f"Training {name}")
+    for turn, (mode, recipe) in enumerate(order):
+        name = "re-scans" if recipe.any_mix else context.modes[mode].name
+        stage = part(progress, edges[turn] / edges[-1], edges[turn + 1] / edges[-1], f"Training {name}")
         report = partial(on_loss, name) if on_loss else None
-        learning = part(own, 0, 0.95)
+        learning = part(stage, 0, 0.95)
         teacher: Run
         if recipe.any_mix:
-            networks[k] = mixed = train_mixed(context, training, recipe, learning, report)
+            mixed = train_mixed(context, training, recipe, learning, report)
+            networks[mode] = mixed
             teacher = MixedRuns(context, mixed, keep=False).uniform
         else:
-            networks[k] = train_segmenter(context, training, k, recipe, learning, report)
-            teacher = partial(context.segment, networks[k], mode=k)
-        if k == last:
+            networks[mode] = train_segmenter(context, training, mode, recipe, learning, report)
+            teacher = partial(context.segment, networks[mode], mode=mode)
+        if mode == last:
             # Held-out tissue keeps the first answers: judged by its own, HI would seem never to be wrong.
-            add_stand_ins(context, teacher, training if turn else fields, part(own, 0.95, 1))
-    return [networks[k] for k in sorted(networks)]
+            to_label = fields if turn == 0 else training
+            add_stand_ins(context, teacher, to_label, part(stage, 0.95, 1))
+    return [networks[mode] for mode in sorted(networks)]
 
 
 def _calibrated(
@@ -209,57 +226,69 @@ def _calibrated(
 ) -> Model:
     speedup = _QUICK_SPEEDUP if options.preset == "quick" else 1
     steps = min(options.steps or _SMALL_STEPS // speedup, _SMALL_STEPS)
-    seen, unseen = (
-        infrared.sample_of(each, _CALIBRATION_FIELDS // speedup + 8)
-        for each in (training, held_out or training)
-    )
+    most_fields = _CALIBRATION_FIELDS // speedup + 8
+    seen = infrared.sample_of(training, most_fields)
+    unseen = infrared.sample_of(held_out or training, most_fields)
     seen_spots = stratified_spots(seen, 4 * options.calibration_pixels, context.rng)
     spots = stratified_spots(unseen, options.calibration_pixels, context.rng)
     if options.preset == "paper":  # Oh has one set of pixels for the distances and the thresholds
         seen_spots = spots
     samples = Samples(seen, seen_spots, unseen, spots)
-    own = part(progress, 0, 0.42)
+    stage = part(progress, 0, 0.42)
     if isinstance(networks[-1], MixedScanNetwork):
-        offers = options.modes is None and options.instrument is None
-        found = calibrate_any_mix(networks[0], MixedRuns(context, networks[-1]), samples, steps, offers, own)
+        wants_offers = options.modes is None and options.instrument is None
+        calibrated = calibrate_any_mix(
+            networks[0], MixedRuns(context, networks[-1]), samples, steps, wants_offers, stage
+        )
     else:
-        found = calibrate_each_mode(context, networks, samples, steps, own)
-    trials = found.trials
-    survey = found.segmenters[0]
+        calibrated = calibrate_each_mode(context, networks, samples, steps, stage)
+    trials = calibrated.trials
+    survey = calibrated.segmenters[0]
 
     decoders = train_decoders(
         context, networks[0], training, steps, part(progress, 0.42, 0.46, "Training DRUE")
     )
-    everyone = list(dict.fromkeys([*training, *held_out]))
-    alarm_steps = min(-(-options.steps // 2), _ALARM_STEPS) if options.steps else _ALARM_STEPS // speedup
-    damage = train_damage_check(context, everyone, alarm_steps, part(progress, 0.46, 1, "Training the alarm"))
-    eu, drue = zip(
-        *(unfamiliarity(context, survey.network, survey.eu_distance, decoders, f) for f in unseen),
-        strict=True,
+    all_fields = list(dict.fromkeys([*training, *held_out]))
+    alarm_steps = _ALARM_STEPS // speedup
+    if options.steps:
+        alarm_steps = min(math.ceil(options.steps / 2), _ALARM_STEPS)
+    damage = train_damage_check(
+        context, all_fields, alarm_steps, part(progress, 0.46, 1, "Training the alarm")
     )
-    tau_drue = familiar_limit(np.concatenate([own[f.tissue] for own, f in zip(drue, unseen, strict=True)]))
+    eu_maps = []
+    drue_maps = []
+    drue_on_tissue = []
+    for field in unseen:
+        eu, drue = unfamiliarity(context, survey.network, survey.eu_distance, decoders, field)
+        eu_maps.append(eu)
+        drue_maps.append(drue)
+        drue_on_tissue.append(drue[field.tissue])
+    tau_drue = familiar_limit(np.concatenate(drue_on_tissue))
 
     cards = [
         ModeCard(
-            context.modes[k],
-            context.preprocessing[k],
-            networks[min(k, len(networks) - 1)].widths,
+            context.modes[mode],
+            context.preprocessing[mode],
+            networks[min(mode, len(networks) - 1)].widths,
             trial.tau_eu,
             trial.tau_au,
             trial.survey_tau_au,
-            found.limits[k],
+            calibrated.limits[mode],
             trial.f1 if held_out else (None,) * context.classes,
-            found.forecast_errors[k],
+            calibrated.forecast_errors[mode],
             trial.reach if held_out else None,
         )
-        for k, trial in enumerate(trials)
+        for mode, trial in enumerate(trials)
     ]
 
     def sampled(maps: Sequence[Array]) -> Array:
-        return np.concatenate([at_spots(*each) for each in zip(maps, spots, unseen, strict=True)])
+        by_field = zip(maps, spots, unseen, strict=True)
+        return np.concatenate(
+            [at_spots(values, field_spots, field) for values, field_spots, field in by_field]
+        )
 
-    labels = sampled([f.targets for f in unseen]) - 1
-    counts = sum(np.bincount(field.targets.ravel(), minlength=context.classes + 1)[1:] for field in everyone)
+    labels = sampled([field.targets for field in unseen]) - 1
+    counts = sum(class_counts(field.targets, context.classes) for field in all_fields)
     card = ModelCard(
         classes,
         tuple(cards),
@@ -270,24 +299,24 @@ def _calibrated(
         tau_drue=tau_drue,
         tissue_level=None,
         prevalence=tuple(np.divide(counts, np.sum(counts)).tolist()),
-        spectra=_class_means(everyone, context.classes),
+        spectra=_class_means(all_fields, context.classes),
         masked_share=(),
         training_cores=len({field.core for field in training}),
         held_out_cores=len({field.core for field in held_out}),
-        patients=len({field.patient for field in everyone}),
+        patients=len({field.patient for field in all_fields}),
         fingerprints=(),
         notes=(),
         usual_levels=context.usual_levels,
-        alarm_eu=alarm_factor(eu, unseen, trials[0].tau_eu),
-        alarm_drue=alarm_factor(drue, unseen, tau_drue),
-        mixed=found.mixed,
+        alarm_eu=alarm_factor(eu_maps, unseen, trials[0].tau_eu),
+        alarm_drue=alarm_factor(drue_maps, unseen, tau_drue),
+        mixed=calibrated.mixed,
         held_out_tissue=_median_tissue(held_out),
     )
     return Model(
         card,
-        tuple(found.segmenters),
+        tuple(calibrated.segmenters),
         decoders,
-        _calibration_set(trials, card.mixed or cards[-1], labels, sampled(drue)),
+        _calibration_set(trials, card.mixed or cards[-1], labels, sampled(drue_maps)),
         damage,
     )
 
@@ -309,20 +338,24 @@ def _median_tissue(fields: Sequence[Field]) -> float:
 def _class_means(fields: Sequence[Field], classes: int) -> tuple[tuple[float | None, ...], ...]:
     fields = infrared.sample_of(fields)
     values, labels = infrared.labelled_pixels(fields, [field.li for field in fields])
-    groups = (values[:, labels == k + 1] for k in range(classes))
-    return tuple(tuple(each.mean(axis=1).tolist()) if each.size else (None,) * len(each) for each in groups)
+    means: list[tuple[float | None, ...]] = []
+    for label in range(1, classes + 1):
+        pixels = values[:, labels == label]
+        if pixels.size:
+            means.append(tuple(pixels.mean(axis=1).tolist()))
+        else:
+            means.append((None,) * len(values))
+    return tuple(means)
 
 
 def _notes(card: ModelCard, training: Sequence[Field], split_note: str | None) -> tuple[str, ...]:
     notes = [split_note] if split_note else []
-    trained = sum(
-        np.bincount(field.labels.ravel(), minlength=len(card.classes) + 1)[1:] for field in training
-    )
-    for entry, count, masked in zip(card.classes, np.asarray(trained), card.masked_share, strict=True):
+    trained = sum(class_counts(field.labels, len(card.classes)) for field in training)
+    for tissue_class, count, masked in zip(card.classes, np.asarray(trained), card.masked_share, strict=True):
         if not count:
-            notes.append(f"No training core has {entry.name}, so the model cannot find it.")
+            notes.append(f"No training core has {tissue_class.name}, so the model cannot find it.")
         if masked > _MASK_WARNING:
-            notes.append(f"The tissue mask removed {masked:.0%} of the annotated {entry.name}.")
+            notes.append(f"The tissue mask removed {masked:.0%} of the annotated {tissue_class.name}.")
     if any(
         field.stand_ins is not None and np.mean(field.stand_ins != field.labels) > 0.05 for field in training
     ):

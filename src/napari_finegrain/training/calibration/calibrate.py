@@ -1,5 +1,6 @@
 """What each mode does on held-out patients: its thresholds, its scores, and the calibration set's rows."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -19,7 +20,7 @@ from ...uncertainty.distances import Mahalanobis, fit_mahalanobis
 from ...uncertainty.share_intervals import WHOLLY_LABELLED, class_doubts, fit_reach, lean
 from ...uncertainty.thresholds import FAMILIAR_SHARE, best_tau_au, familiar_limit, is_certain
 from ..context import TrainingContext
-from ..data.fields import Field
+from ..data.fields import Field, class_counts
 
 # Levelled surveys are so alike that their strangest twentieth is class borders, which a re-scan would settle.
 _LEVELLED_SHARE = 0.97
@@ -29,24 +30,29 @@ Run = Callable[[Field], Segmented]
 
 
 def stratified_spots(fields: Sequence[Field], count: int, rng: np.random.Generator) -> list[Array]:
-    """For each field, (spot, 2) labelled HI pixels: about `count` in all, alike for each class and core."""
+    """Return some labelled HI pixels of each field, as (spot, 2).
+
+    There are about `count` in all, and about as many for each class and core.
+    """
     sizes = [np.bincount(field.targets.ravel())[1:] for field in fields]
-    quota = max(1, round(count / max(1, sum(np.count_nonzero(each) for each in sizes))))
+    groups = sum(np.count_nonzero(class_sizes) for class_sizes in sizes)
+    quota = max(1, round(count / max(1, groups)))
     spots = []
-    for field, each in zip(fields, sizes, strict=True):
+    for field, class_sizes in zip(fields, sizes, strict=True):
         # One LI pixel's worth of a class is one sample, however many HI pixels it has.
-        enough = -(-each // (field.labels.size // field.tissue.size))
-        chosen = [
-            rng.choice(np.flatnonzero(field.targets == k + 1), min(quota, enough[k]), replace=False)
-            for k in np.flatnonzero(each)
-        ]
-        flat = np.concatenate([np.zeros(0, int), *chosen])
+        hi_pixels_in_li = field.labels.size // field.tissue.size
+        chosen = [np.zeros(0, int)]
+        for index in np.flatnonzero(class_sizes):
+            available = math.ceil(class_sizes[index] / hi_pixels_in_li)
+            candidates = np.flatnonzero(field.targets == index + 1)
+            chosen.append(rng.choice(candidates, min(quota, available), replace=False))
+        flat = np.concatenate(chosen)
         spots.append(np.stack(np.unravel_index(flat, field.labels.shape), axis=1))
     return spots
 
 
 def at_spots(values: Array, spots: Array, field: Field) -> Array:
-    """The values of a (row, col, ...) map on any grid, at HI pixels."""
+    """Return the values of a (row, col, ...) map, on any grid, at these HI pixels."""
     rows, cols = (spots * values.shape[0] // field.labels.shape[0]).T
     return np.asarray(values[rows, cols])
 
@@ -54,22 +60,26 @@ def at_spots(values: Array, spots: Array, field: Field) -> Array:
 def fit_eu_distance(
     runs: Sequence[Run], fields: Sequence[Field], spots: Sequence[Array], progress: Progress
 ) -> Mahalanobis:
-    """`runs` are all the ways in which a field may look to the network and still be familiar."""
+    """Return the Mahalanobis distance from the features at the spots, which is EU.
+
+    `runs` are all the ways in which a field may look to the network and still be familiar.
+    """
     features = []
     labels = []
-    for done, (field, own) in enumerate(zip(fields, spots, strict=True)):
+    for done, (field, field_spots) in enumerate(zip(fields, spots, strict=True)):
         progress(done / len(fields), "Calibrating")
         for run in runs:
-            features.append(at_spots(run(field).features.cpu().numpy(), own, field))
-            labels.append(at_spots(field.targets, own, field))
-    if (eu_distance := fit_mahalanobis(np.concatenate(features), np.concatenate(labels))) is None:
+            features.append(at_spots(run(field).features.cpu().numpy(), field_spots, field))
+            labels.append(at_spots(field.targets, field_spots, field))
+    eu_distance = fit_mahalanobis(np.concatenate(features), np.concatenate(labels))
+    if eu_distance is None:
         raise FinegrainError("Too little tissue is annotated to train on. Annotate more of each class.")
     return eu_distance
 
 
 @dataclass(frozen=True, eq=False)
 class ModeTrial:
-    """One mode on the held-out fields."""
+    """A trial holds what one mode did on the held-out fields."""
 
     tau_eu: float
     tau_au: float
@@ -100,22 +110,23 @@ def try_mode(
     pixels: list[dict[str, Array]] = []
     samples: list[dict[str, Array]] = []
     tallies = []
-    scores = []
-    counts = np.zeros((context.classes,) * 2, int)
-    for done, (field, own) in enumerate(zip(fields, spots, strict=True)):
+    uncertainties = []
+    confusions = np.zeros((context.classes,) * 2, int)
+    for done, (field, field_spots) in enumerate(zip(fields, spots, strict=True)):
         progress(done / len(fields), "Calibrating")
-        found = run(field)
+        segmented = run(field)
         shape = field.tissue.shape
-        eu = found.eu(eu_distance)
-        au = found.au.cpu().numpy()
-        answer = answer_of(as_fused(found) if sharpens else found, field)
-        features = pooled_features(found.features, shape).cpu().numpy()
-        counts += confusion(field.labels, answer, context.classes)
-        probabilities = pooled(found.probabilities.cpu().numpy(), shape)[:, field.tissue]
+        eu = segmented.eu(eu_distance)
+        au = segmented.au.cpu().numpy()
+        shown = as_fused(segmented) if sharpens else segmented
+        answer = answer_of(shown, field)
+        features = pooled_features(segmented.features, shape).cpu().numpy()
+        confusions += confusion(field.labels, answer, context.classes)
+        probabilities = pooled(segmented.probabilities.cpu().numpy(), shape)[:, field.tissue]
         tallies.append(_tally(field, answer, probabilities))
-        scores.append((eu, au, field.tissue))
+        uncertainties.append((eu, au, field.tissue))
         maps = {"features": features, "eu": eu, "au": au, "correct": answer == field.targets}
-        samples.append({name: at_spots(values, own, field) for name, values in maps.items()})
+        samples.append({name: at_spots(values, field_spots, field) for name, values in maps.items()})
         pixels.append(
             {
                 "features": features[field.tissue].T,
@@ -125,40 +136,57 @@ def try_mode(
                 "cores": np.full(np.count_nonzero(field.tissue), field.core),
             }
         )
-    sampled = {name: np.concatenate([each[name] for each in samples]) for name in samples[0]}
-    share = _LEVELLED_SHARE if context.usual_levels and is_survey else FAMILIAR_SHARE
-    on_tissue = [eu[enlarge(tissue, len(eu) // len(tissue))] for eu, _, tissue in scores]
-    tau_eu = familiar_limit(np.concatenate(on_tissue), share)
+    sampled = {name: np.concatenate([sample[name] for sample in samples]) for name in samples[0]}
+    joined = {name: np.concatenate([columns[name] for columns in pixels], axis=-1) for name in pixels[0]}
+
+    familiar_share = _LEVELLED_SHARE if context.usual_levels and is_survey else FAMILIAR_SHARE
+    eu_on_tissue = [eu[enlarge(tissue, len(eu) // len(tissue))] for eu, _, tissue in uncertainties]
+    tau_eu = familiar_limit(np.concatenate(eu_on_tissue), familiar_share)
     survey_tau_au = best_tau_au(sampled["au"], sampled["correct"], as_shares=True)
     tau_au = survey_tau_au if is_survey else best_tau_au(sampled["au"], sampled["correct"])
-    certain = [pooled(is_certain(eu, au, tau_eu, tau_au), tissue.shape)[tissue] for eu, au, tissue in scores]
-    labelled = sum(np.bincount(f.labels.ravel(), minlength=context.classes + 1)[1:] for f in fields)
-    enough = np.asarray(labelled) >= _LEAST_SCORED * context.modes[-1].scale ** 2
-    f1 = tuple(value if own else None for value, own in zip(class_f1(counts).tolist(), enough, strict=True))
-    joined = {name: np.concatenate([each[name] for each in pixels], axis=-1) for name in pixels[0]}
-    reach = _reach(np.array(tallies), np.array([field.core for field in fields]))
+    certain = [
+        pooled(is_certain(eu, au, tau_eu, tau_au), tissue.shape)[tissue] for eu, au, tissue in uncertainties
+    ]
+
+    labelled = np.sum([class_counts(field.labels, context.classes) for field in fields], axis=0)
+    enough = labelled >= _LEAST_SCORED * context.modes[-1].scale ** 2
+    f1_by_class = class_f1(confusions).tolist()
+    f1 = tuple(value if is_scored else None for value, is_scored in zip(f1_by_class, enough, strict=True))
+    interval_scale = _interval_scale(np.array(tallies), np.array([field.core for field in fields]))
     return ModeTrial(
-        tau_eu, tau_au, survey_tau_au, f1, reach, sampled, certain=np.concatenate(certain), **joined
+        tau_eu, tau_au, survey_tau_au, f1, interval_scale, sampled, certain=np.concatenate(certain), **joined
     )
 
 
 def _tally(field: Field, answer: Array, probabilities: Array) -> Array:
-    """(sum, class), in HI pixels. Over the tissue: the doubt, the probabilities and the model's classes.
-    Over what is labelled: the model's classes and the labels."""
-    fine = field.labels.size // field.tissue.size
+    """Return five rows of sums, in HI pixels, with a column for each class.
+
+    The first three are over the tissue: the doubt, the probabilities and the model's classes.
+    The last two are over what is labelled: the model's classes and the labels.
+    """
+    classes = len(probabilities)
+    hi_pixels_in_li = field.labels.size // field.tissue.size
     labelled = field.labels > 0
     on_tissue = enlarge(field.tissue, len(answer) // len(field.tissue))
-    counts = (
-        np.bincount(own, minlength=len(probabilities) + 1)[1:]
-        for own in (answer[on_tissue], answer[labelled], field.labels[labelled])
+    return np.array(
+        [
+            hi_pixels_in_li * class_doubts(probabilities),
+            hi_pixels_in_li * probabilities.sum(axis=1),
+            class_counts(answer[on_tissue], classes),
+            class_counts(answer[labelled], classes),
+            class_counts(field.labels[labelled], classes),
+        ]
     )
-    return np.array([fine * class_doubts(probabilities), fine * probabilities.sum(axis=1), *counts])
 
 
-def _reach(tallies: Array, cores: Array) -> tuple[float, ...] | None:
-    """From the cores that are labelled nearly all over: scattered patches say nothing of a core's shares."""
+def _interval_scale(tallies: Array, cores: Array) -> tuple[float, ...] | None:
+    """Return the scale of the interval around each class's share, or None if there are too few cores.
+
+    Only cores that are labelled nearly all over count: scattered patches say nothing of a core's shares.
+    """
     totals = np.array([tallies[cores == core].sum(axis=0) for core in np.unique(cores)])
-    totals = totals[totals[:, 4].sum(axis=1) > WHOLLY_LABELLED * totals[:, 2].sum(axis=1)]
+    _, _, tissue_pixels, _, labelled_pixels = totals.sum(axis=2).T
+    totals = totals[labelled_pixels > WHOLLY_LABELLED * tissue_pixels]
     doubts, probabilities, mapped, answers, truths = totals.swapaxes(0, 1)
     tissue = mapped.sum(axis=1, keepdims=True)
     labelled = truths.sum(axis=1, keepdims=True)
@@ -167,23 +195,24 @@ def _reach(tallies: Array, cores: Array) -> tuple[float, ...] | None:
 
 
 def hits_of(context: TrainingContext, answer: Array, field: Field) -> Array:
-    """(class, LI pixel of tissue): the share that is of the class, and right."""
-    return context.shares(field.targets * (answer == field.targets), field.tissue.shape, 1)[:, field.tissue]
+    """Return the (class, pixel) share of each LI pixel of tissue that is of the class, and right."""
+    rightly_called = field.targets * (answer == field.targets)
+    return context.shares(rightly_called, field.tissue.shape, 1)[:, field.tissue]
 
 
 def as_fused(survey: Segmented) -> Segmented:
-    """As a model for any mix shows the survey's answer on the HI grid."""
+    """Return the survey's answer as a model for any mix shows it on the HI grid."""
     return replace(survey, probabilities=torch.from_numpy(sharpened(survey.probabilities.cpu().numpy())))
 
 
-def answer_of(found: Segmented, field: Field) -> Array:
-    """On the HI grid, numbered as the labels are."""
-    return winner(on_finer_grid(found.probabilities, field.labels.shape)) + np.uint8(1)
+def answer_of(segmented: Segmented, field: Field) -> Array:
+    """Return the winning classes on the HI grid, numbered as the labels are."""
+    return winner(on_finer_grid(segmented.probabilities, field.labels.shape)) + np.uint8(1)
 
 
 @dataclass(frozen=True, eq=False)
 class Samples:
-    """Fields that the networks have seen and that they have not, each with its chosen HI pixels."""
+    """These are the fields that the networks have seen and have not, each with its chosen HI pixels."""
 
     seen: Sequence[Field]
     seen_spots: Sequence[Array]
@@ -191,8 +220,10 @@ class Samples:
     spots: Sequence[Array]
 
     def shares(self, context: TrainingContext) -> Array:
-        """(class, LI pixel) of the unseen tissue."""
-        return np.hstack([context.shares(f.targets, f.tissue.shape, 1)[:, f.tissue] for f in self.unseen])
+        """Return each class's true share of each LI pixel of unseen tissue, as (class, pixel)."""
+        return np.hstack(
+            [context.shares(field.targets, field.tissue.shape, 1)[:, field.tissue] for field in self.unseen]
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -220,7 +251,7 @@ def try_survey(
     # What differs between sound scans must not look unfamiliar.
     runs: list[Run] = [plain, varied, plain, varied] if context.usual_levels else [plain]
     distance = fit_eu_distance(runs, samples.seen, samples.seen_spots, part(progress, 0, 0.5))
-    own = part(progress, 0.5, 1)
+    stage = part(progress, 0.5, 1)
     return distance, try_mode(
-        context, plain, distance, samples.unseen, samples.spots, own, is_survey=True, sharpens=sharpens
+        context, plain, distance, samples.unseen, samples.spots, stage, is_survey=True, sharpens=sharpens
     )

@@ -20,23 +20,29 @@ LEAST_CORES = 2
 def recalibrate(
     model: Model, stacks: Sequence[Stack], *, device: str = "auto", progress: Progress = silent
 ) -> Model:
-    """A new model. τ_EU and τ_DRUE let 95% of these cores' tissue through, and the alarm centres on them.
+    """Return a new model, whose τ_EU and τ_DRUE let 95% of these cores' tissue through.
 
-    τ_AU needs labels and stays, as do the networks.
+    Its alarm is centred on them. τ_AU needs labels and stays, as do the networks.
     """
     analyses = []
     for done, stack in enumerate(stacks):
         progress(done / len(stacks), "Analysing the confirmed cores")
-        analyses += [own] if (own := analyze(model, stack, device=device)).tissue.any() else []
+        analysis = analyze(model, stack, device=device)
+        if analysis.tissue.any():
+            analyses.append(analysis)
     if len(analyses) < LEAST_CORES:
         raise FinegrainError(f"Recalibration needs {LEAST_CORES} or more confirmed cores with tissue.")
     cards = list(model.card.modes)
     for start in {analysis.survey.start for analysis in analyses}:
-        eu = np.concatenate([each.eu[each.tissue] for each in analyses if each.survey.start == start])
+        eu = np.concatenate(
+            [analysis.eu[analysis.tissue] for analysis in analyses if analysis.survey.start == start]
+        )
         cards[start] = replace(cards[start], tau_eu=familiar_limit(eu))
-    tau_drue = familiar_limit(np.concatenate([each.drue[each.tissue] for each in analyses]))
-    measured = [each.verdict.measurements for each in analyses if each.verdict.measurements.size]
-    damage = model.damage.centred_on(np.concatenate(measured)) if model.damage and measured else model.damage
+    tau_drue = familiar_limit(np.concatenate([analysis.drue[analysis.tissue] for analysis in analyses]))
+    measured = [analysis.verdict.measurements for analysis in analyses if analysis.verdict.measurements.size]
+    damage = model.damage
+    if damage and measured:
+        damage = damage.centred_on(np.concatenate(measured))
     note = (
         f"τ_EU, τ_DRUE and the alarm were recalibrated on {len(analyses)} "
         "confirmed cores of a new slide. The scores were not measured again."

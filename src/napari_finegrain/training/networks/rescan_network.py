@@ -22,7 +22,7 @@ from ...scan.preprocess import fill_gaps
 from ...scan.tensors import enlarged
 from ..context import TrainingContext, in_turns
 from ..data.batches import crop_corners, crop_side, cropped
-from ..data.fields import HELD_BYTES, Field
+from ..data.fields import HELD_BYTES, Field, class_counts
 from ..data.infrared import sample_of
 from ..data.ladder import all_bands_at
 from ..data.mixes import in_tiles, random_holdings, random_mixes
@@ -33,7 +33,7 @@ _SCORED_PIXELS = 4  # of each cell, drawn anew at each step
 
 @dataclass(frozen=True, eq=False)
 class Scans:
-    """A field in all HI bands, at each scale that the network learns, on the device."""
+    """These hold a field in all HI bands, at each scale that the network learns, on the device."""
 
     survey: Tensor  # the LI bands, before the preprocessing
     measured: Tensor  # LI grid: where the scans have data
@@ -67,43 +67,48 @@ def scans_of(context: TrainingContext, inputs: MixedInput, field: Field) -> Scan
     details = {}
     bands = range(len(context.modes[-1].bands))
     measured = np.ones(field.tissue.shape, bool)
-    moved = context.runtime.tensor
+    to_device = context.runtime.tensor
     for scale in inputs.scales:
         scan = all_bands_at(field, context.modes, scale, context.sampling)
         measured &= block_mean(has_data(scan), scale) >= 0.5
-        means[scale], own = inputs.describe(moved(scan), scale, bands)
-        if own is not None:
-            details[scale] = own.half()
-    return Scans(fill_gaps(moved(field.li)), moved(measured), means, details)
+        means[scale], detail = inputs.describe(to_device(scan), scale, bands)
+        if detail is not None:
+            details[scale] = detail.half()
+    return Scans(fill_gaps(to_device(field.li)), to_device(measured), means, details)
 
 
 def surveyed(modes: Sequence[Mode]) -> Array:
-    """(band, 1, 1): the scale at which the survey holds each HI band."""
+    """Return the scale at which the survey holds each HI band, 1 or 0, as (band, 1, 1)."""
     return np.array([band in modes[0].bands for band in modes[-1].bands], np.uint8)[:, None, None]
 
 
 def held_of(scans: Sequence[Scans], acquired: Array) -> Held:
-    """What would be held of each, if its bands had been acquired at these (image, band, row, col) scales."""
+    """Return what would be held of each image, were its bands acquired at (image, band, row, col) scales."""
     first = scans[0]
-    measured = torch.stack([each.measured for each in scans])[:, None]
+    measured = torch.stack([image.measured for image in scans])[:, None]
     scales = torch.tensor(acquired, device=measured.device) * measured
     means = first.means[1].new_zeros((len(scans), *first.means[1].shape))
-    details = [own.new_zeros((len(scans), *own.shape)) for own in islice(first.details.values(), 1)]
+    details = None
+    if first.details:
+        any_detail = next(iter(first.details.values()))
+        details = any_detail.new_zeros((len(scans), *any_detail.shape))
     on_cells = enlarged(scales, means.shape[-1] // scales.shape[-1])
-    for scale in filter(lambda scale: (acquired == scale).any(), first.means):
+    for scale in first.means:
+        if not (acquired == scale).any():
+            continue
         chosen = (on_cells == scale).float()  # a product is several times as fast as `where`
-        means.addcmul_(torch.stack([each.means[scale] for each in scans]), chosen)
-        if scale in first.details:
-            details[0].addcmul_(
-                torch.stack([each.details[scale] for each in scans]), chosen.half()[:, :, None]
+        means.addcmul_(torch.stack([image.means[scale] for image in scans]), chosen)
+        if details is not None and scale in first.details:
+            details.addcmul_(
+                torch.stack([image.details[scale] for image in scans]), chosen.half()[:, :, None]
             )
-    return Held(scales, means, details[0] if details else None)
+    return Held(scales, means, details)
 
 
 def mixed_batches(
     context: TrainingContext, inputs: MixedInput, fields: Sequence[Field], recipe: Recipe, side: int
 ) -> Iterator[tuple[Tensor, Tensor]]:
-    """Endless inputs, and their labels on the HI grid."""
+    """Yield endless batches of inputs, with their labels on the HI grid."""
     rng = context.rng
     cells = inputs.cells
     hi = context.modes[-1]
@@ -111,22 +116,22 @@ def mixed_batches(
     labelled = [block_mean(field.targets > 0, hi.scale) > 0 for field in fields]
     targets = [context.runtime.tensor(field.targets) for field in fields]
     for corners in crop_corners(labelled, recipe.batch, side, rng):
-        crops = [scans[k].cropped(corner, side) for k, *corner in corners]
+        crops = [scans[index].cropped(corner, side) for index, *corner in corners]
         labels = torch.stack(
-            [cropped(targets[k], corner, side, hi.scale, blank=True) for k, *corner in corners]
+            [cropped(targets[index], corner, side, hi.scale, blank=True) for index, *corner in corners]
         )
         mixes = random_mixes(recipe.batch, len(hi.bands), (side, side), inputs.scales, rng)
         held = held_of(crops, np.maximum(mixes, surveyed(context.modes)))
         survey, means = context.varied(torch.stack([crop.survey for crop in crops]), held.means, -1)
         survey = context.preprocessing[0].apply(survey.swapaxes(0, 1)).swapaxes(0, 1)
-        plain = [survey, held.scales, means, labels]
+        images = [survey, held.scales, means, labels]
         details = held.details
         for change in ("flip", "transpose", "flip"):  # some of these give all eight orientations
             if rng.random() < 0.5:
-                plain = [each.flip(-1) if change == "flip" else each.swapaxes(-1, -2) for each in plain]
+                images = [image.flip(-1) if change == "flip" else image.swapaxes(-1, -2) for image in images]
                 if details is not None:
                     details = cells.flipped(details) if change == "flip" else cells.transposed(details)
-        survey, scales, means, labels = plain
+        survey, scales, means, labels = images
         yield inputs(survey, Held(scales, means, details), context.runtime.dtype), labels
 
 
@@ -143,7 +148,7 @@ def train_mixed(
     classes = context.classes
     network = MixedScanNetwork(inputs, len(context.modes[0].bands), classes, recipe.widths)
     network.to(runtime.device, memory_format=runtime.layout)  # type: ignore[call-overload]
-    counts = np.sum([np.bincount(field.targets.ravel(), minlength=classes + 1)[1:] for field in fields], 0)
+    counts = np.sum([class_counts(field.targets, classes) for field in fields], axis=0)
     weights = torch.tensor(recipe.class_weights(counts), dtype=torch.float32, device=runtime.device)
     side = crop_side(recipe.crop, cells.scale, network.grid)
     turns = in_turns(context, fields, -1)
@@ -151,22 +156,23 @@ def train_mixed(
     def losses() -> Iterator[Tensor]:
         for turn, group in enumerate(turns):
             part(progress, turn / len(turns), 1)(0, "Training")
-            for x, labels in islice(
-                mixed_batches(context, inputs, group, recipe, side), math.ceil(recipe.steps / len(turns))
-            ):
+            batches = mixed_batches(context, inputs, group, recipe, side)
+            for x, labels in islice(batches, math.ceil(recipe.steps / len(turns))):
                 x = runtime.batch(x)
                 with torch.autocast(runtime.device.type, torch.bfloat16, enabled=runtime.reduced):
                     terms = network.terms(network(x), x)
                 scored = context.rng.permutation(cells.side**2)[:_SCORED_PIXELS]
-                logits = torch.einsum(
-                    "icthw,tp->icphw",
-                    terms.float(),
-                    cells.basis[:, torch.as_tensor(scored)].to(runtime.device),
-                )
-                own = [labels[:, k // cells.side :: cells.side, k % cells.side :: cells.side] for k in scored]
-                targets = torch.stack(own, dim=1).long() - 1
+                basis = cells.basis[:, torch.as_tensor(scored)].to(runtime.device)
+                # The axes are image, class, term, height, width and scored pixel.
+                logits = torch.einsum("icthw,tp->icphw", terms.float(), basis)
+                scored_labels = []
+                for pixel in scored:
+                    row, col = divmod(pixel, cells.side)
+                    scored_labels.append(labels[:, row :: cells.side, col :: cells.side])
+                targets = torch.stack(scored_labels, dim=1).long() - 1
                 total = functional.cross_entropy(logits, targets, weights, ignore_index=-1, reduction="sum")
-                yield total / (weights[targets] * (targets >= 0)).sum().clamp(min=1)
+                total_weight = (weights[targets] * (targets >= 0)).sum()
+                yield total / total_weight.clamp(min=1)
 
     optimise(
         network.parameters(),
@@ -182,7 +188,7 @@ def train_mixed(
 
 
 class MixedRuns:
-    """The trained network on whole fields, with any pattern of bands and scales acquired."""
+    """This runs the trained network on whole fields, with any pattern of bands and scales acquired."""
 
     def __init__(self, context: TrainingContext, network: MixedScanNetwork, *, keep: bool = True) -> None:
         self.context = context
@@ -192,7 +198,7 @@ class MixedRuns:
         self._room = HELD_BYTES if keep else 0
 
     def __call__(self, field: Field, scales: Array, *, centres_only: bool = False) -> Segmented:
-        """`scales` is (band, row, col), or broadcasts to that."""
+        """Segment the field as if acquired at `scales`, which is (band, row, col) or broadcasts to that."""
         held = held_of([self._scans(field)], self.with_survey(scales)[None])
         image = self.network.inputs(self.context.survey(field)[None], held)[0]
         return segment(self.network, image, self.context.runtime, centres_only=centres_only)
@@ -203,10 +209,10 @@ class MixedRuns:
     def uniform(
         self, field: Field, scales: Sequence[int] | None = None, *, centres_only: bool = False
     ) -> Segmented:
-        """With each band at its scale everywhere, or else all at HI."""
+        """Segment the field with each band at its scale everywhere, or else with all at HI."""
         hi = self.context.modes[-1]
-        own = np.array(scales or [hi.scale] * len(hi.bands), np.uint8)
-        return self(field, own[:, None, None], centres_only=centres_only)
+        band_scales = np.array(scales or [hi.scale] * len(hi.bands), np.uint8)
+        return self(field, band_scales[:, None, None], centres_only=centres_only)
 
     def mixed(self, field: Field, *, centres_only: bool = False) -> Segmented:
         bands = len(self.context.modes[-1].bands)
@@ -218,7 +224,7 @@ class MixedRuns:
         if field in self._kept:
             return self._kept[field]
         scans = scans_of(self.context, self.network.inputs, field)
-        self._room -= sum(each.nbytes for each in (*scans.means.values(), *scans.details.values()))
+        self._room -= sum(tensor.nbytes for tensor in (*scans.means.values(), *scans.details.values()))
         if self._room >= 0:
             self._kept[field] = scans
         return scans

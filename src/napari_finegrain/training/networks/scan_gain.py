@@ -28,7 +28,7 @@ from .rescan_network import MixedRuns, surveyed
 
 _SCANS = 5  # tried from each starting point
 _REPEATS = 4  # of a held-out field
-_TRIED_PIXELS = 110_000
+_TRIED_PIXELS = 110_000  # LI pixels
 _TILE_SIDE = 9  # LI pixels
 _BATCH = 512
 _FINER_PENALTY = 0.005  # fine scans are dear and seldom tried, so they must prove their use
@@ -36,7 +36,7 @@ _CORRECTION_RANGE = (0.5, 2.0)
 
 
 class TriedScans(NamedTuple):
-    """LI pixels first."""
+    """This holds what random scans gained. The first axis of every tensor is the LI pixel."""
 
     features: Tensor
     probabilities: Tensor
@@ -49,7 +49,8 @@ class TriedScans(NamedTuple):
     certainty: Tensor  # (pixel, scan)
 
     def doubts(self, gain: ScanGain, pixels: Tensor) -> Doubts:
-        doubts: Doubts = gain(*(each[pixels].float() for each in self[:4]))
+        inputs = (self.features, self.probabilities, self.au, self.held)
+        doubts: Doubts = gain(*(column[pixels].float() for column in inputs))
         return doubts
 
 
@@ -62,22 +63,24 @@ def try_scans(
     steps: int,
     progress: Progress,
 ) -> tuple[TriedScans, TriedScans]:
-    """Random scans on top of the survey, and on top of a random re-scan.
+    """Return what random scans gain on top of the survey, and on top of a random re-scan.
 
     The survey's network is seldom sure and wrong on the patients that it has seen, so most tries on top of it
     are on the others.
     """
     context = runs.context
-    bands = len(runs.context.modes[-1].bands)
+    bands = len(context.modes[-1].bands)
     pixels = min(_TRIED_PIXELS, steps * _BATCH // 2)
-    after_survey = _first([*samples.unseen] * _REPEATS, pixels) + _first(samples.seen, pixels // 3)
-    after_rescan = _first([*samples.unseen, *samples.seen] * 2, 2 * pixels)
+    after_survey = _first_fields([*samples.unseen] * _REPEATS, pixels) + _first_fields(
+        samples.seen, pixels // 3
+    )
+    after_rescan = _first_fields([*samples.unseen, *samples.seen] * 2, 2 * pixels)
 
     def pattern(field: Field) -> Array:
         kinds = random_scans((64,), bands, runs.scales, context.rng)
         return in_tiles(kinds, field.tissue.shape, _TILE_SIDE, context.rng)
 
-    def tried(field: Field, before: Segmented, held: Array, limit: float) -> list[Array]:
+    def tried(field: Field, before: Segmented, held: Array, tau_au_before: float) -> list[Array]:
         shape = field.tissue.shape
         cells = runs.network.inputs.cells
         on_cells = shape[0] * cells.scale, shape[1] * cells.scale
@@ -90,8 +93,11 @@ def try_scans(
         for scan in scans:
             after = runs(field, np.maximum(held, scan), centres_only=True)
             gains.append(pooled(_gain(answer, after.probabilities.cpu().numpy()), shape))
-            certainty.append(pooled(after.au.cpu().numpy() < tau_au, shape) - pooled(au < limit, shape))
-        labels = field.targets[cells.side // 2 :: cells.side, cells.side // 2 :: cells.side]
+            certain_after = pooled(after.au.cpu().numpy() < tau_au, shape)
+            certainty.append(certain_after - pooled(au < tau_au_before, shape))
+        middle = cells.side // 2
+        labels = field.targets[middle :: cells.side, middle :: cells.side]
+        # These are in the order of the fields of TriedScans.
         maps = (
             pooled_features(before.features, shape).permute(2, 0, 1).cpu().numpy(),
             pooled(before.probabilities.cpu().numpy(), shape),
@@ -99,9 +105,11 @@ def try_scans(
             np.broadcast_to(runs.with_survey(held), (bands, *shape)),
             pooled(labels == answer + 1, shape),
             pooled(labels > 0, shape),
-            *map(np.stack, (scans, gains, certainty)),
+            np.stack(scans),
+            np.stack(gains),
+            np.stack(certainty),
         )
-        return [np.moveaxis(each[..., field.tissue], -1, 0) for each in maps]
+        return [np.moveaxis(values[..., field.tissue], -1, 0) for values in maps]
 
     surveys = []
     rescans = []
@@ -116,20 +124,21 @@ def try_scans(
     return _joined(surveys), _joined(rescans)
 
 
-def _first(fields: Sequence[Field], pixels: int) -> list[Field]:
-    """As many as make up that many LI pixels."""
+def _first_fields(fields: Sequence[Field], pixels: int) -> list[Field]:
+    """Return the first fields, as many as make up that many LI pixels."""
     sizes = np.cumsum([field.tissue.size for field in fields])
     return list(fields[: 1 + int(np.searchsorted(sizes, pixels))])
 
 
 def _joined(fields: Sequence[Sequence[Array]]) -> TriedScans:
     columns = (np.concatenate(column) for column in zip(*fields, strict=True))
-    return TriedScans(*(torch.from_numpy(np.ascontiguousarray(each)) for each in columns))
+    return TriedScans(*(torch.from_numpy(np.ascontiguousarray(column)) for column in columns))
 
 
 def _gain(before: Array, after: Array) -> Array:
-    """(class, row, col): half to the new answer's class, and half to the old one's."""
-    gain = after.max(axis=0) - np.take_along_axis(after, before[None].astype(np.intp), axis=0)[0]
+    """Return the (class, row, col) gain. Half goes to the new answer's class, and half to the old one's."""
+    of_old_answer = np.take_along_axis(after, before[None].astype(np.intp), axis=0)[0]
+    gain = after.max(axis=0) - of_old_answer
     classes = np.arange(len(after), dtype=np.uint8)[:, None, None]
     return np.asarray(gain / 2 * ((winner(after) == classes) | (before == classes)))
 
@@ -153,28 +162,28 @@ def fit_scan_gain(tried: TriedScans, scales: Sequence[int], steps: int, progress
             right = tried.right[batch]
             labelled = tried.labelled[batch]
             finer = doubts.evidence.unflatten(2, (-1, len(scales)))[..., 1:].sum(dim=(2, 3))
-            errors = (
-                (expected - tried.gains[batch] * expected.log()).sum(dim=2).mean(dim=1)  # Poisson
-                + 0.1 * (certainty - tried.certainty[batch]).square().mean(dim=1)
-                + 0.1 * (labelled * functional.softplus(doubts.right) - right * doubts.right)
-                + _FINER_PENALTY * (doubts.stakes.sum(dim=2).detach() * finer.log1p()).sum(dim=1)
-            )
+            gain_loss = (expected - tried.gains[batch] * expected.log()).sum(dim=2).mean(dim=1)  # Poisson
+            certainty_loss = (certainty - tried.certainty[batch]).square().mean(dim=1)
+            right_loss = labelled * functional.softplus(doubts.right) - right * doubts.right
+            finer_loss = (doubts.stakes.sum(dim=2).detach() * finer.log1p()).sum(dim=1)
+            errors = gain_loss + 0.1 * certainty_loss + 0.1 * right_loss + _FINER_PENALTY * finer_loss
             yield (errors / odds[batch]).mean()
 
     optimise(gain.parameters(), losses(), steps, progress, rate=1e-2, decay=0.05)
     return gain.requires_grad_(False).eval()
 
 
-def corrected(
+def correct_gains(
     gains: Sequence[ScanGain], modes: Sequence[Mode], trials: Sequence[ModeTrial], labelled: Array
 ) -> list[float]:
     """Scale the survey's and the re-scans' gains to what whole scans really gained on held-out patients.
 
-    Returns the forecast's relative error on a core, for a survey in each mode.
+    Return the forecast's relative error on a core, for a survey in each mode.
     """
     hi = modes[-1]
     cores = np.unique(trials[0].cores[labelled > 0])
-    in_core = (trials[0].cores == cores[:, None]) / np.float32(1)
+    # A product with this (core, pixel) matrix gives each core's mean over its labelled tissue.
+    in_core = (trials[0].cores == cores[:, None]).astype(np.float32)
     in_core /= (in_core @ labelled)[:, None]
     scans = torch.tensor([scales_in(mode, hi.bands) for mode in modes])
     accuracies = np.stack([in_core @ trial.hits.sum(axis=0) for trial in trials], axis=1)
@@ -182,21 +191,27 @@ def corrected(
     measured = []
     for start, trial in enumerate(trials):
         gain = gains[min(start, 1)]
-        richer = [k for k in range(start + 1, len(modes)) if modes[k].covers(modes[start]) or not start]
+        richer = [
+            mode for mode in range(start + 1, len(modes)) if start == 0 or modes[mode].covers(modes[start])
+        ]
         held = torch.maximum(scans[start], torch.from_numpy(surveyed(modes)).ravel())
-        inputs = (torch.tensor(each.T) for each in (trial.features, trial.probabilities, trial.au))
+        inputs = (torch.tensor(values.T) for values in (trial.features, trial.probabilities, trial.au))
         doubts = gain(*inputs, held.expand(len(labelled), -1))
         expected = (gain.settled(doubts, scans[richer]) * doubts.stakes.sum(dim=2)[..., None]).sum(dim=1)
         forecasts.append((in_core * labelled) @ expected.numpy())
         measured.append(accuracies[:, richer] - accuracies[:, [start]])
+
+    # The first gain is for the survey, and the second for all other modes.
     for gain, starts in zip(gains, (slice(1), slice(1, None)), strict=True):
-        real, expected_total = (sum(each.sum() for each in own[starts]) for own in (measured, forecasts))
-        gain.correction[0] = factor = (
-            float(np.clip(real / expected_total, *_CORRECTION_RANGE)) if expected_total else 1
-        )
+        real_total = sum(real.sum() for real in measured[starts])
+        expected_total = sum(forecast.sum() for forecast in forecasts[starts])
+        factor = float(np.clip(real_total / expected_total, *_CORRECTION_RANGE)) if expected_total else 1
+        gain.correction[0] = factor
         for forecast in forecasts[starts]:
             forecast *= factor
-    errors = (
-        (own - real) / np.maximum(own, LEAST_SCALE) for own, real in zip(forecasts, measured, strict=True)
-    )
-    return [typical_error(each.ravel().tolist() if len(cores) >= 4 else []) for each in errors]
+
+    typical_errors = []
+    for forecast, real in zip(forecasts, measured, strict=True):
+        errors = (forecast - real) / np.maximum(forecast, LEAST_SCALE)
+        typical_errors.append(typical_error(errors.ravel().tolist() if len(cores) >= 4 else []))
+    return typical_errors

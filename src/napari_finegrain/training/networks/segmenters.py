@@ -22,26 +22,26 @@ from ..data.fields import Field
 from ..data.ladder import scan_of
 from ..recipe import Recipe
 
-_CONFIDENT = 0.6
+_CONFIDENT = 0.6  # the least probability at which an answer stands in for a label
 
 
 def examples_of(
     context: TrainingContext, fields: Sequence[Field], mode: int, progress: Progress
 ) -> list[Example]:
     examples = []
-    moved = context.runtime.tensor
+    to_device = context.runtime.tensor
     for field in fields:
         progress(0, "Training")
         shares = context.shares(field.targets, field.tissue.shape, context.modes[mode].scale)
         if context.usual_levels:
-            survey = fill_gaps(moved(field.li))
-            rescan = moved(scan_of(field, context.modes, mode, context.sampling)) if mode else None
+            survey = fill_gaps(to_device(field.li))
+            rescan = to_device(scan_of(field, context.modes, mode, context.sampling)) if mode else None
         else:
             survey = context.survey(field)
             rescan = context.rescan(field, mode) if mode else None
         shares = (shares * 255 + 0.5).astype(np.uint8)
         labelled = pooled(shares.max(axis=0), field.tissue.shape) > 0
-        examples.append(Example(survey, rescan, moved(shares), labelled))
+        examples.append(Example(survey, rescan, to_device(shares), labelled))
     return examples
 
 
@@ -56,7 +56,9 @@ def train_segmenter(
     turns = in_turns(context, fields, mode)
     device = context.runtime.device
     examples = examples_of(context, turns[0], mode, progress)
-    inputs = len(context.modes[0].bands) + (len(context.modes[mode].bands) + 1 if mode else 0)
+    inputs = len(context.modes[0].bands)
+    if mode:
+        inputs += len(context.modes[mode].bands) + 1  # the last says what was acquired
     network = AttentionUNet(inputs, context.classes, recipe.widths)
     rebuilder = nn.Conv2d(FEATURES, inputs, 1)
     trained = nn.ModuleList([network, rebuilder])
@@ -71,17 +73,9 @@ def train_segmenter(
             if turn:
                 examples.clear()
                 examples.extend(examples_of(context, group, mode, part(progress, turn / len(turns), 1)))
-            yield from islice(
-                batches(
-                    examples,
-                    recipe.batch,
-                    side,
-                    context.rng,
-                    context.varying(mode),
-                    hi_alone=recipe.hi_alone,
-                ),
-                math.ceil(recipe.steps / len(turns)),
-            )
+            prepare = context.varying(mode)
+            endless = batches(examples, recipe.batch, side, context.rng, prepare, hi_alone=recipe.hi_alone)
+            yield from islice(endless, math.ceil(recipe.steps / len(turns)))
 
     def losses() -> Iterator[Tensor]:
         for image, shares in crops():
@@ -93,14 +87,15 @@ def train_segmenter(
             with torch.autocast(device.type, torch.bfloat16, enabled=context.runtime.reduced):
                 features = network.decode(network.encode(x))
                 logits = network.classifier(features)
-                second_task = (
-                    functional.smooth_l1_loss(rebuilder(features), x, beta=0.1) if recipe.rebuild else 0
-                )
-            logs = logits.float().contiguous().log_softmax(dim=1)
+                rebuild_loss: Tensor | float = 0
+                if recipe.rebuild:
+                    rebuild_loss = functional.smooth_l1_loss(rebuilder(features), x, beta=0.1)
+            log_probabilities = logits.float().contiguous().log_softmax(dim=1)
             if recipe.focus:
-                logs = logs * (1 - logs.exp()) ** recipe.focus
+                log_probabilities = log_probabilities * (1 - log_probabilities.exp()) ** recipe.focus
             targets = shares * class_weights
-            yield -(logs * targets).sum() / targets.sum().clamp(min=1) + recipe.rebuild * second_task
+            class_loss = -(log_probabilities * targets).sum() / targets.sum().clamp(min=1)
+            yield class_loss + recipe.rebuild * rebuild_loss
 
     optimise(
         trained.parameters(),
