@@ -29,15 +29,15 @@ from ..recipe import TrainOptions
 from .band_choice import BandChooser
 from .samples import DesignSamples, Pixels, sample_pixels
 
-_COUNTS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16)
-_TIMES_HI_PIXEL = (2, 5, 10, 20)
+_COUNTS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16)  # the numbers of bands that are tried
+_TIMES_HI_PIXEL = (2, 5, 10, 20)  # the pixel sizes that are tried
 _LEAST_SIDE = 16  # survey pixels across the largest core
 _CHOOSING_PIXELS = 12_000
 _F1_A_DOUBLING = 0.04  # what twice the survey's time must buy
 _STEPS = 300
 _BATCH = 512
 _HIDDEN = 32
-_BALANCE = 0.25
+_BALANCE = 0.25  # classes are weighted by their prevalence to the minus this
 
 
 @explaining_lack_of_memory()
@@ -78,25 +78,25 @@ def design(
     if output is not None:
         refuse_to_replace([Path(output, name) for name in DESIGN_FILES], [table.path])
         check_writable(Path(output), folder=True)
-    found = _design(table, options, progress, every_size=True)
+    comparison = _design(table, options, progress, every_size=True)
     if output is not None:
         with atomic_folder(Path(output)) as draft:
-            write_design(draft, found)
-    return found
+            write_design(draft, comparison)
+    return comparison
 
 
 def with_chosen_survey(table: CoresTable, options: TrainOptions, progress: Progress) -> TrainOptions:
-    """If the user asked for the best bands, or named no survey at all."""
+    """Return the options with the recommended survey, if the user asked for that or named none."""
     is_named = options.li_bands or options.instrument or any(core.li for core in table.cores)
     if is_named and options.best_bands is None:
         return options
-    found = _design(table, options, progress, every_size=False)
-    survey = found.recommended
+    comparison = _design(table, options, progress, every_size=False)
+    survey = comparison.recommended
     return replace(
         options,
         li_bands=survey.bands,
         li_pixel_um=survey.pixel_um,
-        hi_bands=options.hi_bands or found.hi_bands_for(survey),
+        hi_bands=options.hi_bands or comparison.hi_bands_for(survey),
         simulate_li=True,
     )
 
@@ -106,46 +106,58 @@ def _design(table: CoresTable, options: TrainOptions, progress: Progress, *, eve
     classes = classes_of(table)
     bands = described(cores[0].hi)[0]
     if options.hi_bands:
-        bands = tuple(bands[k] for k in band_indices(cores[0].hi, options.hi_bands))
-    hi = Mode("HI", tuple(bands), max(max(described(core.hi)[1]) for core in cores), 1)
+        bands = tuple(bands[position] for position in band_indices(cores[0].hi, options.hi_bands))
+    hi_um = max(max(described(core.hi)[1]) for core in cores)
+    hi = Mode("HI", tuple(bands), hi_um, 1)
     sizes = _pixel_sizes(cores, hi, options, every_size=every_size)
     samples = sample_pixels(cores, hi, classes, [*sizes, 2 * hi.pixel_um], options, part(progress, 0, 0.4))
-    if any(np.count_nonzero(own.shares.sum(axis=0)) < 2 for own in samples.training):
+    if any(np.count_nonzero(pixels.shares.sum(axis=0)) < 2 for pixels in samples.training):
         raise FinegrainError(
             f"The annotations of {table.path.name} hold fewer than two classes. Annotate more."
         )
     kept = _kept_bands(hi, samples, options)
-    hi_bands = list(range(len(bands)))
+    hi_positions = list(range(len(bands)))
     if len(bands) > MOST_BANDS:
         progress(0.4, "Choosing the bands")
-        hi_bands = sorted(_chooser(hi, samples, -1).best(_COUNTS[-1], kept))
-    are_free = options.instrument is not None and not options.instrument.bands_cost_time
-    counts = [count for count in (*_COUNTS, len(hi_bands)) if max(1, len(kept)) <= count <= len(hi_bands)]
-    if (wanted := options.best_bands) is not None:
+        hi_positions = sorted(_chooser(hi, samples, -1).best(_COUNTS[-1], kept))
+    bands_are_free = options.instrument is not None and not options.instrument.bands_cost_time
+    counts = [
+        count for count in (*_COUNTS, len(hi_positions)) if max(1, len(kept)) <= count <= len(hi_positions)
+    ]
+    wanted = options.best_bands
+    if wanted is not None:
         if not len(kept) <= wanted <= min(MOST_BANDS, len(bands)):
-            needed = f" The preprocessing needs {band_names([bands[k] for k in kept])}." if kept else ""
+            needed = ""
+            if kept:
+                needed = f" The preprocessing needs {band_names([bands[position] for position in kept])}."
             limits = f"from {max(1, len(kept))} to {min(MOST_BANDS, len(bands))}"
             raise FinegrainError(f"best:{wanted} must be {limits} bands.{needed}")
         counts = [count for count in counts if count < wanted] + [wanted]
     protocols = []
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(options.seed)
-        for k, size in enumerate(sizes):
-            choices = (
-                [hi_bands] if are_free else _best_sets(_chooser(hi, samples, k), sorted(set(counts)), kept)
-            )
-            for done, chosen in enumerate(choices[-1:] if wanted else choices):
-                progress(0.45 + 0.55 * (k + done / len(choices)) / len(sizes), "Trying the surveys")
-                own = tuple(bands[position] for position in sorted(chosen))
-                confusion = _held_out_confusion(own, sorted(chosen), samples, k, options)
-                cost, minutes = _cost(len(own), size, len(hi_bands), hi.pixel_um, options.instrument)
-                protocols.append(Protocol(own, size, cost, minutes, confusion))
-    protocols.sort(key=lambda own: own.cost)
-    surveys = [own for own in protocols if own.cost < 100] or protocols
+        for size_index, size in enumerate(sizes):
+            if bands_are_free:
+                choices = [hi_positions]
+            else:
+                choices = _best_sets(_chooser(hi, samples, size_index), sorted(set(counts)), kept)
+            to_try = choices[-1:] if wanted else choices
+            for done, chosen in enumerate(to_try):
+                progress(0.45 + 0.55 * (size_index + done / len(choices)) / len(sizes), "Trying the surveys")
+                positions = sorted(chosen)
+                survey_bands = tuple(bands[position] for position in positions)
+                confusion = _held_out_confusion(survey_bands, positions, samples, size_index, options)
+                cost, minutes = _cost(
+                    len(survey_bands), size, len(hi_positions), hi.pixel_um, options.instrument
+                )
+                protocols.append(Protocol(survey_bands, size, cost, minutes, confusion))
+    protocols.sort(key=lambda protocol: protocol.cost)
+    surveys = [protocol for protocol in protocols if protocol.cost < 100] or protocols
+    recommended = max(surveys, key=lambda survey: survey.f1 - _F1_A_DOUBLING * math.log2(survey.cost))
     return Design(
         tuple(protocols),
-        max(surveys, key=lambda own: own.f1 - _F1_A_DOUBLING * math.log2(own.cost)),
-        tuple(bands[k] for k in hi_bands),
+        recommended,
+        tuple(bands[position] for position in hi_positions),
         classes,
         samples.held_out_patients,
         options.instrument,
@@ -157,7 +169,7 @@ def _pixel_sizes(
     cores: Sequence[OpenCore], hi: Mode, options: TrainOptions, *, every_size: bool
 ) -> list[float]:
     surveys = [core.li.pixel_size_um for core in cores if core.li is not core.hi and core.li.pixel_size_um]
-    given = options.li_pixel_um or max(map(max, surveys), default=None)
+    requested = options.li_pixel_um or max((max(pixel_um) for pixel_um in surveys), default=None)
     if options.instrument:
         usual = [mode.pixel for mode in options.instrument.modes]
     else:
@@ -165,55 +177,71 @@ def _pixel_sizes(
         usual = [
             times * hi.pixel_um for times in _TIMES_HI_PIXEL if times == 2 or widest >= _LEAST_SIDE * times
         ]
-    if options.instrument and given and not any(same_size(given, own) for own in usual):
-        given = None
-    if given:
-        usual = [given, *(own for own in usual if every_size and not same_size(own, given))]
-    if not (sizes := sorted({round(own, 6) for own in usual if own * (1 + SAME_PIXEL) >= hi.pixel_um})):
+    if options.instrument and requested and not any(same_size(requested, size) for size in usual):
+        requested = None
+    if not requested:
+        candidates = usual
+    elif every_size:
+        candidates = [requested] + [size for size in usual if not same_size(size, requested)]
+    else:
+        candidates = [requested]
+    sizes = sorted({round(size, 6) for size in candidates if size * (1 + SAME_PIXEL) >= hi.pixel_um})
+    if not sizes:
         raise FinegrainError(f"The survey's pixels must be no finer than the full scans' {hi.pixel_um:g} µm.")
     return sizes
 
 
 def _kept_bands(hi: Mode, samples: DesignSamples, options: TrainOptions) -> list[int]:
-    """Those that the preprocessing needs: Amide I, and the baseline's anchors."""
+    """Return the positions of the bands that the preprocessing needs: Amide I, and the baseline's anchors."""
     if not samples.is_infrared:
         return []
-    found = [amide_index(hi.bands), *(find_band(band, hi.bands) for band in options.anchors or ())]
-    return list(dict.fromkeys(k for k in found if k is not None))
+    positions = [amide_index(hi.bands)]
+    if options.anchors:
+        positions += [find_band(band, hi.bands) for band in options.anchors]
+    return list(dict.fromkeys(position for position in positions if position is not None))
 
 
-def _chooser(hi: Mode, samples: DesignSamples, size: int) -> BandChooser:
-    own = samples.training[size]
-    step = -(-len(own.shares) // _CHOOSING_PIXELS)
-    values = own.values[:, ::step]
-    steps = fit_preprocessing(hi.bands, values, infrared=samples.is_infrared)
-    return BandChooser(steps.apply(values).T, own.shares[::step])
+def _chooser(hi: Mode, samples: DesignSamples, size_index: int) -> BandChooser:
+    pixels = samples.training[size_index]
+    step = math.ceil(len(pixels.shares) / _CHOOSING_PIXELS)
+    values = pixels.values[:, ::step]
+    preprocessing = fit_preprocessing(hi.bands, values, infrared=samples.is_infrared)
+    return BandChooser(preprocessing.apply(values).T, pixels.shares[::step])
 
 
 def _best_sets(chooser: BandChooser, counts: Sequence[int], kept: Sequence[int]) -> list[list[int]]:
     sets: list[list[int]] = []
+    chosen: list[int] = []
     for count in counts:
-        sets.append(chooser.best(count, kept, sets[-1] if sets else ()))
+        chosen = chooser.best(count, kept, start=chosen)
+        sets.append(chosen)
     return sets
 
 
 def _held_out_confusion(
-    bands: Sequence[Band], positions: list[int], samples: DesignSamples, size: int, options: TrainOptions
+    bands: Sequence[Band],
+    positions: list[int],
+    samples: DesignSamples,
+    size_index: int,
+    options: TrainOptions,
 ) -> Array:
-    """(true, answered), of a small network that sees each pixel and its neighbours."""
-    training = samples.training[size]
-    held_out = samples.held_out[size]
+    """Return the (true, answered) counts of a small network that sees a pixel and its neighbours."""
+    training = samples.training[size_index]
+    held_out = samples.held_out[size_index]
     anchors = options.anchors or ()
-    steps = fit_preprocessing(
+    preprocessing = fit_preprocessing(
         bands, training.values[positions], infrared=samples.is_infrared, anchors=anchors
     )
 
-    def inputs(own: Pixels) -> Tensor:
-        return torch.from_numpy(np.vstack([steps.apply(each[positions]) for each in own[:2]]).T.copy())
+    def inputs(pixels: Pixels) -> Tensor:
+        values = preprocessing.apply(pixels.values[positions])
+        around = preprocessing.apply(pixels.around[positions])
+        return torch.from_numpy(np.vstack([values, around]).T.copy())
 
     x = inputs(training)
     shares = torch.from_numpy(training.shares.copy())
-    targets = shares * (shares.sum(dim=0) / shares.sum()).clamp(min=1e-3) ** -_BALANCE
+    prevalence = shares.sum(dim=0) / shares.sum()
+    targets = shares * prevalence.clamp(min=1e-3) ** -_BALANCE
     network = nn.Sequential(nn.Linear(x.shape[1], _HIDDEN), nn.ReLU(), nn.Linear(_HIDDEN, shares.shape[1]))
 
     def losses() -> Iterator[Tensor]:
@@ -229,14 +257,15 @@ def _held_out_confusion(
 def _cost(
     bands: int, pixel_um: float, hi_bands: int, hi_um: float, instrument: Instrument | None
 ) -> tuple[float, float | None]:
-    """In percent of a full scan, and in minutes for each mm² if there is an instrument."""
+    """Return a survey's cost in percent of a full scan, and its minutes a mm² if there is an instrument."""
     if instrument is None:
         return 100 * bands / hi_bands * (hi_um / pixel_um) ** 2, None
 
     def minutes(count: int, size: float) -> float:
-        frames = (mode for mode in instrument.modes if same_size(mode.pixel, size))
-        each = min(mode.frame_time * (1000 / mode.frame) ** 2 for mode in frames)
-        return each * (count if instrument.bands_cost_time else 1)
+        modes = [mode for mode in instrument.modes if same_size(mode.pixel, size)]
+        one_pass = min(mode.frame_time * (1000 / mode.frame) ** 2 for mode in modes)
+        return one_pass * count if instrument.bands_cost_time else one_pass
 
-    own = minutes(bands, pixel_um)
-    return 100 * own / minutes(hi_bands, min(mode.pixel for mode in instrument.modes)), own
+    survey_minutes = minutes(bands, pixel_um)
+    full_minutes = minutes(hi_bands, min(mode.pixel for mode in instrument.modes))
+    return 100 * survey_minutes / full_minutes, survey_minutes

@@ -18,11 +18,11 @@ from ...scan.regrid import Regridded
 from ...scan.stack import Stack
 from ..data import infrared
 from ..data.fields import Field
-from ..data.reading import CoreReader, OpenCore
+from ..data.reading import CoreReader, OpenCore, patients_of
 from ..data.split import hold_out
 from ..recipe import TrainOptions
 
-_FIELD_VALUES = 2**25
+_FIELD_VALUES = 2**25  # the most bands times pixels in one field
 _FIELD_SIDE = 640  # HI pixels
 _FIELDS = 64
 _PIXELS = 32_000  # of each size
@@ -53,23 +53,24 @@ def sample_pixels(
     fields = infrared.sample_of(_fields(cores, hi, classes), max(_FIELDS, len(cores)))
     training, held_out, _ = hold_out(fields, len(classes), options.seed)
     rng = np.random.default_rng(options.seed)
-    found = {}
+    pixels_a_field = math.ceil(_PIXELS / len(fields))
+    pixels_of = {}
     for done, field in enumerate(fields):
         progress(done / len(fields), "Reading the cores")
         one_hot = field.labels == np.arange(1, len(classes) + 1, dtype=np.uint8)[:, None, None]
         scan = Stack(field.read_hi())
         shares = Stack(one_hot)
-        found[field] = [
-            _pixels(scan, shares, size / hi.pixel_um, -(-_PIXELS // len(fields)), options, rng)
-            for size in sizes_um
+        pixels_of[field] = [
+            _pixels(scan, shares, size / hi.pixel_um, pixels_a_field, options, rng) for size in sizes_um
         ]
 
-    def joined(own: Sequence[Field]) -> list[Pixels]:
-        by_size = (zip(*each, strict=True) for each in zip(*(found[field] for field in own), strict=True))
-        return [
-            Pixels(np.hstack(values), np.hstack(around), np.vstack(shares))
-            for values, around, shares in by_size
-        ]
+    def joined(group: Sequence[Field]) -> list[Pixels]:
+        by_size = []
+        for size_index in range(len(sizes_um)):
+            samples = [pixels_of[field][size_index] for field in group]
+            values, around, true_shares = zip(*samples, strict=True)
+            by_size.append(Pixels(np.hstack(values), np.hstack(around), np.vstack(true_shares)))
+        return by_size
 
     is_infrared = infrared.is_infrared(training[:4], hi, cores[0].hi.signal, options)
     patients = len({field.patient for field in held_out})
@@ -77,22 +78,29 @@ def sample_pixels(
 
 
 def _fields(cores: Sequence[OpenCore], hi: Mode, classes: Sequence[TissueClass]) -> list[Field]:
-    """On the HI grid, with no survey."""
+    """Return the annotated fields, on the HI grid and with no survey."""
+    patients = patients_of([core.row for core in cores])
+    nothing = np.zeros((0, 0))
     fields = []
     side = min(_FIELD_SIDE, math.isqrt(_FIELD_VALUES // len(hi.bands)))
     for index, core in enumerate(cores):
         reader = CoreReader(core, replace(hi, simulated=True), hi, classes, "sparse")
         labels = reader.labels()
-        row = core.row
         for window in Window.whole(labels.shape).even_tiles(side):
-            if (own := labels[window.slices()]).any():
-                read = partial(reader.hi.read, window)
-                nothing = np.zeros((0, 0))
-                fields.append(
-                    Field(
-                        index, row.patient or row.name, row.slide, window, nothing, read, own.copy(), nothing
-                    )
-                )
+            field_labels = labels[window.slices()]
+            if not field_labels.any():
+                continue
+            field = Field(
+                core=index,
+                patient=patients[index],
+                slide=core.row.slide,
+                window=window,
+                li=nothing,
+                read_hi=partial(reader.hi.read, window),
+                labels=field_labels.copy(),
+                tissue=nothing,
+            )
+            fields.append(field)
     if not fields:
         raise FinegrainError("Nothing is annotated. Annotate two classes or more.")
     return fields
@@ -101,15 +109,15 @@ def _fields(cores: Sequence[OpenCore], hi: Mode, classes: Sequence[TissueClass])
 def _pixels(
     scan: Stack, shares: Stack, step: float, most: int, options: TrainOptions, rng: np.random.Generator
 ) -> Pixels:
-    window = Window(0, 0, max(1, int(scan.shape[1] / step + 1e-6)), max(1, int(scan.shape[2] / step + 1e-6)))
+    height = max(1, int(scan.shape[1] / step + 1e-6))
+    width = max(1, int(scan.shape[2] / step + 1e-6))
+    window = Window(0, 0, height, width)
     values = Regridded(scan, tuple(range(scan.shape[0])), (step, step), options.coarse_sampling).read(window)
-    own = Regridded(shares, tuple(range(shares.shape[0])), (step, step)).read(window)
-    usable = np.flatnonzero(has_data(values) & (own.sum(axis=0) > 0))
+    coarse_shares = Regridded(shares, tuple(range(shares.shape[0])), (step, step)).read(window)
+    usable = np.flatnonzero(has_data(values) & (coarse_shares.sum(axis=0) > 0))
     rows, cols = np.unravel_index(rng.permutation(usable)[:most], window.shape)
-    steps = np.array([-1, 0, 1])
-    near = values[
-        :,
-        (rows[:, None, None] + steps[:, None]).clip(0, window.bottom - 1),
-        (cols[:, None, None] + steps).clip(0, window.right - 1),
-    ]
-    return Pixels(values[:, rows, cols], np.nanmean(near, axis=(2, 3)), own[:, rows, cols].T)
+    offsets = np.array([-1, 0, 1])
+    near_rows = (rows[:, None, None] + offsets[:, None]).clip(0, height - 1)
+    near_cols = (cols[:, None, None] + offsets).clip(0, width - 1)
+    near = values[:, near_rows, near_cols]
+    return Pixels(values[:, rows, cols], np.nanmean(near, axis=(2, 3)), coarse_shares[:, rows, cols].T)
