@@ -16,7 +16,7 @@ _CHUNK = 4096
 
 
 def fit_neighbours(features: Array, labels: Array, k: int = 100) -> Distance | None:
-    """The distance to the k-th nearest of the unit-length features (Sun et al., 2022)."""
+    """Return the distance to the k-th nearest of the unit-length features (Sun et al., 2022)."""
     if len(features) < MIN_PER_CLASS:
         return None
     bank = torch.nn.functional.normalize(torch.tensor(features, dtype=torch.float32))
@@ -32,12 +32,16 @@ def fit_neighbours(features: Array, labels: Array, k: int = 100) -> Distance | N
 
 
 def in_components(reference: Array, count: int) -> Fit:
-    """Mahalanobis in the first principal components of the `reference` features."""
+    """Return a way to fit the Mahalanobis distance in the first principal components of `reference`."""
     centred = reference.astype(float) - reference.astype(float).mean(axis=0)
-    axes = np.linalg.eigh(centred.T @ centred)[1][:, ::-1][:, :count].astype(np.float32)
+    _, eigenvectors = np.linalg.eigh(centred.T @ centred)
+    largest_first = eigenvectors[:, ::-1]
+    axes = largest_first[:, :count].astype(np.float32)
 
     def fit(features: Array, labels: Array) -> Distance | None:
         inner = fit_set(features.astype(np.float32) @ axes, labels)
-        return None if inner is None else lambda queries: inner(queries @ torch.from_numpy(axes))
+        if inner is None:
+            return None
+        return lambda queries: inner(queries @ torch.from_numpy(axes))
 
     return fit

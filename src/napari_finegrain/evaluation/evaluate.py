@@ -34,15 +34,16 @@ from .policies import Experiment, ScanResult, blind_against_oracle
 from .scoring import pooled
 from .variants import ENSEMBLE, Reading, read_as_ensemble, row_of, table_two
 
-COSTS = (1.5, 2.5, 6.0, 11.0, 25.0)
+COSTS = (1.5, 2.5, 6.0, 11.0, 25.0)  # in surveys
 PAPER_BUDGET = Budget(amount=20, unit="%")
-_MEAN_UP_TO = 50.0
+_MEAN_UP_TO = 50.0  # surveys
+_POLICIES = ("gain", "uar", "max-au", "random", "oracle")
 _SHOWN_CORES = 6
 
 
 @dataclass(frozen=True, eq=False)
 class _Results:
-    """Of one model."""
+    """These are the results of one model."""
 
     uniform: list[ScanResult]
     policies: dict[str, list[ScanResult]]
@@ -116,37 +117,32 @@ def _evaluate(
             raise FinegrainError(
                 f"{output} is a review folder, with a report of its own. Choose another folder."
             )
-    if len({(m.li, m.hi, tuple(c.name for c in m.classes), m.card.sampling) for m in models}) > 1:
+    setups = set()
+    for model in models:
+        class_names = tuple(tissue_class.name for tissue_class in model.classes)
+        setups.add((model.li, model.hi, class_names, model.card.sampling))
+    if len(setups) > 1:
         raise FinegrainError(
             "The models differ in their LI, HI, classes or sampling. Evaluate them one by one."
         )
-    seen = frozenset(mark for model in models for mark in model.card.fingerprints)
+    seen = frozenset(fingerprint for model in models for fingerprint in model.card.fingerprints)
     results = []
-    for k, model in enumerate(models):
+    for done, model in enumerate(models):
         check_settings(model, settings)
-        own = part(progress, 0.95 * k / len(models), 0.95 * (k + 1) / len(models))
+        stage = part(progress, 0.95 * done / len(models), 0.95 * (done + 1) / len(models))
         labelled_cores, left_out = load_labelled_cores(
-            model, table, runtime, seen, details, part(own, 0, 0.02)
+            model, table, runtime, seen, details, part(stage, 0, 0.02)
         )
         if not labelled_cores:
             raise FinegrainError(
                 f"Every core of {table.path.name} was used in training. Evaluate on new patients."
             )
-        if not any(labelled.labels.any() and labelled.analysis.tissue.any() for labelled in labelled_cores):
+        if not any(core.labels.any() and core.analysis.tissue.any() for core in labelled_cores):
             raise FinegrainError(f"No core of {table.path.name} has annotated tissue to score.")
-        experiment = Experiment(labelled_cores, settings, part(own, 0.02, 0.1))
+        experiment = Experiment(labelled_cores, settings, part(stage, 0.02, 0.1))
         at_budget = 1 + settings.budget.amount / 100 * experiment.hi_cost
-        ladder = (
-            []
-            if quick
-            else [
-                cost
-                for cost in (*COSTS, _MEAN_UP_TO)
-                if cost < 1 + experiment.hi_cost and abs(cost / at_budget - 1) > 0.03
-            ]
-        )
-        costs = sorted([at_budget, *ladder])
-        results.append(_run(experiment, costs, quick, part(own, 0.1, 1)))
+        costs = [at_budget] if quick else _costs_to_try(at_budget, experiment.hi_cost)
+        results.append(_run(experiment, costs, quick, part(stage, 0.1, 1)))
     progress(0.95, "Writing the report")
     notes = list(dict.fromkeys(caveat for model in models for caveat in model_caveats(model)))
     if left_out:
@@ -162,8 +158,33 @@ def _evaluate(
         }
     )
     if output is not None:
-        _write(Path(output), metrics, models[0], [labelled.name for labelled in labelled_cores], results[0])
+        _write(Path(output), metrics, models[0], [core.name for core in labelled_cores], results[0])
     return dict(metrics)
+
+
+def _costs_to_try(at_budget: float, hi_cost: float) -> list[float]:
+    """Return the budget's cost, with the usual costs that are under a full scan's and not near the first."""
+    costs = [at_budget]
+    for cost in (*COSTS, _MEAN_UP_TO):
+        is_near_budget = abs(cost / at_budget - 1) <= 0.03
+        if cost < 1 + hi_cost and not is_near_budget:
+            costs.append(cost)
+    return sorted(costs)
+
+
+def _best_within(cost: float, scans: Sequence[ScanResult]) -> ScanResult:
+    affordable = [scan for scan in scans if scan.cost <= cost * (1 + 1e-9)]
+    return max(affordable, key=lambda scan: pooled(scan.scores).figures()["f1"])
+
+
+def _typical_signal(cores: Sequence[LabelledCore]) -> float:
+    means = []
+    for core in cores:
+        tissue = core.analysis.tissue
+        if tissue.any():
+            survey = np.asarray(core.analysis.survey.stack.data)
+            means.append(np.nanmean(survey[:, tissue]))
+    return float(np.mean(means))
 
 
 def _run(experiment: Experiment, costs: Sequence[float], quick: bool, progress: Progress) -> _Results:
@@ -171,76 +192,71 @@ def _run(experiment: Experiment, costs: Sequence[float], quick: bool, progress: 
     uniform = [experiment.uniform(mode) for mode in experiment.model.modes]
     policies = {}
     end = 1.0 if quick else 0.75
-    for k, name in enumerate(names := ("gain", "uar", "max-au", "random", "oracle")):
-        own = part(progress, end * k / len(names), end * (k + 1) / len(names))
-        policies[name] = experiment.policy(
-            costs, own, oracle=name == "oracle", policy=name.replace("oracle", "uar")
-        )
+    for done, name in enumerate(_POLICIES):
+        stage = part(progress, end * done / len(_POLICIES), end * (done + 1) / len(_POLICIES))
+        if name == "oracle":
+            policies[name] = experiment.policy(costs, stage, oracle=True, policy="uar")
+        else:
+            policies[name] = experiment.policy(costs, stage, policy=name)
     policies["recommended"] = experiment.recommended(policies["gain"])
-    policies["best uniform"] = [
-        max(
-            (each for each in uniform if each.cost <= cost * (1 + 1e-9)),
-            key=lambda each: pooled(each.scores).figures()["f1"],
-        )
-        for cost in costs
-    ]
+    policies["best uniform"] = [_best_within(cost, uniform) for cost in costs]
     blind = [review.sorting.categories for review in experiment.reviews]
-    counts = {c.name: sum(review.sorting.counts[c] for review in experiment.reviews) for c in Category}
+    counts = {
+        category.name: sum(review.sorting.counts[category] for review in experiment.reviews)
+        for category in Category
+    }
     singles = {
         "blind_f1": blind_against_oracle(blind, experiment.oracles),
-        "forecast_error": float(np.mean([forecast_error(each, uniform[0]) for each in policies["gain"]])),
-        "false_alarms": sum(labelled.analysis.verdict.unfamiliar for labelled in labelled_cores),
+        "forecast_error": float(
+            np.mean([forecast_error(outcome, uniform[0]) for outcome in policies["gain"]])
+        ),
+        "false_alarms": sum(core.analysis.verdict.unfamiliar for core in labelled_cores),
         **{name: count / sum(counts.values()) for name, count in counts.items()},
     }
     results = _Results(uniform, policies, singles, blind, experiment.oracles, {}, [], {})
     if quick:
         return results
     variants, readings = table_two(experiment, part(progress, 0.75, 0.92))
-    level = np.mean(
-        [
-            np.nanmean(np.asarray(s.analysis.survey.stack.data)[:, s.analysis.tissue])
-            for s in labelled_cores
-            if s.analysis.tissue.any()
-        ]
+    faults = try_faults(
+        labelled_cores, graded_faults(_typical_signal(labelled_cores)), part(progress, 0.92, 1)
     )
-    faults = try_faults(labelled_cores, graded_faults(float(level)), part(progress, 0.92, 1))
     return replace(results, variants=variants, readings=readings, faults=faults)
 
 
 def _metrics(
     results: Sequence[_Results], labelled_cores: Sequence[LabelledCore], costs: Sequence[float], chosen: int
 ) -> dict[str, Any]:
-    resamples = patient_resamples([labelled.patient for labelled in labelled_cores])
-    classes = [entry.name for entry in labelled_cores[0].analysis.model.classes]
-    by_mode = [{outcome.mode: outcome for outcome in each.uniform} for each in results]
-    uniform = {
-        name: figures_of([each[name] for each in by_mode], resamples, classes)
-        for name in by_mode[0]
-        if all(name in each for each in by_mode)
-    }
+    resamples = patient_resamples([core.patient for core in labelled_cores])
+    classes = [tissue_class.name for tissue_class in labelled_cores[0].analysis.model.classes]
+    by_mode = [{outcome.mode: outcome for outcome in result.uniform} for result in results]
+    uniform = {}
+    for name in by_mode[0]:
+        if all(name in outcomes for outcomes in by_mode):
+            uniform[name] = figures_of([outcomes[name] for outcomes in by_mode], resamples, classes)
     policies = {}
     for name in results[0].policies:
-        points = zip(costs, zip(*(each.policies[name] for each in results), strict=True), strict=True)
-        curve = [{"allowed": cost, **figures_of(outcomes, resamples, classes)} for cost, outcomes in points]
+        curve: list[dict[str, Any]] = []
+        for index, cost in enumerate(costs):
+            at_cost = [result.policies[name][index] for result in results]
+            curve.append({"allowed": cost, **figures_of(at_cost, resamples, classes)})
         mean = mean_over_costs(uniform["LI"], curve, _MEAN_UP_TO) if len(curve) > 1 else None
         policies[name] = {**curve[chosen], "mean_over_costs": mean, "curve": curve}
     variants = {
-        name: mean_and_spread([each.variants[name] for each in results]) for name in results[0].variants
+        name: mean_and_spread([result.variants[name] for result in results]) for name in results[0].variants
     }
     if variants and len(results) > 1:
-        variants[f"{ENSEMBLE} of {len(results)}"] = row_of(
-            labelled_cores, read_as_ensemble([each.readings for each in results])
-        )
-    singles = mean_and_spread([each.singles for each in results])
-    harmed, untold = (
-        sum(row[key] for each in results for row in each.faults.values()) for key in ("harmed", "silent")
-    )
+        ensemble = read_as_ensemble([result.readings for result in results])
+        variants[f"{ENSEMBLE} of {len(results)}"] = row_of(labelled_cores, ensemble)
+    singles = mean_and_spread([result.singles for result in results])
+    fault_rows = [row for result in results for row in result.faults.values()]
+    harmed = sum(row["harmed"] for row in fault_rows)
+    silently_harmed = sum(row["silent"] for row in fault_rows)
     return {
-        "silent_harm": untold / harmed if harmed else None,
+        "silent_harm": silently_harmed / harmed if harmed else None,
         "false_alarms": singles["false_alarms"],
         "models": len(results),
         "cores": len(labelled_cores),
-        "patients": len({labelled.patient for labelled in labelled_cores}),
+        "patients": len({core.patient for core in labelled_cores}),
         "li": uniform["LI"],
         "hi": uniform["HI"],
         "fractions": {category.name: singles[category.name] for category in Category},
@@ -253,16 +269,16 @@ def _metrics(
         "uniform": uniform,
         "variants": variants,
         "faults": {
-            name: mean_and_spread([each.faults[name] for each in results]) for name in results[0].faults
+            name: mean_and_spread([result.faults[name] for result in results]) for name in results[0].faults
         },
     }
 
 
 def _without_nan(value: Any) -> Any:
     if isinstance(value, dict):
-        return {name: _without_nan(each) for name, each in value.items()}
+        return {name: _without_nan(item) for name, item in value.items()}
     if isinstance(value, list):
-        return [_without_nan(each) for each in value]
+        return [_without_nan(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
@@ -272,9 +288,8 @@ def _write(
     with atomic_folder(folder) as draft:
         write_json(draft / "metrics.json", metrics)
         plot_curves(draft / "curves.png", metrics)
-        shown = {"LI": metrics["li"], "HI": metrics["hi"]} | {
-            name: metrics["policies"][name] for name in ("gain", "uar")
-        }
+        policies = metrics["policies"]
+        shown = {"LI": metrics["li"], "HI": metrics["hi"], "gain": policies["gain"], "uar": policies["uar"]}
         plot_reliability(draft / "reliability.png", shown)
         plot_blind_and_oracle(draft / "categories.png", names[:_SHOWN_CORES], first.blind, first.oracle)
         plots = {

@@ -14,18 +14,18 @@ _RESAMPLES = 200
 
 
 def patient_resamples(patients: Sequence[str]) -> list[Array]:
-    """Each is the positions of the cores of patients drawn with replacement."""
+    """Return resamples of the patients, drawn with replacement, as the positions of their cores."""
     names = np.array(patients)
     rng = np.random.default_rng(0)
     cores = [np.flatnonzero(names == name) for name in dict.fromkeys(patients)]
     return [
-        np.concatenate([cores[k] for k in rng.integers(len(cores), size=len(cores))])
+        np.concatenate([cores[patient] for patient in rng.integers(len(cores), size=len(cores))])
         for _ in range(_RESAMPLES)
     ]
 
 
 def mean_and_spread(rows: Sequence[Mapping[str, float]]) -> dict[str, float]:
-    """Over models. One model has no spread."""
+    """Return each figure's mean over the models, and its standard deviation if there are several."""
     means = {name: float(np.mean([row[name] for row in rows])) for name in rows[0]}
     if len(rows) == 1:
         return means
@@ -35,16 +35,18 @@ def mean_and_spread(rows: Sequence[Mapping[str, float]]) -> dict[str, float]:
 def figures_of(
     outcomes: Sequence[ScanResult], resamples: Sequence[Array], classes: Sequence[str]
 ) -> dict[str, Any]:
-    """Of one way of scanning, given each model's outcome."""
+    """Return the figures of one way of scanning, given each model's outcome."""
 
     def over_models(scores: Sequence[Sequence[Score]]) -> dict[str, float]:
-        return mean_and_spread([pooled(each).figures() for each in scores])
+        return mean_and_spread([pooled(model_scores).figures() for model_scores in scores])
 
-    drawn = [over_models([[outcome.scores[k] for k in cores] for outcome in outcomes]) for cores in resamples]
-    intervals = {
-        f"{name}_interval": np.nanquantile([each[name] for each in drawn], [0.025, 0.975]).tolist()
-        for name in METRICS
-    }
+    drawn = []
+    for cores in resamples:
+        drawn.append(over_models([[outcome.scores[core] for core in cores] for outcome in outcomes]))
+    intervals = {}
+    for name in METRICS:
+        values = [figures[name] for figures in drawn]
+        intervals[f"{name}_interval"] = np.nanquantile(values, [0.025, 0.975]).tolist()
     total = pooled(score for outcome in outcomes for score in outcome.scores)
     pixels, confidence, right = total.reliability
     return {
@@ -63,19 +65,23 @@ def figures_of(
 def mean_over_costs(
     survey: Mapping[str, Any], curve: Sequence[Mapping[str, Any]], most: float
 ) -> dict[str, float]:
-    """Along a curve of points with their `allowed` cost, from the survey's cost of 1 up to `most`."""
+    """Return each figure's mean along a curve, from the survey's cost of 1 up to `most`.
+
+    Each point of the curve has its `allowed` cost.
+    """
     costs = [1, *(point["allowed"] for point in curve)]
     steps = np.linspace(1, most, 200)
-    return {
-        name: float(np.interp(steps, costs, [survey[name], *(p[name] for p in curve)]).mean())
-        for name in METRICS
-    }
+    means = {}
+    for name in METRICS:
+        values = [point[name] for point in (survey, *curve)]
+        means[name] = float(np.interp(steps, costs, values).mean())
+    return means
 
 
 def forecast_error(outcome: ScanResult, survey: ScanResult) -> float:
-    """In points of accuracy: the forecast gain against the real one, on average over cores."""
-    real = [
-        a.figures()["accuracy"] - b.figures()["accuracy"]
-        for a, b in zip(outcome.scores, survey.scores, strict=True)
+    """Return how far a core's forecast gain is from its real one on average, in points of accuracy."""
+    real_gains = [
+        after.figures()["accuracy"] - before.figures()["accuracy"]
+        for after, before in zip(outcome.scores, survey.scores, strict=True)
     ]
-    return float(np.mean(np.abs(100 * np.array(outcome.forecasts) - real)))
+    return float(np.mean(np.abs(100 * np.array(outcome.forecasts) - real_gains)))

@@ -1,5 +1,6 @@
 """Labelled cores, analysed from LI alone."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 
 from ..analysis.maps import Analysis, run_analysis
@@ -11,7 +12,7 @@ from ..model.trained import Model
 from ..networks.runtime import Runtime
 from ..scan.stack import Stack
 from ..scan.survey import load_survey
-from ..training.data.reading import CoreReader, open_core
+from ..training.data.reading import CoreReader, open_core, patients_of
 from ..training.recipe import TrainOptions
 
 
@@ -32,23 +33,22 @@ def load_labelled_cores(
     details: TrainOptions = TrainOptions(),  # noqa: B008 (frozen)
     progress: Progress = silent,
 ) -> tuple[list[LabelledCore], list[str]]:
-    """Also returns the cores that were left out because their fingerprint is among those `seen`."""
+    """Return the analysed cores, and the names of those left out for a fingerprint that was `seen`."""
     labelled_cores = []
     left_out = []
     classes = as_in_table(model.classes, table.classes)
+    patients = patients_of(table.cores)
+    name_counts = Counter(row.name for row in table.cores)
     for done, row in enumerate(table.cores):
+        name = row.name if name_counts[row.name] == 1 else f"{row.name} on {row.slide}"
         progress(done / len(table.cores), "Analysing the cores")
         core = open_core(row, replace(details, li_bands=model.li.bands))
         reader = CoreReader(core, model.li, model.hi, classes, model.card.sampling)
         if reader.fingerprint() in seen:
-            left_out.append(row.name)
+            left_out.append(name)
             continue
-        li = reader.li_stack()
-        labelled_cores.append(
-            LabelledCore(
-                row.name, row.patient or row.name, analysed(model, li, runtime), core.hi, reader.labels()
-            )
-        )
+        analysis = analysed(model, reader.li_stack(), runtime)
+        labelled_cores.append(LabelledCore(name, patients[done], analysis, core.hi, reader.labels()))
     return labelled_cores, left_out
 
 

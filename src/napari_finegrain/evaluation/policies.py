@@ -23,7 +23,7 @@ from .scoring import Answers, Score, answers_of, score, stitched, whole_scan
 
 @dataclass(frozen=True)
 class ScanResult:
-    """One way of scanning, on each core."""
+    """This is what one way of scanning gave on each core."""
 
     cost: float  # as spent, in LI scans with the survey
     scores: Sequence[Score]
@@ -34,7 +34,10 @@ class ScanResult:
 
 
 def resolved_by(hi: Answers, shape: tuple[int, int]) -> Array:
-    """Oh's Eq. 3 asks whether one HI pixel is certain. Calibration draws it; here it is the middle one."""
+    """Return which LI pixels HI makes certain.
+
+    Oh's Eq. 3 asks whether one HI pixel is certain. Calibration draws that pixel; here it is the middle one.
+    """
     scale = len(hi.certain) // shape[0]
     return hi.certain[scale // 2 :: scale, scale // 2 :: scale]
 
@@ -56,15 +59,16 @@ class Experiment:
         self._reviewers = [Reviewer() for _ in labelled_cores]
         self.reviews = self._reviews(settings)
         self.whole_scans = []
-        for done, (labelled, review) in enumerate(zip(labelled_cores, self.reviews, strict=True)):
+        for done, (core, review) in enumerate(zip(labelled_cores, self.reviews, strict=True)):
             progress(done / len(labelled_cores), "Scanning each core in each mode")
             categories = review.sorting.categories
-            self.whole_scans.append({m.name: whole_scan(labelled, m, categories) for m in self.model.modes})
+            scans = {mode.name: whole_scan(core, mode, categories) for mode in self.model.modes}
+            self.whole_scans.append(scans)
         self.resolved = [
-            resolved_by(scans["HI"], labelled.analysis.shape)
-            for labelled, scans in zip(labelled_cores, self.whole_scans, strict=True)
+            resolved_by(scans["HI"], core.analysis.shape)
+            for core, scans in zip(labelled_cores, self.whole_scans, strict=True)
         ]
-        self.oracles = [*map(oracle_categories, self.reviews, self.resolved, strict=True)]
+        self.oracles = list(map(oracle_categories, self.reviews, self.resolved, strict=True))
 
     @property
     def hi_cost(self) -> float:
@@ -74,16 +78,14 @@ class Experiment:
         return Budget(amount=min(100, 100 * (cost - 1) / self.hi_cost), unit="%")
 
     def uniform(self, mode: Mode) -> ScanResult:
-        """A uniform re-scan pays for the survey too, and only for tissue."""
+        """Return the result of a uniform re-scan, which pays for the survey too, and only for tissue."""
         survey = self.labelled_cores[0].analysis.survey
-        tissue = self._weighted([labelled.analysis.tissue.mean() for labelled in self.labelled_cores])
+        tissue = self._weighted([core.analysis.tissue.mean() for core in self.labelled_cores])
         cost = 1 + tissue * pixel_cost(mode, len(survey.missing_bands(mode)), self.model.li)
-        scores = [
-            score(labelled, scans.get(mode.name) or whole_scan(labelled, mode, review.sorting.categories))
-            for labelled, review, scans in zip(
-                self.labelled_cores, self.reviews, self.whole_scans, strict=True
-            )
-        ]
+        scores = []
+        for core, review, scans in zip(self.labelled_cores, self.reviews, self.whole_scans, strict=True):
+            answers = scans.get(mode.name) or whole_scan(core, mode, review.sorting.categories)
+            scores.append(score(core, answers))
         return ScanResult(cost, scores, scores, mode=mode.name)
 
     def policy(
@@ -95,23 +97,25 @@ class Experiment:
         share: bool = True,
         **changes: object,
     ) -> list[ScanResult]:
-        """With these changes to the settings. `oracle` replaces the blind categories with the true ones.
+        """Return the result at each cost, with these changes to the settings.
 
-        Without `share`, each core gets the budget for itself.
+        `oracle` replaces the blind categories with the true ones. Without `share`, each core gets the budget
+        for itself.
         """
         outcomes = list[ScanResult]()
         previous = list[Review]()
         for done, cost in enumerate(costs):
             settings = self.settings.changed(**changes, budget=self.budget(cost))
-            reviews, uniform = self._planned(settings, oracle=oracle, share=share)
+            reviews, uniform_mode = self._planned(settings, oracle=oracle, share=share)
             if previous and all(
-                a.round.asks_the_same(b.round) for a, b in zip(reviews, previous, strict=True)
+                review.round.asks_the_same(earlier.round)
+                for review, earlier in zip(reviews, previous, strict=True)
             ):
                 outcome = outcomes[-1]  # the policy has stopped buying
             else:
                 rescans = [
-                    SimulatedRescans.of(labelled.analysis, labelled.hi, review.round)
-                    for labelled, review in zip(self.labelled_cores, reviews, strict=True)
+                    SimulatedRescans.of(core.analysis, core.hi, review.round)
+                    for core, review in zip(self.labelled_cores, reviews, strict=True)
                 ]
                 outcome = self.outcome(rescans, part(progress, done / len(costs), (done + 1) / len(costs)))
             outcomes.append(
@@ -120,71 +124,80 @@ class Experiment:
                     cost=self._weighted([review.plan.cost for review in reviews]),
                     forecasts=[review.forecast.accuracy_gain for review in reviews],
                     regions=[len(review.plan.regions) for review in reviews],
-                    mode=uniform,
+                    mode=uniform_mode,
                 )
             )
             previous = reviews
         return outcomes
 
     def _planned(self, settings: Settings, *, oracle: bool, share: bool) -> tuple[list[Review], str | None]:
-        """Each core's review with all its rounds, and a mode in which a uniform scan would do better."""
+        """Return each core's review with all its rounds, and any mode in which a uniform scan is better."""
         if oracle:
             settings = settings.changed(rounds=1)
-        cases = [Case(each.name, each.analysis, settings, hi=each.hi) for each in self.labelled_cores]
+        cases = [Case(core.name, core.analysis, settings, hi=core.hi) for core in self.labelled_cores]
 
-        def first_round(k: int, own: Settings) -> Review:
-            review = self._reviewers[k].plan(replace(cases[k], settings=own))
-            return _with_oracle(review, self.oracles[k]) if oracle else review
+        def first_round(index: int, core_settings: Settings) -> Review:
+            review = self._reviewers[index].plan(replace(cases[index], settings=core_settings))
+            return _with_oracle(review, self.oracles[index]) if oracle else review
 
-        def demands(each: Sequence[Settings]) -> list[GainCurve]:
-            firsts = (first_round(k, own) for k, own in enumerate(each))
-            return [
-                gain_curve_in(after_settled_rounds(*own)) for own in zip(self._reviewers, firsts, strict=True)
-            ]
+        def gain_curves(settings_by_core: Sequence[Settings]) -> list[GainCurve]:
+            curves = []
+            for index, core_settings in enumerate(settings_by_core):
+                review = first_round(index, core_settings)
+                curves.append(gain_curve_in(after_settled_rounds(self._reviewers[index], review)))
+            return curves
 
-        shares, uniform = (
-            shared_settings(demands, settings, len(cases)) if share else ([settings] * len(cases), None)
-        )
-        return [
-            self._reviewers[k].with_later_rounds(first_round(k, own)) for k, own in enumerate(shares)
-        ], uniform
+        if share:
+            shares, uniform_mode = shared_settings(gain_curves, settings, len(cases))
+        else:
+            shares = [settings] * len(cases)
+            uniform_mode = None
+        reviews = []
+        for index, core_settings in enumerate(shares):
+            review = first_round(index, core_settings)
+            reviews.append(self._reviewers[index].with_later_rounds(review))
+        return reviews, uniform_mode
 
     def recommended(self, outcomes: Sequence[ScanResult]) -> list[ScanResult]:
-        """What the product advises: the policy's plan, or a uniform scan that is forecast to do better."""
+        """Return what the product advises: the policy's plan, or a uniform scan if that should do better."""
         modes = {mode.name: mode for mode in self.model.offers}
-        return [self.uniform(modes[each.mode]) if each.mode else each for each in outcomes]
+        return [self.uniform(modes[outcome.mode]) if outcome.mode else outcome for outcome in outcomes]
 
     def outcome(self, rescans: Sequence[Rescans], progress: Progress = silent) -> ScanResult:
-        """Pixels that are not re-scanned are certain by the experiment's own thresholds."""
-        real = []
-        full = []
-        for done, (labelled, own) in enumerate(zip(self.labelled_cores, rescans, strict=True)):
+        """Return the scores after these re-scans of each core.
+
+        Pixels that are not re-scanned are certain by the experiment's own thresholds.
+        """
+        scores = []
+        full_context = []
+        for done, (core, core_rescans) in enumerate(zip(self.labelled_cores, rescans, strict=True)):
             progress(done / len(rescans), "Trying the policies")
-            real.append(score(labelled, answers_of(labelled, own, self.reviews[done].sorting.categories)))
-            named = {0: "LI"} | {key: mode.name for key, mode in own.scans.items()}
-            if set(named.values()) <= set(self.whole_scans[done]):
-                wholes = {key: self.whole_scans[done][name] for key, name in named.items()}
-                full.append(score(labelled, stitched(wholes, own.modes)))
+            answers = answers_of(core, core_rescans, self.reviews[done].sorting.categories)
+            scores.append(score(core, answers))
+            mode_names = {0: "LI"} | {key: mode.name for key, mode in core_rescans.scans.items()}
+            if set(mode_names.values()) <= set(self.whole_scans[done]):
+                wholes = {key: self.whole_scans[done][name] for key, name in mode_names.items()}
+                full_context.append(score(core, stitched(wholes, core_rescans.modes)))
             else:  # a mix of scans has no counterpart in Oh's protocol
-                full.append(real[-1])
-        return ScanResult(np.nan, real, full)
+                full_context.append(scores[-1])
+        return ScanResult(np.nan, scores, full_context)
 
     def _reviews(self, settings: Settings) -> list[Review]:
-        cases = (Case(labelled.name, labelled.analysis, settings) for labelled in self.labelled_cores)
+        cases = (Case(core.name, core.analysis, settings) for core in self.labelled_cores)
         return [reviewer.plan(case) for reviewer, case in zip(self._reviewers, cases, strict=True)]
 
     def _weighted(self, values: Sequence[float]) -> float:
-        return float(
-            np.average(values, weights=[labelled.analysis.tissue.size for labelled in self.labelled_cores])
-        )
+        return float(np.average(values, weights=[core.analysis.tissue.size for core in self.labelled_cores]))
 
 
 def _with_oracle(review: Review, categories: Array) -> Review:
-    own = review.planner
+    blind_planner = review.planner
     settings = review.case.settings
-    current = CurrentState(own.analysis, replace(review.sorting, categories=categories))
-    planner = Planner(current, own.cost_model, own.gains, settings, own.constraints)
-    allowance = review.case.next_allowance(own.cost_model)
+    current = CurrentState(blind_planner.analysis, replace(review.sorting, categories=categories))
+    planner = Planner(
+        current, blind_planner.cost_model, blind_planner.gains, settings, blind_planner.constraints
+    )
+    allowance = review.case.next_allowance(blind_planner.cost_model)
     plan = planner.plan(allowance, settings)
     return replace(
         review,
@@ -196,11 +209,13 @@ def _with_oracle(review: Review, categories: Array) -> Review:
 
 
 def blind_against_oracle(blind: Sequence[Array], oracle: Sequence[Array]) -> float:
-    """The mean F1 of UAR and UAI, in percent."""
-    ours, truth = (np.concatenate([each.ravel() for each in maps]) for maps in (blind, oracle))
-    scores = [
-        2 * np.count_nonzero((ours == kind) & (truth == kind)) / total
-        for kind in (Category.UAR, Category.UAI)
-        if (total := np.count_nonzero(ours == kind) + np.count_nonzero(truth == kind))
-    ]
+    """Return the mean F1 of UAR and UAI, in percent."""
+    ours = np.concatenate([categories.ravel() for categories in blind])
+    truth = np.concatenate([categories.ravel() for categories in oracle])
+    scores = []
+    for category in (Category.UAR, Category.UAI):
+        total = np.count_nonzero(ours == category) + np.count_nonzero(truth == category)
+        if total:
+            agreed = np.count_nonzero((ours == category) & (truth == category))
+            scores.append(2 * agreed / total)
     return 100 * float(np.mean(scores)) if scores else float("nan")
