@@ -1,5 +1,6 @@
 """`finegrain design`, `train`, `teach`, `evaluate` and `recalibrate`."""
 
+import math
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -42,8 +43,8 @@ def design(
         **o.file_details(pixel_um, bands, signal),
     )
     with o.progress_bar() as progress:
-        found = run_design(cores, output, options, progress=progress)
-    echo("\n".join(found.sentences))
+        comparison = run_design(cores, output, options, progress=progress)
+    echo("\n".join(comparison.sentences))
     echo(f"The comparison is {output / 'design.html'}")
 
 
@@ -134,17 +135,19 @@ def train(
 
 
 def _mode(text: str) -> tuple[Any, float]:
+    """Return the bands and the pixel size in µm that a --mode option gives."""
     bands, _, size = text.rpartition("@")
     try:
-        if not bands or not 0 < (pixel_um := float(size.removesuffix("um").removesuffix("µm"))) < float(
-            "inf"
-        ):
-            raise ValueError(text)
+        pixel_um = float(size.removesuffix("um").removesuffix("µm"))
     except ValueError:
+        pixel_um = math.nan
+    if not bands or not 0 < pixel_um < math.inf:
         raise FinegrainError(
             f"--mode {text} must be bands and a pixel size in µm, such as hi@5 or 1030,1080@5."
-        ) from None
-    return bands.lower() if bands.lower() in ("li", "hi") else parse_bands(bands), pixel_um
+        )
+    if bands.lower() in ("li", "hi"):
+        return bands.lower(), pixel_um
+    return parse_bands(bands), pixel_um
 
 
 def teach(
@@ -169,7 +172,8 @@ def teach(
         )
     echo(taught.model.card.notes[-1])
     echo("\n".join(f"{name}: {before} before, {after} after." for name, before, after in taught.rows))
-    echo(" ".join(filter(None, [taught.warning, f"The new model is {output}"])))
+    closing = f"The new model is {output}"
+    echo(f"{taught.warning} {closing}" if taught.warning else closing)
 
 
 def evaluate(
@@ -241,7 +245,8 @@ def recalibrate(
 
     rows = [(core.li, core.box_um) for core in read_cores(cores, need=("li",)).cores if core.li]
     refuse_to_replace([output], [model, cores, *(path for path, _ in rows)])
-    stacks = [core_in(read_stack(path, **o.file_details(pixel_um, bands, signal)), box) for path, box in rows]
+    details = o.file_details(pixel_um, bands, signal)
+    stacks = [core_in(read_stack(path, **details), box) for path, box in rows]
     with o.progress_bar() as progress:
         save_model(refit(load_model(model), stacks, device=device, progress=progress), output)
     echo(f"The model is {output}")
