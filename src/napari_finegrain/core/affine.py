@@ -16,7 +16,7 @@ def zoom(x: float, y: float | None = None) -> Array:
 
 
 def mapped(affine: Array, points: Array) -> Array:
-    """Of (..., 2) points."""
+    """Return where the affine takes these (..., 2) points."""
     return np.asarray(points @ affine[:2, :2].T + affine[:2, 2])
 
 

@@ -9,7 +9,7 @@ Array = NDArray[Any]
 
 
 class Sliceable(Protocol):
-    """An array that may be read only when it is indexed."""
+    """This is an array that may be read only when it is indexed."""
 
     @property
     def shape(self) -> tuple[int, ...]: ...
@@ -19,17 +19,17 @@ class Sliceable(Protocol):
 
 
 def has_data(bands: Array) -> Array:
-    """Where no band of a (band, ...) array is NaN."""
+    """Return where no band of a (band, ...) array is NaN."""
     return np.asarray(~np.isnan(bands).any(axis=0))
 
 
 def winner(scores: Array) -> Array:
-    """`argmax` over a short first axis, several times faster than NumPy's."""
+    """Return the `argmax` over a short first axis, several times faster than NumPy does."""
     best = scores[0].copy()
     index = np.zeros(scores.shape[1:], np.uint8)
-    for k in range(1, len(scores)):
-        np.maximum(index, (scores[k] > best) * np.uint8(k), out=index)
-        np.maximum(best, scores[k], out=best)
+    for candidate in range(1, len(scores)):
+        np.maximum(index, (scores[candidate] > best) * np.uint8(candidate), out=index)
+        np.maximum(best, scores[candidate], out=best)
     return index
 
 
@@ -44,14 +44,14 @@ def block_mean(array: Array, down: int, across: int | None = None) -> Array:
     if down == across == 1:
         return array.astype(np.float32, copy=False)
     *lead, rows, cols = array.shape
-    is_narrow = array.dtype in (np.uint8, bool) and down * across <= 256  # which add up faster as integers
-    strips = array.reshape(*lead, rows // down, down, cols).sum(
-        axis=-2, dtype=np.uint16 if is_narrow else np.float32
-    )
-    total: Array = sum((strips[..., k::across] for k in range(1, across)), strips[..., ::across])
+    # Small blocks of bytes add up faster as integers.
+    is_narrow = array.dtype in (np.uint8, bool) and down * across <= 256
+    sum_type = np.uint16 if is_narrow else np.float32
+    strips = array.reshape(*lead, rows // down, down, cols).sum(axis=-2, dtype=sum_type)
+    total: Array = sum((strips[..., offset::across] for offset in range(1, across)), strips[..., ::across])
     return total / np.float32(down * across)
 
 
 def pooled(values: Array, shape: tuple[int, ...]) -> Array:
-    """A map on any finer grid, averaged onto the LI grid of this shape."""
+    """Return a map on any finer grid, averaged onto the LI grid of this shape."""
     return block_mean(values, values.shape[-1] // shape[-1])

@@ -12,14 +12,15 @@ _WAVENUMBER = re.compile(rf"(?:{_UNIT}[\s_:=]*)?(\d+(?:[.,]\d+)?)(?:[\s_]*{_UNIT
 
 
 def parse_band(text: str) -> Band:
-    """`"1655"` and `"1655 cm-1"` are wavenumbers; anything else is a name."""
+    """Return a wavenumber for a text such as `"1655"` or `"1655 cm-1"`, and a name for any other."""
     number = _WAVENUMBER.fullmatch(text.strip())
     return float(number[1].replace(",", ".")) if number else text.strip()
 
 
 def parse_bands(text: str) -> tuple[Band, ...]:
-    """Bands as typed, separated by semicolons or, if there are none, by commas."""
-    return tuple(parse_band(item) for item in text.split(";" if ";" in text else ",") if item.strip())
+    """Return the bands in a text, which separates them by semicolons or, if it has none, by commas."""
+    separator = ";" if ";" in text else ","
+    return tuple(parse_band(item) for item in text.split(separator) if item.strip())
 
 
 def band_name(band: Band) -> str:
@@ -31,9 +32,12 @@ def band_names(bands: Sequence[Band], separator: str = ", ") -> str:
 
 
 def find_band(wanted: Band, available: Sequence[Band]) -> int | None:
-    """The index of the same name in any letter case, or of the nearest wavenumber within tolerance."""
+    """Return the index of the same name in any letter case, or of the nearest wavenumber in tolerance."""
     if isinstance(wanted, str):
         names = [band.casefold() if isinstance(band, str) else None for band in available]
         return names.index(wanted.casefold()) if wanted.casefold() in names else None
-    gaps = [(abs(band - wanted), i) for i, band in enumerate(available) if not isinstance(band, str)]
-    return min(gaps)[1] if gaps and min(gaps)[0] <= TOLERANCE_CM1 else None
+    gaps = [(abs(band - wanted), index) for index, band in enumerate(available) if not isinstance(band, str)]
+    if not gaps:
+        return None
+    gap, nearest = min(gaps)
+    return nearest if gap <= TOLERANCE_CM1 else None

@@ -30,16 +30,18 @@ class MissingDetailError(FinegrainError):
 
 
 class Cancelled(Exception):
-    """Raised by a progress callback to stop the work that called it."""
+    """A progress callback raises this to stop the work that called it."""
 
 
 def complaints(error: ValidationError) -> str:
-    """Each of pydantic's complaints as a sentence that names its key."""
+    """Return each of pydantic's complaints as a sentence that names its key."""
     plain = {"extra_forbidden": "not a known key; check its spelling", "missing": "missing"}
     sentences = []
     for problem in error.errors():
+        if problem["type"] == "too_short" and error.error_count() > 1:
+            # A list is then too short only because its entries were refused.
+            continue
         key = " ".join(f"#{step + 1}" if isinstance(step, int) else step for step in problem["loc"])
-        if problem["type"] != "too_short" or error.error_count() == 1:  # else it only echoes the others
-            cause = plain.get(problem["type"], problem["msg"].removeprefix("Value error, "))
-            sentences.append(f"{key}: {cause}." if key else f"{cause[0].upper()}{cause[1:]}.")
+        cause = plain.get(problem["type"], problem["msg"].removeprefix("Value error, "))
+        sentences.append(f"{key}: {cause}." if key else f"{cause[0].upper()}{cause[1:]}.")
     return " ".join(sentences)

@@ -7,7 +7,7 @@ if TYPE_CHECKING:
 
 
 class Orientation(NamedTuple):
-    """What is done to the stored image: first the transposition, and then the flips."""
+    """An orientation says what is done to the stored image: first the transposition, and then the flips."""
 
     words: str
     transposed: bool
@@ -15,12 +15,15 @@ class Orientation(NamedTuple):
     flipped_cols: bool
 
     def applied(self, image: Array) -> Array:
-        """To its last two axes."""
-        image = image.swapaxes(-1, -2) if self.transposed else image
-        return image[..., :: -1 if self.flipped_rows else 1, :: -1 if self.flipped_cols else 1]
+        """Return the image with this done to its last two axes."""
+        if self.transposed:
+            image = image.swapaxes(-1, -2)
+        row_step = -1 if self.flipped_rows else 1
+        col_step = -1 if self.flipped_cols else 1
+        return image[..., ::row_step, ::col_step]
 
 
-# In the order of TIFF's and Exif's Orientation tag, from 1.
+# These are in the order of TIFF's and Exif's Orientation tag, from 1.
 ORIENTATIONS = {
     "as-stored": Orientation("left as stored", False, False, False),
     "flip-x": Orientation("flipped left to right", False, False, True),

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 Progress = Callable[[float, str], None]
-"""Called with the share done (0 to 1) and what is happening. It raises `Cancelled` to stop the work."""
+"""It is told the share done (0 to 1) and what is happening. It raises `Cancelled` to stop the work."""
 
 
 def silent(share: float, stage: str) -> None:
@@ -12,4 +12,4 @@ def silent(share: float, stage: str) -> None:
 
 def part(progress: Progress, start: float, stop: float, stage: str | None = None) -> Progress:
     """Map a step's own 0 to 1 onto its stretch of the whole job, under the name `stage` if given."""
-    return lambda share, own_stage: progress(start + share * (stop - start), stage or own_stage)
+    return lambda share, step_stage: progress(start + share * (stop - start), stage or step_stage)

@@ -14,11 +14,11 @@ from .arrays import Array
 from .errors import FinegrainError
 
 IN_MEMORY_BYTES = 110 * 2**20  # a 1 cm² biopsy's features
-_ZEROS = 2**24
+_ZEROS = 2**24  # bytes that are written at once
 
 
 def scratch(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-    """Zeros, backed by a nameless temporary file when large."""
+    """Return zeros, which are backed by a nameless temporary file when they are large."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     if size <= IN_MEMORY_BYTES:
         return np.zeros(shape, dtype)
@@ -26,7 +26,8 @@ def scratch(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
         with tempfile.TemporaryFile() as file:
             _reserve(file, size)
             values = np.memmap(file, dtype=dtype, mode="r+", shape=shape)
-            with suppress(OSError):  # a system may lack large pages, which spare most page faults
+            # Large pages spare most page faults, but a system may lack them.
+            with suppress(OSError):
                 _advise(values.base, "MADV_HUGEPAGE")
             return values
     except OSError as error:
@@ -37,7 +38,7 @@ def scratch(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
 
 
 def _reserve(file: IO[bytes], size: int) -> None:
-    """Now, because a mapped page that finds the disk full ends the process."""
+    """Take the disk space now, because a mapped page that finds the disk full ends the process."""
     if hasattr(os, "posix_fallocate"):
         os.posix_fallocate(file.fileno(), 0, size)
         return
@@ -49,7 +50,8 @@ def _reserve(file: IO[bytes], size: int) -> None:
 def release(*arrays: object) -> None:
     """Let the system drop the touched pages of disk-backed arrays. Their values stay on disk."""
     for array in arrays:
-        if isinstance(array, np.memmap) and array.mode != "c":  # whose changes are in memory alone
+        # A copy-on-write map has its changes in memory alone, so it must keep its pages.
+        if isinstance(array, np.memmap) and array.mode != "c":
             _advise(array.base, "MADV_DONTNEED")
 
 

@@ -15,33 +15,38 @@ def of(array: Any) -> Source:
 
 
 def coarse(source: Source, size: tuple[int, int], factor: int) -> Source:
-    """A source on the LI grid of `size`, seen on one `factor` times as fine."""
+    """Return a source on the LI grid of `size` as it is seen on a grid `factor` times as fine."""
 
     def fine(rows: slice, cols: slice) -> Array:
-        wanted = [
-            np.arange(*span.indices(n * factor)) // factor for span, n in zip((rows, cols), size, strict=True)
-        ]
-        if not all(map(len, wanted)):
-            return np.zeros([len(each) for each in wanted], np.uint8)
-        steps = (max(1, (span.step or 1) // factor) for span in (rows, cols))
-        down, across = (slice(own[0], own[-1] + 1, step) for own, step in zip(wanted, steps, strict=True))
-        values = source(down, across).take((wanted[1] - across.start) // across.step, axis=1)
-        return np.asarray(values.take((wanted[0] - down.start) // down.step, axis=0))
+        coarse_rows = np.arange(*rows.indices(size[0] * factor)) // factor
+        coarse_cols = np.arange(*cols.indices(size[1] * factor)) // factor
+        if not len(coarse_rows) or not len(coarse_cols):
+            return np.zeros((len(coarse_rows), len(coarse_cols)), np.uint8)
+        down = span_over(coarse_rows, rows)
+        across = span_over(coarse_cols, cols)
+        values = source(down, across).take((coarse_cols - across.start) // across.step, axis=1)
+        return np.asarray(values.take((coarse_rows - down.start) // down.step, axis=0))
+
+    def span_over(coarse_places: Array, fine_span: slice) -> slice:
+        step = max(1, (fine_span.step or 1) // factor)
+        return slice(coarse_places[0], coarse_places[-1] + 1, step)
 
     return fine
 
 
 def centres(span: slice, size: int, scale: int) -> Array:
-    """In LI pixels, for a span of a grid that is `scale` times as fine as `size` of them."""
+    """Return the centres, in LI pixels, of a span of a grid `scale` times as fine as `size` LI pixels."""
     return np.asarray((np.arange(*span.indices(size * scale)) + 0.5) / scale)
 
 
 def interpolated(values: Array, rows: Array, cols: Array) -> Array:
-    """Bilinear, over the last two axes, at places counted from the corner."""
+    """Return values interpolated bilinearly over the last two axes, at places counted from the corner."""
     for axis, places in ((-2, rows), (-1, cols)):
         places = (places - 0.5).clip(0, values.shape[axis] - 1)
         before = places.astype(int)
-        share = (places - before).astype(np.float32).reshape(-1, *[1] * (axis == -2))
+        share = (places - before).astype(np.float32)
+        if axis == -2:
+            share = share[:, None]
         first = values.take(before, axis)
         second = values.take(before + 1, axis, mode="clip")
         values = np.where(np.isnan(second), first, first + (second - first) * share)

@@ -1,5 +1,6 @@
 """Rectangles of LI pixels, by which large images are worked through."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -23,11 +24,11 @@ class Window(NamedTuple):
         return self.bottom - self.top, self.right - self.left
 
     def slices(self, scale: int = 1) -> tuple[slice, slice]:
-        """Rows and columns on a grid `scale` times as fine."""
+        """Return the window's rows and columns on a grid `scale` times as fine."""
         return slice(self.top * scale, self.bottom * scale), slice(self.left * scale, self.right * scale)
 
     def inside(self, outer: Window) -> Window:
-        """This window, counted from the corner of `outer`."""
+        """Return this window, counted from the corner of `outer`."""
         top = outer.top
         left = outer.left
         return Window(self.top - top, self.left - left, self.bottom - top, self.right - left)
@@ -40,9 +41,11 @@ class Window(NamedTuple):
         return Window(top, left, max(top, bottom), max(left, right))
 
     def grown(self, margin: int, shape: tuple[int, int], align: int = 1) -> Window:
-        """With a margin, widened to multiples of `align`, and kept within an image of `shape`."""
-        top, left = ((edge - margin) // align * align for edge in (self.top, self.left))
-        bottom, right = (-(-(edge + margin) // align) * align for edge in (self.bottom, self.right))
+        """Return the window with a margin, widened to multiples of `align`, within an image of `shape`."""
+        top = (self.top - margin) // align * align
+        left = (self.left - margin) // align * align
+        bottom = math.ceil((self.bottom + margin) / align) * align
+        right = math.ceil((self.right + margin) / align) * align
         return Window(top, left, bottom, right).overlap(Window.whole(shape))
 
     def tiles(self, height: int, width: int | None = None) -> Iterator[Window]:
@@ -52,17 +55,20 @@ class Window(NamedTuple):
                 yield Window(top, left, min(top + height, self.bottom), min(left + width, self.right))
 
     def even_tiles(self, side: int) -> Iterator[Window]:
-        """Of about this side, with no sliver left over."""
-        return self.tiles(*(-(-size // max(1, round(size / side))) for size in self.shape))
+        """Yield tiles of about this side, with no sliver left over."""
+        height, width = self.shape
+        tiles_down = max(1, round(height / side))
+        tiles_across = max(1, round(width / side))
+        return self.tiles(math.ceil(height / tiles_down), math.ceil(width / tiles_across))
 
     def strips(self, pixels: int) -> Iterator[Window]:
-        """Whole rows, about `pixels` at a time."""
+        """Yield strips of whole rows, each of about `pixels` pixels."""
         width = self.shape[1]
         return self.tiles(max(1, pixels // width), width)
 
 
 def bounds_of(mask: Array, window: Window) -> Window | None:
-    """The least window around the true pixels of a mask that covers `window`."""
+    """Return the least window around the true pixels of a mask that covers `window`, or None if none is."""
     rows = np.flatnonzero(mask.any(axis=1)).tolist()
     cols = np.flatnonzero(mask.any(axis=0)).tolist()
     if not rows:

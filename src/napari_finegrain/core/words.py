@@ -2,5 +2,5 @@
 
 
 def counted(count: int, noun: str) -> str:
-    """As in 1 region, or 2 regions."""
+    """Return the count with its noun, as in "1 region" or "2 regions"."""
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
