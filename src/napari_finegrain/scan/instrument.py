@@ -18,12 +18,16 @@ _QUANTITY = re.compile(r"(\d*[.,]?\d+(?:e[-+]?\d+)?)\s*(\S+)")
 
 
 def quantity(text: Any, units: dict[str, float]) -> float:
-    """`"20 s"` in the unit whose factor is 1. A bare number is refused, and so is `"1,000 s"`."""
-    found = _QUANTITY.fullmatch(str(text).strip().lower())
-    if not found or found[2] not in units or re.match(r"[1-9]\d*,\d{3}$", found[1]):
-        example = next(unit for unit, factor in units.items() if factor == 1)
+    """Return a text such as `"20 s"` as a number, in the unit whose factor is 1.
+
+    A bare number is refused, and so is `"1,000 s"`, whose comma may be read in two ways.
+    """
+    match = _QUANTITY.fullmatch(str(text).strip().lower())
+    number, unit = match.groups() if match else ("", "")
+    if not match or unit not in units or re.match(r"[1-9]\d*,\d{3}$", number):
+        example = next(name for name, factor in units.items() if factor == 1)
         raise ValueError(f'{text!r} must be a plain number with its unit, such as "2.5 {example}"')
-    return float(found[1].replace(",", ".")) * units[found[2]]
+    return float(number.replace(",", ".")) * units[unit]
 
 
 Microns = Annotated[
@@ -52,16 +56,17 @@ class InstrumentMode(BaseModel):
     @field_validator("bands")
     @classmethod
     def _read_wavenumbers(cls, bands: tuple[Band, ...] | None) -> tuple[Band, ...] | None:
-        return tuple(parse_band(b) if isinstance(b, str) else b for b in bands) if bands else None
+        if not bands:
+            return None
+        return tuple(parse_band(band) if isinstance(band, str) else band for band in bands)
 
     def position_among(self, modes: Sequence[Mode], bands: Sequence[Band]) -> int | None:
-        """`bands` are its own, or HI's."""
-        for k, mode in enumerate(modes):
-            same_bands = len(bands) == len(mode.bands) and all(
-                find_band(b, mode.bands) is not None for b in bands
-            )
-            if same_bands and same_size(self.pixel, mode.pixel_um):
-                return k
+        """Return the position of the mode that has this pixel size and `bands`, which are its own or HI's."""
+        for position, mode in enumerate(modes):
+            if len(bands) != len(mode.bands) or not same_size(self.pixel, mode.pixel_um):
+                continue
+            if all(find_band(band, mode.bands) is not None for band in bands):
+                return position
         return None
 
 
@@ -80,7 +85,8 @@ class Instrument(BaseModel):
     @field_validator("rescan_orientation")
     @classmethod
     def _known(cls, name: str) -> str:
-        if (name := name.strip().lower()) not in ORIENTATIONS:
+        name = name.strip().lower()
+        if name not in ORIENTATIONS:
             raise ValueError(f"must be one of {', '.join(ORIENTATIONS)}")
         return name
 
@@ -91,14 +97,17 @@ class Instrument(BaseModel):
 
     @property
     def directions(self) -> tuple[int, int]:
-        return 1 if self.stage_y == "down" else -1, 1 if self.stage_x == "right" else -1
+        y_sign = 1 if self.stage_y == "down" else -1
+        x_sign = 1 if self.stage_x == "right" else -1
+        return y_sign, x_sign
 
     def match(self, modes: Sequence[Mode], hi: Mode) -> dict[int, InstrumentMode]:
-        """This instrument's modes, by their position among those on offer."""
+        """Return this instrument's modes, by their position among the model's `modes`."""
         matched: dict[int, InstrumentMode] = {}
         for offered in self.modes:
             bands = offered.bands or hi.bands
-            if (index := offered.position_among(modes, bands)) is None:
+            index = offered.position_among(modes, bands)
+            if index is None:
                 raise FinegrainError(
                     f"The model lacks the mode {offered.name!r} of {self.name} ({band_names(bands)} at "
                     f"{offered.pixel:g} µm). It knows {band_names(hi.bands)}, at {hi.pixel_um:g} to "

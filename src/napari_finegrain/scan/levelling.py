@@ -9,22 +9,22 @@ import numpy as np
 from ..core.arrays import Array, has_data
 from ..core.bands import Band
 from ..core.windows import Window
-from .preprocess import Preprocessing
+from .preprocess import Preprocessing, interpolation_weights
 from .tensors import as_tensor, like
 
 if TYPE_CHECKING:
     from torch import Tensor
 
 THICKNESS_RANGE = (0.4, 2.5)  # of the usual; beyond it, the units are more likely wrong than the section
-_LEAST_PIXELS = 20
-_BARE_REACH = 0.12  # of the tissue's Amide I: how far above the clearest pixels bare slide is looked for
+_LEAST_PIXELS = 20  # of tissue or of bare slide, from which to measure it
+_BARE_MARGIN = 0.12  # of the tissue's Amide I: how far above the clearest pixels bare slide is looked for
 _SPANNED = 0.6  # of the spread of all the pixels' places
 _BARE_CONTRAST = 0.3  # of the tissue's: bare slide and wax have no Amide I peak
 
 
 @dataclass(frozen=True)
 class UsualLevels:
-    """Those of the training scans."""
+    """These are the levels of the training scans."""
 
     background: tuple[float, ...]  # in each LI band, for a scan that shows no bare slide
     amide: float  # the upper quartile in tissue
@@ -41,16 +41,20 @@ class Levels:
     def background[Values: (Array, Tensor)](
         self, bands: Sequence[Band], rows: Values, cols: Values
     ) -> Values:
-        """(band, ...) at places on the LI grid. Drift is not carried on beyond where it was measured."""
+        """Return bare slide's (band, ...) absorbance at places on the LI grid.
+
+        Drift is not carried on beyond where it was measured.
+        """
         top, left, bottom, right = self.bare or (0, 0, 0, 0)
         y = as_tensor(rows).clamp(top, bottom)
         x = as_tensor(cols).clamp(left, right)
         planes = y.new_tensor(at_bands(self.planes, self.bands, bands))
-        level, down, across = planes.T.reshape(3, -1, *(1,) * rows.ndim)
+        spare_axes = (1,) * rows.ndim
+        level, down, across = planes.T.reshape(3, -1, *spare_axes)
         return like(rows, level + down * y + across * x)
 
     def apply[Values: (Array, Tensor)](self, raw: Values, bands: Sequence[Band], window: Window) -> Values:
-        """`raw` is (band, row, col) over the window, on the LI grid or a finer one."""
+        """Return `raw` levelled. It is (band, row, col) over the window, on the LI grid or a finer one."""
         values = as_tensor(raw)
         scale = raw.shape[-1] / window.shape[1]
         rows, cols = (values.new_tensor(np.arange(size) / scale) for size in raw.shape[1:])
@@ -73,17 +77,15 @@ class Levels:
 
 
 def at_bands(values: Array, known: Sequence[Band], wanted: Sequence[Band]) -> Array:
-    """(known band, ...) values at other wavenumbers: straight between them, and level beyond."""
-    at = np.array(known, float)
-    order = np.argsort(at)
-    weights = np.stack(
-        [np.interp(np.array(wanted, float), at[order], one) for one in np.eye(len(at))], axis=1
-    )
+    """Return (known band, ...) values at other wavenumbers: straight between them, and level beyond."""
+    wavenumbers = np.array(known, float)
+    order = np.argsort(wavenumbers)
+    weights = interpolation_weights(np.array(wanted, float), wavenumbers[order])
     return np.asarray(weights @ values[order])
 
 
 def measure_levels(values: Array, places: Array, li: Preprocessing, usual: UsualLevels) -> Levels:
-    """From (LI band, pixel) absorbance at (2, pixel) rows and columns."""
+    """Return a scan's levels, from (LI band, pixel) absorbance at (2, pixel) rows and columns."""
     measured = has_data(values) & values.any(axis=0)  # exact zeros were never measured
     values = values[:, measured]
     places = places[:, measured]
@@ -95,10 +97,11 @@ def measure_levels(values: Array, places: Array, li: Preprocessing, usual: Usual
 
 
 def tissue_amide(values: Array, li: Preprocessing, usual: float) -> float:
-    """The upper quartile of Amide I in tissue, among (LI band, pixel) values with no background."""
+    """Return the upper quartile of Amide I in tissue, among (LI band, pixel) values with no background."""
     amide = li.without_baseline(values)[li.amide]
     typical = 0.4 * usual
-    for _ in range(3):  # what counts as tissue depends on the answer
+    # What counts as tissue depends on the answer, so repeat.
+    for _ in range(3):
         tissue = amide[amide > 0.25 * typical]
         if len(tissue) < _LEAST_PIXELS:
             return usual
@@ -107,34 +110,40 @@ def tissue_amide(values: Array, li: Preprocessing, usual: float) -> float:
 
 
 def _bare_slide(values: Array, places: Array, li: Preprocessing, usual: UsualLevels) -> Levels | None:
-    """A plane through the clearest pixels, if they are clear enough to be no tissue."""
+    """Return a plane through the clearest pixels, or None unless they are clear enough to be no tissue."""
     if values.shape[1] < 2 * _LEAST_PIXELS:
         return None
     amide = values[li.amide]
-    density = np.maximum(amide, np.median(values, axis=0))  # which still shows tissue if Amide I is dead
+    # The median still shows tissue if Amide I is dead.
+    density = np.maximum(amide, np.median(values, axis=0))
     low, high = np.quantile(density, [0.005, 0.95])
-    bare = density <= low + _BARE_REACH * max(high - low, usual.amide / 2)
+    bare = density <= low + _BARE_MARGIN * max(high - low, usual.amide / 2)
     terms = np.stack([np.ones(len(amide)), *places], axis=1)
     for _ in range(5):
         if bare.sum() < _LEAST_PIXELS:
             return None
         above = density - terms @ _planes(density[None], terms, bare)[0]
         noise = 1.5 * np.median(np.abs(above[bare]))
-        bare = np.abs(above) <= min(3 * noise, _BARE_REACH * usual.amide) + 1e-6
-    others = np.delete(values, li.amide or 0, axis=0)
-    peak = amide - (others.min(axis=0) if len(others) else 0)
-    if not bare.any() or np.median(peak[bare]) > _BARE_CONTRAST * max(
-        np.quantile(peak, 0.95), usual.amide / 3
-    ):
+        bare = np.abs(above) <= min(3 * noise, _BARE_MARGIN * usual.amide) + 1e-6
+    if not bare.any():
         return None
-    (top, left) = places[:, bare].min(axis=1)
-    (bottom, right) = places[:, bare].max(axis=1)
-    return Levels(
-        usual, li.bands, _planes(values, terms, bare), Window(int(top), int(left), int(bottom), int(right))
-    )
+    other_bands = np.delete(values, li.amide or 0, axis=0)
+    baseline = other_bands.min(axis=0) if len(other_bands) else 0
+    peak = amide - baseline
+    tissue_peak = max(np.quantile(peak, 0.95), usual.amide / 3)
+    if np.median(peak[bare]) > _BARE_CONTRAST * tissue_peak:
+        return None
+    top, left = places[:, bare].min(axis=1)
+    bottom, right = places[:, bare].max(axis=1)
+    around_bare = Window(int(top), int(left), int(bottom), int(right))
+    return Levels(usual, li.bands, _planes(values, terms, bare), around_bare)
 
 
 def _planes(values: Array, terms: Array, bare: Array) -> Array:
-    """Level along an axis unless bare slide spans it: beside one edge, a slope is only the tissue's blur."""
+    """Return (band, 3) planes fitted to the bare pixels.
+
+    They are level along an axis unless bare slide spans it. Beside one edge, a slope is only the tissue's
+    blur.
+    """
     used = terms[bare].std(axis=0) >= _SPANNED * terms.std(axis=0)
     return np.asarray(np.linalg.lstsq(terms[bare] * used, values[:, bare].T)[0].T)

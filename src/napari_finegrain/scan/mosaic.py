@@ -14,7 +14,7 @@ Box = tuple[float, float, float, float]  # x, y, width and height, in µm from a
 
 
 def core_in(mosaic: Stack, box: Box | None) -> Stack:
-    """To the nearest pixels. With no box, the core is the whole file."""
+    """Return the core in this box, to the nearest pixels. With no box, the core is the whole file."""
     if box is None:
         return mosaic
     x, y, width, height = box
@@ -29,15 +29,17 @@ def core_in(mosaic: Stack, box: Box | None) -> Stack:
             f"which is {across:.0f} x {down:.0f} µm. Measure it in µm from that file's top-left corner."
         )
     top, left = (size * (window.top, window.left)).tolist()
-    return replace(mosaic.crop(window.top, window.left, *window.shape), in_file_um=(top, left, down, across))
+    core = mosaic.crop(window.top, window.left, *window.shape)
+    return replace(core, in_file_um=(top, left, down, across))
 
 
 def under(core: Stack, mosaic: Stack) -> Stack:
-    """The same tissue in a second scan of the slide, which may start elsewhere on the stage."""
+    """Return the core's tissue in a second scan of the slide, which may start elsewhere on the stage."""
     if core.in_file_um is None:
         return mosaic
     y, x = core.corner_um
     if None not in (core.origin_um, mosaic.origin_um):
-        y, x = stage_of(mosaic).to_image(stage_of(core).to_stage(np.zeros(2))).tolist()
+        corner_on_stage = stage_of(core).to_stage(np.zeros(2))
+        y, x = stage_of(mosaic).to_image(corner_on_stage).tolist()
     height, width = np.multiply(core.shape[1:], described(core)[1]).tolist()
     return core_in(mosaic, (x, y, width, height))

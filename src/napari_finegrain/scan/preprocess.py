@@ -16,14 +16,14 @@ if TYPE_CHECKING:
 AMIDE_I = 1655.0
 AMIDE_I_RANGE = (1640.0, 1670.0)
 SILENT_RANGE = (1790.0, 1950.0)  # tissue absorbs nothing here, so these bands show the baseline
-FILL_REACH = 3
-_SKEWED = 1.0
+FILL_REACH = 3  # pixels into a gap that are filled
+_SKEWED = 1.0  # the skewness above which a band of counts is replaced by its square root
 _LIMIT = 50.0  # standard deviations; keeps wild values within half precision
 
 
 @dataclass(frozen=True)
 class Preprocessing:
-    """The steps for one mode. Each uses only bands that the mode measures."""
+    """These are the steps for one mode. Each uses only bands that the mode measures."""
 
     bands: tuple[Band, ...]
     anchors: tuple[int, ...] = ()
@@ -34,12 +34,12 @@ class Preprocessing:
     spread: tuple[float, ...] = ()
 
     def without_baseline[Values: (Array, Tensor)](self, raw: Values) -> Values:
-        """Less the line through the anchor bands, which is level beyond the outermost."""
+        """Return `raw` less the line through the anchor bands, which is level beyond the outermost."""
         if not self.anchors:
             return raw
         order = sorted(self.anchors, key=lambda index: self.bands[index])
-        at = np.array(self.bands, float)
-        weights = np.stack([np.interp(at, at[order], one) for one in np.eye(len(order))], axis=1)
+        wavenumbers = np.array(self.bands, float)
+        weights = interpolation_weights(wavenumbers, wavenumbers[order])
         values = as_tensor(raw)
         line = values.new_tensor(weights) @ values[order].reshape(len(order), -1)
         return like(raw, values - line.view(values.shape))
@@ -53,51 +53,74 @@ class Preprocessing:
         return ratios
 
     def apply[Values: (Array, Tensor)](self, raw: Values) -> Values:
-        """(band, ...) in, standardised float32 out. NaN stays NaN."""
+        """Return (band, ...) values as standardised float32. NaN stays NaN."""
         values = self.corrected(as_tensor(raw))
         if any(self.rooted):
-            roots = values.abs().clamp_(min=1e-30).rsqrt_().mul_(values)  # signed, and quicker than sqrt
+            # This square root keeps the sign, and is quicker than sqrt.
+            roots = values.abs().clamp_(min=1e-30).rsqrt_().mul_(values)
             values = roots if all(self.rooted) else roots.where(_by_band(self.rooted, values) > 0, values)
         values = (values - _by_band(self.mean, values)).div_(_by_band(self.spread, values))
         return like(raw, values.clamp_(-_LIMIT, _LIMIT))
 
     def apply_to_some[Values: (Array, Tensor)](self, raw: Values, held: Values) -> Values:
-        """0 where a band is not `held`. An absent Amide I is taken as the usual one, and an anchor as 0."""
+        """Return what `apply` does, with 0 where a band is not `held`.
+
+        An absent Amide I is taken as the usual one, and an absent anchor as 0.
+        """
         values = as_tensor(raw)
-        has = as_tensor(held)
-        stand_ins = [mean if k == self.amide else 0 for k, mean in enumerate(self.mean)]
-        return like(raw, self.apply(values.where(has.bool(), _by_band(stand_ins, values))).mul_(has))
+        is_held = as_tensor(held)
+        stand_ins = [mean if index == self.amide else 0 for index, mean in enumerate(self.mean)]
+        completed = values.where(is_held.bool(), _by_band(stand_ins, values))
+        return like(raw, self.apply(completed).mul_(is_held))
+
+
+def interpolation_weights(wanted: Array, known: Array) -> Array:
+    """Return (wanted, known) weights that interpolate between rising wavenumbers, and are level beyond."""
+    return np.stack([np.interp(wanted, known, impulse) for impulse in np.eye(len(known))], axis=1)
 
 
 def _by_band(numbers: Sequence[float], values: Tensor) -> Tensor:
-    return values.new_tensor(numbers).view(-1, *(1,) * (values.ndim - 1))
+    """Return one number for each band, shaped to broadcast against (band, ...) values."""
+    spare_axes = (1,) * (values.ndim - 1)
+    return values.new_tensor(numbers).view(-1, *spare_axes)
 
 
 def amide_index(bands: Sequence[Band]) -> int | None:
     low, high = AMIDE_I_RANGE
-    near = [(abs(b - AMIDE_I), i) for i, b in enumerate(bands) if not isinstance(b, str) and low <= b <= high]
-    return min(near)[1] if near else None
+    gaps = [
+        (abs(band - AMIDE_I), index)
+        for index, band in enumerate(bands)
+        if not isinstance(band, str) and low <= band <= high
+    ]
+    if not gaps:
+        return None
+    _, nearest = min(gaps)
+    return nearest
 
 
 def silent_bands(bands: Sequence[Band]) -> tuple[Band, ...]:
-    return tuple(b for b in bands if not isinstance(b, str) and SILENT_RANGE[0] <= b <= SILENT_RANGE[1])
+    low, high = SILENT_RANGE
+    return tuple(band for band in bands if not isinstance(band, str) and low <= band <= high)
 
 
 def fit_preprocessing(
     bands: Sequence[Band], pixels: Array, *, infrared: bool, anchors: Sequence[Band] = ()
 ) -> Preprocessing:
-    """Fit to (band, pixel) samples of training tissue."""
+    """Fit the steps to (band, pixel) samples of training tissue."""
     steps = Preprocessing(tuple(bands))
     if infrared:
         held = (find_band(anchor, bands) for anchor in anchors)
         steps = replace(steps, anchors=tuple(index for index in held if index is not None))
-        if (amide := amide_index(bands)) is not None:
+        amide = amide_index(bands)
+        if amide is not None:
             typical = float(np.quantile(steps.without_baseline(pixels)[amide], 0.75))
             steps = replace(steps, amide=amide, amide_floor=max(0.2 * typical, 1e-3))
     values = steps.corrected(as_tensor(pixels)).numpy().astype(float)
     spread = values.std(axis=1, keepdims=True)
-    skew = (((values - values.mean(axis=1, keepdims=True)) / np.where(spread > 0, spread, 1)) ** 3).mean(1)
-    rooted = (skew > _SKEWED) & (values.min(axis=1) >= 0) & (not infrared)  # counts
+    standardised = (values - values.mean(axis=1, keepdims=True)) / np.where(spread > 0, spread, 1)
+    skew = (standardised**3).mean(axis=1)
+    is_counts = (values.min(axis=1) >= 0) & (not infrared)
+    rooted = is_counts & (skew > _SKEWED)
     values[rooted] = np.sqrt(values[rooted])
     spread = values.std(axis=1)
     return replace(
@@ -110,7 +133,8 @@ def fit_preprocessing(
 
 def fill_gaps[Values: (Array, Tensor)](scan: Values) -> Values:
     """Give no-data pixels their neighbours' mean, so that they do not disturb them."""
-    if not has_gaps(values := as_tensor(scan)):
+    values = as_tensor(scan)
+    if not has_gaps(values):
         return scan
     known = ~values.isnan().any(dim=0, keepdim=True)
     values = values.where(known, 0)

@@ -9,8 +9,8 @@ from ..core.arrays import Array
 from ..core.bands import Band
 from .levelling import at_bands
 
-_LEAST_PIXELS = 4
-_MANY_PIXELS = 80
+_LEAST_PIXELS = 4  # shared pixels, to fit anything
+_MANY_PIXELS = 80  # shared pixels, to fit a baseline for each band, or a gain of counts
 _NEGLIGIBLE = 0.02  # of the survey's signal
 _SAME_COUNTS = 1.15  # counts that differ by less are left alone
 _GAIN_RANGE = (0.25, 4.0)  # beyond it, the units are wrong
@@ -29,72 +29,92 @@ class Response:
         return self.gain == 1 and not self.baseline
 
     def undone(self, raw: Array, bands: Sequence[Band]) -> Array:
-        """(band, ...) values as the survey would have read them."""
+        """Return (band, ...) values as the survey would have read them."""
         if self.baseline:
             baseline = at_bands(np.array(self.baseline), self.bands, bands).astype(np.float32)
-            raw = raw - baseline.reshape(-1, *(1,) * (raw.ndim - 1))
+            spare_axes = (1,) * (raw.ndim - 1)
+            raw = raw - baseline.reshape(-1, *spare_axes)
         return raw if self.gain == 1 else raw / np.float32(self.gain)
 
     @property
     def words(self) -> str:
-        parts = [f"a gain of {self.gain:.2f}"] if self.gain != 1 else []
-        parts += [f"a baseline of {np.mean(self.baseline):+.3f}"] if self.baseline else []
+        parts = []
+        if self.gain != 1:
+            parts.append(f"a gain of {self.gain:.2f}")
+        if self.baseline:
+            parts.append(f"a baseline of {np.mean(self.baseline):+.3f}")
         return " and ".join(parts)
 
 
 def fit_response(
-    own: Array,
+    scan: Array,
     survey: Array,
     bands: Sequence[Band],
     *,
     infrared: bool,
     start: Response = Response(),
 ) -> Response:
-    """From (band, ...) values of the same places, with NaN for what either lacks.
+    """Return the simplest response that mends most of the mismatch which `start` leaves.
 
-    It is the simplest response that mends most of the mismatch which `start` leaves.
+    `scan` and `survey` are (band, ...) values of the same places, with NaN for what either lacks.
     """
-    own = own.reshape(len(bands), -1)
+    scan = scan.reshape(len(bands), -1)
     survey = survey.reshape(len(bands), -1)
-    counts = np.count_nonzero(~np.isnan(own + survey), axis=1)
-    shared = [k for k in range(len(bands)) if 2 * counts[k] > counts.max()]
-    both = ~np.isnan(own[shared] + survey[shared]).any(axis=0)
+    counts = np.count_nonzero(~np.isnan(scan + survey), axis=1)
+    shared = [index for index in range(len(bands)) if 2 * counts[index] > counts.max()]
+    both = ~np.isnan(scan[shared] + survey[shared]).any(axis=0)
     if not shared or both.sum() < _LEAST_PIXELS:
         return start
-    own = own[shared][:, both]
+    scan = scan[shared][:, both]
     survey = survey[shared][:, both]
-    bands = tuple(bands[k] for k in shared)
-    many = both.sum() >= _MANY_PIXELS
+    bands = tuple(bands[index] for index in shared)
+    has_many_pixels = both.sum() >= _MANY_PIXELS
     signal = float(np.sqrt(np.mean(survey**2)))
     if not (signal > 0 and survey.sum() > 0):
         return start
-    ratio = float(own.sum() / survey.sum())
-    if not infrared:  # counts have no baseline, and are too noisy to fit on a few pixels
+    ratio = float(scan.sum() / survey.sum())
+    least_gain, most_gain = _GAIN_RANGE
+    if not infrared:
+        # Counts have no baseline, and are too noisy to fit on a few pixels.
         differs = max(ratio / start.gain, start.gain / max(ratio, 1e-9)) > _SAME_COUNTS
-        return Response(ratio) if many and differs and _GAIN_RANGE[0] < ratio < _GAIN_RANGE[1] else start
+        if has_many_pixels and differs and least_gain < ratio < most_gain:
+            return Response(ratio)
+        return start
 
     def with_baseline(gain: float, axis: int | None) -> Response:
-        baseline = np.broadcast_to((own - gain * survey).mean(axis=axis), len(bands))
+        baseline = np.broadcast_to((scan - gain * survey).mean(axis=axis), len(bands))
         return Response(gain, bands, tuple(baseline.tolist()))
 
     def slope(axis: int | None) -> float:
-        a, b = (each - each.mean(axis=axis, keepdims=True) for each in (own, survey))
-        return float((a * b).sum() / max((b * b).sum(), 1e-12))
+        x = survey - survey.mean(axis=axis, keepdims=True)
+        y = scan - scan.mean(axis=axis, keepdims=True)
+        return float((x * y).sum() / max((x * x).sum(), 1e-12))
 
     def mismatch(response: Response) -> float:
-        return float(np.sqrt(np.mean((own - response.gain * survey - _at(response, bands)) ** 2)))
+        residuals = scan - response.gain * survey - _baseline_at(response, bands)
+        return float(np.sqrt(np.mean(residuals**2)))
 
-    candidates = [Response(), with_baseline(1.0, None), Response(ratio), with_baseline(slope(None), None)]
-    if many:
-        candidates += [with_baseline(1.0, 1), with_baseline(slope(1), 1)]
+    # With no axis, all bands share one baseline. Along axis 1, each band has its own.
+    candidates = [
+        Response(),
+        with_baseline(1.0, axis=None),
+        Response(ratio),
+        with_baseline(slope(axis=None), axis=None),
+    ]
+    if has_many_pixels:
+        candidates += [with_baseline(1.0, axis=1), with_baseline(slope(axis=1), axis=1)]
     best = start
-    left = 0.8 if many else 0.4
+    most_left = 0.8 if has_many_pixels else 0.4  # the share of the mismatch that a better response may leave
     for candidate in candidates:
-        worthwhile = mismatch(best) > _NEGLIGIBLE * signal and mismatch(candidate) < left * mismatch(best)
-        if worthwhile and _GAIN_RANGE[0] < candidate.gain < _GAIN_RANGE[1]:
+        worthwhile = mismatch(best) > _NEGLIGIBLE * signal and mismatch(candidate) < most_left * mismatch(
+            best
+        )
+        if worthwhile and least_gain < candidate.gain < most_gain:
             best = candidate
     return best
 
 
-def _at(response: Response, bands: Sequence[Band]) -> Array:
-    return at_bands(np.array(response.baseline or [0.0]), response.bands or bands[:1], bands)[:, None]
+def _baseline_at(response: Response, bands: Sequence[Band]) -> Array:
+    baseline = np.array(response.baseline or [0.0])
+    known_bands = response.bands or bands[:1]
+    return at_bands(baseline, known_bands, bands)[:, None]

@@ -61,12 +61,12 @@ class Stack:
 
     @property
     def corner_um(self) -> tuple[float, float]:
-        """Of a core of a mosaic, as (y, x) from its file's corner."""
+        """Return the (y, x) of a core's corner, from the corner of its mosaic's file."""
         return (self.in_file_um[0], self.in_file_um[1]) if self.in_file_um else (0.0, 0.0)
 
     @property
     def is_read_as_stored(self) -> bool:
-        """Whether `read` leaves its finite values as they are."""
+        """Return whether `read` leaves the finite values as they are."""
         return not (self.calibration or self.signal_doubt or "transmittance" in self.signal)
 
     def read(self, bands: Sequence[int], rows: slice = slice(None), cols: slice = slice(None)) -> Array:
@@ -98,7 +98,8 @@ class Stack:
     def calibrated(self, bands: Sequence[int], rows: slice, cols: slice) -> Array:
         values = np.array(self.data[list(bands), rows, cols], dtype=np.float32)
         if self.calibration:
-            gains, offsets = np.array(self.calibration, np.float32)[list(bands)].T[..., None, None]
+            calibration = np.array(self.calibration, np.float32)[list(bands)]
+            gains, offsets = calibration.T[..., None, None]
             values = values * gains + offsets
         return values
 
@@ -111,7 +112,7 @@ class Stack:
             )
 
     def crop(self, top: int, left: int, height: int, width: int) -> Stack:
-        """A part of the stack, which keeps its place on the stage."""
+        """Return a part of the stack, which keeps its place on the stage."""
         row, col = self.origin_pixel
         _, rows, cols = self.shape
         data = _Cropped(self.data, range(rows)[top : top + height], range(cols)[left : left + width])
@@ -120,7 +121,7 @@ class Stack:
 
 @dataclass(frozen=True)
 class _Cropped:
-    """Reads nothing until it is indexed."""
+    """This part of an array reads nothing until it is indexed."""
 
     whole: Sliceable
     rows: range
@@ -135,13 +136,19 @@ class _Cropped:
         return self.whole.dtype
 
     def __getitem__(self, key: Any) -> Any:
-        bands, *spans = (*(key if isinstance(key, tuple) else (key,)), slice(None), slice(None))[:3]
-        picked = (own[span] for own, span in zip((self.rows, self.cols), spans, strict=True))
-        rows, cols = (
-            slice(p.start, None if p.stop < 0 else p.stop, p.step) if isinstance(p, range) else p
-            for p in picked
-        )
-        return self.whole[bands, rows, cols]
+        keys = key if isinstance(key, tuple) else (key,)
+        bands = keys[0]
+        rows = keys[1] if len(keys) > 1 else slice(None)
+        cols = keys[2] if len(keys) > 2 else slice(None)
+        return self.whole[bands, _as_index(self.rows[rows]), _as_index(self.cols[cols])]
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         return np.asarray(self[:], dtype)
+
+
+def _as_index(picked: range | int) -> slice | int:
+    if not isinstance(picked, range):
+        return picked
+    # A range that runs backwards through 0 stops below 0, which a slice would count from the end.
+    stop = None if picked.stop < 0 else picked.stop
+    return slice(picked.start, stop, picked.step)

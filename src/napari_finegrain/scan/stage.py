@@ -30,18 +30,23 @@ class Stage:
 
     @property
     def turn_degrees(self) -> float:
-        """The angle between the image's rows and the stage's x axis, between -90 and 90."""
-        return float((np.degrees(np.arctan2(self.linear[0, 1], self.linear[1, 1])) + 90) % 180 - 90)
+        """Return the angle between the image's rows and the stage's x axis, between -90 and 90."""
+        degrees = np.degrees(np.arctan2(self.linear[0, 1], self.linear[1, 1]))
+        return float((degrees + 90) % 180 - 90)
 
 
 def stage_of(stack: Stack, directions: tuple[int, int] | None = None) -> Stage:
-    """As the file states it; with no stated position, the file's top-left corner is the stage's zero.
+    """Return the stage as the file states it. With no stated position, its top-left corner is the zero.
 
     `directions` is the sign of the stage's (y, x) axes against the image's, if an instrument gives it.
     """
-    linear = np.diag(directions or (-1 if stack.stage_y_up else 1, 1)).astype(float)
+    if not directions:
+        y_sign = -1 if stack.stage_y_up else 1
+        directions = y_sign, 1
+    linear = np.diag(directions).astype(float)
     if stack.stage_turn_degrees:
-        cos = np.cos(turn := np.radians(stack.stage_turn_degrees))
+        turn = np.radians(stack.stage_turn_degrees)
+        cos = np.cos(turn)
         sin = np.sin(turn)
         linear = np.array([[cos, sin], [-sin, cos]]) @ linear
     if stack.pixel_size_um is None:
@@ -51,13 +56,13 @@ def stage_of(stack: Stack, directions: tuple[int, int] | None = None) -> Stage:
 
 
 def fit_landmarks(landmarks: Sequence[Landmark]) -> Stage:
-    """The best shift, turn and mirror. A slide does not stretch, so a slip shows in the residual."""
+    """Return the best shift, turn and mirror. A slide does not stretch, so a slip shows in the residual."""
     if len(landmarks) < 3:
         raise FinegrainError("Remounting needs three or more landmarks.")
     image, stage = np.hsplit(np.array(landmarks, float), 2)
     centred = image - image.mean(axis=0)
-    spread = np.linalg.svd(centred, compute_uv=False)
-    if spread[1] <= 0.05 * spread[0]:
+    longest, shortest = np.linalg.svd(centred, compute_uv=False)
+    if shortest <= 0.05 * longest:
         raise FinegrainError(
             "The landmarks lie almost on one line, so a mirrored stage cannot be told from a plain one. "
             "Add one well away from that line."
@@ -65,8 +70,9 @@ def fit_landmarks(landmarks: Sequence[Landmark]) -> Stage:
     left, _, right = np.linalg.svd((stage - stage.mean(axis=0)).T @ centred)
     linear = left @ right
     shift = stage.mean(axis=0) - linear @ image.mean(axis=0)
-    residual = float(np.sqrt(((image @ linear.T + shift - stage) ** 2).sum(axis=1).mean()))
-    if residual > 0.1 * spread[0] / np.sqrt(len(image)):
+    misses = image @ linear.T + shift - stage
+    residual = float(np.sqrt((misses**2).sum(axis=1).mean()))
+    if residual > 0.1 * longest / np.sqrt(len(image)):
         raise FinegrainError(
             f"The landmarks miss their stage positions by {residual:.0f} µm. "
             "Check that each position is typed in µm and beside the right landmark."

@@ -28,14 +28,14 @@ from .tensors import as_tensor, like
 if TYPE_CHECKING:
     from torch import Tensor
 
-_READ_VALUES = 2**23
-_LEVELLED_PIXELS = 2**17
+_READ_VALUES = 2**23  # values that are read at once
+_LEVELLED_PIXELS = 2**17  # LI pixels that are sampled to measure a scan's levels
 _SAME_SCAN = 0.99  # correlation; the same pixels, give or take a gain or a regridding
 
 
 @dataclass(frozen=True)
 class Grid:
-    """The LI grid of one stack. Its pixel size is the stack's own, which may be 2% off the model's."""
+    """A stack's LI grid has the stack's own pixel size, which may be 2% off the model's."""
 
     shape: tuple[int, int]
     pixel_um: Pair
@@ -45,7 +45,7 @@ class Grid:
         return self.pixel_um[0] * self.pixel_um[1] / 1e6
 
     def to_um(self, boxes: ArrayLike) -> Array:
-        """From (..., 4) top, left, bottom and right, in pixels."""
+        """Return boxes in µm, from their (..., 4) top, left, bottom and right in pixels."""
         return np.asarray(np.asarray(boxes) * np.tile(self.pixel_um, 2))
 
     def fine_pixel_um(self, scale: int) -> Pair:
@@ -79,9 +79,8 @@ class Survey:
         step = self.scale / scale
         indices = tuple(self.bands.index(band) for band in bands)
         if step == 1 and window.overlap(Window.whole(self.grid.shape)) == window:
-            values = np.asarray(
-                self.stack.data[list(indices), *window.slices(scale)]
-            )  # checked as it was loaded
+            # These values were checked as they were loaded.
+            values = np.asarray(self.stack.data[list(indices), *window.slices(scale)])
         else:
             values = Regridded(self.stack, indices, (step, step), sampling).read(window, scale)
         if window.right == self.grid.shape[1]:
@@ -92,20 +91,28 @@ class Survey:
         return self.levels.apply(raw, bands, window) if self.levels else raw
 
     def missing_bands(self, mode: Mode) -> tuple[Band, ...]:
-        """What a re-scan in this mode must acquire: bands held at its pixel size are not paid for twice."""
+        """Return the bands that a re-scan in this mode must acquire.
+
+        Those that the survey holds at the mode's pixel size are not paid for twice.
+        """
         return tuple(band for band in mode.bands if mode.scale > self.scale or band not in self.bands)
 
 
 def content_digest(stack: Stack, bands: Sequence[Band]) -> str:
-    """Of the geometry, and of the values of those of `bands` that the stack has."""
+    """Return a digest of the stack's geometry, and of its values in those of `bands` that it has."""
     held, size = described(stack)
-    found = {band: index for band in bands if (index := find_band(band, held)) is not None}
-    digest = hashlib.sha256(
-        f"{list(found)}{stack.shape[1:]}{np.round(size, 4).tolist()}{stack.origin_um}".encode()
-    )
-    for strip in Window.whole(stack.shape).strips(_READ_VALUES // len(found)) if found else ():
-        digest.update(np.ascontiguousarray(stack.read(list(found.values()), *strip.slices())).data)
-        release(stack.data)
+    indices = {}
+    for band in bands:
+        index = find_band(band, held)
+        if index is not None:
+            indices[band] = index
+    description = f"{list(indices)}{stack.shape[1:]}{np.round(size, 4).tolist()}{stack.origin_um}"
+    digest = hashlib.sha256(description.encode())
+    if indices:
+        for strip in Window.whole(stack.shape).strips(_READ_VALUES // len(indices)):
+            values = stack.read(list(indices.values()), *strip.slices())
+            digest.update(np.ascontiguousarray(values).data)
+            release(stack.data)
     return digest.hexdigest()[:16]
 
 
@@ -116,7 +123,7 @@ def grid_of(stack: Stack, li: Mode) -> Grid:
             f"{stack.name} has {max(size):.4g} µm pixels, coarser than the model's {li.pixel_um:.4g} µm. "
             "Scan with finer pixels, or train a model at this pixel size."
         )
-    ratios = (li.pixel_um / own for own in size)
+    ratios = (li.pixel_um / pixel_um for pixel_um in size)
     down, across = (round(ratio) if same_size(round(ratio), ratio) else ratio for ratio in ratios)
     shape = int(stack.shape[1] / down + 1e-6), int(stack.shape[2] / across + 1e-6)
     if min(shape) == 0:
@@ -125,16 +132,19 @@ def grid_of(stack: Stack, li: Mode) -> Grid:
 
 
 def on_grid(stack: Stack, bands: Sequence[Band], grid: Grid, scale: int, sampling: Sampling) -> Regridded:
-    """The stack's bands on the grid made `scale` times as fine, with their top-left corners together."""
+    """Return the stack's bands on the grid made `scale` times as fine, with top-left corners together."""
     _, size = described(stack)
-    steps = (fine / own for fine, own in zip(grid.fine_pixel_um(scale), size, strict=True))
+    steps = (grid_um / stack_um for grid_um, stack_um in zip(grid.fine_pixel_um(scale), size, strict=True))
     down, across = (round(step) if abs(step - round(step)) < 1e-5 * step else step for step in steps)
     return Regridded(stack, band_indices(stack, bands), (down, across), sampling)
 
 
 def aligned(scan: Stack, survey: Stack, grid: Grid, mode: Mode) -> tuple[Stack, Pair]:
-    """Check that a second scan covers the survey in `mode`. Returns it, with the pixel size that makes it
-    fit if that is within 2%, and where the survey's corner lies in its pixels."""
+    """Check that a second scan covers the survey in `mode`.
+
+    Return the scan, with the pixel size that makes it fit if that is within 2%, and where the survey's corner
+    lies in its pixels.
+    """
     _, size = described(scan)
     band_indices(scan, mode.bands)
     if max(size) > mode.pixel_um * (1 + SAME_PIXEL):
@@ -142,27 +152,29 @@ def aligned(scan: Stack, survey: Stack, grid: Grid, mode: Mode) -> tuple[Stack, 
             f"{scan.name} has {max(size):.4g} µm pixels, coarser than the {mode.pixel_um:.4g} µm of the "
             f"mode {mode.name}. Choose the full-resolution scan."
         )
-    extent = np.multiply(grid.shape, grid.pixel_um)
-    fitting = extent / scan.shape[1:]
+    survey_um = np.multiply(grid.shape, grid.pixel_um)
+    fitting_size = survey_um / scan.shape[1:]
     ratios = np.divide(scan.shape[1:], grid.shape)
-    if all(map(same_size, fitting, size, strict=True)) and (ratios == ratios.round()).all():
-        size = float(fitting[0]), float(fitting[1])
+    if all(map(same_size, fitting_size, size, strict=True)) and (ratios == ratios.round()).all():
+        size = float(fitting_size[0]), float(fitting_size[1])
     corner = stage_of(scan).to_image(stage_of(survey).to_stage(np.zeros(2)))
-    corner = np.where(np.abs(corner) < np.multiply(grid.pixel_um, 0.51), 0, corner)  # centre or corner
+    # A stated origin may mark a pixel's centre or its corner, so half a pixel is no shift.
+    corner = np.where(np.abs(corner) < np.multiply(grid.pixel_um, 0.51), 0, corner)
 
     def covers(corner: Array, slack: float) -> bool:
-        spare = np.multiply(scan.shape[1:], size) - corner - extent
+        spare = np.multiply(scan.shape[1:], size) - corner - survey_um
         return bool((np.minimum(corner, spare) > -slack * np.array(grid.pixel_um)).all())
 
     # With no origin stated, a crop keeps its place in its file. Failing that, the corners coincide.
     if None in (scan.origin_um, survey.origin_um) and not covers(corner, 0.01):
         corner = np.zeros(2)
     if not covers(corner, 1):
-        own = np.multiply(scan.shape[1:], size)
+        scan_um = np.multiply(scan.shape[1:], size)
         shifted = f", starting {-corner[1]:.0f}, {-corner[0]:.0f} µm from its corner" if corner.any() else ""
         raise FinegrainError(
-            f"{scan.name} does not cover {survey.name}: it is {own[1]:.0f} x {own[0]:.0f} µm{shifted}, and "
-            f"the survey is {extent[1]:.0f} x {extent[0]:.0f} µm. Choose the scan of the same tissue."
+            f"{scan.name} does not cover {survey.name}: "
+            f"it is {scan_um[1]:.0f} x {scan_um[0]:.0f} µm{shifted}, and the survey is "
+            f"{survey_um[1]:.0f} x {survey_um[0]:.0f} µm. Choose the scan of the same tissue."
         )
     down, across = (corner / size).round(4)
     return replace(scan, pixel_size_um=size), (float(down), float(across))
@@ -171,7 +183,7 @@ def aligned(scan: Stack, survey: Stack, grid: Grid, mode: Mode) -> tuple[Stack, 
 def matching(
     scan: Stack, survey: Stack, grid: Grid, mode: Mode, bands: Sequence[Band], sampling: Sampling
 ) -> Regridded:
-    """Some bands of a second scan of the survey's tissue, on the grid of `mode`."""
+    """Return some bands of a second scan of the survey's tissue, on the grid of `mode`."""
     scan, offset = aligned(scan, survey, grid, mode)
     return replace(on_grid(scan, bands, grid, mode.scale, sampling), offset=offset)
 
@@ -182,27 +194,27 @@ def load_survey(
     held, size = described(stack)
     band_indices(stack, modes[0].bands)
     grid = grid_of(stack, modes[0])
-    start = max(
-        (k for k, m in enumerate(modes) if m.is_held_by(held, size)), key=lambda k: richness(modes[k])
-    )
+    held_modes = [index for index, mode in enumerate(modes) if mode.is_held_by(held, size)]
+    start = max(held_modes, key=lambda index: richness(modes[index]))
     scale = modes[start].scale
     wanted = dict.fromkeys(band for mode in modes for band in mode.bands)
     bands = tuple(band for band in wanted if find_band(band, held) is not None)
     source = on_grid(stack, bands, grid, scale, sampling)
     needed = [bands.index(band) for band in {*modes[0].bands, *modes[start].bands}]
     values = scratch((len(bands), grid.shape[0] * scale, grid.shape[1] * scale), np.float32)
-    measured, blank = np.zeros((2, *grid.shape), bool)
-    pixels = _READ_VALUES / (len(bands) * source.step[0] * source.step[1] * scale**2)
+    measured = np.zeros(grid.shape, bool)
+    blank = np.zeros(grid.shape, bool)
+    strip_pixels = _READ_VALUES / (len(bands) * source.step[0] * source.step[1] * scale**2)
     # A power of two of rows takes a file's tiles whole, which then need no place in the cache.
-    height = 2 ** max(0, math.floor(math.log2(pixels / grid.shape[1])))
+    height = 2 ** max(0, math.floor(math.log2(strip_pixels / grid.shape[1])))
     strips = list(Window.whole(grid.shape).tiles(height, grid.shape[1]))
     for strip, piece in zip(strips, _read_ahead(source, strips, scale), strict=True):
         progress(strip.top / grid.shape[0], "Reading")
         values[:, *strip.slices(scale)] = piece
-        has = has_data(piece if len(needed) == len(piece) else piece[needed])
-        measured[strip.slices()] = has if scale == 1 else block_mean(has, scale) >= 0.5
-        lit = (piece[: len(modes[0].bands)] != 0).any(axis=0)
-        blank[strip.slices()] = ~lit if scale == 1 else block_mean(lit, scale) == 0
+        with_data = has_data(piece if len(needed) == len(piece) else piece[needed])
+        measured[strip.slices()] = with_data if scale == 1 else block_mean(with_data, scale) >= 0.5
+        is_nonzero = (piece[: len(modes[0].bands)] != 0).any(axis=0)
+        blank[strip.slices()] = ~is_nonzero if scale == 1 else block_mean(is_nonzero, scale) == 0
         release(values)
     notes = []
     if max(source.step) > 1 + SAME_PIXEL:
@@ -211,7 +223,7 @@ def load_survey(
     if start:
         notes.append(f"The file already holds {modes[start].label}, so the analysis starts from that.")
     row, col = stack.origin_pixel
-    own = replace(
+    loaded = replace(
         stack,
         data=values,
         calibration=None,
@@ -220,11 +232,11 @@ def load_survey(
         signal="other" if stack.signal == "other" else "absorbance",
         origin_pixel=(row / source.step[0], col / source.step[1]),
     )
-    return Survey(own, grid, start, measured, size, blank | ~measured, tuple(notes))
+    return Survey(loaded, grid, start, measured, size, blank | ~measured, tuple(notes))
 
 
 def _read_ahead(source: Regridded, strips: Sequence[Window], scale: int) -> Iterator[Array]:
-    """The next strip is read while the caller works on this one."""
+    """Yield each strip's values, reading the next strip while the caller works on this one."""
     piece = source.read(strips[0], scale)
     with ThreadPoolExecutor(1) as reader:
         for strip in strips[1:]:
@@ -235,7 +247,8 @@ def _read_ahead(source: Regridded, strips: Sequence[Window], scale: int) -> Iter
 
 
 def with_levels(survey: Survey, li: Preprocessing, usual: UsualLevels | None, sampling: Sampling) -> Survey:
-    if usual == (survey.levels.usual if survey.levels else None):
+    already_used = survey.levels.usual if survey.levels else None
+    if usual == already_used:
         return survey
     if usual is None:
         return replace(survey, levels=None)
@@ -244,7 +257,8 @@ def with_levels(survey: Survey, li: Preprocessing, usual: UsualLevels | None, sa
     values = []
     places = []
     for strip in Window.whole(shape).tiles(64 * step, shape[1]):
-        values.append(survey.read(li.bands, strip, 1, sampling)[:, ::step, ::step].reshape(len(li.bands), -1))
+        sampled = survey.read(li.bands, strip, 1, sampling)[:, ::step, ::step]
+        values.append(sampled.reshape(len(li.bands), -1))
         places.append(np.mgrid[strip.top : strip.bottom : step, : shape[1] : step].reshape(2, -1))
     return replace(survey, levels=measure_levels(np.hstack(values), np.hstack(places), li, usual))
 
@@ -252,7 +266,10 @@ def with_levels(survey: Survey, li: Preprocessing, usual: UsualLevels | None, sa
 def is_tissue[Values: (Array, Tensor)](
     li_raw: Values, preprocessing: Preprocessing, level: float | None
 ) -> Values:
-    """Bare slide absorbs almost nothing at Amide I. With no level, all that has data is tissue."""
+    """Return where Amide I reaches `level`, since bare slide absorbs almost nothing there.
+
+    With no level, all that has data is tissue.
+    """
     values = as_tensor(li_raw)
     amide = amide_index(preprocessing.bands)
     tissue = ~values.sum(dim=0).isnan()
@@ -262,28 +279,28 @@ def is_tissue[Values: (Array, Tensor)](
 
 
 def only_where(values: Array, where: Array) -> Array:
-    """(band, row, col) values, with NaN outside an LI-grid mask."""
+    """Return (band, row, col) values with NaN outside a mask on the LI grid."""
     if where.all():
         return values
     return np.where(enlarge(where, values.shape[-1] // where.shape[-1]), values, np.float32("nan"))
 
 
-def is_same_scan(a: Stack, b: Stack) -> bool:
-    """Whether two surveys show the same tissue in the same place, though kept for different models."""
-    (bands, size) = described(a)
-    (other_bands, other_size) = described(b)
+def is_same_scan(survey: Stack, other_survey: Stack) -> bool:
+    """Return whether two surveys show the same tissue in the same place, even if kept for two models."""
+    bands, size = described(survey)
+    other_bands, other_size = described(other_survey)
     shared = [band for band in bands if find_band(band, other_bands) is not None]
     pixel = np.maximum(size, other_size)
-    extent = np.multiply(a.shape[1:], size)
-    other_extent = np.multiply(b.shape[1:], other_size)
+    extent = np.multiply(survey.shape[1:], size)
+    other_extent = np.multiply(other_survey.shape[1:], other_size)
     if not shared or (np.abs(extent - other_extent) > 2 * pixel).any():
         return False
     rows, cols = np.maximum(1, np.minimum(extent, other_extent) // pixel).astype(int).tolist()
     grid = Grid((rows, cols), (float(pixel[0]), float(pixel[1])))
-    own, other = (
-        on_grid(each, shared[-1:], grid, 1, "average").read(Window.whole(grid.shape)) for each in (a, b)
-    )
-    both = ~np.isnan(own + other)
-    if not both.any() or np.ptp(own[both]) == 0 or np.ptp(other[both]) == 0:
+    whole = Window.whole(grid.shape)
+    values = on_grid(survey, shared[-1:], grid, 1, "average").read(whole)
+    other_values = on_grid(other_survey, shared[-1:], grid, 1, "average").read(whole)
+    both = ~np.isnan(values + other_values)
+    if not both.any() or np.ptp(values[both]) == 0 or np.ptp(other_values[both]) == 0:
         return False
-    return bool(np.corrcoef(own[both], other[both])[0, 1] > _SAME_SCAN)
+    return bool(np.corrcoef(values[both], other_values[both])[0, 1] > _SAME_SCAN)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def as_tensor(values: Array | Tensor) -> Tensor:
-    """Float32, which shares an array's memory if it can."""
+    """Return a float32 tensor, which shares an array's memory if it can."""
     import torch
 
     if isinstance(values, torch.Tensor):
@@ -22,9 +22,9 @@ def as_tensor(values: Array | Tensor) -> Tensor:
     return torch.from_numpy(np.require(values, np.float32, ["C", "W"]))
 
 
-def like[Values: (Array, Tensor)](given: Values, result: Tensor) -> Values:
-    """An array if an array was given."""
-    return result.numpy() if isinstance(given, np.ndarray) else result
+def like[Values: (Array, Tensor)](original: Values, result: Tensor) -> Values:
+    """Return `result` as an array if `original` is one, and else as a tensor."""
+    return result.numpy() if isinstance(original, np.ndarray) else result
 
 
 def enlarged(values: Tensor, factor: int) -> Tensor:
@@ -32,18 +32,20 @@ def enlarged(values: Tensor, factor: int) -> Tensor:
     if factor == 1:
         return values
     wide = values.new_empty((*values.shape, factor))
-    for k in range(factor):  # several times as fast as repeating along the last axis
-        wide[..., k] = values
+    # This is several times as fast as repeating along the last axis.
+    for offset in range(factor):
+        wide[..., offset] = values
     return wide.flatten(-2).repeat_interleave(factor, dim=-2)
 
 
 def block_sums(values: Tensor, side: int) -> Tensor:
-    """Over blocks of the last two axes."""
+    """Return the sums over square blocks of the last two axes."""
     *lead, rows, cols = values.shape
     strips = values.reshape(*lead, rows // side, side, cols).sum(dim=-2)
-    # Several times as fast as summing a short last axis.
-    return sum((strips[..., k::side] for k in range(1, side)), strips[..., ::side])
+    # This is several times as fast as summing a short last axis.
+    return sum((strips[..., offset::side] for offset in range(1, side)), strips[..., ::side])
 
 
 def has_gaps(values: Tensor) -> bool:
-    return bool(values.sum().isnan())  # several times as fast as asking each
+    # Summing is several times as fast as testing each value.
+    return bool(values.sum().isnan())
