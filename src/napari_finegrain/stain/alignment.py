@@ -32,13 +32,18 @@ class Alignment:
 
     @property
     def matrix(self) -> Array:
-        """As `to_scan`, with pixels' centres at whole numbers."""
+        """Return `to_scan` with pixels' centres at whole numbers."""
         return np.asarray(shift(-0.5, -0.5) @ self.to_scan @ shift(0.5, 0.5))
 
     @property
-    def to_um(self) -> Array:
+    def _scan_pixel_xy(self) -> tuple[float, float]:
+        """Return the width and height of the scan's pixel in µm, or ones if they are not known."""
         down, across = self.scan_pixel_um or (1, 1)
-        return np.asarray(zoom(across, down) @ self.to_scan)
+        return across, down
+
+    @property
+    def to_um(self) -> Array:
+        return np.asarray(zoom(*self._scan_pixel_xy) @ self.to_scan)
 
     @property
     def is_usable(self) -> bool:
@@ -55,12 +60,14 @@ class Alignment:
     @property
     def sentence(self) -> str:
         degrees = round(math.degrees(math.atan2(-self.to_um[0, 1], self.to_um[1, 1]))) % 360
-        pose = f"The stain is {'mirrored and ' if self.mirrored else ''}turned by {degrees}°"
+        movement = "mirrored and turned" if self.mirrored else "turned"
+        pose = f"The stain is {movement} by {degrees}°"
         if self.landmarks:
             on_stain, on_scan = np.hsplit(np.array(self.landmarks), 2)
-            gaps = (mapped(self.to_scan, on_stain) - on_scan) * (self.scan_pixel_um or (1, 1))[::-1]
-            miss = f"{np.linalg.norm(gaps, axis=1).max():.0f} {'µm' if self.scan_pixel_um else 'pixels'}"
-            how = f"{pose}, and meets its {len(self.landmarks)} landmarks to within {miss}."
+            gaps = (mapped(self.to_scan, on_stain) - on_scan) * self._scan_pixel_xy
+            worst_gap = np.linalg.norm(gaps, axis=1).max()
+            unit = "µm" if self.scan_pixel_um else "pixels"
+            how = f"{pose}, and meets its {len(self.landmarks)} landmarks to within {worst_gap:.0f} {unit}."
         elif self.trusted:
             return f"Trusted. {pose}, and fits {self.margin or 1:.1f} times as well there as anywhere else."
         else:
@@ -68,23 +75,33 @@ class Alignment:
         return f"Accepted by you. {how}" if self.accepted else f"Not to be trusted until you accept it. {how}"
 
     def moved(self, affine: Array, shape: tuple[int, ...], pixel_um: tuple[float, float]) -> Alignment:
-        """For another grid, to whose pixels `affine` takes the scan's."""
-        landmarks = tuple((x, y, *mapped(affine, np.array([u, v])).tolist()) for x, y, u, v in self.landmarks)
+        """Return the alignment on another grid, to whose pixels `affine` takes the scan's."""
+        landmarks = []
+        for stain_x, stain_y, *on_scan in self.landmarks:
+            grid_x, grid_y = mapped(affine, np.array(on_scan)).tolist()
+            landmarks.append((stain_x, stain_y, grid_x, grid_y))
         to_scan = affine @ self.to_scan
-        return replace(self, to_scan=to_scan, scan_shape=shape, scan_pixel_um=pixel_um, landmarks=landmarks)
+        return replace(
+            self, to_scan=to_scan, scan_shape=shape, scan_pixel_um=pixel_um, landmarks=tuple(landmarks)
+        )
 
     def on(self, shape: tuple[int, ...], pixel_um: tuple[float, float]) -> Alignment:
-        """For another grid with the same top-left corner."""
+        """Return the alignment on another grid that has the same top-left corner."""
         down, across = np.divide(self.scan_pixel_um or pixel_um, pixel_um).tolist()
         return self.moved(zoom(across, down), shape, pixel_um)
 
     def through(self, landmarks: Sequence[StainLandmark]) -> Alignment:
-        """A shift, turn, scale and mirror. Six landmarks or more may also stretch it."""
+        """Return the shift, turn, scale and mirror that best fit the landmarks.
+
+        Six landmarks or more may also stretch the stain.
+        """
         if len(landmarks) < 3:
             raise FinegrainError("Place three or more landmarks, each on the scan and on the stain.")
         on_stain, on_scan = np.hsplit(np.array(landmarks, float), 2)
-        size = np.array(self.scan_pixel_um or (1, 1))[::-1]
-        source, target = (points - points.mean(axis=0) for points in (on_stain, on_scan * size))
+        size = np.array(self._scan_pixel_xy)
+        on_scan_um = on_scan * size
+        source = on_stain - on_stain.mean(axis=0)
+        target = on_scan_um - on_scan_um.mean(axis=0)
         for points in (source, target):
             longest, shortest = np.linalg.svd(points, compute_uv=False)
             if shortest <= 0.05 * longest:
@@ -97,8 +114,8 @@ class Alignment:
         to_scan = np.eye(3)
         to_scan[:2, :2] = linear / size[:, None]
         to_scan[:2, 2] = on_scan.mean(axis=0) - to_scan[:2, :2] @ on_stain.mean(axis=0)
-        own = tuple((float(x), float(y), float(u), float(v)) for x, y, u, v in landmarks)
-        return replace(self, to_scan=to_scan, trusted=False, margin=None, accepted=False, landmarks=own)
+        as_floats = tuple(tuple(map(float, landmark)) for landmark in landmarks)
+        return replace(self, to_scan=to_scan, trusted=False, margin=None, accepted=False, landmarks=as_floats)
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -108,29 +125,28 @@ class Alignment:
             "margin": self.margin,
             "stain_shape": list(self.stain_shape),
             "scan_shape": list(self.scan_shape),
-            "scan_pixel_um": self.scan_pixel_um and list(self.scan_pixel_um),
-            "landmarks": [list(each) for each in self.landmarks],
+            "scan_pixel_um": list(self.scan_pixel_um) if self.scan_pixel_um else None,
+            "landmarks": [list(landmark) for landmark in self.landmarks],
         }
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> Alignment:
         matrix = np.array(content["matrix"], float).reshape(3, 3)
-        if not (
-            np.isfinite(matrix).all() and magnification(matrix) > 0 and np.allclose(matrix[2], (0, 0, 1))
-        ):
+        is_invertible = np.isfinite(matrix).all() and magnification(matrix) > 0
+        if not (is_invertible and np.allclose(matrix[2], (0, 0, 1))):
             raise ValueError("its matrix is no affine")
         if not all(isinstance(content[name], bool) for name in ("trusted", "accepted")):
             raise ValueError("trusted and accepted must be true or false")
         size = content["scan_pixel_um"]
         return cls(
-            shift(0.5, 0.5) @ matrix @ shift(-0.5, -0.5),
-            tuple(map(int, content["stain_shape"])),
-            tuple(map(int, content["scan_shape"])),
-            size and (float(size[0]), float(size[1])),
-            content["trusted"],
-            content["margin"],
-            content["accepted"],
-            tuple(map(tuple, content["landmarks"])),
+            to_scan=shift(0.5, 0.5) @ matrix @ shift(-0.5, -0.5),
+            stain_shape=tuple(map(int, content["stain_shape"])),
+            scan_shape=tuple(map(int, content["scan_shape"])),
+            scan_pixel_um=(float(size[0]), float(size[1])) if size else None,
+            trusted=content["trusted"],
+            margin=content["margin"],
+            accepted=content["accepted"],
+            landmarks=tuple(map(tuple, content["landmarks"])),
         )
 
 

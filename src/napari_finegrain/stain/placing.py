@@ -24,7 +24,7 @@ from .alignment import Alignment, read_alignment
 
 @dataclass(frozen=True)
 class Frame:
-    """A file's pixels: how many of them an LI pixel spans, and where the survey's corner lies in them."""
+    """A frame says how many of a file's pixels an LI pixel spans, and where the survey's corner lies."""
 
     name: str
     shape: tuple[int, ...]
@@ -35,15 +35,15 @@ class Frame:
     def of(
         cls, name: str, shape: tuple[int, ...], pixel_um: Pair, grid: Grid, offset: Pair = (0, 0)
     ) -> Frame:
-        return cls(name, shape, (grid.pixel_um[0] / pixel_um[0], grid.pixel_um[1] / pixel_um[1]), offset)
+        step = grid.pixel_um[0] / pixel_um[0], grid.pixel_um[1] / pixel_um[1]
+        return cls(name, shape, step, offset)
 
     def in_file_of(self, stack: Stack, pixel_um: Pair | None = None) -> Frame:
-        """The whole mosaic's, if these are the pixels of one core of it. Labels are drawn on the whole."""
+        """Return the whole mosaic's frame if the stack is one core of it, since labels are drawn on that."""
         if stack.in_file_um is None:
             return self
-        top, left, rows, cols = np.divide(
-            stack.in_file_um, np.tile(pixel_um or described(stack)[1], 2)
-        ).round()
+        pixel_um = pixel_um or described(stack)[1]
+        top, left, rows, cols = np.divide(stack.in_file_um, np.tile(pixel_um, 2)).round()
         offset = float(self.offset[0] + top), float(self.offset[1] + left)
         return replace(self, shape=(int(rows), int(cols)), offset=offset)
 
@@ -53,7 +53,7 @@ class Frame:
 
 
 def alignment_of(core: Core, stain: Stain, scan: Stack, progress: Progress = silent) -> Alignment:
-    """The one that the row names, or else a new one."""
+    """Read the alignment that the core's row names, or else find a new one."""
     if core.alignment is None:
         return align(stain, scan, progress=progress)
     alignment = read_alignment(core.alignment)
@@ -63,13 +63,13 @@ def alignment_of(core: Core, stain: Stain, scan: Stack, progress: Progress = sil
 
 
 def on_li_grid(alignment: Alignment, frames: Sequence[Frame], grid: Grid) -> Alignment:
-    """It was made on one of these files, or on any grid of the survey."""
+    """Return the alignment on the LI grid. It was made on one of `frames`, or on any grid of the survey."""
     for frame in frames:
         if frame.shape == alignment.scan_shape:
             return alignment.moved(frame.to_grid, grid.shape, grid.pixel_um)
-    own = np.array(alignment.scan_pixel_um or (0, 0))
-    gap = np.abs(own * alignment.scan_shape - np.multiply(grid.shape, grid.pixel_um))
-    if (gap > 2 * np.maximum(own, grid.pixel_um)).any():
+    scan_pixel_um = np.array(alignment.scan_pixel_um or (0, 0))
+    gap = np.abs(scan_pixel_um * alignment.scan_shape - np.multiply(grid.shape, grid.pixel_um))
+    if (gap > 2 * np.maximum(scan_pixel_um, grid.pixel_um)).any():
         raise FinegrainError(f"The stain's alignment was made for another scan than {frames[0].name}.")
     return alignment.on(grid.shape, grid.pixel_um)
 
@@ -82,8 +82,10 @@ def labels_on_grid(
     scale: int,
     stain: Callable[[], Alignment],
 ) -> Array:
-    """The classes' values, on the grid made `scale` times as fine. The first of `frames` is the HI stack's,
-    and `stain` gives the alignment on the LI grid."""
+    """Return the core's labels as the classes' values, on the grid made `scale` times as fine.
+
+    The first of `frames` is the HI stack's, and `stain` gives the alignment on the LI grid.
+    """
     assert core.labels is not None
     path = core.labels
     hi = frames[0]
@@ -96,20 +98,23 @@ def labels_on_grid(
         )
     if core.labels_on == "stain":
         return _from_stain(path, core.labels_scale, classes, stain(), scale, shape)
-    values = read_labels(
-        path, (hi.shape[0], hi.shape[1]) if needs_shape else None, classes, scale=core.labels_scale
-    )
-    if (frame := next((each for each in frames if each.shape == values.shape), None)) is None:
+    drawn_shape = (hi.shape[0], hi.shape[1]) if needs_shape else None
+    values = read_labels(path, drawn_shape, classes, scale=core.labels_scale)
+    frame = next((frame for frame in frames if frame.shape == values.shape), None)
+    if frame is None:
+        hint = " If it was drawn on the stain, write stain in a labels_on column." if core.stain else ""
         raise FinegrainError(
             f"{path.name} is {values.shape[1]} x {values.shape[0]} pixels, and {hi.name} is "
             f"{hi.shape[1]} x {hi.shape[0]}. "
-            "Give its scale in a labels_scale column, or draw it on that stack."
-            + (" If it was drawn on the stain, write stain in a labels_on column." if core.stain else "")
+            f"Give its scale in a labels_scale column, or draw it on that stack.{hint}"
         )
-    rows, cols = (
-        (start + (np.arange(size) + 0.5) * step / scale).astype(int).clip(0, limit - 1)
-        for size, start, step, limit in zip(shape, frame.offset, frame.step, values.shape, strict=True)
-    )
+
+    def nearest_pixels(axis: int) -> Array:
+        middles = frame.offset[axis] + (np.arange(shape[axis]) + 0.5) * frame.step[axis] / scale
+        return np.asarray(middles.astype(int).clip(0, values.shape[axis] - 1))
+
+    rows = nearest_pixels(0)
+    cols = nearest_pixels(1)
     return np.asarray(values.take(cols, axis=1).take(rows, axis=0))
 
 
@@ -127,12 +132,13 @@ def _from_stain(
             "Open the core and its stain in the dock, mend or accept the fit, and save. "
             "Then name that review's alignment.json in an alignment column."
         )
-    to_grid = zoom(scale) @ alignment.to_scan @ zoom(labels_scale or 1)
+    label_pixel = labels_scale or 1  # in the stain's pixels
+    to_grid = zoom(scale) @ alignment.to_scan @ zoom(label_pixel)
     if is_drawn(path):
         return read_outlines(path, shape, classes, to_grid)
     values = read_labels(path, None, classes)
-    own = labels_scale or 1
-    if (np.abs(np.multiply(values.shape, own) - alignment.stain_shape) >= max(1, own)).any():
+    gap = np.abs(np.multiply(values.shape, label_pixel) - alignment.stain_shape)
+    if (gap >= max(1, label_pixel)).any():
         raise FinegrainError(
             f"{path.name} is {values.shape[1]} x {values.shape[0]} pixels, and the stain is "
             f"{alignment.stain_shape[1]} x {alignment.stain_shape[0]}. "
@@ -141,8 +147,10 @@ def _from_stain(
     labels = np.zeros(shape, values.dtype)
     to_values = np.linalg.inv(to_grid)
     for strip in Window.whole(shape).strips(2**20):
-        places = np.moveaxis(np.mgrid[strip.slices()][::-1], 0, -1) + 0.5
-        x, y = np.moveaxis(np.floor(mapped(to_values, places)).astype(int), -1, 0)
+        rows, cols = np.mgrid[strip.slices()]
+        middles = np.stack([cols, rows], axis=-1) + 0.5
+        pixels = np.floor(mapped(to_values, middles)).astype(int)
+        x, y = np.moveaxis(pixels, -1, 0)
         inside = (x >= 0) & (y >= 0) & (x < values.shape[1]) & (y < values.shape[0])
         labels[strip.slices()][inside] = values[y[inside], x[inside]]
     return labels

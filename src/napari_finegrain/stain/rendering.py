@@ -16,17 +16,22 @@ MIX_COLOURS = ("#3D7BFF", "#FF3DD8", "#3DFF6E", "#FFC83D")
 # The optical density of each dye in red, green and blue.
 _HAEMATOXYLIN = (1.35, 1.55, 0.62)
 _EOSIN = (0.16, 1.3, 0.62)
-_GLASS = 247
-_PHOSPHATE, _COLLAGEN = 1080.0, 1238.0  # nucleic acid absorbs at both, and collagen most at the second
+_GLASS = 247  # the brightness of bare glass, out of 255
+# Nucleic acid absorbs at both of these wavenumbers, and collagen most at the second.
+_PHOSPHATE = 1080.0
+_COLLAGEN = 1238.0
 _TROUGHS = {_PHOSPHATE: (990.0, 1140.0), _COLLAGEN: (1185.0, 1295.0)}  # either side of each peak
-_REACH = 12.0  # cm⁻¹
+_NEAR_CM1 = 12.0  # a band this close to a peak or a trough stands for it
 
 
 def through_dyes(haematoxylin: Array, eosin: Array) -> Array:
-    """(row, col, 3) uint8: white light through both, by Beer and Lambert's law. 1 is a strong stain."""
+    """Return white light through both dyes, by Beer and Lambert's law, as (row, col, 3) uint8.
+
+    An amount of 1 is a strong stain.
+    """
     channels = [
-        _GLASS * np.exp(-(first * haematoxylin + second * eosin).clip(0))
-        for first, second in zip(_HAEMATOXYLIN, _EOSIN, strict=True)
+        _GLASS * np.exp(-(haematoxylin_density * haematoxylin + eosin_density * eosin).clip(0))
+        for haematoxylin_density, eosin_density in zip(_HAEMATOXYLIN, _EOSIN, strict=True)
     ]
     return np.stack(channels, axis=-1).astype(np.uint8)
 
@@ -44,7 +49,8 @@ class Channel:
         return self.band, *(band for band, _ in self.baseline)
 
     def height(self, sample: Sample) -> Array:
-        return np.asarray(sample(self.band) - sum(weight * sample(band) for band, weight in self.baseline))
+        baseline = sum(weight * sample(band) for band, weight in self.baseline)
+        return np.asarray(sample(self.band) - baseline)
 
     def scaled(self, sample: Sample) -> Array:
         return np.asarray(np.nan_to_num((self.height(sample) - self.low) / (self.high - self.low)).clip(0))
@@ -71,20 +77,20 @@ class BandMix:
         return np.asarray(np.clip(self.brightness * self.light(sample), 0, 255), np.uint8)
 
     def light(self, sample: Sample) -> Array:
-        light = sum(
-            own.scaled(sample).clip(0, 1)[..., None] * np.frombuffer(bytes.fromhex(own.colour[1:]), np.uint8)
-            for own in self.channels
-        )
-        return np.asarray(light)
+        def light_of(channel: Channel) -> Array:
+            colour = np.frombuffer(bytes.fromhex(channel.colour[1:]), np.uint8)
+            return np.asarray(channel.scaled(sample).clip(0, 1)[..., None] * colour)
+
+        return np.asarray(sum(light_of(channel) for channel in self.channels))
 
 
 @dataclass(frozen=True)
 class VirtualStain:
-    """Two bands as haematoxylin and eosin."""
+    """A virtual stain shows two bands as haematoxylin and eosin."""
 
     nuclei: Channel
     protein: Channel
-    # In infrared, stroma absorbs in the nuclei's band too: this share of what it does in the other's.
+    # In infrared, stroma absorbs in the nuclei's band too, by `stroma_share` of what it does in its own.
     stroma: Channel | None = None
     stroma_share: float = 0.0
     strength: float = 1.0  # of haematoxylin
@@ -110,11 +116,12 @@ class VirtualStain:
         nuclei = self.nuclei.scaled(sample)
         protein = self.protein.scaled(sample)
         if self.stroma:
-            nuclei = (nuclei - self.stroma_share * self.stroma.scaled(sample)) * (2 * protein).clip(0, 1) ** 2
+            in_tissue = (2 * protein).clip(0, 1) ** 2
+            nuclei = (nuclei - self.stroma_share * self.stroma.scaled(sample)) * in_tissue
         return self.strength * nuclei, 0.7 * protein
 
     def picture(self, sample: Sample) -> Array:
-        # Smoothed, so that noise does not show as grain.
+        # The dyes are smoothed, so that noise does not show as grain.
         smooth = (scipy.ndimage.gaussian_filter(dye, 0.6).clip(0, 1.5) for dye in self.dyes(sample))
         return through_dyes(*smooth)
 
@@ -124,8 +131,12 @@ Look = BandMix | VirtualStain
 
 def display_range(values: Array) -> tuple[float, float]:
     finite = values[np.isfinite(values)]
-    low, high = np.quantile(finite, [0.01, 0.995]).tolist() if finite.size else (0.0, 1.0)
-    return low, high if high > low else low + 1
+    if not finite.size:
+        return 0.0, 1.0
+    low, high = np.quantile(finite, [0.01, 0.995]).tolist()
+    if high > low:
+        return low, high
+    return low, low + 1
 
 
 def band_mix(bands: Sequence[Band], sample: Sample) -> BandMix:
@@ -134,33 +145,38 @@ def band_mix(bands: Sequence[Band], sample: Sample) -> BandMix:
         values = np.nan_to_num(sample(band))
         low, high = display_range(values)
         # Bare slide lies far below all tissue in infrared, and would leave the tissue no contrast.
-        if not isinstance(band, str) and (tissue := values[values > low + 0.25 * (high - low)]).size:
-            low = (low + 3 * float(np.quantile(tissue, 0.02))) / 4
+        if not isinstance(band, str):
+            tissue = values[values > low + 0.25 * (high - low)]
+            if tissue.size:
+                low = (low + 3 * float(np.quantile(tissue, 0.02))) / 4
         channels.append(Channel(band, colour, low, max(high, low + 1e-6)))
-    brightest = float(np.quantile(BandMix(tuple(channels)).light(sample).max(axis=-1), 0.97))
+    light = BandMix(tuple(channels)).light(sample)
+    brightest = float(np.quantile(light.max(axis=-1), 0.97))
     return BandMix(tuple(channels), 255 / max(255, brightest))
 
 
 def infrared_dyes(bands: Sequence[Band]) -> tuple[Band, Band] | None:
-    """The bands of nucleic acid and of protein, if both are there."""
+    """Return the bands of nucleic acid and of protein, or None unless both are there."""
     amide = amide_index(bands)
     acid = _near(_PHOSPHATE, bands) or _near(_COLLAGEN, bands)
     return None if amide is None or acid is None else (acid, bands[amide])
 
 
 def virtual_stain(nuclei: Band, protein: Band, bands: Sequence[Band], sample: Sample) -> VirtualStain:
-    """With limits that suit this scan, so its colours cannot be compared with another's."""
+    """Return a stain whose limits suit this scan, so its colours cannot be compared with another's."""
     if amide_index([protein]) is None:
-        first, second = band_mix([nuclei, protein], sample).channels
-        return VirtualStain(first, second)
+        nuclei_channel, protein_channel = band_mix([nuclei, protein], sample).channels
+        return VirtualStain(nuclei_channel, protein_channel)
     amide = _peak(protein, bands).height(sample)
     low, high = display_range(amide)
     bare = amide < min(low + 0.1 * (high - low), 0.3 * high)
 
     def ranged(band: Band) -> Channel:
-        heights = (peak := _peak(band, bands)).height(sample)
+        peak = _peak(band, bands)
+        heights = peak.height(sample)
         zero = float(np.nan_to_num(np.median(heights[bare]))) if bare.any() else 0.0
-        return replace(peak, low=zero, high=max(display_range(heights)[1], zero + 1e-6))
+        _, highest = display_range(heights)
+        return replace(peak, low=zero, high=max(highest, zero + 1e-6))
 
     collagen = _near(_COLLAGEN, bands)
     stroma = ranged(protein if collagen is None or collagen == nuclei else collagen)
@@ -170,20 +186,27 @@ def virtual_stain(nuclei: Band, protein: Band, bands: Sequence[Band], sample: Sa
         return stain
     ratios = stain.nuclei.scaled(sample)[tissue] / stroma.scaled(sample)[tissue]
     stain = replace(stain, stroma_share=float(np.quantile(ratios, 0.2)))
-    return replace(stain, strength=0.9 / max(float(np.quantile(stain.dyes(sample)[0][tissue], 0.99)), 0.05))
+    haematoxylin, _ = stain.dyes(sample)
+    darkest = float(np.quantile(haematoxylin[tissue], 0.99))
+    return replace(stain, strength=0.9 / max(darkest, 0.05))
 
 
 def _near(wavenumber: float, bands: Sequence[Band]) -> float | None:
-    near = [band for band in bands if not isinstance(band, str) and abs(band - wavenumber) <= _REACH]
+    near = [band for band in bands if not isinstance(band, str) and abs(band - wavenumber) <= _NEAR_CM1]
     return min(near, key=lambda band: abs(band - wavenumber), default=None)
 
 
 def _peak(band: Band, bands: Sequence[Band]) -> Channel:
-    """Above the troughs on either side if they were measured, and else above a band that nothing absorbs."""
+    """Return a channel that measures the band's height above its baseline.
+
+    The baseline joins the troughs on either side if they were measured, and is else a band that nothing
+    absorbs.
+    """
     for centre, troughs in _TROUGHS.items():
         left, right = (_near(trough, bands) for trough in troughs)
-        if left and right and (own := _near(centre, [band])):
-            share = (own - left) / (right - left)
+        wavenumber = _near(centre, [band])
+        if left and right and wavenumber:
+            share = (wavenumber - left) / (right - left)
             return Channel(band, baseline=((left, 1 - share), (right, share)))
     return Channel(band, baseline=tuple((silent, 1.0) for silent in silent_bands(bands)[:1]))
 
