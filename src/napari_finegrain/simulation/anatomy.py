@@ -36,7 +36,7 @@ class Anatomy:
     cell_types: Array  # each pixel's position in `_CELLS`
 
 
-# Bare slide, the six tissues, and cautery, which smears every nucleus alike.
+# These are bare slide, the six tissues, and cautery, which smears every nucleus alike.
 _CELLS = [
     CellType(0, 1, 1, 0),
     CellType(1, 2.5, 1.25, 0.08),
@@ -50,12 +50,13 @@ _CELLS = [
 
 
 def smooth_noise(size: int, width: float, rng: np.random.Generator) -> Array:
-    """Of unit variance, with features about `width` pixels across."""
+    """Return a square of noise with unit variance, and features about `width` pixels across."""
     coarse = max(1, int(width / 3))
-    field = ndimage.gaussian_filter(
-        rng.standard_normal((size // coarse + 2,) * 2), width / coarse, mode="wrap"
-    )
-    field = ndimage.zoom(field, coarse, order=1)[:size, :size] if coarse > 1 else field[:size, :size]
+    side = size // coarse + 2
+    field = ndimage.gaussian_filter(rng.standard_normal((side, side)), width / coarse, mode="wrap")
+    if coarse > 1:
+        field = ndimage.zoom(field, coarse, order=1)
+    field = field[:size, :size]
     return np.asarray((field - field.mean()) / field.std(), np.float32)
 
 
@@ -67,15 +68,21 @@ def draw_anatomy(size: int, plant: tuple[Planted, ...], rng: np.random.Generator
     y = y + 4 * noise(22)
     x = x + 4 * noise(22)
     labels = np.where(noise(45) > 0.5, Tissue.LOOSE, Tissue.DENSE).astype(np.uint8)
-    for _ in range(max(2, size**2 // 45000)):
-        (row, col) = rng.uniform(0, size, 2)
+
+    # A duct is a ring of benign epithelium around its lumen, in a cuff of loose stroma.
+    duct_count = max(2, size**2 // 45000)
+    for _ in range(duct_count):
+        row, col = rng.uniform(0, size, 2)
         radius = rng.uniform(24, 46)
         turn = rng.uniform(0, np.pi)
-        along, across = (np.cos(a) * (x - col) + np.sin(a) * (y - row) for a in (turn, turn + np.pi / 2))
+        along = np.cos(turn) * (x - col) + np.sin(turn) * (y - row)
+        across = np.cos(turn + np.pi / 2) * (x - col) + np.sin(turn + np.pi / 2) * (y - row)
         distance = np.hypot(along / rng.uniform(1, 1.6), across)
         labels[(distance < radius + 16) & (labels == Tissue.DENSE)] = Tissue.LOOSE
         labels[distance < radius] = Tissue.BENIGN
         labels[distance < radius - 17] = Tissue.OTHER
+
+    # Behind the tumour's front, the stroma is desmoplastic and holds malignant nests.
     front = noise(90) + rng.uniform(-0.3, 0.3)
     labels[(front > 0.35) & np.isin(labels, (Tissue.LOOSE, Tissue.DENSE))] = Tissue.DESMOPLASTIC
     nests = np.minimum(noise(15), 4 * (front - 0.5))
@@ -88,10 +95,10 @@ def draw_anatomy(size: int, plant: tuple[Planted, ...], rng: np.random.Generator
         Planted.NEEDS_PIXELS: (1.8, (Tissue.MALIGNANT, Tissue.LOOSE, Tissue.DENSE)),
         Planted.NEVER_RESOLVED: (5.0, (Tissue.BENIGN, Tissue.MALIGNANT, Tissue.DESMOPLASTIC)),
     }
-    first = rng.uniform(0, 2 * np.pi)
+    base_angle = rng.uniform(0, 2 * np.pi)
     ragged = np.tanh(noise(14))
     for kind in plant:
-        angle = first + 2 * np.pi * kind / len(Planted)
+        angle = base_angle + 2 * np.pi * kind / len(Planted)
         dy = y - size * (0.5 + 0.28 * np.sin(angle))
         dx = x - size * (0.5 + 0.28 * np.cos(angle))
         along = np.cos(angle) * dy - np.sin(angle) * dx
@@ -99,7 +106,8 @@ def draw_anatomy(size: int, plant: tuple[Planted, ...], rng: np.random.Generator
         if kind in mixtures:
             width, members = mixtures[kind]
             where = np.hypot(dy, dx) < 0.115 * size * (1 + 0.2 * ragged)
-            labels[where] = np.array(members)[np.argmax([noise(width) for _ in members], axis=0)][where]
+            strongest = np.argmax([noise(width) for _ in members], axis=0)
+            labels[where] = np.array(members)[strongest][where]
         elif kind == Planted.FOLD:
             where = np.hypot(along / 0.14, across / 0.035) < size
         else:
@@ -112,11 +120,11 @@ def draw_anatomy(size: int, plant: tuple[Planted, ...], rng: np.random.Generator
     # Fibres are the contours of a field that rises towards the epithelium, so they run around it.
     cauterised = planted == Planted.NEVER_RESOLVED
     cellular = np.isin(labels, (Tissue.BENIGN, Tissue.MALIGNANT, Tissue.OTHER)) | cauterised
-    field = y * np.cos(first) + x * np.sin(first) + 12 * noise(60)
+    field = y * np.cos(base_angle) + x * np.sin(base_angle) + 12 * noise(60)
     field += 60 * ndimage.gaussian_filter(cellular.astype(np.float32), 14)
     bundles = np.sin(0.5 * field + 1.5 * noise(7)) + np.sin(1.1 * field + 2.5 * noise(5))
     grain = np.where(cellular, 0.5 * np.tanh(noise(1.5)), np.tanh(0.8 * bundles))
     down, across = np.gradient(field)
     cell_types = np.where(cauterised, len(_CELLS) - 1, labels)
-    flow = np.where(cauterised, first, np.arctan2(across, -down))
+    flow = np.where(cauterised, base_angle, np.arctan2(across, -down))
     return Anatomy(labels, planted, grain, place_nuclei(cell_types, _CELLS, flow, rng), cell_types)

@@ -30,11 +30,14 @@ def write_cohort(
     for seed in seeds:
         core = simulate_core(seed, side, plant)
         name = f"simulated{seed}"
-        li, hi, labels = (folder / f"{name}_{end}" for end in ("li.ome.tif", "hi.ome.tif", "labels.png"))
+        li = folder / f"{name}_li.ome.tif"
+        hi = folder / f"{name}_hi.ome.tif"
+        labels = folder / f"{name}_labels.png"
         write_stack(li, core.li)
         write_stack(hi, core.hi)
         Image.fromarray(core.labels).save(labels)
-        rows.append(Core(name, name, "", li, hi, labels, None, (), len(rows) + 2))
+        line = len(rows) + 2  # the table's first line is its header
+        rows.append(Core(name, name, "", li, hi, labels, None, (), line))
     write_cores(folder / "cores.csv", rows, CLASSES)
     mark_as_simulated(folder)
     return folder / "cores.csv"

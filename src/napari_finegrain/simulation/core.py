@@ -42,22 +42,13 @@ _SPECTRA = np.array(
 )
 _ATYPICAL = (0.27, 0.18, 0.38, 0.60)  # in the LI bands, whatever the class
 _CAUTERISED = (0.09, 0.11, 0.08, 0.17, 0.12, 0.10, 0.16, 0.17, 0.51, 0.62)
-_FIBRE = (
-    0.11,
-    0.135,
-    0.12,
-    0.195,
-    0.12,
-    0.10,
-    0.14,
-    0.19,
-    0.39,
-    0.72,
-)  # a protein, such as wool, with little else
+# A fibre is a protein, such as wool, with little else.
+_FIBRE = (0.11, 0.135, 0.12, 0.195, 0.12, 0.10, 0.14, 0.19, 0.39, 0.72)
 _GRAIN = np.array([0.10, 0.20, 0.08, 0.18, 0.14, 0.14, 0.08, 0.08, 0.08, 0.08], np.float32)
 _NUCLEUS = np.array([0.01, 0.15, 0.01, 0.05, 0, 0, 0, 0, 0.01, 0.02], np.float32)  # over its surroundings
 _IN_LI = [BANDS.index(band) for band in LI_BANDS]
-_HI_NOISE, _LI_NOISE = 0.02, 0.003  # a real FTIR scan of 25 µm pixels has 0.001
+_HI_NOISE = 0.02  # a standard deviation, in absorbance
+_LI_NOISE = 0.003  # a real FTIR scan of 25 µm pixels has 0.001
 # Standard deviations, after two real FTIR scans (docs/method.md). Their drift is over a whole section.
 _BACKGROUND = 0.015
 _DRIFT = 0.005
@@ -73,11 +64,11 @@ class SimulatedCore:
 
     @property
     def planted(self) -> Array:
-        """HI grid, values of `Planted`."""
+        """Return the values of `Planted` on the HI grid."""
         return self.anatomy.planted
 
     def planted_on_li(self, kind: Planted) -> Array:
-        """The LI pixels that lie almost wholly in a planted region."""
+        """Return a mask of the LI pixels that lie almost wholly in a planted region."""
         return block_mean(self.planted == kind, SCALE) >= 0.9
 
 
@@ -116,17 +107,21 @@ def simulate_core(seed: int, side: int = 64, plant: tuple[Planted, ...] = FAMILI
     cube *= 1 + _GRAIN[:, None, None] * anatomy.grain
     cube += _NUCLEUS[:, None, None] * _against_its_type(anatomy.nuclei.drawn(size), anatomy.cell_types)
     fold = planted == Planted.FOLD
-    below = np.roll(cube, size // 12, axis=1)
-    cube[:, fold] += np.where(below.any(axis=0), below, spectra[Tissue.DENSE][:, None, None])[:, fold]
+    # A fold lays tissue from nearby on top, or dense stroma where that is bare slide.
+    shifted = np.roll(cube, size // 12, axis=1)
+    second_layer = np.where(shifted.any(axis=0), shifted, spectra[Tissue.DENSE][:, None, None])
+    cube[:, fold] += second_layer[:, fold]
     cube[:, planted == Planted.FIBRE] = np.array(_FIBRE)[:, None]
-    cube *= np.float32(rng.normal(1, 0.05)) + 0.05 * smooth_noise(size, 50, rng)  # section thickness
+    thickness = np.float32(rng.normal(1, 0.05)) + 0.05 * smooth_noise(size, 50, rng)
+    cube *= thickness
     for band, wavenumber in zip(cube, BANDS, strict=True):
         band *= 1 + 0.015 * smooth_noise(size, 20, rng)
         band[...] = ndimage.gaussian_filter(band, 1300 / wavenumber)  # longer waves blur more
     li = block_mean(cube[_IN_LI], SCALE)
     li += _LI_NOISE * rng.standard_normal(li.shape, np.float32)
     cube += _HI_NOISE * rng.standard_normal(cube.shape, np.float32)
-    li += (slide := _bare_slide(side, rng))
+    slide = _bare_slide(side, rng)
+    li += slide
     cube += enlarge(slide, SCALE)
     name = f"simulated core {seed}"
     return SimulatedCore(
@@ -138,13 +133,13 @@ def simulate_core(seed: int, side: int = 64, plant: tuple[Planted, ...] = FAMILI
 
 
 def _against_its_type(nuclei: Array, cell_types: Array) -> Array:
-    """Less the mean of each type of tissue, whose spectrum already holds its nuclei."""
+    """Return the nuclei less their mean in each type of tissue, whose spectrum already holds them."""
     means = np.bincount(cell_types.ravel(), nuclei.ravel()) / np.bincount(cell_types.ravel()).clip(1)
     return np.asarray((nuclei - means[cell_types]) * (cell_types > 0), np.float32)
 
 
 def _bare_slide(side: int, rng: np.random.Generator) -> Array:
-    """(row, col): the background's error, which drifts down the scan and differs from line to line."""
+    """Return the background's (row, col) error, which drifts down the scan and differs from line to line."""
     lines = rng.normal(0, _BACKGROUND) + rng.normal(0, _DRIFT) * np.linspace(-0.5, 0.5, side)
     lines += rng.normal(0, _STRIPES, side)
     return np.broadcast_to(lines[:, None].astype(np.float32), (side, side))

@@ -14,11 +14,14 @@ from .cohort import mark_as_simulated
 from .core import BANDS, CLASSES, simulate_core
 
 _RANGE = (900, 1780)  # cm⁻¹
-_NOISE = 0.02
+_NOISE = 0.02  # a standard deviation, in absorbance
 
 
 def write_spectral_cohort(folder: Path, seeds: Iterable[int], side: int, bands: int = 200) -> Path:
-    """A table with no surveys. The other bands follow Amide I, each with a texture of its own."""
+    """Write cores with whole spectra and no surveys, and return the path of their table.
+
+    The bands beyond the usual ten follow Amide I, each with a texture of its own.
+    """
     wavenumbers = np.linspace(*_RANGE, bands).round(1)
     telling = [int(np.abs(wavenumbers - band).argmin()) for band in BANDS]
     wavenumbers[telling] = BANDS
@@ -29,17 +32,20 @@ def write_spectral_cohort(folder: Path, seeds: Iterable[int], side: int, bands: 
         core = simulate_core(seed, side)
         rng = np.random.default_rng(seed)
         name = f"simulated{seed}"
-        own = np.asarray(core.hi.data)
+        telling_bands = np.asarray(core.hi.data)
+        amide = telling_bands[-1]
+        textures = (1 + 0.03 * smooth_noise(len(amide), 20, rng) for _ in strengths)
         cube = np.stack(
-            [own[-1] * each * (1 + 0.03 * smooth_noise(len(own[0]), 20, rng)) for each in strengths]
+            [amide * strength * texture for strength, texture in zip(strengths, textures, strict=True)]
         )
         cube += _NOISE * rng.standard_normal(cube.shape, np.float32)
-        cube[telling] = own
+        cube[telling] = telling_bands
         hi = folder / f"{name}_hi.ome.tif"
         labels = folder / f"{name}_labels.png"
         write_stack(hi, Stack(cube, tuple(wavenumbers.tolist()), core.hi.pixel_size_um, "absorbance"))
         Image.fromarray(core.labels).save(labels)
-        rows.append(Core(name, name, "", None, hi, labels, None, (), len(rows) + 2))
+        line = len(rows) + 2  # the table's first line is its header
+        rows.append(Core(name, name, "", None, hi, labels, None, (), line))
     write_cores(folder / "cores.csv", rows, CLASSES)
     mark_as_simulated(folder)
     return folder / "cores.csv"

@@ -9,7 +9,7 @@ from ..stain.rendering import through_dyes
 from .anatomy import Planted, smooth_noise
 from .core import HI_UM, SimulatedCore
 
-ZOOM = 2
+ZOOM = 2  # the stain's pixels along an HI pixel
 STAIN_UM = HI_UM / ZOOM
 # For each cell type: haematoxylin in the cytoplasm, eosin, and how much of the eosin follows the grain.
 _DYES = np.array(
@@ -28,9 +28,9 @@ _DYES = np.array(
 
 
 def simulate_stain(core: SimulatedCore, degrees: float = 0, mirrored: bool = False) -> tuple[Array, Array]:
-    """A (row, col, 3) picture in pixels of `STAIN_UM`, and the affine from its (x, y) to the core's µm.
+    """Return a (row, col, 3) picture in pixels of `STAIN_UM`, and the affine from it to the core's µm.
 
-    Both count from the top-left corner.
+    Both are in (x, y), and count from the top-left corner.
     """
     anatomy = core.anatomy
     rng = np.random.default_rng(0)
@@ -41,7 +41,8 @@ def simulate_stain(core: SimulatedCore, degrees: float = 0, mirrored: bool = Fal
     nuclei = anatomy.nuclei.drawn(size, ZOOM) * enlarge(anatomy.labels > 0, ZOOM)
     dyes[0] += 0.85 * nuclei * (1 + 0.2 * smooth_noise(size * ZOOM, 1, rng))
     dyes[1] *= (1 - 0.4 * nuclei) * (1 + 0.08 * smooth_noise(size * ZOOM, 1, rng))
-    fold, fibre = (enlarge(anatomy.planted == kind, ZOOM) for kind in (Planted.FOLD, Planted.FIBRE))
+    fold = enlarge(anatomy.planted == Planted.FOLD, ZOOM)
+    fibre = enlarge(anatomy.planted == Planted.FIBRE, ZOOM)
     dyes[:, fold] += np.roll(dyes, size * ZOOM // 12, axis=1)[:, fold] + [[0.1], [0.2]]
     dyes[:, fibre] = [[0.12], [1.5]]
     middle = np.full(2, size * ZOOM / 2)
