@@ -14,8 +14,8 @@ from .lattice import lattice_of
 # Shares of a whole core's disc that must hold tissue: anywhere, and at a place where the grid expects one.
 _FILLED_ANYWHERE = 0.4
 _FILLED_ON_GRID = 0.17
-_APART = 0.62  # of the pitch
-_ON_GRID = 0.3
+_LEAST_SPACING = 0.62  # between two cores' centres, as a share of the grid's pitch
+_MOST_OFF_GRID = 0.3  # from a faint core to its place on the grid, as a share of the pitch
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,26 +37,33 @@ def find_cores(tissue: Array) -> Found:
     clear = peaks[is_clear].astype(float)
     if len(clear) < 4:
         return Found(clear, radius)
-    pitch = float(np.median(KDTree(clear).query(clear, 2)[0][:, 1]))
-    centres = _spaced(clear, _APART * pitch)
+    distances, _ = KDTree(clear).query(clear, 2)  # to itself, and to its nearest neighbour
+    pitch = float(np.median(distances[:, 1]))
+    centres = _spaced(clear, _LEAST_SPACING * pitch)
     blocks = lattice_of(centres).blocks
-    if np.count_nonzero(is_company := np.bincount(blocks)[blocks] > 1) > len(centres) / 2:
-        centres = centres[is_company]  # a blot that lies on no grid
+    shares_a_grid = np.bincount(blocks)[blocks] > 1
+    if np.count_nonzero(shares_a_grid) > len(centres) / 2:
+        # What lies on no grid with any other core is a blot.
+        centres = centres[shares_a_grid]
     faint = peaks[~is_clear & (shares > _FILLED_ON_GRID)].astype(float)
-    for _ in range(2):  # each that is taken makes more of the grid known
+    # Each faint core that is taken makes more of the grid known, so look twice.
+    for _ in range(2):
         expected = lattice_of(centres).vacancies()
         if len(faint):
-            near = KDTree(expected).query(faint)[0] < _ON_GRID * pitch
-            centres = _spaced(np.vstack([centres, faint[near]]), _APART * pitch)
+            distances, _ = KDTree(expected).query(faint)
+            near = distances < _MOST_OFF_GRID * pitch
+            centres = _spaced(np.vstack([centres, faint[near]]), _LEAST_SPACING * pitch)
     # A core that touches its neighbours has no peak of its own.
     expected = lattice_of(centres).vacancies()
-    expected = expected[((expected >= 0) & (expected < np.subtract(tissue.shape, 1))).all(axis=1)]
-    crowded = expected[filled[tuple(expected.round().astype(int).T)] > 0.55]
-    return Found(_spaced(np.vstack([centres, crowded]), _APART * pitch), radius)
+    is_inside = ((expected >= 0) & (expected < np.subtract(tissue.shape, 1))).all(axis=1)
+    expected = expected[is_inside]
+    rows, cols = expected.round().astype(int).T
+    crowded = expected[filled[rows, cols] > 0.55]
+    return Found(_spaced(np.vstack([centres, crowded]), _LEAST_SPACING * pitch), radius)
 
 
 def _radius(tissue: Array) -> float:
-    """The one at which discs fit the tissue best, in all."""
+    """Return the radius, in pixels, at which discs fit the whole slide's tissue best."""
     step = max(1, max(tissue.shape) // 500)
     small = ndimage.uniform_filter(tissue, step)[::step, ::step]
     scores = {}
@@ -73,9 +80,11 @@ def _radius(tissue: Array) -> float:
 
 
 def _disc_mean(tissue: Array, radius: float) -> Array:
-    reach = int(radius + 1)
-    shape = (radius + 0.5 - np.hypot(*np.mgrid[-reach : reach + 1, -reach : reach + 1])).clip(0, 1)
-    return np.asarray(signal.fftconvolve(tissue, (shape / shape.sum()).astype(np.float32), "same"))
+    half_side = int(radius + 1)
+    rows, cols = np.mgrid[-half_side : half_side + 1, -half_side : half_side + 1]
+    disc = (radius + 0.5 - np.hypot(rows, cols)).clip(0, 1)
+    kernel = (disc / disc.sum()).astype(np.float32)
+    return np.asarray(signal.fftconvolve(tissue, kernel, "same"))
 
 
 def _filled(tissue: Array, radius: float) -> Array:
@@ -83,7 +92,7 @@ def _filled(tissue: Array, radius: float) -> Array:
 
 
 def _roundness(tissue: Array, radius: float) -> Array:
-    """Tissue in a disc, less that in a thin ring around it."""
+    """Return the share of tissue in a disc about each pixel, less the share in a thin ring around it."""
     inner = _disc_mean(tissue, radius)
     outer = _disc_mean(tissue, 1.25 * radius)
     ring = (outer * 1.25**2 - inner) / (1.25**2 - 1)
@@ -91,17 +100,18 @@ def _roundness(tissue: Array, radius: float) -> Array:
 
 
 def _is_streak(tissue: Array, radius: float) -> Array:
-    """The edge of a coverslip, which runs on unbroken where a row of cores has gaps."""
+    """Return where a coverslip's edge lies. It runs on unbroken, whereas a row of cores has gaps."""
     length = round(14 * radius)
     solid = tissue > 0.5
-    lines = [ndimage.minimum_filter1d(solid, length, axis) for axis in (0, 1)]
-    return np.asarray(ndimage.maximum_filter(lines[0] | lines[1], round(1.5 * radius)))
+    upright = ndimage.minimum_filter1d(solid, length, axis=0)
+    level = ndimage.minimum_filter1d(solid, length, axis=1)
+    return np.asarray(ndimage.maximum_filter(upright | level, round(1.5 * radius)))
 
 
-def _spaced(centres: Array, least: float) -> Array:
-    """Of two that lie too close, the earlier."""
+def _spaced(centres: Array, least_distance: float) -> Array:
+    """Return the centres, keeping only the earlier of any two that lie too close."""
     dropped = set[int]()
-    for first, second in sorted(KDTree(centres).query_pairs(least)):
+    for first, second in sorted(KDTree(centres).query_pairs(least_distance)):
         if first not in dropped:
             dropped.add(second)
     return np.delete(centres, list(dropped), axis=0)

@@ -20,9 +20,9 @@ from ..scan.preprocess import amide_index
 from ..scan.regrid import Pair, Regridded
 from ..scan.stack import Stack
 
-_SIDE = 1300
-_MOST_BANDS = 12
-_READ_VALUES = 2**23
+_SIDE = 1300  # pixels along the overview, roughly
+_MOST_BANDS = 12  # evenly spaced bands that are read from a scan with no Amide I
+_READ_VALUES = 2**23  # values that are read at once
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +38,7 @@ class Overview:
 
 
 def read_overview(path: Path, details: dict[str, Any], progress: Progress = silent) -> Overview:
-    """`details` are those of `read_stack`."""
+    """Read the overview of a scan or a stained picture. `details` are the keywords of `read_stack`."""
     if path.suffix.lower() not in (*PICTURE_SUFFIXES, *SLIDE_SUFFIXES):
         stack = read_stack(path, **details)
         is_colour = stack.shape[0] in (3, 4) and stack.data.dtype == np.uint8 and stack.bands is None
@@ -53,58 +53,65 @@ def _of_stain(stain: Stain, progress: Progress) -> Overview:
     size = stain.pixel_um or 1.0
     extent = stain.shape[0] * size, stain.shape[1] * size
     return Overview(
-        stain.path,
-        picture,
-        _tissue(darkness),
-        size * to_stain[0, 0],
-        (size, size),
-        extent,
-        True,
-        bool(stain.pixel_um),
+        path=stain.path,
+        picture=picture,
+        tissue=_tissue(darkness),
+        pixel_um=size * to_stain[0, 0],
+        file_pixel_um=(size, size),
+        extent_um=extent,
+        is_stain=True,
+        has_scale=bool(stain.pixel_um),
     )
 
 
 def _of_scan(path: Path, stack: Stack, progress: Progress) -> Overview:
-    if (size := stack.pixel_size_um) is None:
+    size = stack.pixel_size_um
+    if size is None:
         raise MissingDetailError(
             f"{stack.name} does not say its pixel size. Give it (--pixel-um).", ("pixel_um",)
         )
-    count, rows, cols = stack.shape
+    band_count, rows, cols = stack.shape
     extent = rows * size[0], cols * size[1]
     pixel = max(size) * math.ceil(max(extent) / max(size) / (1.4 * _SIDE))
     amide = amide_index(stack.bands or ())
-    spaced = np.linspace(0, count - 1, min(count, _MOST_BANDS)).round().astype(int).tolist()
-    view = Regridded(
-        stack, (amide,) if amide is not None else tuple(spaced), (pixel / size[0], pixel / size[1])
-    )
+    if amide is None:
+        indices = np.linspace(0, band_count - 1, min(band_count, _MOST_BANDS)).round().astype(int).tolist()
+    else:
+        indices = [amide]
+    view = Regridded(stack, tuple(indices), (pixel / size[0], pixel / size[1]))
     whole = Window(0, 0, max(1, int(extent[0] / pixel)), max(1, int(extent[1] / pixel)))
     parts = []
     for strip in whole.strips(int(_READ_VALUES / (len(view.indices) * view.step[0] * view.step[1]))):
         progress(strip.top / whole.bottom, "Reading the slide")
         parts.append(view.read(strip))
     values = np.concatenate(parts, axis=1)
-    values = np.nan_to_num(values - np.nanquantile(values, 0.05, axis=(1, 2), keepdims=True)).clip(0)
-    density = (values / (np.quantile(values, 0.99, axis=(1, 2), keepdims=True) + 1e-12)).mean(axis=0)
+    bare = np.nanquantile(values, 0.05, axis=(1, 2), keepdims=True)
+    values = np.nan_to_num(values - bare).clip(0)
+    highest = np.quantile(values, 0.99, axis=(1, 2), keepdims=True)
+    density = (values / (highest + 1e-12)).mean(axis=0)
     grey = 247 - 200 * np.sqrt(density / (np.quantile(density, 0.99) + 1e-12)).clip(0, 1)
-    return Overview(
-        path, np.dstack([grey.astype(np.uint8)] * 3), _tissue(density), pixel, size, extent, False
-    )
+    picture = np.dstack([grey.astype(np.uint8)] * 3)
+    return Overview(path, picture, _tissue(density), pixel, size, extent, is_stain=False)
 
 
 def _tissue(density: Array) -> Array:
-    """Above the bare slide nearby, by a small part of what usual tissue shows."""
+    """Return a map from 0 on bare slide to 1 on tissue.
+
+    Tissue is what rises above the bare slide nearby by a small part of what usual tissue shows.
+    """
     smooth = ndimage.gaussian_filter(density.astype(np.float32), 1)
     step = max(1, max(smooth.shape) // 200)
-    reach = max(smooth.shape) // step // 3
-    coarse = ndimage.grey_opening(ndimage.median_filter(smooth[::step, ::step], 3), reach, mode="nearest")
+    opening_side = max(smooth.shape) // step // 3
+    coarse = ndimage.grey_opening(
+        ndimage.median_filter(smooth[::step, ::step], 3), opening_side, mode="nearest"
+    )
     bare = coarse.repeat(step, 0).repeat(step, 1)[: len(smooth), : smooth.shape[1]]
     above = (smooth - ndimage.maximum_filter(bare, 2 * step + 1)).clip(0)
     if not above.any():
         return np.zeros(above.shape, np.float32)
     levels = np.log1p(above / (0.02 * np.quantile(above, 0.99) + 1e-12))
     is_tissue = levels > threshold_otsu(levels)
-    noise, usual = (
-        float(np.quantile(above[where], share)) for where, share in ((~is_tissue, 0.7), (is_tissue, 0.5))
-    )
+    noise = float(np.quantile(above[~is_tissue], 0.7))
+    usual = float(np.quantile(above[is_tissue], 0.5))
     low = max(2 * noise, 0.1 * usual)
     return np.asarray(((above - low) / (0.2 * usual)).clip(0, 1))
