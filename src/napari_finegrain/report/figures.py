@@ -15,7 +15,7 @@ _WIDTH_INCHES = 7.0
 
 @dataclass(frozen=True)
 class Caption:
-    """All that a reader needs beside the picture."""
+    """A caption holds all that a reader needs beside the picture."""
 
     title: str = ""
     right_title: str = ""
@@ -25,7 +25,7 @@ class Caption:
 
 
 def write_figure(path: Path, picture: Array, width_um: float, caption: Caption, footnote: str) -> None:
-    """As PNG or PDF, by the path's suffix."""
+    """Write the figure as PNG or PDF, by the path's suffix."""
     from matplotlib import rc_context
     from matplotlib.cm import ScalarMappable
     from matplotlib.colors import LinearSegmentedColormap
@@ -53,10 +53,10 @@ def write_figure(path: Path, picture: Array, width_um: float, caption: Caption, 
             axes.transData,
             length / width_um * cols,
             words,
-            "lower right",
-            0.4,
-            0.6,
-            3,
+            loc="lower right",
+            pad=0.4,
+            borderpad=0.6,
+            sep=3,
             size_vertical=cols / 150,
         )
         axes.add_artist(bar)
@@ -70,20 +70,20 @@ def write_figure(path: Path, picture: Array, width_um: float, caption: Caption, 
             for key in caption.keys
         ]
         if patches:
-            names = [f" {key.name}" for key in caption.keys]  # Matplotlib drops a name that starts with _
+            # Matplotlib drops a name that starts with an underscore, so each starts with a space.
+            names = [f" {key.name}" for key in caption.keys]
             axes.legend(patches, names, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
         if caption.ramp:
             low, high, colours = caption.ramp
             scale = ScalarMappable(cmap=LinearSegmentedColormap.from_list("", colours))
-            figure.colorbar(scale, cax=axes.inset_axes((1.02, 0, 0.03, 0.4))).set_ticks(
-                [0, 1], labels=[low, high]
-            )
+            colour_bar = figure.colorbar(scale, cax=axes.inset_axes((1.02, 0, 0.03, 0.4)))
+            colour_bar.set_ticks([0, 1], labels=[low, high])
         axes.annotate(
             f"{caption.beneath}\n{footnote}",
-            (0, 0),
-            (0, -4),
-            "axes fraction",
-            "offset points",
+            xy=(0, 0),
+            xytext=(0, -4),
+            xycoords="axes fraction",
+            textcoords="offset points",
             va="top",
             size=8,
         )

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -10,12 +11,16 @@ from scipy import ndimage
 
 from ..core.arrays import Array
 
-_MOST_SIDE = 900
+_MOST_SIDE = 900  # pixels
 
 
 def thinned(image: Array, most: int = _MOST_SIDE) -> Array:
-    step = -(-max(image.shape[-2:]) // most)
-    return np.array(image[..., step // 2 % image.shape[-2] :: step, step // 2 % image.shape[-1] :: step])
+    rows, cols = image.shape[-2:]
+    step = math.ceil(max(rows, cols) / most)
+    # The remainder keeps the first pixel inside an image that is narrower than half a step.
+    top = step // 2 % rows
+    left = step // 2 % cols
+    return np.array(image[..., top::step, left::step])
 
 
 def coloured(labels: Array, colours: Mapping[int, str]) -> Array:
@@ -32,10 +37,10 @@ def data_url(picture: Array, kind: str = "png") -> str:
 
 
 def hatched(labels: Array) -> Array:
-    """Only the outlines and some diagonal lines, so that the map beneath still shows."""
+    """Return only the labels' outlines and some diagonal lines, so that the map beneath still shows."""
     rows, cols = np.ogrid[: labels.shape[0], : labels.shape[1]]
     width = max(1, max(labels.shape) // 300)
-    lines = (rows % (7 * width) // width) == (-cols % (7 * width) // width)
-    return np.asarray(
-        labels * (lines | (ndimage.minimum_filter(labels, 2 * width + 1, mode="constant") != labels))
-    )
+    period = 7 * width
+    lines = (rows % period // width) == (-cols % period // width)
+    outlines = ndimage.minimum_filter(labels, 2 * width + 1, mode="constant") != labels
+    return np.asarray(labels * (lines | outlines))

@@ -13,9 +13,9 @@ from ..core.sources import Source
 Texture = Literal["outline", "frame", "stripes", "dots", "grid", "none"]
 
 _PERIOD = 10  # pixels
-_WIDTHS = {"outline": 2, "frame": 4}
+_WIDTHS = {"outline": 2, "frame": 4}  # pixels
 _LEAST_SIDE = 600  # pixels, on which lines are drawn
-_LEAST_SCALE = 4
+_LEAST_SCALE = 4  # of those pixels along an LI pixel
 
 
 class Key(NamedTuple):
@@ -34,15 +34,15 @@ class LabelMap:
     scale: int = 1  # of its pixels along an LI pixel
 
     def on(self, shape: tuple[int, int], scale: int) -> Source:
-        """On a finer grid. `shape` is the LI grid's."""
+        """Return the map on the grid that is `scale` times as fine as the LI grid of this shape."""
         if scale == self.scale:
             return self.source
-        own = shape[0] * self.scale, shape[1] * self.scale
-        return sources.coarse(self.source, own, scale // self.scale)
+        map_shape = shape[0] * self.scale, shape[1] * self.scale
+        return sources.coarse(self.source, map_shape, scale // self.scale)
 
 
 def line_scale(shape: tuple[int, int], hi_scale: int) -> int:
-    """A multiple of HI's, fine enough for thin lines around LI pixels."""
+    """Return a multiple of HI's scale that is fine enough for thin lines around LI pixels."""
     wanted = max(_LEAST_SCALE, _LEAST_SIDE // max(shape))
     return hi_scale * max(1, round(wanted / hi_scale))
 
@@ -50,9 +50,8 @@ def line_scale(shape: tuple[int, int], hi_scale: int) -> int:
 def textured(values: Array, legend: Legend, top: int = 0, left: int = 0) -> Array:
     drawn = _edges(values, 1)
     for texture in {key.texture for key in legend.values()}:
-        where = np.isin(
-            values, [value for value, key in legend.items() if key.texture == texture], kind="sort"
-        )
+        with_texture = [value for value, key in legend.items() if key.texture == texture]
+        where = np.isin(values, with_texture, kind="sort")
         if texture == "none":
             drawn &= ~where
         elif texture in _WIDTHS:
@@ -70,19 +69,20 @@ def pattern(texture: Texture, shape: tuple[int, ...], top: int = 0, left: int = 
         "grid": (row % _PERIOD < 2) | (col % _PERIOD < 2),
     }
     tile = tiles.get(texture, np.zeros((_PERIOD, _PERIOD), bool))
-    return np.tile(tile, [size // _PERIOD + 1 for size in shape])[: shape[0], : shape[1]]
+    repeats = [size // _PERIOD + 1 for size in shape]
+    return np.tile(tile, repeats)[: shape[0], : shape[1]]
 
 
-def _edges(values: Array, reach: int) -> Array:
+def _edges(values: Array, width: int) -> Array:
     edges = np.zeros(values.shape, bool)
-    for own, turned in ((edges, values), (edges.T, values.T)):
-        differs = turned[reach:] != turned[:-reach]
-        own[reach:] |= differs
-        own[:-reach] |= differs
+    for turned_edges, turned_values in ((edges, values), (edges.T, values.T)):
+        differs = turned_values[width:] != turned_values[:-width]
+        turned_edges[width:] |= differs
+        turned_edges[:-width] |= differs
     return edges
 
 
 def ring(down: Array, across: Array, radius: float, width: float) -> Array:
-    """At these distances from its centre: 2 along its middle, and 1 on either side of that."""
+    """Return a ring at these distances from its centre: 2 along its middle, and 1 on either side of that."""
     gap = np.abs(np.hypot(down[:, None], across) - radius)
     return np.asarray((gap < width) + (gap < width / 2).astype(np.uint8))
