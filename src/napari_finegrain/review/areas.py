@@ -11,16 +11,19 @@ from ..core.arrays import Array, enlarge
 from ..core.classes import TissueClass
 from ..core.scratch import release
 from ..core.sources import Source
+from ..core.sparse_map import SparseMap
 from ..core.windows import Window
 from ..model.caveats import proven_classes
 from ..uncertainty.thresholds import Category
 from .marking import reviewed_source
+from .marks import Marks
 from .reviewer import Review
 
 
 def class_areas(review: Review) -> dict[str, dict[str, float | None] | None]:
-    """The reviewed map is the fused one, or else the survey's, with the pathologist's classes and exclusions.
+    """Return each class's area in the survey's map, the fused map and the reviewed map.
 
+    The reviewed map is the fused one, or else the survey's, with the pathologist's classes and exclusions.
     Flagged tissue counts in none of the three, unless the pathologist has given it a class. A class that the
     model is not known to find has None in place of zero.
     """
@@ -28,55 +31,58 @@ def class_areas(review: Review) -> dict[str, dict[str, float | None] | None]:
     analysis = review.case.analysis
     flagged = review.set_aside
     model = analysis.model
-    scale = analysis.model.hi.scale
+    hi_scale = analysis.model.hi.scale
     any_flagged = flagged.any()
 
-    def counted(source: Source, own_scale: int, windows: Iterable[Window], unflagged: bool) -> Array:
+    def counted(source: Source, map_scale: int, windows: Iterable[Window], skip_flagged: bool) -> Array:
         counts = np.zeros(len(case.classes))
         for window in windows:
-            values = source(*window.slices(own_scale))
-            if unflagged and any_flagged:
-                values = values * ~enlarge(flagged[window.slices()], own_scale)
-            counts += [np.count_nonzero(values == entry.value) for entry in case.classes]
+            values = source(*window.slices(map_scale))
+            if skip_flagged and any_flagged:
+                values = values * ~enlarge(flagged[window.slices()], map_scale)
+            counts += [np.count_nonzero(values == tissue_class.value) for tissue_class in case.classes]
             release(review.fused.classes if review.fused else None)
-        return counts / own_scale**2
+        return counts / map_scale**2
 
     def whole(classes: Array) -> Array:
-        own_scale = len(classes) // analysis.shape[0]
-        return counted(
-            sources.of(classes), own_scale, Window.whole(analysis.shape).strips(2**23 // own_scale**2), True
-        )
+        map_scale = len(classes) // analysis.shape[0]
+        strips = Window.whole(analysis.shape).strips(2**23 // map_scale**2)
+        return counted(sources.of(classes), map_scale, strips, skip_flagged=True)
 
     def areas(counts: Array, classes: Sequence[TissueClass]) -> dict[str, float | None]:
-        proven = [*proven_classes(model, analysis.survey.start), *[True] * len(case.marks.added_classes)]
+        proven = list(proven_classes(model, analysis.survey.start))
+        proven += [True] * len(case.marks.added_classes)
+        pixel_mm2 = analysis.survey.grid.pixel_mm2
         return {
-            entry.name: float(count * analysis.survey.grid.pixel_mm2) if count or is_proven else None
-            for entry, count, is_proven in zip(classes, counts.round(6), proven, strict=False)
+            tissue_class.name: float(count * pixel_mm2) if count or is_proven else None
+            for tissue_class, count, is_proven in zip(classes, counts.round(6), proven, strict=False)
         }
 
     survey = whole(analysis.classes)
     best = whole(review.fused.classes) if review.fused else survey
     # Only the marked tiles are counted again.
-    keys = {
-        key
-        for marked_pixels in (case.marks.classes, case.marks.excluded)
-        if marked_pixels
-        for key in marked_pixels.tiles
-    }
+    keys = {key for mark_map in _mark_maps(case.marks) for key in mark_map.tiles}
     tiles = [case.no_marks.window_of(key) for key in keys]
     answer = model_source(review)
-    change = counted(reviewed_source(case, answer, flagged), scale, tiles, False) - counted(
-        answer, scale, tiles, True
-    )
+    with_marks = counted(reviewed_source(case, answer, flagged), hi_scale, tiles, skip_flagged=False)
+    without_marks = counted(answer, hi_scale, tiles, skip_flagged=True)
+    reviewed = best + (with_marks - without_marks)
+    if case.marks.core_excluded:
+        reviewed = np.zeros_like(reviewed)
     return {
         "survey": areas(survey, model.classes),
         "fused": areas(best, model.classes) if review.fused else None,
-        "reviewed": areas((best + change) * (not case.marks.core_excluded), case.classes),
+        "reviewed": areas(reviewed, case.classes),
     }
 
 
+def _mark_maps(marks: Marks) -> list[SparseMap]:
+    """Return the maps of classes and of exclusions, leaving out either if it is empty."""
+    return [mark_map for mark_map in (marks.classes, marks.excluded) if mark_map]
+
+
 def model_source(review: Review) -> Source:
-    """On the HI grid: the fused map, or else the survey's."""
+    """Return the fused map, or else the survey's, on the HI grid."""
     analysis = review.case.analysis
     if review.fused:
         return sources.of(review.fused.classes)
@@ -88,16 +94,17 @@ def other_areas(review: Review) -> dict[str, float]:
     marks = review.case.marks
     tissue = int(np.count_nonzero(analysis.tissue))
     missing = analysis.verdict.where == MISSING
+    excluded: float = 0
+    if marks.core_excluded:
+        excluded = tissue
+    elif marks.excluded:
+        excluded = marks.excluded.area(analysis.tissue)
     counts: dict[str, Any] = {
         "tissue": tissue,
         "unfamiliar": review.current.counts[Category.UE],
         "flagged": np.count_nonzero(analysis.flagged),
         "missing": np.count_nonzero(missing),
-        "excluded": tissue
-        if marks.core_excluded
-        else marks.excluded.area(analysis.tissue)
-        if marks.excluded
-        else 0,
+        "excluded": excluded,
         "masked": np.count_nonzero(analysis.survey.measured & ~missing) - tissue,
         "relabelled": marks.classes.area(analysis.tissue) if marks.classes else 0,
     }
@@ -105,14 +112,14 @@ def other_areas(review: Review) -> dict[str, float]:
 
 
 def unjudged_shares(review: Review) -> dict[str, float]:
-    """Of the tissue: what needs a pathologist, and has no mark yet."""
+    """Return the shares of the tissue that need a pathologist and have no mark yet, by category."""
     marks = review.case.marks
     total = max(1, sum(review.current.counts.values()))
     shares = {}
     for category in (Category.UAI, Category.UE):
-        marked_pixels = [own for own in (marks.classes, marks.excluded) if own]
-        judged = sum(own.area(review.current.categories == category.value) for own in marked_pixels)
-        shares[category.name] = (
-            0 if marks.core_excluded else max(0, review.current.counts[category] - judged) / total
+        judged = sum(
+            mark_map.area(review.current.categories == category.value) for mark_map in _mark_maps(marks)
         )
+        unjudged = max(0, review.current.counts[category] - judged)
+        shares[category.name] = 0 if marks.core_excluded else unjudged / total
     return shares

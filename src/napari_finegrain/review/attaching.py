@@ -26,31 +26,39 @@ _MOST_ALIGNED_PIXELS = 2000**2  # of an HI stack; a larger one's survey has deta
 
 
 def with_stain(case: Case, row: Core, progress: Progress = silent) -> Case:
-    """The row's stain, under the row's alignment or a new one."""
+    """Return the case with the row's stain, under the row's alignment or a new one."""
     assert row.stain is not None
     survey = case.analysis.survey
     hi = case.hi
     image = read_stain(row.stain, row.stain_pixel_um).with_overview(part(progress, 0, 0.3))
-    scan = hi if hi is not None and np.prod(hi.shape[1:]) <= _MOST_ALIGNED_PIXELS else survey.stack
+    scan = survey.stack
+    if hi is not None and np.prod(hi.shape[1:]) <= _MOST_ALIGNED_PIXELS:
+        scan = hi
     alignment = alignment_of(row, image, scan, part(progress, 0.3, 1))
     placed = on_li_grid(alignment, _frames(case), survey.grid)
-    return with_alignment(replace(case, stain=PlacedStain(row.stain, image.pixel_um, placed, image)), placed)
+    stain = PlacedStain(row.stain, image.pixel_um, placed, image)
+    return with_alignment(replace(case, stain=stain), placed)
 
 
 def with_alignment(case: Case, alignment: Alignment) -> Case:
     assert case.stain is not None
-    return with_annotation_read(replace(case, stain=replace(case.stain, alignment=alignment)))
+    stain = replace(case.stain, alignment=alignment)
+    return with_annotation_read(replace(case, stain=stain))
 
 
 def with_row(
     case: Case, row: Core, classes: Sequence[TissueClass] | None, progress: Progress = silent
 ) -> tuple[Case, list[str]]:
-    """A table's stain and labels only add to a review, so one that cannot be read is a note."""
+    """Return the case with the row's stain and labels, and notes for the user.
+
+    These only add to a review, so one that cannot be read gives a note and no error.
+    """
     notes = []
-    try:
-        case = with_stain(case, row, progress) if row.stain else case
-    except FinegrainError as error:
-        notes.append(f"The stain is left out. {error}")
+    if row.stain:
+        try:
+            case = with_stain(case, row, progress)
+        except FinegrainError as error:
+            notes.append(f"The stain is left out. {error}")
     if case.stain and not case.stain.alignment.is_usable:
         notes.append(f"The stain: {case.stain.alignment.sentence}")
     case, further_notes = with_labels_of_row(case, row, classes)
@@ -67,8 +75,9 @@ def with_labels_of_row(
 
 
 def with_annotation_read(case: Case) -> Case:
-    """Again, under the case's model and alignment as they now are."""
-    if (annotation := case.annotation) is None:
+    """Return the case with its annotation read again, under its model and alignment as they now are."""
+    annotation = case.annotation
+    if annotation is None:
         return case
     model = case.analysis.model
     try:
@@ -76,13 +85,14 @@ def with_annotation_read(case: Case) -> Case:
         labels = labels_of(case, annotation.row, classes)
     except FinegrainError as error:
         return replace(case, annotation=replace(annotation, labels=None, problem=str(error)))
-    values = np.zeros(max(entry.value for entry in classes) + 1, model.class_values.dtype)
-    values[[entry.value for entry in classes]] = model.class_values
-    return replace(case, annotation=replace(annotation, labels=values[labels], problem=""))
+    table_values = [tissue_class.value for tissue_class in classes]
+    to_model_values = np.zeros(max(table_values) + 1, model.class_values.dtype)
+    to_model_values[table_values] = model.class_values
+    return replace(case, annotation=replace(annotation, labels=to_model_values[labels], problem=""))
 
 
 def labels_of(case: Case, row: Core, classes: Sequence[TissueClass]) -> Array:
-    """The row's, on the case's HI grid."""
+    """Return the row's labels on the case's HI grid."""
 
     def alignment() -> Alignment:
         if case.stain is None:
@@ -106,47 +116,54 @@ def attachment_notes(case: Case) -> list[str]:
 
 
 def agreement(review: Review) -> dict[str, Any] | None:
-    """The share of the annotated tissue on which the model's own maps have the annotation's class."""
+    """Return the share of the annotated tissue on which the model's own maps have the annotation's class."""
     analysis = review.case.analysis
     annotation = review.case.annotation
     if annotation is None or annotation.labels is None:
         return None
     scale = analysis.model.hi.scale
     annotated = 0
-    survey = 0
-    fused = 0
+    survey_agrees = 0
+    fused_agrees = 0
     for strip in Window.whole(analysis.shape).strips(2**23 // scale**2):
         labels = annotation.labels[strip.slices(scale)]
-        own = enlarge(analysis.classes[strip.slices()], scale)
-        judged = (labels > 0) & (own > 0)
+        survey_classes = enlarge(analysis.classes[strip.slices()], scale)
+        judged = (labels > 0) & (survey_classes > 0)
         annotated += int(np.count_nonzero(judged))
-        survey += int(np.count_nonzero(judged & (labels == own)))
+        survey_agrees += int(np.count_nonzero(judged & (labels == survey_classes)))
         if review.fused:
-            fused += int(np.count_nonzero(judged & (labels == review.fused.classes[strip.slices(scale)])))
+            fused_classes = review.fused.classes[strip.slices(scale)]
+            fused_agrees += int(np.count_nonzero(judged & (labels == fused_classes)))
     if not annotated:
         return None
     return {
         "annotated_mm2": annotated * analysis.survey.grid.pixel_mm2 / scale**2,
-        "survey": survey / annotated,
-        "fused": fused / annotated if review.fused else None,
+        "survey": survey_agrees / annotated,
+        "fused": fused_agrees / annotated if review.fused else None,
     }
 
 
 def _frames(case: Case) -> list[Frame]:
-    """Of the HI stack, or else the HI grid; then of the survey, as held and as its file was."""
+    """Return the frames in which labels or an alignment may have been made.
+
+    The first is the HI stack's, or else the HI grid's. The survey's follow, as it is held and as its file
+    was.
+    """
     survey = case.analysis.survey
     mode = case.analysis.model.hi
     grid = survey.grid
     name = survey.stack.name
-    fine = Frame(
-        "the HI grid", (grid.shape[0] * mode.scale, grid.shape[1] * mode.scale), (mode.scale, mode.scale)
-    )
-    first = fine.in_file_of(survey.stack, grid.fine_pixel_um(mode.scale))
-    if case.hi is not None:
+    hi_shape = grid.shape[0] * mode.scale, grid.shape[1] * mode.scale
+    hi_grid = Frame("the HI grid", hi_shape, (mode.scale, mode.scale))
+    if case.hi is None:
+        hi_frame = hi_grid.in_file_of(survey.stack, grid.fine_pixel_um(mode.scale))
+    else:
         fitted, offset = aligned(case.hi, survey.stack, grid, mode)
-        first = Frame.of(fitted.name, fitted.shape[1:], described(fitted)[1], grid, offset)
-    own = Frame.of(name, survey.stack.shape[1:], described(survey.stack)[1], grid)
+        hi_frame = Frame.of(fitted.name, fitted.shape[1:], described(fitted)[1], grid, offset)
+    survey_frame = Frame.of(name, survey.stack.shape[1:], described(survey.stack)[1], grid)
     file_shape = np.multiply(grid.shape, grid.pixel_um) / survey.file_pixel_um
-    file = Frame.of(name, tuple(file_shape.round().astype(int)), survey.file_pixel_um, grid)
-    frames = [first, own, file.in_file_of(survey.stack, survey.file_pixel_um)]
-    return [*frames, fine] if survey.stack.in_file_um else frames
+    file_frame = Frame.of(name, tuple(file_shape.round().astype(int)), survey.file_pixel_um, grid)
+    frames = [hi_frame, survey_frame, file_frame.in_file_of(survey.stack, survey.file_pixel_um)]
+    if survey.stack.in_file_um:
+        frames.append(hi_grid)
+    return frames

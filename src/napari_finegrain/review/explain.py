@@ -11,7 +11,7 @@ from ..planning.plan_legend import scan_label, survey_need
 from ..uncertainty.thresholds import Category
 from .reviewer import Review
 
-_LIKELY = 0.15
+_LIKELY = 0.15  # the probability from which a class counts as likely
 _NEARLY_ALL = 0.8  # of the best gain, for a cheaper mode to be named instead
 
 
@@ -25,25 +25,27 @@ class Explanation:
 
 
 def explain(review: Review, row: int, col: int) -> Explanation | None:
-    """From all that is known now. None off the tissue."""
+    """Explain an LI pixel from all that is known now. Return None if it lies off the tissue."""
     analysis = review.case.analysis
     current = review.current
     limits = review.sorting.thresholds
     model = analysis.model
     pixel = Window(row, col, row + 1, col + 1)
-    if not (0 <= row < analysis.shape[0] and 0 <= col < analysis.shape[1] and analysis.tissue[row, col]):
+    is_inside = 0 <= row < analysis.shape[0] and 0 <= col < analysis.shape[1]
+    if not (is_inside and analysis.tissue[row, col]):
         return None
     probabilities = current.probabilities(pixel).ravel()
     category = Category(current.categories[row, col])
-    count = int(np.count_nonzero(probabilities >= _LIKELY))
-    likely = [model.classes[k].name for k in np.argsort(-probabilities)[: np.clip(count, 2, 3)]]
+    likely_count = int(np.count_nonzero(probabilities >= _LIKELY))
+    likeliest = np.argsort(-probabilities)[: np.clip(likely_count, 2, 3)]
+    likely = [model.classes[index].name for index in likeliest]
     scores = {
         "Unfamiliarity (EU)": (float(current.eu[row, col]), limits.eu),
         "Doubt (AU)": (float(current.au[row, col]), limits.au),
         "Oddness (DRUE)": (float(current.drue[row, col]), limits.drue),
     }
     spectrum = analysis.survey.read(model.li.bands, pixel, 1, model.card.sampling).ravel()
-    sentence = _sentence(review, pixel, category, likely, is_mixed=count > 1)
+    sentence = _sentence(review, pixel, category, likely, is_mixed=likely_count > 1)
     return Explanation(spectrum, probabilities, scores, category, sentence)
 
 
@@ -62,8 +64,8 @@ def _sentence(review: Review, pixel: Window, category: Category, likely: list[st
         after = f"After the {kind} with {scan_label(review.case.analysis, mode)}, this"
         if category == Category.C:
             # Its finer pixels may each be certain, and of different classes.
-            found = f"mostly {likely[0]}, with some {likely[1]}" if is_mixed else likely[0]
-            return f"{after} is {found}, and needs no further scan."
+            answer = f"mostly {likely[0]}, with some {likely[1]}" if is_mixed else likely[0]
+            return f"{after} is {answer}, and needs no further scan."
         if category == Category.UAI:
             return f"{after} still {doubt}. Another scan is unlikely to help: look at it yourself."
         return f"{after} still {doubt}. A richer scan settled tissue like it{_remedy(review, pixel)}."
@@ -78,16 +80,21 @@ def _sentence(review: Review, pixel: Window, category: Category, likely: list[st
 
 
 def _remedy(review: Review, pixel: Window) -> str:
-    """The mode to scan in next, which is never one that the pixel's re-scans already hold."""
+    """Return a clause that names the mode to scan in next, and what it is forecast to bring.
+
+    It is never a mode that the pixel's re-scans already hold. If they hold all, the clause is empty.
+    """
     analysis = review.case.analysis
     current = review.current
     cost_model = review.planner.cost_model
     offered = (cost_model.modes[option.mode] for option in cost_model.scan_options)
-    if not (modes := [mode for mode in offered if not current.holds(mode, *pixel.slices()).all()]):
+    modes = [mode for mode in offered if not current.holds(mode, *pixel.slices()).all()]
+    if not modes:
         return ""
-    gains = pixel_gains(current, *pixel.slices(), modes, review.planner.gains.weights)[0][..., 0].numpy()
+    gains_by_pixel = pixel_gains(current, *pixel.slices(), modes, review.planner.gains.weights)[0]
+    gains = gains_by_pixel[..., 0].numpy()
     planned = review.plan.scans.get(review.plan.modes[pixel.top, pixel.left])
-    names = [m.name for m in modes]
+    names = [mode.name for mode in modes]
     if planned and planned.name in names:
         chosen = names.index(planned.name)
         in_plan = "in the plan"

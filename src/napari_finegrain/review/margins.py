@@ -19,7 +19,7 @@ Areas = dict[str, float | None]
 
 
 class ShareDoubt(NamedTuple):
-    """For each class, as shares of the tissue that counts. What a pathologist has marked adds nothing."""
+    """Each field holds a share of the tissue that counts, for each class. Marked tissue adds nothing."""
 
     by_scan: dict[Mode | None, Array]  # each scan's part of the mean doubt; None is the survey
     lean: Array
@@ -27,34 +27,39 @@ class ShareDoubt(NamedTuple):
 
 
 def share_margins(review: Review, areas: dict[str, Areas | None]) -> dict[str, Any]:
-    """In points of the reviewed areas: half of each 90% interval, and from the share to its centre."""
+    """Return half the width of each class's 90% interval, and the offset from its share to the centre.
+
+    Both are in percentage points of the reviewed areas. If there is no interval, `why_none` says why.
+    """
     analysis = review.case.analysis
     case = review.case
     reviewed = areas["reviewed"] or {}
     model = analysis.model
-    why = ""
+    why_none = ""
     if analysis.verdict.unfamiliar:
-        why = "the alarm was raised"
+        why_none = "the alarm was raised"
     elif not any(reviewed.values()):
-        why = "no tissue has a class"
+        why_none = "no tissue has a class"
     elif model.card.added_classes or case.marks.added_classes:
-        why = "a class was added after the model was calibrated"
+        why_none = "a class was added after the model was calibrated"
     elif any(card.reach is None for card in model.card.modes):
-        why = f"the model was not calibrated on {LEAST_CORES} held-out cores that are mostly annotated"
-    if why:
-        return {"points": None, "why_none": why}
+        why_none = f"the model was not calibrated on {LEAST_CORES} held-out cores that are mostly annotated"
+    if why_none:
+        return {"points": None, "why_none": why_none}
     doubt = share_doubt(review, areas)
-    surveyed = model.card.modes[analysis.survey.start].reach
-    reaches = np.array([model.reach(mode) if mode else surveyed for mode in doubt.by_scan])
-    # Errors cancel less in a smaller piece of tissue than those that the reach was fitted on.
-    smallness = max(1, model.card.held_out_tissue / np.count_nonzero(analysis.tissue))
-    variances = smallness * (reaches**2 * [*doubt.by_scan.values()]).sum(axis=0)
+    survey_interval_scale = model.card.modes[analysis.survey.start].reach
+    interval_scales = np.array(
+        [model.reach(mode) if mode else survey_interval_scale for mode in doubt.by_scan]
+    )
+    # Errors cancel less in a smaller piece of tissue than those that the intervals were fitted on.
+    size_penalty = max(1, model.card.held_out_tissue / np.count_nonzero(analysis.tissue))
+    scan_doubts = np.array(list(doubt.by_scan.values()))
+    variances = size_penalty * (interval_scales**2 * scan_doubts).sum(axis=0)
     margins = np.sqrt(variances) + np.abs(doubt.suspected) / 2
+    centre_offsets = doubt.lean + doubt.suspected / 2
     return {
         "points": dict(zip(reviewed, (100 * margins).tolist(), strict=True)),
-        "centre_offset": dict(
-            zip(reviewed, (100 * (doubt.lean + doubt.suspected / 2)).tolist(), strict=True)
-        ),
+        "centre_offset": dict(zip(reviewed, (100 * centre_offsets).tolist(), strict=True)),
         "why_none": "",
     }
 
@@ -62,33 +67,43 @@ def share_margins(review: Review, areas: dict[str, Areas | None]) -> dict[str, A
 def share_doubt(review: Review, areas: dict[str, Areas | None]) -> ShareDoubt:
     analysis = review.case.analysis
     marks = review.case.marks
-    answers = review.current.rescans
+    rescans = review.current.rescans
     step = math.ceil(math.sqrt(analysis.tissue.size / _MOST_PIXELS))
-    fine = analysis.model.hi.scale
-    few = np.s_[::step, ::step]
-    middles = (slice(fine // 2, None, step * fine),) * 2
-    tissue = analysis.tissue[few]
-    counted = tissue & (marks.excluded[middles] == 0 if marks.excluded else True)
-    unmarked = counted & (marks.classes[middles] == 0 if marks.classes else True)
+    hi_scale = analysis.model.hi.scale
+    sampled = np.s_[::step, ::step]
+    middles = slice(hi_scale // 2, None, step * hi_scale)  # of the sampled pixels, on the HI grid
+    tissue = analysis.tissue[sampled]
+    counted = tissue
+    if marks.excluded:
+        counted = counted & (marks.excluded[middles, middles] == 0)
+    unmarked = counted
+    if marks.classes:
+        unmarked = unmarked & (marks.classes[middles, middles] == 0)
     total = max(1, int(np.count_nonzero(counted)))
-    scans = answers.modes[few] if answers else np.uint8(0)
+    scans = rescans.modes[sampled] if rescans else np.uint8(0)
     strips = []
     for strip in Window.whole(analysis.shape).tiles(_STRIP_ROWS * step, analysis.shape[1]):
         strips.append(review.current.probabilities(strip, step))
         analysis.release()
     probabilities = np.concatenate(strips, axis=1)
 
+    modes: dict[int, Mode | None] = {0: None}
+    if rescans:
+        modes.update(rescans.scans)
     by_scan: dict[Mode | None, Array] = {}
-    for key, mode in {0: None, **(answers.scans if answers else {})}.items():
-        by_scan[mode] = (
-            by_scan.get(mode, 0) + class_doubts(probabilities[:, unmarked & (scans == key)]) / total
-        )
+    for key, mode in modes.items():
+        doubts = class_doubts(probabilities[:, unmarked & (scans == key)])
+        by_scan[mode] = by_scan.get(mode, 0) + doubts / total
 
-    mapped = np.array([area or 0 for area in (areas["fused" if answers else "survey"] or {}).values()])
-    own_lean = lean(mapped / max(mapped.sum(), 1e-12), probabilities[:, tissue].mean(axis=1, dtype=float))
+    model_areas = areas["fused" if rescans else "survey"] or {}
+    mapped = np.array([area or 0 for area in model_areas.values()])
+    mapped_shares = mapped / max(mapped.sum(), 1e-12)
+    expected_shares = probabilities[:, tissue].mean(axis=1, dtype=float)
+    centre_offsets = lean(mapped_shares, expected_shares) * np.count_nonzero(unmarked) / total
 
-    unchecked = surveyed_classes(analysis, *few)[unmarked & (scans == 0) & is_sure(analysis, *few)]
-    moved = np.bincount(unchecked, minlength=len(mapped))[:, None] / total * review.current.surprises
-    return ShareDoubt(
-        by_scan, own_lean * np.count_nonzero(unmarked) / total, moved.sum(axis=0) - moved.sum(axis=1)
-    )
+    is_unchecked = unmarked & (scans == 0) & is_sure(analysis, *sampled)
+    unchecked_classes = surveyed_classes(analysis, *sampled)[is_unchecked]
+    unchecked_shares = np.bincount(unchecked_classes, minlength=len(mapped)) / total
+    moved = unchecked_shares[:, None] * review.current.surprises  # (from class, to class)
+    suspected = moved.sum(axis=0) - moved.sum(axis=1)
+    return ShareDoubt(by_scan, centre_offsets, suspected)

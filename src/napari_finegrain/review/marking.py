@@ -27,8 +27,11 @@ class Judgement:
 
 
 def marked(case: Case, answer: Source, where: Stroke, verdict: Judgement, author: str) -> Marks:
-    """`answer` is the model's map on the HI grid. A verdict replaces any earlier one there."""
-    names = {entry.value: entry.name for entry in case.classes}
+    """Return the case's marks with this verdict, which replaces any earlier one there.
+
+    `answer` is the model's map on the HI grid.
+    """
+    names = {tissue_class.value: tissue_class.name for tissue_class in case.classes}
     words = {
         "class": f"set to {names.get(verdict.value)}",
         "confirm": "confirmed the model",
@@ -37,8 +40,10 @@ def marked(case: Case, answer: Source, where: Stroke, verdict: Judgement, author
     }
     blank = case.no_marks
     where = where.trimmed()
-    marks = case.marks.with_exclusion(blank, where, verdict.reason if verdict.kind == "exclude" else None)
-    marks = marks.with_class(blank, where, answer if verdict.kind == "confirm" else verdict.value)
+    reason = verdict.reason if verdict.kind == "exclude" else None
+    marks = case.marks.with_exclusion(blank, where, reason)
+    new_class = answer if verdict.kind == "confirm" else verdict.value
+    marks = marks.with_class(blank, where, new_class)
     if marks.digest == case.marks.digest:
         return case.marks
     box_um = case.analysis.survey.grid.to_um(np.divide(where.window, blank.scale))
@@ -46,23 +51,25 @@ def marked(case: Case, answer: Source, where: Stroke, verdict: Judgement, author
 
 
 def patch_at(shown: Source, shape: tuple[int, int], row: int, col: int) -> Stroke:
-    """All of one class that is joined to this HI pixel, as far as a screen's worth around it."""
+    """Return all of one class that is joined to this HI pixel, as far as a screen's worth around it."""
     window = Window(row, col, row + 1, col + 1).grown(_MOST_PATCH_SIDE // 2, shape)
     values = shown(*window.slices())
-    at = row - window.top, col - window.left
-    patches, _ = ndimage.label(values == values[at])
-    return Stroke((patches == patches[at]) & (values > 0), window.top, window.left).trimmed()
+    clicked = row - window.top, col - window.left
+    patches, _ = ndimage.label(values == values[clicked])
+    mask = (patches == patches[clicked]) & (values > 0)
+    return Stroke(mask, window.top, window.left).trimmed()
 
 
 def reviewed_source(case: Case, answer: Source, set_aside: Array) -> Source:
-    """On the HI grid: the model's `answer` with the pathologist's classes, and without what they excluded
-    or, unless they gave it a class, what is `set_aside` on the LI grid."""
+    """Return the model's `answer` with the pathologist's classes, on the HI grid.
+
+    What they excluded is left out. So is what is `set_aside` on the LI grid, unless they gave it a class.
+    """
     marks = case.marks
     analysis = case.analysis
     scale = case.analysis.model.hi.scale
-    tissue, flagged = (
-        sources.coarse(sources.of(own), analysis.shape, scale) for own in (analysis.tissue, set_aside)
-    )
+    tissue = sources.coarse(sources.of(analysis.tissue), analysis.shape, scale)
+    flagged = sources.coarse(sources.of(set_aside), analysis.shape, scale)
     any_flagged = set_aside.any()
 
     def source(rows: slice, cols: slice) -> Array:
@@ -71,8 +78,10 @@ def reviewed_source(case: Case, answer: Source, set_aside: Array) -> Source:
             return np.zeros_like(values)
         if any_flagged:
             values = values * ~flagged(rows, cols)
-        if marks.classes and (own := marks.classes[rows, cols]).any():
-            values = np.where((own > 0) & tissue(rows, cols), own, values)
+        if marks.classes:
+            marked_classes = marks.classes[rows, cols]
+            if marked_classes.any():
+                values = np.where((marked_classes > 0) & tissue(rows, cols), marked_classes, values)
         if marks.excluded:
             values = values * (marks.excluded[rows, cols] == 0)
         return values
