@@ -146,8 +146,7 @@ def agreement(review: Review) -> dict[str, Any] | None:
 def _frames(case: Case) -> list[Frame]:
     """Return the frames in which labels or an alignment may have been made.
 
-    The first is the HI stack's, or else the HI grid's. The survey's follow, as it is held and as its file
-    was.
+    The first is the HI stack's, or else the HI grid's. The survey's follow, as held and as in its file.
     """
     survey = case.analysis.survey
     mode = case.analysis.model.hi

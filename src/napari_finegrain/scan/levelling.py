@@ -142,8 +142,8 @@ def _bare_slide(values: Array, places: Array, li: Preprocessing, usual: UsualLev
 def _planes(values: Array, terms: Array, bare: Array) -> Array:
     """Return (band, 3) planes fitted to the bare pixels.
 
-    They are level along an axis unless bare slide spans it. Beside one edge, a slope is only the tissue's
-    blur.
+    They are level along an axis unless bare slide spans it, since a slope that is measured beside one edge is
+    only the tissue's blur.
     """
     used = terms[bare].std(axis=0) >= _SPANNED * terms.std(axis=0)
     return np.asarray(np.linalg.lstsq(terms[bare] * used, values[:, bare].T)[0].T)

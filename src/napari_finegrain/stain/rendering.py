@@ -199,8 +199,8 @@ def _near(wavenumber: float, bands: Sequence[Band]) -> float | None:
 def _peak(band: Band, bands: Sequence[Band]) -> Channel:
     """Return a channel that measures the band's height above its baseline.
 
-    The baseline joins the troughs on either side if they were measured, and is else a band that nothing
-    absorbs.
+    The baseline joins the troughs on either side, if they were measured. Otherwise it is a band in which
+    nothing absorbs.
     """
     for centre, troughs in _TROUGHS.items():
         left, right = (_near(trough, bands) for trough in troughs)
