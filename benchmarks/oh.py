@@ -73,7 +73,7 @@ class Member:
     features: np.ndarray
     au: np.ndarray
     correct: np.ndarray
-    views: list[variants.View]
+    views: list[variants.NetworkAnswer]
     umap: Fit
 
 
@@ -111,14 +111,14 @@ def trained(kind: type, domain: Domain, classes: int) -> nn.Module:
     return network.eval().requires_grad_(False)
 
 
-def view_of(network: nn.Module, image: Tensor, li_side: int) -> variants.View:
+def view_of(network: nn.Module, image: Tensor, li_side: int) -> variants.NetworkAnswer:
     side = image.shape[-1]
     with torch.autocast("cpu", torch.bfloat16, enabled=choose_runtime("cpu").reduced):
         features = network.features(padded(image[None]).contiguous(memory_format=torch.channels_last))
     features = features[..., :side, :side].float()
     probabilities, au = probabilities_and_entropy(network.classifier(features)[0].contiguous())
     features, au = (functional.avg_pool2d(own, side // li_side)[0] for own in (features, au[None]))
-    return variants.View(
+    return variants.NetworkAnswer(
         probabilities.half().numpy(), features.permute(1, 2, 0).contiguous().numpy(), au.numpy()
     )
 

@@ -87,7 +87,7 @@ def test_zeros_and_gaps_are_missing_and_not_bare_slide(model, sound, value, wher
         return x
 
     review = fg.plan(fg.analyze(model, altered(sound[0], fault)))
-    analysis, areas = review.case.analysis, summarise_review(review)["other_areas_mm2"]
+    analysis, areas = review.case.analysis, dict(summarise_review(review).other_areas_mm2)
     assert "missing" in analysis.verdict.reasons[0]
     assert (analysis.verdict.where[where] == MISSING).all()
     assert areas["missing"] == pytest.approx(analysis.tissue[where].size * PIXEL_MM2)
@@ -115,10 +115,10 @@ def test_flagged_tissue_is_never_certain_or_confirmed_until_it_is_accepted(model
         assert set(categories[analysis.tissue]) == {Category.UE}
     assert set(np.unique(outcome_map(review, []))) == {0, RescanOutcome.UNFAMILIAR}
     assert "blurred" in explain(review, 32, 32).sentence
-    assert not any(summarise_review(review)["areas_mm2"]["fused"].values())
+    assert not any(summarise_review(review).areas_mm2.fused.values())
     accepted = fg.plan(analysis, settings.changed(accept_flagged=True))
     assert accepted.sorting.fractions["C"] == 1
-    assert summarise_review(accepted)["unfamiliar"]
+    assert summarise_review(accepted).unfamiliar
 
 
 def test_a_batch_keeps_flagged_tissue_apart_and_ends_by_naming_the_core(sound, tmp_path):

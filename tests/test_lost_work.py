@@ -26,7 +26,7 @@ from napari_finegrain.core.scratch import scratch
 from napari_finegrain.io.atomic_folder import atomic_folder
 from napari_finegrain.io.cores_table import write_cores
 from napari_finegrain.io.files import safe_name
-from napari_finegrain.study import cluster, jobs
+from napari_finegrain.study import cluster, core_jobs
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limits and signals")
 
@@ -44,13 +44,13 @@ def review(core_files, tmp_path):
 
 def before_each_core(monkeypatch, action):
     """`action` gets the core's file name."""
-    analyze = jobs.analyze
+    fulfil = core_jobs.fulfil
 
-    def hooked(model, stack, **options):
-        action(stack.name)
-        return analyze(model, stack, **options)
+    def hooked(job, progress):
+        action(job.row.li.name)
+        return fulfil(job, progress)
 
-    monkeypatch.setattr(jobs, "analyze", hooked)
+    monkeypatch.setattr(core_jobs, "fulfil", hooked)
 
 
 def test_a_plan_at_the_instrument_outlives_a_recalibration(cores, tmp_path):

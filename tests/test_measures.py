@@ -11,16 +11,17 @@ import napari_finegrain as fg
 from napari_finegrain.io.cores_table import write_cores
 from napari_finegrain.report.measures import Measure, estimate, measures_of
 from napari_finegrain.report.summarising import summarise_review
+from napari_finegrain.report.summary import ClassAreas, ShareMargins, Summary
 from napari_finegrain.review.marks import Marks
 from napari_finegrain.review.reviewer import Reviewer
 from napari_finegrain.uncertainty.share_intervals import fit_reach
 
 
 def summary_of(areas, points):
-    return {
-        "areas_mm2": {"reviewed": areas},
-        "share_margins": {"points": points and dict.fromkeys(areas, points)},
-    }
+    margins = ShareMargins(points=points and dict.fromkeys(areas, points))
+    return Summary.model_construct(
+        areas_mm2=ClassAreas.model_construct(reviewed=areas), share_margins=margins
+    )
 
 
 def test_intervals_fitted_on_a_few_cores_hold_nine_times_in_ten_on_new_ones():
@@ -65,7 +66,7 @@ def test_a_class_may_have_a_sign_in_its_name_and_a_slip_is_named():
 
 def test_rescans_and_marks_narrow_an_interval_and_an_alarm_takes_it_away(model, core, analysis):
     def margins(review):
-        return summarise_review(review)["share_margins"]
+        return dict(summarise_review(review).share_margins)
 
     survey = fg.plan(analysis)
     marked = Reviewer().review(replace(survey.case, marks=with_class(Marks(), analysis.au > 0.1, 1)))

@@ -82,7 +82,7 @@ def test_tasks_run_in_turn_and_a_cancelled_answer_is_dropped():
 def test_a_change_is_announced_at_once_and_planned_when_it_rests(start, core_files):
     own, heard = start(core_files[0], SAMPLE), []
     own.state.on("settings", lambda: heard.append("settings"))
-    own.state.on("snapshot", lambda: heard.append(own.state.snapshot.summary["tau_au"]))
+    own.state.on("snapshot", lambda: heard.append(own.state.snapshot.summary.tau_au))
     own.change(tau_au=0.2)
     own.change(tau_au=0.3)
     assert own.state.busy

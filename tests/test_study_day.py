@@ -65,7 +65,7 @@ def test_the_slide_pays_for_each_mode_once_and_keeps_to_its_minutes(surveys, tmp
     assert total == pytest.approx(scanning + sum(setups.values()))
     sheet = (study / "plan.html").read_text("utf-8")
     assert f"{total:.1f} minutes in all" in sheet
-    assert re.findall(r"[0-9a-f]{4}-r1-\d{4}", sheet) == [own["region"] for own in regions]
+    assert re.findall(r"simulated\d+-[0-9a-f]{8}-r1-\d{4}", sheet) == [own["region"] for own in regions]
 
 
 def test_the_next_round_knows_the_marks_and_the_rescans(surveys, mosaic, tmp_path):

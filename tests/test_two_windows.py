@@ -109,10 +109,10 @@ class World:
 
     def save(self, k):
         own = self.windows[k]
-        frozen, rounds = own.state.case.plan_is_frozen, {name[:7] for name in self.regions}
+        frozen, rounds = own.state.case.plan_is_frozen, {name[:-5] for name in self.regions}
         own.save(self.folder)
         self.settle(k)
-        assert not frozen or {name[:7] for name in self.regions} == rounds
+        assert not frozen or {name[:-5] for name in self.regions} == rounds
 
     def change_a_setting(self, k):
         choices = [{"budget": "0%"}, {"budget": "0.5%"}, {"budget": "3%"}, {"tau_au": 0.2}, {"tile_um": 55}]

@@ -99,7 +99,7 @@ def test_controls_are_dragged_typed_and_reset(sample):
     sample.qtbot.keyClicks(tau.box, "0.25")
     sample.qtbot.keyClick(tau.box, Qt.Key.Key_Return)
     sample.settle()
-    assert sample.dock.controller.state.snapshot.summary["tau_au"] == 0.25
+    assert sample.dock.controller.state.snapshot.summary.tau_au == 0.25
     sample.click("reset_tau_au")
     assert tau.value() == calibrated
 

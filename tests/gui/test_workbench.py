@@ -44,10 +44,10 @@ def test_the_whole_way_from_training_to_a_reopened_review(window, cohort, tmp_pa
     window.widget("budget").setValue(5)
     window.settle()
     row, col = np.argwhere(window.data("plan") > 0)[20]
-    cost = window.dock.controller.state.snapshot.summary["cost"]
+    cost = window.dock.controller.state.snapshot.summary.cost
     paint(window, "paint_never", row, col)
     assert window.data("plan")[row, col] == 0
-    assert window.dock.controller.state.snapshot.summary["cost"] != cost
+    assert window.dock.controller.state.snapshot.summary.cost != cost
     paint(window, "paint_always", 14, 14)
     assert window.data("plan")[14, 14] > 0
     assert window.dock.show_tab("Areas").classes.item(0, 0).text() == "<b>x</b>"
@@ -171,7 +171,7 @@ def test_to_the_instrument_and_back(window, core, core_files, tmp_path):
     window.settle()
     window.widget("budget").box.setValue(3.5)
     window.settle()
-    assert 0 < window.dock.controller.state.snapshot.summary["minutes"] <= 3.5
+    assert 0 < window.dock.controller.state.snapshot.summary.minutes <= 3.5
     assert memory.recall("instrument").stem == "laser"
     panel = window.dock.show_tab("Re-scan")
     window.click("pick_landmarks")
