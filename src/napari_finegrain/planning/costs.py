@@ -129,9 +129,14 @@ def share_so_far(surveys: float, done: int, rounds: int) -> float:
     return float(((1 + surveys) ** ((done + 1) / rounds) - 1) / surveys)
 
 
-def fits(cost: float, allowance: float) -> float:
-    """Zero or more if the cost is within the allowance, rounding error aside."""
-    return allowance * (1 + 1e-12) - cost
+def with_rounding_margin(allowance: float) -> float:
+    """Return the allowance, raised just enough that a rounding error cannot put a cost above it."""
+    return allowance * (1 + 1e-12)
+
+
+def fits(cost: float, allowance: float) -> bool:
+    """Return whether the cost is within the allowance, rounding error aside."""
+    return bool(cost <= with_rounding_margin(allowance))
 
 
 def pixel_cost(mode: Mode, bands: int, li: Mode) -> float:

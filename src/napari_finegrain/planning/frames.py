@@ -51,14 +51,14 @@ class FramePicker:
         best = _Trial((), np.inf, 0, 0)
         brackets = []
         for sweep in self._sweeps:
-            within = max(k for k, trial in enumerate(sweep) if fits(trial.minutes, allowance) >= 0)
+            within = max(k for k, trial in enumerate(sweep) if fits(trial.minutes, allowance))
             brackets.append((sweep[within], sweep[min(within + 1, len(sweep) - 1)]))
         for cheap, dear in sorted(brackets, key=lambda pair: -pair[1].worth):
             if max(cheap.worth, dear.worth) <= best.worth:
                 continue
             for _ in range(_HALVINGS if dear is not cheap else 0):
                 middle = self._try(cheap.scan_options, float(np.sqrt(cheap.price * dear.price)))
-                cheap, dear = (middle, dear) if fits(middle.minutes, allowance) >= 0 else (cheap, middle)
+                cheap, dear = (middle, dear) if fits(middle.minutes, allowance) else (cheap, middle)
             best = max(best, cheap, key=lambda trial: trial.worth)
         return self._layout(dict(enumerate(self._at(best.scan_options, best.price))))
 

@@ -85,7 +85,7 @@ class RegionPicker:
         prices = self._price_range(_SEARCH_PRICES)
         for _ in range(_SEARCHES if allowance > 0 else 0):
             trials = self._trials(prices)
-            within = [k for k, trial in enumerate(trials) if fits(trial.spent, allowance) >= 0]
+            within = [k for k, trial in enumerate(trials) if fits(trial.spent, allowance)]
             best = max([best, *(trials[k] for k in within)], key=lambda trial: trial.worth)
             if not within or within[-1] == len(prices) - 1:
                 break

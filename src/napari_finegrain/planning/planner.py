@@ -88,7 +88,7 @@ class Planner:
 
     def plan(self, allowance: float, settings: Settings) -> Plan:
         spots, for_spots = self.spot_checks(settings.spot_checks)
-        if fits(for_spots, allowance) < 0:
+        if not fits(for_spots, allowance):
             spots, for_spots = self.spot_checks(0)
         layout, notes = self.layout(self.chooser, max(0, allowance - for_spots), settings)
         regions = self.cost_model.regions(with_spot_checks(layout, spots))
@@ -117,7 +117,7 @@ class Planner:
         notes = []
         if settings.uniform is not None:
             asked = self._option_named(settings.uniform)
-            if fits(self.uniform_scans[asked].spent, allowance) >= 0:
+            if fits(self.uniform_scans[asked].spent, allowance):
                 return self.chooser.everywhere(asked), []
             percent = self.cost_model.percent(self.uniform_scans[asked].spent)
             notes.append(
@@ -297,7 +297,7 @@ class Planner:
 
     def _best_uniform(self, allowance: float) -> int | None:
         scans = self.uniform_scans
-        within = [k for k, scan in enumerate(scans) if fits(scan.spent, allowance) >= 0 and scan.worth > 0]
+        within = [k for k, scan in enumerate(scans) if fits(scan.spent, allowance) and scan.worth > 0]
         return max(within, key=lambda k: scans[k].worth, default=None)
 
     def _option_named(self, name: str) -> int:

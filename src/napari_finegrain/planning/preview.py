@@ -87,7 +87,7 @@ class TilePreview:
 
     def source(self, settings: Settings, allowance: float) -> Source:
         planner = self._planner
-        if settings.uniform and fits(planner.uniform_scan(settings.uniform).spent, allowance) >= 0:
+        if settings.uniform and fits(planner.uniform_scan(settings.uniform).spent, allowance):
             mode = np.uint8(mode_named(planner.cost_model.modes, settings.uniform))
             return lambda rows, cols: self._scannable[rows, cols] * mode
         thresholds = thresholds_for(planner.analysis, settings)

@@ -10,7 +10,7 @@ from functools import reduce
 import numpy as np
 
 from ..core.arrays import Array
-from .costs import Layout, ScanOption, fits
+from .costs import Layout, ScanOption, with_rounding_margin
 from .regions import rectangles
 
 Choice = tuple[Array, ...]  # for each offer, which of its tiles are taken
@@ -38,7 +38,7 @@ class Ranking:
         self._spent = np.cumsum((costs[self._new] - costs[self._old]) * sizes[position])
 
     def _steps_within(self, allowance: float) -> int:
-        return int(np.searchsorted(self._spent, fits(0, allowance), side="right"))
+        return int(np.searchsorted(self._spent, with_rounding_margin(allowance), side="right"))
 
     def price(self, allowance: float) -> float:
         """That of the first step that the allowance does not buy."""

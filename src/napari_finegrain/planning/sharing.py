@@ -203,7 +203,7 @@ def _one_for_all(demands: Sequence[GainCurve], settings: Settings, pool: float) 
     """The mode of a uniform scan of all stacks, if it fits and was asked for, or is the best known."""
     if settings.uniform:
         needed = sum(scan.spent for scan in _uniform(demands, settings.uniform) if scan)
-        return settings.uniform if needed and fits(needed, pool) >= 0 else None
+        return settings.uniform if needed and fits(needed, pool) else None
     best, totals = _best_uniform(demands, pool)
     is_steered = settings.is_steered or any(demand.weight for demand in demands)
     is_best = not is_steered and totals[0] >= (1 - OPTIMISM_MARGIN) * _planned(demands, pool)[0]
@@ -229,7 +229,7 @@ def _best_uniform(demands: Sequence[GainCurve], pool: float) -> tuple[str | None
     fitting: dict[str | None, list[float]] = {None: [0, 0]}
     for mode in dict.fromkeys(scan.mode for demand in demands for scan in demand.uniform_scans):
         scans = [scan for scan in _uniform(demands, mode) if scan]
-        if fits(sum(scan.spent for scan in scans), pool) >= 0:
+        if fits(sum(scan.spent for scan in scans), pool):
             fitting[mode] = [sum(scan.worth for scan in scans), sum(scan.accuracy for scan in scans)]
     return max(fitting.items(), key=lambda pair: pair[1][0])
 
