@@ -1,9 +1,9 @@
 """The best mix of an instrument's whole frames, where modes have frames of their own, and set-up and stage
 moves cost time. One price on time picks the frames; it is lowered until the minutes run out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from itertools import combinations
 
 import numpy as np
@@ -12,7 +12,8 @@ from scipy import sparse
 from ..core.arrays import Array
 from ..core.progress import Progress
 from .choosing import demand_of_plans, frontier
-from .costs import CostModel, Layout, fits
+from .costs import CostModel, Layout
+from .price_search import best_within, bracket
 from .ranking import Choice
 from .regions import rectangles
 from .tiles import TileGrid
@@ -25,7 +26,7 @@ _HALVINGS = 14
 class _Trial:
     scan_options: tuple[int, ...]
     price: float
-    minutes: float
+    spent: float  # in minutes
     worth: float
 
 
@@ -45,21 +46,20 @@ class FramePicker:
         self._sweeps = []
         for done, among in enumerate(filter(None, sets)):
             progress(done / len(sets), "Planning")
-            self._sweeps.append([self._try(among, price) for price in self._prices(among)])
+            self._sweeps.append(self._trials(among, self._prices(among)))
 
     def choose(self, allowance: float) -> Layout:
         best = _Trial((), np.inf, 0, 0)
-        brackets = []
-        for sweep in self._sweeps:
-            within = max(k for k, trial in enumerate(sweep) if fits(trial.minutes, allowance))
-            brackets.append((sweep[within], sweep[min(within + 1, len(sweep) - 1)]))
-        for cheap, dear in sorted(brackets, key=lambda pair: -pair[1].worth):
-            if max(cheap.worth, dear.worth) <= best.worth:
+        brackets = [(sweep, *bracket(sweep, allowance)) for sweep in self._sweeps]
+        # The most promising sets of modes go first, so that most of the others need no search.
+        brackets.sort(key=lambda entry: -entry[2].worth)
+        for sweep, fitting, too_dear in brackets:
+            if max(fitting.worth, too_dear.worth) <= best.worth:
                 continue
-            for _ in range(_HALVINGS if dear is not cheap else 0):
-                middle = self._try(cheap.scan_options, float(np.sqrt(cheap.price * dear.price)))
-                cheap, dear = (middle, dear) if fits(middle.minutes, allowance) else (cheap, middle)
-            best = max(best, cheap, key=lambda trial: trial.worth)
+            try_prices = partial(self._trials, fitting.scan_options)
+            trial = best_within(allowance, sweep, try_prices, narrowings=_HALVINGS, prices_at_once=1)
+            if trial.worth > best.worth:
+                best = trial
         return self._layout(dict(enumerate(self._at(best.scan_options, best.price))))
 
     def everywhere(self, option: int) -> Layout:
@@ -75,7 +75,7 @@ class FramePicker:
             totals.append(
                 np.sum([g[:, taken].sum(axis=1) for g, taken in zip(gains, choice, strict=True)], 0)
             )
-        return np.array([0, *(trial.minutes for trial in self._frontier)]), np.stack(totals, axis=1)
+        return np.array([0, *(trial.spent for trial in self._frontier)]), np.stack(totals, axis=1)
 
     def minutes_by_option(self) -> Array:
         """(point, option): the frames' time at each point of the curve."""
@@ -84,12 +84,12 @@ class FramePicker:
         return np.asarray(np.array([[0] * len(minutes), *frames]) * minutes)
 
     def demand(self) -> tuple[Array, Array]:
-        return demand_of_plans([t.minutes for t in self._frontier], [t.worth for t in self._frontier])
+        return demand_of_plans([t.spent for t in self._frontier], [t.worth for t in self._frontier])
 
     @cached_property
     def _frontier(self) -> list[_Trial]:
         trials = [trial for sweep in self._sweeps for trial in sweep]
-        return [trials[k] for k in frontier([t.minutes for t in trials], [t.worth for t in trials])]
+        return [trials[k] for k in frontier([t.spent for t in trials], [t.worth for t in trials])]
 
     def _layout(self, choice: Mapping[int, Array]) -> Layout:
         sides = [np.tile(option.grid.side, 2) for option in self._offers]
@@ -101,6 +101,9 @@ class FramePicker:
         ratios = -np.sort(-ratios[ratios > 0])
         ranks = np.unique(np.geomspace(1, len(ratios), _PRICES).round().astype(int)) - 1
         return [2 * ratios[0], *(0.999 * ratios[ranks]), *(ratios[-1] * 0.25 ** np.arange(1, 6))]
+
+    def _trials(self, among: tuple[int, ...], prices: Iterable[float]) -> list[_Trial]:
+        return [self._try(among, price) for price in prices]
 
     def _try(self, among: tuple[int, ...], price: float) -> _Trial:
         choice = self._at(among, price)

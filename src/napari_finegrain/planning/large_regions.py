@@ -15,15 +15,16 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.windows import Window
 from .choosing import demand_of_plans, frontier
-from .costs import CostModel, Layout, fits
+from .costs import CostModel, Layout
 from .partition import best_partitions, cells_of, of_every_rectangle, tight_boxes
+from .price_search import best_within
 from .regions import areas, rectangles
 
 _NONE = -1
 _PRICE_RANGE = 2e-4
 _CURVE_PRICES = 24
 _SEARCH_PRICES = 8
-_SEARCHES = 3
+_NARROWINGS = 2
 _TOP_UPS = 4
 _SPENT = 0.99  # of the allowance; the rest is not worth a search
 _COVER_SAVING = 0.25  # of the tissue's area, shared among the most regions that a uniform scan may have
@@ -37,6 +38,7 @@ class _Region(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class _Trial:
     regions: list[_Region]
+    price: float
     spent: float
     worth: float  # less its trouble
 
@@ -81,18 +83,15 @@ class RegionPicker:
         return RegionPicker(self._cost_model, worth, self._wanted, self._avoided, boxes)
 
     def choose(self, allowance: float) -> Layout:
-        best = _Trial([_Region(Window.whole(self._cell_worth.shape), _NONE)], 0, 0)
-        prices = self._price_range(_SEARCH_PRICES)
-        for _ in range(_SEARCHES if allowance > 0 else 0):
-            trials = self._trials(prices)
-            within = [k for k, trial in enumerate(trials) if fits(trial.spent, allowance)]
-            best = max([best, *(trials[k] for k in within)], key=lambda trial: trial.worth)
-            if not within or within[-1] == len(prices) - 1:
-                break
-            prices = np.geomspace(prices[within[-1]], prices[within[-1] + 1], _SEARCH_PRICES)
+        if allowance <= 0:
+            return Layout.of({})
+        sweep = self._trials(self._price_range(_SEARCH_PRICES))
+        best = best_within(
+            allowance, sweep, self._trials, narrowings=_NARROWINGS, prices_at_once=_SEARCH_PRICES - 2
+        )
         regions = best.regions
         for _ in range(_TOP_UPS):
-            spare = allowance - self._trial(regions).spent
+            spare = allowance - self._trial(regions, best.price).spent
             if spare <= (1 - _SPENT) * allowance or (better := self._topped_up(regions, spare)) is None:
                 break
             regions = better
@@ -149,7 +148,7 @@ class RegionPicker:
                 options = np.where(nets.max(axis=0) > 0, nets.argmax(axis=0), _NONE)
                 if np.count_nonzero(options != _NONE) <= self._trouble.most_regions:
                     trials[k] = self._trial(
-                        [*map(_Region, map(self._cells, leaves), options.tolist(), strict=True)]
+                        [*map(_Region, map(self._cells, leaves), options.tolist(), strict=True)], prices[k]
                     )
                 troubles[k] = 1.5 * troubles[k] + 1e-3
         return [trials[k] for k in range(len(prices))]
@@ -178,14 +177,14 @@ class RegionPicker:
             self._known_boxes[cells] = Window(*map(int, edges))
         return self._known_boxes[cells]
 
-    def _trial(self, regions: list[_Region]) -> _Trial:
+    def _trial(self, regions: list[_Region], price: float) -> _Trial:
         scanned = _scanned(regions)
         spent = sum(self._prices[option] * math.prod(self._box(cells).shape) for cells, option in scanned)
         worth = sum(float(self._cell_worth[option][cells.slices()].sum()) for cells, option in scanned)
         setup_penalty = self._trouble.region * len(scanned) + self._trouble.mode * len(
             {own for _, own in scanned}
         )
-        return _Trial(regions, spent, worth - setup_penalty)
+        return _Trial(regions, price, spent, worth - setup_penalty)
 
     def _topped_up(self, regions: list[_Region], spare: float) -> list[_Region] | None:
         """With the best affordable change of mode in one rectangle, or in a strip along one of its edges."""
