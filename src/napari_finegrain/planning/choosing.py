@@ -24,6 +24,13 @@ class Chooser(Protocol):
     def demand(self) -> tuple[Array, Array]:
         """Falling prices (worth for each unit of cost), and what is spent down to each."""
 
+    @property
+    def has_quick_form(self) -> bool:
+        """Whether `quick_form` is quick enough to follow a slider."""
+
+    def quick_form(self, worth: Sequence[Array], /) -> Chooser:
+        """Return a chooser for another worth of each option's tiles, which may be rougher than this one."""
+
 
 def frontier(spent: Sequence[float], worth: Sequence[float]) -> list[int]:
     """The positions of the plans that no cheaper one equals, by rising cost."""

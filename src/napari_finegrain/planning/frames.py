@@ -5,12 +5,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, partial
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from ..core.arrays import Array
-from ..core.progress import Progress
+from ..core.progress import Progress, silent
 from .choosing import demand_of_plans, frontier
 from .costs import CostModel, Layout
 from .price_search import best_within, bracket
@@ -18,8 +19,19 @@ from .ranking import Choice
 from .regions import rectangles
 from .tiles import TileGrid
 
-_PRICES = 24
-_HALVINGS = 14
+_MOST_QUICK_FRAMES = 2**14  # of all modes together
+
+
+class _Effort(NamedTuple):
+    """How thoroughly the plan is searched for."""
+
+    prices: int  # in the sweep of each set of modes
+    halvings: int  # of the bracket around the allowance
+    tries_pairs: bool  # of modes, beside each mode alone and all together
+
+
+_THOROUGH = _Effort(prices=24, halvings=14, tries_pairs=True)
+_QUICK = _Effort(prices=4, halvings=6, tries_pairs=False)
 
 
 @dataclass(frozen=True)
@@ -32,17 +44,24 @@ class _Trial:
 
 class FramePicker:
     def __init__(
-        self, cost_model: CostModel, worth: Sequence[Array], is_open: Sequence[Array], progress: Progress
+        self,
+        cost_model: CostModel,
+        worth: Sequence[Array],
+        is_open: Sequence[Array],
+        progress: Progress,
+        effort: _Effort = _THOROUGH,
     ) -> None:
         """`worth` is zero or less for frames that may not be taken."""
         self._cost_model = cost_model
         self._worth = worth
         self._open = is_open
+        self._effort = effort
         self._offers = cost_model.scan_options
         self._trouble = cost_model.setup_penalty
         usable = [k for k, each in enumerate(worth) if (each > 0).any()]
         # Each mode in use costs its set-up, so small sets of modes compete with the full one.
-        sets = dict.fromkeys([*combinations(usable, 1), *combinations(usable, 2), tuple(usable)])
+        pairs = list(combinations(usable, 2)) if effort.tries_pairs else []
+        sets = dict.fromkeys([*combinations(usable, 1), *pairs, tuple(usable)])
         self._sweeps = []
         for done, among in enumerate(filter(None, sets)):
             progress(done / len(sets), "Planning")
@@ -57,7 +76,9 @@ class FramePicker:
             if max(fitting.worth, too_dear.worth) <= best.worth:
                 continue
             try_prices = partial(self._trials, fitting.scan_options)
-            trial = best_within(allowance, sweep, try_prices, narrowings=_HALVINGS, prices_at_once=1)
+            trial = best_within(
+                allowance, sweep, try_prices, narrowings=self._effort.halvings, prices_at_once=1
+            )
             if trial.worth > best.worth:
                 best = trial
         return self._layout(dict(enumerate(self._at(best.scan_options, best.price))))
@@ -86,6 +107,14 @@ class FramePicker:
     def demand(self) -> tuple[Array, Array]:
         return demand_of_plans([t.spent for t in self._frontier], [t.worth for t in self._frontier])
 
+    @property
+    def has_quick_form(self) -> bool:
+        return sum(frames.size for frames in self._worth) <= _MOST_QUICK_FRAMES
+
+    def quick_form(self, worth: Sequence[Array]) -> FramePicker:
+        """Return a picker for another worth, which tries fewer prices and fewer sets of modes."""
+        return FramePicker(self._cost_model, worth, self._open, silent, _QUICK)
+
     @cached_property
     def _frontier(self) -> list[_Trial]:
         trials = [trial for sweep in self._sweeps for trial in sweep]
@@ -99,7 +128,7 @@ class FramePicker:
         """From one at which nothing is bought to one at which all that helps is."""
         ratios = np.concatenate([self._worth[k].ravel() / self._offers[k].frame_minutes for k in among])
         ratios = -np.sort(-ratios[ratios > 0])
-        ranks = np.unique(np.geomspace(1, len(ratios), _PRICES).round().astype(int)) - 1
+        ranks = np.unique(np.geomspace(1, len(ratios), self._effort.prices).round().astype(int)) - 1
         return [2 * ratios[0], *(0.999 * ratios[ranks]), *(ratios[-1] * 0.25 ** np.arange(1, 6))]
 
     def _trials(self, among: tuple[int, ...], prices: Iterable[float]) -> list[_Trial]:

@@ -26,6 +26,7 @@ _CURVE_PRICES = 24
 _SEARCH_PRICES = 8
 _NARROWINGS = 2
 _TOP_UPS = 4
+_MOST_QUICK_CELLS = 256
 _SPENT = 0.99  # of the allowance; the rest is not worth a search
 _COVER_SAVING = 0.25  # of the tissue's area, shared among the most regions that a uniform scan may have
 
@@ -71,9 +72,14 @@ class RegionPicker:
     def over(cls, cost_model: CostModel, worth: Array, wanted: Array, avoided: Array | None) -> RegionPicker:
         return cls(cost_model, worth, wanted, avoided, tight_boxes(cost_model.scan_options[0].grid, wanted))
 
-    def coarsened(self, worth: Array, most_cells: int) -> RegionPicker:
-        """A quicker picker for another worth, on coarser cells if there are many."""
-        while worth[0].size > most_cells:
+    @property
+    def has_quick_form(self) -> bool:
+        return True
+
+    def quick_form(self, worths: Sequence[Array], /) -> RegionPicker:
+        """Return a picker for another worth, on coarser cells if there are many."""
+        worth = np.stack(worths)
+        while worth[0].size > _MOST_QUICK_CELLS:
             worth = (
                 worth[:, ::2] + worth[:, 1::2]
                 if worth.shape[1] > worth.shape[2]

@@ -201,23 +201,36 @@ class Planner:
     def uniform_scan(self, name: str) -> UniformScan:
         return self.uniform_scans[self._option_named(name)]
 
-    def worth(self, shares: Mapping[TileGrid, Array] | None) -> list[Array]:
-        """Of each tile in each option, given the share of its gain that counts; with None, all of it."""
+    def worth(self, shares: Mapping[TileGrid, Array]) -> list[Array]:
+        """Return each option's worth by tile under `gain`, given the share of a tile's gain that counts."""
         worths = []
-        for k, (option, counts) in enumerate(zip(self._options, self.tile_counts, strict=True)):
-            if self.policy == "gain":
-                expected = self.gains.tiles[k][WORTH] * (shares[option.grid] if shares else 1)
-                expected = counts.steadied(expected) if self.cost_model.parts == "tiles" else expected
-                worth = expected - counts.area * self.least_gain(k)
-            elif option is self._options[-1]:
-                worth = counts.paper_worth(self.policy)
-            else:
-                worths.append(np.zeros(counts.grid.shape, np.float32))
-                continue
-            if self.constraints.always is not None:
-                worth = worth + INSISTED * counts.area * counts.insisted
-            worths.append(np.asarray(worth * self._open[k]))
+        for option, counts in enumerate(self.tile_counts):
+            expected = self.gains.tiles[option][WORTH] * shares[counts.grid]
+            if self.cost_model.parts == "tiles":
+                expected = counts.steadied(expected)
+            worths.append(self._constrained(option, expected - counts.area * self.least_gain(option)))
         return worths
+
+    def _paper_worth(self, thresholds: Thresholds) -> list[Array]:
+        """Return each option's worth by tile under one of Oh's policies, which use only the richest mode."""
+        if not self._options:
+            return []
+        if thresholds == self.current.survey.thresholds:
+            categories = self.current.categories
+        else:
+            categories = self.current.categorised(thresholds)
+        worths = [np.zeros(option.grid.shape, np.float32) for option in self._options]
+        richest = len(self._options) - 1
+        worth = self.tile_counts[richest].paper_worth(self.policy, categories)
+        worths[richest] = self._constrained(richest, worth)
+        return worths
+
+    def _constrained(self, option: int, worth: Array) -> Array:
+        """Return the worth, raised on tiles painted 'always re-scan' and zero on those that are not open."""
+        if self.constraints.always is not None:
+            counts = self.tile_counts[option]
+            worth = worth + INSISTED * counts.area * counts.insisted
+        return np.asarray(worth * self._open[option])
 
     def least_gain(self, option: int) -> float:
         """For one pixel. Below it, more scanning does not help."""
@@ -226,7 +239,7 @@ class Planner:
 
     def steered(self, thresholds: Thresholds) -> list[Array]:
         if self.policy != "gain":
-            return self.worth(None)
+            return self._paper_worth(thresholds)
         return self.worth(self.counted(thresholds, certain_share(self.analysis, thresholds.au)))
 
     def counted(self, thresholds: Thresholds, share: float) -> dict[TileGrid, Array]:
@@ -276,10 +289,6 @@ class Planner:
         worth = self.steered(self.current.survey.thresholds)
         if self.cost_model.parts == "regions" and self._options:
             return RegionPicker.over(self.cost_model, np.stack(worth), self.scannable, self._avoided())
-        allowed = {
-            grid: counts.allowed(self.policy) | counts.insisted for grid, counts in self._counts.items()
-        }
-        worth = [each * allowed[option.grid] for each, option in zip(worth, self._options, strict=True)]
         if self.cost_model.parts == "tiles" and self._options:
             return TilePicker(self._options, worth, self.scannable, self.tile_counts[0].area, self._open)
         return FramePicker(self.cost_model, worth, self._open, progress)

@@ -18,14 +18,6 @@ _SMALL_TILE = 4  # LI pixels
 INSISTED = 1e3  # a pixel painted "always re-scan" outranks any gain
 
 
-def may_scan(policy: Policy, tissue: Array, uncertain: Array, resolvable: Array) -> Array:
-    """The tiles that the thresholds allow, for the plan and for its preview.
-
-    From those that have tissue, an uncertain pixel, or a UAR pixel.
-    """
-    return {"max-au": uncertain, "uar": resolvable}.get(policy, tissue)
-
-
 def certain_share(analysis: Analysis, tau_au: float) -> float:
     """How much of its gain counts for a pixel that is not marked 'Re-scan will help'.
 
@@ -72,16 +64,9 @@ class TileCounts:
     always: Array | None
     seed: tuple[int, ...]
 
-    def _where(self, category: Category) -> Array:
-        return np.asarray((self.current.categories == category.value) & self.scannable)
-
     @cached_property
     def area(self) -> Array:
         return self.grid.sum(self.scannable)
-
-    @cached_property
-    def uar(self) -> Array:
-        return self.grid.sum(self._where(Category.UAR))
 
     @cached_property
     def insisted(self) -> Array:
@@ -89,24 +74,28 @@ class TileCounts:
             return np.zeros(self.grid.shape, bool)
         return self.grid.sum(self.always & self.scannable) > 0
 
-    def allowed(self, policy: Policy) -> Array:
-        uncertain = self.uar + self.grid.sum(self._where(Category.UAI)) > 0
-        return may_scan(policy, self.area > 0, uncertain, self.uar > 0)
+    def paper_worth(self, policy: Policy, categories: Array) -> Array:
+        """Return each tile's worth under one of Oh's policies: a worth for each pixel, times the tile's area.
 
-    def paper_worth(self, policy: Policy) -> Array:
-        """Oh's orders, as a worth for each pixel times the tile's area. It is positive on all tissue."""
+        It is positive on the tiles that the policy may scan and on those painted 'always re-scan'.
+        """
         area = self.area.astype(float)
         if policy == "random":
             return np.asarray((1 - np.random.default_rng(self.seed).random(area.shape)) * area)
+        is_uar = (categories == Category.UAR.value) & self.scannable
         if policy == "max-au":
-            uncertain = self._where(Category.UAR) | self._where(Category.UAI)
-            return np.asarray(
-                self.grid.sum(np.where(uncertain, self.current.au, np.float32(0))) + 1e-6 * area
-            )
-        distance = self.grid.sum(self.current.survey.to_uar * self._where(Category.UAR)) / np.maximum(
-            self.uar, 1
-        )
-        return np.asarray(self.uar + area * 1e-4 / (1 + distance.astype(float)))
+            is_uai = (categories == Category.UAI.value) & self.scannable
+            is_uncertain = is_uar | is_uai
+            total_au = self.grid.sum(np.where(is_uncertain, self.current.au, np.float32(0)))
+            worth = total_au + 1e-6 * area
+            may_scan = self.grid.sum(is_uncertain) > 0
+        else:
+            uar_pixels = self.grid.sum(is_uar)
+            mean_distance = self.grid.sum(self.current.survey.to_uar * is_uar) / np.maximum(uar_pixels, 1)
+            # Among tiles with as many UAR pixels, those nearest to the UAR examples come first.
+            worth = uar_pixels + area * 1e-4 / (1 + mean_distance.astype(float))
+            may_scan = uar_pixels > 0
+        return np.asarray(worth * (may_scan | self.insisted))
 
     @cached_property
     def _area_around(self) -> Array:

@@ -16,6 +16,8 @@ from .regions import rectangles
 Choice = tuple[Array, ...]  # for each offer, which of its tiles are taken
 
 _DEMAND_POINTS = 4000
+_MOST_QUICK_TILES = 2**18  # tiles x useful modes
+_MOST_QUICK_PIXELS = 2**22  # LI pixels x useful modes
 
 
 class Ranking:
@@ -39,11 +41,6 @@ class Ranking:
 
     def _steps_within(self, allowance: float) -> int:
         return int(np.searchsorted(self._spent, with_rounding_margin(allowance), side="right"))
-
-    def price(self, allowance: float) -> float:
-        """That of the first step that the allowance does not buy."""
-        count = self._steps_within(allowance)
-        return float(self._price[count]) if count < len(self._price) else 0.0
 
     def choose(self, allowance: float) -> Choice:
         count = self._steps_within(allowance)
@@ -86,6 +83,7 @@ class TilePicker:
         self._scannable = scannable
         self._area = area
         self._open = is_open
+        self._useful_modes = sum(bool((tiles > 0).any()) for tiles in worth)
         self._ranking = Ranking(
             worth, [option.price for option in scan_options], area, reduce(np.maximum, worth) > 0
         )
@@ -105,6 +103,18 @@ class TilePicker:
 
     def demand(self) -> tuple[Array, Array]:
         return self._ranking.demand()
+
+    @property
+    def has_quick_form(self) -> bool:
+        modes = max(1, self._useful_modes)
+        return (
+            modes * self._area.size <= _MOST_QUICK_TILES
+            and modes * self._scannable.size <= _MOST_QUICK_PIXELS
+        )
+
+    def quick_form(self, worth: Sequence[Array]) -> TilePicker:
+        """Return an exact picker for another worth. Coarser tiles would look like another plan."""
+        return TilePicker(self._options, worth, self._scannable, self._area, self._open)
 
     def _boxes(self, taken: Array) -> Array:
         return rectangles(self._options[0].grid.spread(taken) & self._scannable)

@@ -9,7 +9,7 @@ from ..analysis.maps import Analysis
 from ..core.arrays import Array
 from ..core.modes import Mode
 from ..core.progress import Progress, part
-from ..planning.preview import RegionPreview, TilePreview, preview_of
+from ..planning.preview import PlanPreview, preview_of
 from ..report.pictures import thinned
 from ..report.summarising import summarise_review
 from ..report.summary import Summary
@@ -46,7 +46,7 @@ class ReviewSnapshot:
     review: Review
     summary: Summary
     ranges: DisplayRanges
-    plan_preview: RegionPreview | TilePreview | None
+    plan_preview: PlanPreview | None
     statuses: list[Status]
     outcomes: Array | None
     tissue: TissuePicture
