@@ -63,6 +63,8 @@ class RegionPicker:
         self._areas = areas(boxes).astype(np.float32)
         self._cell_boxes = boxes[worth.shape[1] :, worth.shape[2] :]
         self._known_boxes: dict[Window, Window] = {}
+        self._known_worth: dict[_Region, float] = {}
+        self._known_strips: dict[Window, tuple[Array, Array]] = {}
         self._edges = [  # of the cells, in pixels
             np.ceil(np.arange(count + 1) * size / count - 0.5)
             for count, size in zip(worth.shape[1:], wanted.shape, strict=True)
@@ -91,9 +93,12 @@ class RegionPicker:
     def choose(self, allowance: float) -> Layout:
         if allowance <= 0:
             return Layout.of({})
-        sweep = self._trials(self._price_range(_SEARCH_PRICES))
         best = best_within(
-            allowance, sweep, self._trials, narrowings=_NARROWINGS, prices_at_once=_SEARCH_PRICES - 2
+            allowance,
+            self._search_sweep,
+            self._trials,
+            narrowings=_NARROWINGS,
+            prices_at_once=_SEARCH_PRICES - 2,
         )
         regions = best.regions
         for _ in range(_TOP_UPS):
@@ -120,6 +125,10 @@ class RegionPicker:
         return demand_of_plans([t.spent for t in self._sweep], [t.worth for t in self._sweep])
 
     @cached_property
+    def _search_sweep(self) -> list[_Trial]:
+        return self._trials(self._price_range(_SEARCH_PRICES))
+
+    @cached_property
     def _sweep(self) -> list[_Trial]:
         trials = self._trials(self._price_range(_CURVE_PRICES))
         return [trials[k] for k in frontier([t.spent for t in trials], [t.worth for t in trials])]
@@ -130,13 +139,17 @@ class RegionPicker:
         while True:
             leaves = best_partitions(-(self._areas + np.float32(saving) * (self._areas > 0))[None])[0]
             if np.count_nonzero(self._areas[*leaves.T]) <= self._trouble.most_regions:
-                return self._layout([_Region(self._cells(leaf), 0) for leaf in leaves]).boxes
+                return self._layout([_Region(self._cells(leaf), 0) for leaf in leaves.tolist()]).boxes
             saving *= 2
+
+    @cached_property
+    def _highest_price(self) -> float:
+        ratios = self._worth / np.maximum(self._areas, 1)
+        return max(1e-9, float((ratios.max(axis=(1, 2)) / self._prices).max()))
 
     def _price_range(self, count: int) -> Array:
         """From one at which nothing is bought to one at which all that helps is."""
-        ratios = self._worth / np.maximum(self._areas, 1)
-        highest = max(1e-9, float((ratios.max(axis=(1, 2)) / self._prices).max()))
+        highest = self._highest_price
         usual = min(highest, 1 / self._prices.min())  # painted tissue is worth far more than any gain
         return np.array([2 * highest, *np.geomspace(usual, usual * _PRICE_RANGE, count - 2), usual * 1e-7])
 
@@ -154,7 +167,8 @@ class RegionPicker:
                 options = np.where(nets.max(axis=0) > 0, nets.argmax(axis=0), _NONE)
                 if np.count_nonzero(options != _NONE) <= self._trouble.most_regions:
                     trials[k] = self._trial(
-                        [*map(_Region, map(self._cells, leaves), options.tolist(), strict=True)], prices[k]
+                        [*map(_Region, map(self._cells, leaves.tolist()), options.tolist(), strict=True)],
+                        prices[k],
                     )
                 troubles[k] = 1.5 * troubles[k] + 1e-3
         return [trials[k] for k in range(len(prices))]
@@ -171,8 +185,8 @@ class RegionPicker:
         costs = self._prices[:, None] * self._areas[*leaves.T]
         return np.asarray(self._worth[:, *leaves.T] - price * costs - setup_penalty)
 
-    def _cells(self, leaf: Array) -> Window:
-        return cells_of((int(leaf[0]), int(leaf[1])), self._cell_worth.shape[1:])
+    def _cells(self, leaf: list[int]) -> Window:
+        return cells_of((leaf[0], leaf[1]), self._cell_worth.shape[1:])
 
     def _box(self, cells: Window) -> Window:
         """In pixels, around what is wanted in these cells."""
@@ -183,10 +197,15 @@ class RegionPicker:
             self._known_boxes[cells] = Window(*map(int, edges))
         return self._known_boxes[cells]
 
+    def _worth_of(self, region: _Region) -> float:
+        if region not in self._known_worth:
+            self._known_worth[region] = float(self._cell_worth[region.option][region.cells.slices()].sum())
+        return self._known_worth[region]
+
     def _trial(self, regions: list[_Region], price: float) -> _Trial:
         scanned = _scanned(regions)
         spent = sum(self._prices[option] * math.prod(self._box(cells).shape) for cells, option in scanned)
-        worth = sum(float(self._cell_worth[option][cells.slices()].sum()) for cells, option in scanned)
+        worth = sum(self._worth_of(region) for region in scanned)
         setup_penalty = self._trouble.region * len(scanned) + self._trouble.mode * len(
             {own for _, own in scanned}
         )
@@ -201,7 +220,7 @@ class RegionPicker:
         best = 0.0
         change = None
         for position, (cells, option) in enumerate(regions):
-            strips, worth, sizes = self._strips(cells)
+            worth, sizes = self._strips(cells)
             had, paid = (0, 0) if option == _NONE else (worth[option], self._prices[option])
             troubles = np.full(len(sizes), new_region)
             if option != _NONE:
@@ -210,7 +229,7 @@ class RegionPicker:
             gains = np.where((extra >= 0) & (extra <= spare), worth - had - new_mode[:, None] - troubles, 0)
             if gains.max() > best:
                 chosen, strip = np.unravel_index(gains.argmax(), gains.shape)
-                taken, rest = strips[strip]
+                taken, rest = _cuts(cells)[strip]
                 best = gains.max()
                 change = (position, [_Region(taken, int(chosen)), _Region(rest, option)])
         if change is None:
@@ -222,24 +241,25 @@ class RegionPicker:
             *regions[position + 1 :],
         ]
 
-    def _strips(self, cells: Window) -> tuple[list[tuple[Window, Window]], Array, Array]:
-        """The whole, and each cut in two: the part and the rest, the part's worth, and its area at most."""
+    def _strips(self, cells: Window) -> tuple[Array, Array]:
+        """Return the (option, part) worth of each part in `_cuts(cells)`, and its area in pixels at most."""
+        if cells in self._known_strips:
+            return self._known_strips[cells]
         own = self._cell_worth[:, *cells.slices()]
         box = self._box(cells)
         total = own.sum(axis=(1, 2))[:, None]
         area = math.prod(box.shape)
-        strips = [(cells, Window(0, 0, 0, 0))]
         worth = [total]
         sizes = [np.array([area])]
-        for axis, (start, end) in enumerate((("top", "bottom"), ("left", "right"))):
-            cuts = range(cells[axis] + 1, cells[axis + 2])
-            pairs = [(cells._replace(**{end: cut}), cells._replace(**{start: cut})) for cut in cuts]
+        for axis in (0, 1):
             first = own.sum(axis=2 - axis).cumsum(axis=1)[:, :-1]
-            lengths = (self._edges[axis][list(cuts)] - box[axis]).clip(0, box.shape[axis])
-            strips += [*pairs, *(pair[::-1] for pair in pairs)]
+            lengths = (self._edges[axis][cells[axis] + 1 : cells[axis + 2]] - box[axis]).clip(
+                0, box.shape[axis]
+            )
             worth += [first, total - first]
             sizes += [lengths * box.shape[1 - axis], area - lengths * box.shape[1 - axis]]
-        return strips, np.hstack(worth), np.concatenate(sizes)
+        self._known_strips[cells] = np.hstack(worth), np.concatenate(sizes)
+        return self._known_strips[cells]
 
     def _layout(self, regions: list[_Region]) -> Layout:
         boxes: dict[int, list[Window]] = {}
@@ -262,6 +282,20 @@ class RegionPicker:
 
 def _scanned(regions: list[_Region]) -> list[_Region]:
     return [region for region in regions if region.option != _NONE]
+
+
+def _cuts(cells: Window) -> list[tuple[Window, Window]]:
+    """Return each part and its rest: the whole, then the strips at the top, bottom, left and right."""
+    top, left, bottom, right = cells
+    tops = [
+        (Window(top, left, row, right), Window(row, left, bottom, right)) for row in range(top + 1, bottom)
+    ]
+    lefts = [
+        (Window(top, left, bottom, col), Window(top, col, bottom, right)) for col in range(left + 1, right)
+    ]
+    bottoms = [(rest, part) for part, rest in tops]
+    rights = [(rest, part) for part, rest in lefts]
+    return [(cells, Window(0, 0, 0, 0)), *tops, *bottoms, *lefts, *rights]
 
 
 def _earning_modes(nets: Array, setup_penalty: float) -> Array:

@@ -5,6 +5,7 @@ A side of n cells, a power of two, has 2n - 1 halves, quarters and so on. They a
 """
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 import numpy as np
 
@@ -59,6 +60,7 @@ def best_partitions(values: Array) -> list[Array]:
     return [_leaves(*each) for each in zip(values, best, strict=True)]
 
 
+@lru_cache(maxsize=2**14)
 def cells_of(rectangle: tuple[int, int], shape: tuple[int, ...]) -> Window:
     """In a grid of this shape."""
     sides = [count >> (k.bit_length() - 1) for k, count in zip(rectangle, shape, strict=True)]
