@@ -1,7 +1,7 @@
 """The maps while a control moves, worked out only for what is in view.
 
-They use the exact result's own rules for the categories and for which tiles may be scanned. What they spare
-is refitting the blind rule, ranking every tile, and running the re-scan networks. They are never saved.
+They use the exact result's own rules for the categories, and the planner's own steps for the plan. What they
+spare is refitting the blind rule, a thorough search, and running the re-scan networks. They are never saved.
 Once a threshold rests, the survey's categories in view are exact, before a slide's others are.
 """
 
@@ -25,7 +25,8 @@ if TYPE_CHECKING:
     from ..uncertainty.thresholds import Thresholds
     from .snapshot import ReviewSnapshot
 
-_FOLLOWED = {"tau_eu", "tau_au", "tau_drue", "ue_rule", "budget", "rounds", "round_budgets"}
+# The plan's preview can follow changes to these settings, and to no others.
+_PREVIEWED_SETTINGS = {"tau_eu", "tau_au", "tau_drue", "ue_rule", "budget", "rounds", "round_budgets"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,14 +46,15 @@ class Refit:
         return cls(case.analysis, thresholds, rule_for(case.analysis, thresholds))
 
     def is_for(self, case: Case) -> bool:
-        return self.analysis is case.analysis and self.thresholds == thresholds_for(
-            case.analysis, case.settings
-        )
+        if self.analysis is not case.analysis:
+            return False
+        return self.thresholds == thresholds_for(case.analysis, case.settings)
 
     def categories(self, rows: slice, cols: slice) -> Array:
         from ..analysis.categories import sort_view
 
-        view = range(self.analysis.shape[0])[rows], range(self.analysis.shape[1])[cols]
+        height, width = self.analysis.shape
+        view = range(height)[rows], range(width)[cols]
         if view not in self._views:
             self._views[view] = sort_view(self.analysis, self.thresholds, self.rule, rows, cols)
         return self._views[view]
@@ -68,7 +70,7 @@ def _survey_categories(snapshot: ReviewSnapshot, case: Case, refit: Refit | None
 
 
 def _current_categories(snapshot: ReviewSnapshot, case: Case) -> Source:
-    """After the re-scans that were last fused."""
+    """Return the categories after the re-scans that were last fused."""
     from ..analysis.current import CurrentState
 
     answers = snapshot.last_fused.answers if snapshot.last_fused else None
@@ -77,40 +79,45 @@ def _current_categories(snapshot: ReviewSnapshot, case: Case) -> Source:
 
 
 def _plan(snapshot: ReviewSnapshot, case: Case) -> Source | None:
-    """Of the next round. None where the plan stays as it is, or only the exact one can tell."""
-    review = snapshot.review
-    settings = case.settings
-    changes = review.case.settings.changes_in(settings)
-    if case.plan_is_frozen or snapshot.plan_preview is None or not set(changes) <= _FOLLOWED:
+    """Return the next round's modes, or None if the plan stays as it is or only the exact one can tell."""
+    if case.plan_is_frozen or snapshot.plan_preview is None:
         return None
-    return snapshot.plan_preview.source(settings, case.next_allowance(review.planner.cost_model))
+    review = snapshot.review
+    changes = review.case.settings.changes_in(case.settings)
+    if not _PREVIEWED_SETTINGS.issuperset(changes):
+        return None
+    allowance = case.next_allowance(review.planner.cost_model)
+    return snapshot.plan_preview.source(case.settings, allowance)
 
 
 def _fused(snapshot: ReviewSnapshot, modes: Source) -> Source:
-    """From whole scans in the model's modes. A large stack has none, and shows the last exact map."""
+    """Return the classes that a plan with these modes would roughly give, on the HI grid.
+
+    They are cut from whole scans in the model's modes. A large stack has none, and shows the last exact map.
+    """
     analysis = snapshot.ranges.analysis
-    scans = snapshot.whole_scans
-    last = snapshot.last_fused
-    fine_modes = sources.coarse(modes, analysis.shape, analysis.model.hi.scale)
-    survey = sources.coarse(sources.of(analysis.classes), analysis.shape, analysis.model.hi.scale)
-    nearest = np.zeros(256, np.uint8)
-    for key, mode in snapshot.modes.items():
-        nearest[key] = analysis.model.nearest_mode(mode)
+    scale = analysis.model.hi.scale
+    fine_modes = sources.coarse(modes, analysis.shape, scale)
+    if snapshot.whole_scans is not None:
+        nearest_scan = np.zeros(256, np.uint8)  # by the key of a planned mode
+        for key, mode in snapshot.modes.items():
+            nearest_scan[key] = analysis.model.nearest_mode(mode)
+        return partial(_cut_from_whole_scans, snapshot.whole_scans, nearest_scan, fine_modes)
+    survey = sources.coarse(sources.of(analysis.classes), analysis.shape, scale)
+    if snapshot.last_fused is None:
+        return survey
+    last_classes = snapshot.last_fused.classes
+    return lambda rows, cols: np.where(fine_modes(rows, cols), last_classes[rows, cols], survey(rows, cols))
 
-    def source(rows: slice, cols: slice) -> Array:
-        if scans is None and last is None:
-            return survey(rows, cols)
-        chosen = fine_modes(rows, cols)
-        if scans is None:
-            assert last is not None
-            return np.where(chosen, last.classes[rows, cols], survey(rows, cols))
-        result = scans[0, rows, cols].copy()
-        chosen = nearest[chosen]
-        for mode in range(1, len(scans)):
-            np.copyto(result, scans[mode, rows, cols], where=chosen == mode)
-        return np.asarray(result)
 
-    return source
+def _cut_from_whole_scans(
+    scans: Array, nearest_scan: Array, modes: Source, rows: slice, cols: slice
+) -> Array:
+    chosen = nearest_scan[modes(rows, cols)]
+    classes = scans[0, rows, cols].copy()
+    for scan in range(1, len(scans)):
+        np.copyto(classes, scans[scan, rows, cols], where=chosen == scan)
+    return np.asarray(classes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,31 +141,36 @@ class LiveMaps:
 
 
 def live_maps(snapshot: ReviewSnapshot, case: Case, refit: Refit | None = None) -> LiveMaps:
+    """Return the maps for the case: the snapshot's own, or previews where the case is ahead of it."""
     review = snapshot.review
     analysis = snapshot.ranges.analysis
     is_moving = case.analysis is analysis and case.settings != review.case.settings
+    is_exact = snapshot.exact and not is_moving
     is_simulated = review.case.hi is not None and not review.case.delivered.patches
-    doubt = sources.of(review.sorting.categories)
-    current = None
-    modes = sources.of(review.plan.modes)
-    fused = maps.model_map(review) if review.fused else None
-    if not is_moving:
+    if is_moving:
+        survey_doubt = _survey_categories(snapshot, case, refit)
+        previewed_modes = _plan(snapshot, case)
+    else:
         case = review.case
-    if is_moving or not snapshot.exact:
-        doubt = _survey_categories(snapshot, case, refit) if is_moving else doubt
-        drafted = _plan(snapshot, case) if is_moving else None
-        modes = drafted or modes
-        if is_simulated or review.current.rescans:
-            current = _current_categories(snapshot, case)
-        if is_simulated and (drafted or fused is None):
-            fused = LabelMap(_fused(snapshot, modes), maps.class_legend(analysis), analysis.model.hi.scale)
-    elif review.current.rescans:
-        current = sources.of(review.current.categories)
+        survey_doubt = sources.of(review.sorting.categories)
+        previewed_modes = None
+    modes = previewed_modes or sources.of(review.plan.modes)
+
+    current_doubt = None
+    if is_exact and review.current.rescans:
+        current_doubt = LabelMap(sources.of(review.current.categories), maps.DOUBT)
+    elif not is_exact and (is_simulated or review.current.rescans):
+        current_doubt = LabelMap(_current_categories(snapshot, case), maps.DOUBT)
+
+    fused = maps.model_map(review) if review.fused else None
+    if not is_exact and is_simulated and (previewed_modes or fused is None):
+        fused = LabelMap(_fused(snapshot, modes), maps.class_legend(analysis), analysis.model.hi.scale)
+
     return LiveMaps(
-        LabelMap(doubt, maps.DOUBT),
-        LabelMap(current, maps.DOUBT) if current else None,
-        LabelMap(modes, maps.plan_legend_of(review, snapshot.modes)),
-        fused,
-        maps.survey_map(analysis),
-        snapshot.exact and not is_moving,
+        survey_doubt=LabelMap(survey_doubt, maps.DOUBT),
+        current_doubt=current_doubt,
+        plan=LabelMap(modes, maps.plan_legend_of(review, snapshot.modes)),
+        fused=fused,
+        survey=maps.survey_map(analysis),
+        is_exact=is_exact,
     )

@@ -21,15 +21,16 @@ from ..review.reviewer import Review, Reviewer
 from ..scan.stack import Stack
 
 _BINS = 60
+_SAMPLED_SIDE = 400  # pixels, to which a map is thinned for its histogram
 _MOST_CACHED_PIXELS = 1500**2  # on the HI grid
 
 
 @dataclass(frozen=True, eq=False)
 class Histogram:
     edges: Array
-    own: Array
-    familiar: Array
-    calibrated: float
+    own: Array  # the heights for this scan
+    familiar: Array  # the heights for familiar tissue
+    calibrated: float  # the model's threshold
     most: float  # the highest threshold worth setting
 
 
@@ -60,10 +61,10 @@ class ReviewSnapshot:
 
     @property
     def modes(self) -> dict[int, Mode]:
-        """By their keys: the plan's, and any other that a preview may show."""
-        return dict(enumerate(self.review.planner.cost_model.modes[1:], start=1)) | dict(
-            self.review.plan.scans
-        )
+        """The plan's modes, and any other that a preview may show, by their keys."""
+        on_offer = dict(enumerate(self.review.planner.cost_model.modes))
+        del on_offer[0]  # The key 0 means no re-scan.
+        return on_offer | dict(self.review.plan.scans)
 
 
 def display_ranges(analysis: Analysis) -> DisplayRanges:
@@ -79,37 +80,52 @@ def display_ranges(analysis: Analysis) -> DisplayRanges:
 
 
 def _histogram(scores: Array, familiar: Array, calibrated: float, top: float | None = None) -> Histogram:
-    own = thinned(scores, 400)
-    own = own[np.isfinite(own)]
-    highest = top or max(2.0 * calibrated, 1.05 * float(np.quantile(own, 0.9)) if own.size else 0, 1e-6)
-    edges = np.linspace(0, highest, _BINS + 1)
-    # Square roots, so that the tail, where the threshold lies, can be seen.
-    heights = [
-        np.sqrt(np.histogram(each.clip(0, highest), edges)[0] / max(1, each.size)) for each in (own, familiar)
-    ]
-    most = top or max(highest, 1.01 * float(np.fmax.reduce(scores, axis=None, initial=0)))
-    return Histogram(edges, heights[0], heights[1], calibrated, most)
+    """Return a score's histogram from 0 to `top`. With no `top`, it spans the threshold and most scores."""
+    sample = thinned(scores, _SAMPLED_SIDE)
+    sample = sample[np.isfinite(sample)]
+    if top:
+        highest_shown = top
+        highest_threshold = top
+    else:
+        most_scores = float(np.quantile(sample, 0.9)) if sample.size else 0
+        highest_shown = max(2.0 * calibrated, 1.05 * most_scores, 1e-6)
+        highest_score = float(np.fmax.reduce(scores, axis=None, initial=0))
+        highest_threshold = max(highest_shown, 1.01 * highest_score)
+    edges = np.linspace(0, highest_shown, _BINS + 1)
+    return Histogram(edges, _heights(sample, edges), _heights(familiar, edges), calibrated, highest_threshold)
+
+
+def _heights(scores: Array, edges: Array) -> Array:
+    """Return the square root of each bin's share, so that the tail, where the threshold lies, can be seen."""
+    counts, _ = np.histogram(scores.clip(0, float(edges[-1])), edges)
+    return np.asarray(np.sqrt(counts / max(1, scores.size)))
 
 
 def snapshot_of(review: Review, before: ReviewSnapshot | None) -> ReviewSnapshot:
-    """Whatever still holds is taken from the one `before`."""
+    """Return a review's snapshot. Whatever still holds is taken from the one `before`."""
     case = review.case
     if before and before.ranges.analysis is not case.analysis:
         before = None
-    if before and before.review.planner is review.planner:
-        preview = before.plan_preview
-    else:
-        preview = preview_of(review.planner)
-    rows = statuses(review) if case.delivered.patches else []
-    outcomes = outcome_map(review, rows) if rows or review.fused else None
+    rescan_statuses = statuses(review) if case.delivered.patches else []
+    outcomes = outcome_map(review, rescan_statuses) if rescan_statuses or review.fused else None
     ranges = before.ranges if before else display_ranges(case.analysis)
     tissue = before.tissue if before and before.tissue.is_of(case) else TissuePicture(case)
-    snapshot = ReviewSnapshot(
-        review, summarise_review(review), ranges, preview, rows, outcomes, tissue, review.fused
-    )
+    last_fused = review.fused
+    whole_scans = None
     if before and before.review.case.hi is case.hi:
-        return replace(snapshot, last_fused=review.fused or before.last_fused, whole_scans=before.whole_scans)
-    return snapshot
+        last_fused = review.fused or before.last_fused
+        whole_scans = before.whole_scans
+    return ReviewSnapshot(
+        review=review,
+        summary=summarise_review(review),
+        ranges=ranges,
+        plan_preview=preview_of(review.planner),
+        statuses=rescan_statuses,
+        outcomes=outcomes,
+        tissue=tissue,
+        last_fused=last_fused,
+        whole_scans=whole_scans,
+    )
 
 
 def with_simulation(
@@ -119,20 +135,24 @@ def with_simulation(
     watch: Callable[[Fused], None],
     progress: Progress,
 ) -> ReviewSnapshot:
+    """Return the snapshot once its plan's re-scans have been simulated and fused."""
     case = snapshot.review.case
     if snapshot.whole_scans is None and case.hi is not None:
-        snapshot = replace(snapshot, whole_scans=_whole_scans(case.analysis, case.hi, part(progress, 0, 0.2)))
+        whole_scans = _whole_scans(case.analysis, case.hi, part(progress, 0, 0.2))
+        snapshot = replace(snapshot, whole_scans=whole_scans)
     review = reviewer.simulate(snapshot.review, part(progress, 0.2, 1), first=first, on_start=watch)
     return snapshot_of(review, snapshot)
 
 
 def _whole_scans(analysis: Analysis, hi: Stack, progress: Progress) -> Array | None:
-    """(mode, row, col): each mode's classes with all tissue scanned, for previews. None for a large stack."""
-    count = len(analysis.model.modes)
-    if analysis.tissue.size * analysis.model.hi.scale**2 > _MOST_CACHED_PIXELS:
+    """Return the (mode, row, col) classes with all tissue scanned in each mode, or None for a large stack."""
+    hi_pixels = analysis.tissue.size * analysis.model.hi.scale**2
+    if hi_pixels > _MOST_CACHED_PIXELS:
         return None
-    maps = []
-    for k, mode in enumerate(analysis.model.modes):
-        own = part(progress, k / count, (k + 1) / count, "Preparing the preview")
-        maps.append(fuse(analysis, SimulatedRescans.everywhere(analysis, hi, mode), own).classes)
-    return np.stack(maps)
+    modes = analysis.model.modes
+    classes = []
+    for done, mode in enumerate(modes):
+        mode_progress = part(progress, done / len(modes), (done + 1) / len(modes), "Preparing the preview")
+        rescans = SimulatedRescans.everywhere(analysis, hi, mode)
+        classes.append(fuse(analysis, rescans, mode_progress).classes)
+    return np.stack(classes)
