@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -11,45 +11,68 @@ from .costs import Layout
 
 
 class Chooser(Protocol):
-    def choose(self, allowance: float) -> Layout: ...
+    def choose(self, allowance: float) -> Layout:
+        """Return the layout of most worth that is known to fit the allowance."""
 
     def everywhere(self, option: int) -> Layout:
-        """All that may be scanned, in one mode."""
+        """Return the layout that scans all that may be scanned, in one mode."""
 
-    def spent_everywhere(self, option: int) -> float: ...
+    def spent_everywhere(self, option: int) -> float:
+        """Return what `everywhere` would spend."""
 
     def curve(self, gains: Sequence[Array]) -> tuple[Array, Array]:
-        """Rising costs, and the (kind, point) totals of each option's (kind, row, col) gains at them."""
+        """Return rising costs, and the (kind, point) totals that they buy.
+
+        `gains` has each option's (kind, row, col) gains.
+        """
 
     def demand(self) -> tuple[Array, Array]:
-        """Falling prices (worth for each unit of cost), and what is spent down to each."""
+        """Return falling prices (worth for each unit of cost), and what is spent down to each."""
 
     @property
     def has_quick_form(self) -> bool:
         """Whether `quick_form` is quick enough to follow a slider."""
 
-    def quick_form(self, worth: Sequence[Array], /) -> Chooser:
+    def quick_form(self, worth: Sequence[Array]) -> Chooser:
         """Return a chooser for another worth of each option's tiles, which may be rougher than this one."""
 
 
-def frontier(spent: Sequence[float], worth: Sequence[float]) -> list[int]:
-    """The positions of the plans that no cheaper one equals, by rising cost."""
-    kept: list[int] = []
-    for k in sorted(range(len(spent)), key=lambda k: (spent[k], -worth[k])):
-        if worth[k] > (worth[kept[-1]] if kept else 0):
-            kept.append(k)
+class Outcome(Protocol):
+    """What a plan spends, and what it is worth."""
+
+    @property
+    def spent(self) -> float: ...
+
+    @property
+    def worth(self) -> float: ...
+
+
+class _Point(NamedTuple):
+    spent: float
+    worth: float
+
+
+def frontier[T: Outcome](plans: Sequence[T]) -> list[T]:
+    """Return the plans that are worth more than every cheaper one, by rising cost."""
+    kept = []
+    best_worth = 0.0
+    for plan in sorted(plans, key=lambda plan: (plan.spent, -plan.worth)):
+        if plan.worth > best_worth:
+            kept.append(plan)
+            best_worth = plan.worth
     return kept
 
 
 def demand_of_plans(spent: Sequence[float], worth: Sequence[float]) -> tuple[Array, Array]:
-    """A chooser's `demand`, along the concave hull of some plans that it has tried."""
-
-    def slope(a: tuple[float, float], b: tuple[float, float]) -> float:
-        return (b[1] - a[1]) / (b[0] - a[0])
-
-    hull = [(0.0, 0.0)]
-    for k in frontier(spent, worth):
-        while len(hull) > 1 and slope(hull[-2], hull[-1]) <= slope(hull[-1], (spent[k], worth[k])):
+    """Return a chooser's `demand`, along the concave hull of some plans that it has tried."""
+    hull = [_Point(0.0, 0.0)]
+    for point in frontier(list(map(_Point, spent, worth, strict=True))):
+        while len(hull) > 1 and _slope(hull[-2], hull[-1]) <= _slope(hull[-1], point):
             hull.pop()
-        hull.append((spent[k], worth[k]))
-    return np.array([slope(a, b) for a, b in pairwise(hull)]), np.array([own for own, _ in hull[1:]])
+        hull.append(point)
+    prices = [_slope(cheaper, dearer) for cheaper, dearer in pairwise(hull)]
+    return np.array(prices), np.array([point.spent for point in hull[1:]])
+
+
+def _slope(cheaper: _Point, dearer: _Point) -> float:
+    return (dearer.worth - cheaper.worth) / (dearer.spent - cheaper.spent)

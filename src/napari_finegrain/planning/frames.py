@@ -1,5 +1,8 @@
-"""The best mix of an instrument's whole frames, where modes have frames of their own, and set-up and stage
-moves cost time. One price on time picks the frames; it is lowered until the minutes run out."""
+"""The best mix of an instrument's whole frames.
+
+Each mode has frames of its own size, and set-up and stage moves cost time too. One price on time picks the
+frames. It is lowered until the minutes run out.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -20,6 +23,7 @@ from .regions import rectangles
 from .tiles import TileGrid
 
 _MOST_QUICK_FRAMES = 2**14  # of all modes together
+_LEAST_OVERLAP = 1e-6  # LI pixels; frames that overlap by less only share an edge
 
 
 class _Effort(NamedTuple):
@@ -36,10 +40,10 @@ _QUICK = _Effort(prices=4, halvings=6, tries_pairs=False)
 
 @dataclass(frozen=True)
 class _Trial:
-    scan_options: tuple[int, ...]
+    options: tuple[int, ...]  # the scan options that it may use
     price: float
     spent: float  # in minutes
-    worth: float
+    worth: float  # less the set-up penalty
 
 
 class FramePicker:
@@ -53,59 +57,63 @@ class FramePicker:
     ) -> None:
         """`worth` is zero or less for frames that may not be taken."""
         self._cost_model = cost_model
+        self._scan_options = cost_model.scan_options
+        self._penalty = cost_model.setup_penalty
         self._worth = worth
         self._open = is_open
         self._effort = effort
-        self._offers = cost_model.scan_options
-        self._trouble = cost_model.setup_penalty
-        usable = [k for k, each in enumerate(worth) if (each > 0).any()]
-        # Each mode in use costs its set-up, so small sets of modes compete with the full one.
-        pairs = list(combinations(usable, 2)) if effort.tries_pairs else []
-        sets = dict.fromkeys([*combinations(usable, 1), *pairs, tuple(usable)])
+        option_sets = self._option_sets()
         self._sweeps = []
-        for done, among in enumerate(filter(None, sets)):
-            progress(done / len(sets), "Planning")
-            self._sweeps.append(self._trials(among, self._prices(among)))
+        for done, options in enumerate(option_sets):
+            progress(done / len(option_sets), "Planning")
+            self._sweeps.append(self._trials(options, self._falling_prices(options)))
 
     def choose(self, allowance: float) -> Layout:
+        def promise(sweep: list[_Trial]) -> float:
+            _, too_dear = bracket(sweep, allowance)
+            return too_dear.worth
+
         best = _Trial((), np.inf, 0, 0)
-        brackets = [(sweep, *bracket(sweep, allowance)) for sweep in self._sweeps]
         # The most promising sets of modes go first, so that most of the others need no search.
-        brackets.sort(key=lambda entry: -entry[2].worth)
-        for sweep, fitting, too_dear in brackets:
+        for sweep in sorted(self._sweeps, key=promise, reverse=True):
+            fitting, too_dear = bracket(sweep, allowance)
             if max(fitting.worth, too_dear.worth) <= best.worth:
                 continue
-            try_prices = partial(self._trials, fitting.scan_options)
-            trial = best_within(
-                allowance, sweep, try_prices, narrowings=self._effort.halvings, prices_at_once=1
-            )
+            try_prices = partial(self._trials, fitting.options)
+            halvings = self._effort.halvings
+            trial = best_within(allowance, sweep, try_prices, narrowings=halvings, prices_at_once=1)
             if trial.worth > best.worth:
                 best = trial
-        return self._layout(dict(enumerate(self._at(best.scan_options, best.price))))
+        choice = self._choice_at(best.options, best.price)
+        return self._layout(dict(enumerate(choice)))
 
     def everywhere(self, option: int) -> Layout:
         return self._layout({option: self._open[option]})
 
     def spent_everywhere(self, option: int) -> float:
-        return self._cost_model.spent(self._cost_model.regions(self.everywhere(option)))
+        return self._minutes(self.everywhere(option))
 
     def curve(self, gains: Sequence[Array]) -> tuple[Array, Array]:
-        totals = [np.zeros(3)]
-        for trial in self._frontier:
-            choice = self._at(trial.scan_options, trial.price)
-            totals.append(
-                np.sum([g[:, taken].sum(axis=1) for g, taken in zip(gains, choice, strict=True)], 0)
-            )
-        return np.array([0, *(trial.spent for trial in self._frontier)]), np.stack(totals, axis=1)
+        spent = np.zeros(len(self._frontier) + 1)
+        totals = np.zeros((3, len(self._frontier) + 1))
+        for point, trial in enumerate(self._frontier, start=1):
+            choice = self._choice_at(trial.options, trial.price)
+            by_option = [gain[:, taken].sum(axis=1) for gain, taken in zip(gains, choice, strict=True)]
+            spent[point] = trial.spent
+            totals[:, point] = np.sum(by_option, axis=0)
+        return spent, totals
 
     def minutes_by_option(self) -> Array:
-        """(point, option): the frames' time at each point of the curve."""
-        frames = [[taken.sum() for taken in self._at(own.scan_options, own.price)] for own in self._frontier]
-        minutes = [option.frame_minutes for option in self._offers]
-        return np.asarray(np.array([[0] * len(minutes), *frames]) * minutes)
+        """Return the (point, option) minutes that the frames take at each point of the curve."""
+        frames = np.zeros((len(self._frontier) + 1, len(self._scan_options)))
+        for point, trial in enumerate(self._frontier, start=1):
+            frames[point] = [taken.sum() for taken in self._choice_at(trial.options, trial.price)]
+        return np.asarray(frames * [option.frame_minutes for option in self._scan_options])
 
     def demand(self) -> tuple[Array, Array]:
-        return demand_of_plans([t.spent for t in self._frontier], [t.worth for t in self._frontier])
+        spent = [trial.spent for trial in self._frontier]
+        worth = [trial.worth for trial in self._frontier]
+        return demand_of_plans(spent, worth)
 
     @property
     def has_quick_form(self) -> bool:
@@ -117,64 +125,96 @@ class FramePicker:
 
     @cached_property
     def _frontier(self) -> list[_Trial]:
-        trials = [trial for sweep in self._sweeps for trial in sweep]
-        return [trials[k] for k in frontier([t.spent for t in trials], [t.worth for t in trials])]
+        return frontier([trial for sweep in self._sweeps for trial in sweep])
+
+    def _option_sets(self) -> list[tuple[int, ...]]:
+        """Return the sets of modes to try. Each mode costs its set-up, so small sets compete with all."""
+        useful = tuple(option for option, worth in enumerate(self._worth) if (worth > 0).any())
+        option_sets: list[tuple[int, ...]] = [(option,) for option in useful]
+        if self._effort.tries_pairs:
+            option_sets += combinations(useful, 2)
+        if useful and useful not in option_sets:
+            option_sets.append(useful)
+        return option_sets
 
     def _layout(self, choice: Mapping[int, Array]) -> Layout:
-        sides = [np.tile(option.grid.side, 2) for option in self._offers]
-        return Layout.of({k: rectangles(taken) * sides[k] for k, taken in choice.items() if taken.any()})
+        boxes = {}
+        for option, taken in choice.items():
+            if taken.any():
+                height, width = self._scan_options[option].grid.side
+                boxes[option] = rectangles(taken) * np.array([height, width, height, width])
+        return Layout.of(boxes)
 
-    def _prices(self, among: tuple[int, ...]) -> list[float]:
-        """From one at which nothing is bought to one at which all that helps is."""
-        ratios = np.concatenate([self._worth[k].ravel() / self._offers[k].frame_minutes for k in among])
-        ratios = -np.sort(-ratios[ratios > 0])
-        ranks = np.unique(np.geomspace(1, len(ratios), self._effort.prices).round().astype(int)) - 1
-        return [2 * ratios[0], *(0.999 * ratios[ranks]), *(ratios[-1] * 0.25 ** np.arange(1, 6))]
+    def _minutes(self, layout: Layout) -> float:
+        return self._cost_model.spent(self._cost_model.regions(layout))
 
-    def _trials(self, among: tuple[int, ...], prices: Iterable[float]) -> list[_Trial]:
-        return [self._try(among, price) for price in prices]
+    def _falling_prices(self, options: tuple[int, ...]) -> list[float]:
+        """Return prices from one at which nothing is bought to one at which all that helps is."""
+        # A frame's rate is its worth for each minute.
+        rates = np.concatenate(
+            [self._worth[option].ravel() / self._scan_options[option].frame_minutes for option in options]
+        )
+        rates = np.sort(rates[rates > 0])[::-1]
+        counts = np.unique(np.geomspace(1, len(rates), self._effort.prices).round().astype(int))
+        just_below_rates = 0.999 * rates[counts - 1]
+        # The last frames must also pay for their stage moves, so the price has to fall further.
+        below_all_rates = rates[-1] * 0.25 ** np.arange(1, 6)
+        return [2 * rates[0], *just_below_rates, *below_all_rates]
 
-    def _try(self, among: tuple[int, ...], price: float) -> _Trial:
-        choice = self._at(among, price)
-        layout = self._layout({k: choice[k] for k in among})
-        worth = sum(float(self._worth[k][choice[k]].sum()) for k in among) - self._trouble.of(layout)
-        return _Trial(among, price, self._cost_model.spent(self._cost_model.regions(layout)), worth)
+    def _trials(self, options: tuple[int, ...], prices: Iterable[float]) -> list[_Trial]:
+        return [self._trial(options, price) for price in prices]
 
-    def _at(self, among: tuple[int, ...], price: float) -> Choice:
-        profit = [np.zeros(option.grid.shape) for option in self._offers]
+    def _trial(self, options: tuple[int, ...], price: float) -> _Trial:
+        choice = self._choice_at(options, price)
+        layout = self._layout({option: choice[option] for option in options})
+        worth = sum(float(self._worth[option][choice[option]].sum()) for option in options)
+        return _Trial(options, price, self._minutes(layout), worth - self._penalty.of(layout))
+
+    def _choice_at(self, options: tuple[int, ...], price: float) -> Choice:
+        """Return the frames that earn more than they cost at this price.
+
+        Small frames are placed first. A larger one displaces those that it touches, if it earns more.
+        """
+        grids = [option.grid for option in self._scan_options]
+        profits = [np.zeros(grid.shape) for grid in grids]
+        move_charge = price * self._cost_model.move_minutes + self._penalty.region
         placed: list[int] = []
-        move = price * self._cost_model.move_minutes + self._trouble.region
-        for k in sorted(among, key=lambda k: self._offers[k].grid.side):
-            grid = self._offers[k].grid
-            net = self._worth[k] - price * self._offers[k].frame_minutes
-            displaced = sum(_touching(profit[j], self._offers[j].grid, grid) for j in placed)
-            taken = net > displaced
-            for _ in range(2):  # a lone frame pays for a stage move; one that joins two runs saves one
-                margin = net - move * _extra_moves(taken)
-                taken = (margin > displaced) & (self._worth[k] > 0)
-            profit[k] = np.where(taken, margin, 0)
-            for j in placed:
-                profit[j][_touching(taken.astype(float), grid, self._offers[j].grid) > 0] = 0
-            placed.append(k)
-        return tuple(each > 0 for each in profit)
+        for option in sorted(options, key=lambda option: grids[option].side):
+            grid = grids[option]
+            before_moves = self._worth[option] - price * self._scan_options[option].frame_minutes
+            displaced = sum(_touching(profits[earlier], grids[earlier], grid) for earlier in placed)
+            taken = before_moves > displaced
+            # A frame's moves depend on which of its neighbours are taken, so the choice is refined twice.
+            for _ in range(2):
+                profit = before_moves - move_charge * _extra_moves(taken)
+                taken = (profit > displaced) & (self._worth[option] > 0)
+            profits[option] = np.where(taken, profit, 0)
+            for earlier in placed:
+                is_displaced = _touching(taken.astype(float), grid, grids[earlier]) > 0
+                profits[earlier][is_displaced] = 0
+            placed.append(option)
+        return tuple(profit > 0 for profit in profits)
 
 
 def _extra_moves(taken: Array) -> Array:
-    around = np.pad(taken, 1).view(np.int8)
-    return np.asarray(
-        1 - np.maximum(around[1:-1, :-2] + around[1:-1, 2:], around[:-2, 1:-1] + around[2:, 1:-1])
-    )
+    """Return the stage moves that each frame adds: 1 alone, 0 at a run's end, and -1 between two runs."""
+    padded = np.pad(taken, 1).view(np.int8)
+    neighbours_across = padded[1:-1, :-2] + padded[1:-1, 2:]
+    neighbours_down = padded[:-2, 1:-1] + padded[2:, 1:-1]
+    return np.asarray(1 - np.maximum(neighbours_across, neighbours_down))
 
 
 def _touching(values: Array, source: TileGrid, target: TileGrid) -> Array:
-    """For each target frame, the sum over the source frames that it overlaps."""
-    down, across = (_overlaps(source, target, axis) for axis in (0, 1))
-    return np.asarray((across @ (down @ values).T).T)
+    """Return, for each target frame, the sum of the values of the source frames that it overlaps."""
+    by_target_row = _overlaps(source, target, 0) @ values
+    return np.asarray((_overlaps(source, target, 1) @ by_target_row.T).T)
 
 
 @lru_cache(maxsize=256)
 def _overlaps(source: TileGrid, target: TileGrid, axis: int) -> sparse.csr_array:
-    own, other = (np.arange(grid.shape[axis] + 1) * grid.side[axis] for grid in (target, source))
-    return sparse.csr_array(
-        (own[:-1, None] < other[1:] - 1e-6) & (other[:-1] < own[1:, None] - 1e-6), dtype=float
-    )
+    """Return a (target, source) matrix that is 1 where two frames overlap along this axis."""
+    source_edges = np.arange(source.shape[axis] + 1) * source.side[axis]
+    target_edges = np.arange(target.shape[axis] + 1) * target.side[axis]
+    starts_before_source_ends = target_edges[:-1, None] < source_edges[1:] - _LEAST_OVERLAP
+    ends_after_source_starts = source_edges[:-1] < target_edges[1:, None] - _LEAST_OVERLAP
+    return sparse.csr_array(starts_before_source_ends & ends_after_source_starts, dtype=float)

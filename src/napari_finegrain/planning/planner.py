@@ -25,8 +25,8 @@ from .settings import Settings
 from .spot_checks import spot_checks, with_spot_checks
 from .tiles import TileGrid
 
-_LEAST_GAIN = 0.002
-_LEAST_GAIN_FOR_HI_COST = 0.02
+_LEAST_GAIN = 0.002  # in accuracy, for a pixel to be worth any scan
+_LEAST_GAIN_FOR_HI_COST = 0.02  # more for a scan as dear as HI, and in proportion for a cheaper one
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +38,7 @@ class Plan:
 
     @property
     def cost(self) -> float:
-        """In LI scans, the survey included."""
+        """The cost in LI scans, the survey included."""
         return 1 + float(self.regions.costs.sum())
 
     @property
@@ -77,34 +77,46 @@ class Planner:
         self.scannable = constraints.scannable
         self._weighted = bool(settings.class_weights)
         self._options = cost_model.scan_options
-        seed = (settings.seed, int(self.analysis.survey.digest, 16)) if self.policy == "random" else ()
+        seed: tuple[int, ...] = ()
+        if self.policy == "random":
+            seed = (settings.seed, int(self.analysis.survey.digest, 16))
+        grids = {option.grid for option in self._options}
         self._counts = {
-            grid: TileCounts(grid, current, self.scannable, constraints.always, seed)
-            for grid in {option.grid for option in self._options}
+            grid: TileCounts(grid, current, self.scannable, constraints.always, seed) for grid in grids
         }
         self.tile_counts = [self._counts[option.grid] for option in self._options]
-        self.kept = gains.sampled(TileGrid(self.analysis.shape, (1, 1))).kept  # the pixels that judge a tile
+        # These are the rows and columns of the pixels by which a tile is judged.
+        self.kept = gains.sampled(TileGrid(self.analysis.shape, (1, 1))).kept
         self.chooser = self._chooser(progress)
 
     def plan(self, allowance: float, settings: Settings) -> Plan:
-        spots, for_spots = self.spot_checks(settings.spot_checks)
-        if not fits(for_spots, allowance):
-            spots, for_spots = self.spot_checks(0)
-        layout, notes = self.layout(self.chooser, max(0, allowance - for_spots), settings)
+        spots, spent_on_spots = self.spot_checks(settings.spot_checks)
+        if not fits(spent_on_spots, allowance):
+            spots, spent_on_spots = self.spot_checks(0)
+        layout, notes = self.layout(self.chooser, max(0, allowance - spent_on_spots), settings)
         regions = self.cost_model.regions(with_spot_checks(layout, spots))
         modes = regions.raster(self.analysis.shape)
-        always = self.constraints.always
-        if not self._options:
-            notes.append("The survey already holds every mode on offer, so there is nothing to re-scan.")
-        elif always is not None and (always & self.scannable & (modes == 0)).any():
-            notes.append("The budget does not cover all that is painted 'always re-scan'. Raise it.")
-        elif self.cost_model.timed and not len(regions) and allowance > 0 and len(self.chooser.demand()[0]):
-            notes.append("The budget is too small for the set-up and one frame. Raise it.")
+        shortfall = self._shortfall(regions, modes, allowance)
+        if shortfall:
+            notes.append(shortfall)
         scans = {key: self.cost_model.modes[key] for key in np.unique(regions.modes).tolist()}
         return Plan(modes, regions, scans, tuple(notes))
 
+    def _shortfall(self, regions: Regions, modes: Array, allowance: float) -> str | None:
+        """Return a note on why the plan scans less than the user would expect, if it does."""
+        if not self._options:
+            return "The survey already holds every mode on offer, so there is nothing to re-scan."
+        always = self.constraints.always
+        if always is not None and (always & self.scannable & (modes == 0)).any():
+            return "The budget does not cover all that is painted 'always re-scan'. Raise it."
+        if self.cost_model.timed and not len(regions) and allowance > 0:
+            worthwhile_prices, _ = self.chooser.demand()
+            if len(worthwhile_prices):
+                return "The budget is too small for the set-up and one frame. Raise it."
+        return None
+
     def spot_checks(self, count: int) -> tuple[Layout, float]:
-        """And what they spend. Once anything has been re-scanned, that is the check."""
+        """Return the spot checks, and what they spend. There are none after a re-scan, which is a check."""
         if not count or self.current.rescans is not None:
             return Layout.of({}), 0
         spots = spot_checks(
@@ -113,7 +125,11 @@ class Planner:
         return spots, self.cost_model.spent(self.cost_model.regions(spots))
 
     def layout(self, chooser: Chooser, allowance: float, settings: Settings) -> tuple[Layout, list[str]]:
-        """The uniform scan that was asked for; else the chooser's, unless a uniform one is better."""
+        """Return a layout, and notes for the user.
+
+        It is the uniform scan that was asked for, if that fits. Else it is the chooser's, unless the user
+        has steered nothing and a uniform scan is better.
+        """
         notes = []
         if settings.uniform is not None:
             asked = self._option_named(settings.uniform)
@@ -124,78 +140,104 @@ class Planner:
                 f"Scanning all tissue in {settings.uniform} needs a budget of {percent:.3g}%, "
                 "so the policy chose the regions."
             )
-        layout = chooser.choose(allowance)
-        best = self._best_uniform(allowance)
-        if best is None or settings.is_steered or self.constraints.always is not None:
-            return layout, notes
-        uniform = self.chooser.everywhere(best)
-        setup_penalty = self.cost_model.setup_penalty
-        targeted = self.expected(self.cost_model.regions(layout))[WORTH] - setup_penalty.of(layout)
-        if self.uniform_scans[best].worth - setup_penalty.of(uniform) < targeted * (1 - OPTIMISM_MARGIN):
-            return layout, notes
-        return uniform, [
-            *notes,
-            f"The best plan known is to scan all tissue with {self.uniform_scans[best].label}. "
-            "Moving a threshold gives the plan that the thresholds steer.",
-        ]
+        targeted = chooser.choose(allowance)
+        if settings.is_steered or self.constraints.always is not None:
+            return targeted, notes
+        best_option = self._best_uniform(allowance)
+        if best_option is None:
+            return targeted, notes
+        uniform_scan = self.uniform_scans[best_option]
+        uniform = self.chooser.everywhere(best_option)
+        penalty = self.cost_model.setup_penalty
+        uniform_worth = uniform_scan.worth - penalty.of(uniform)
+        targeted_worth = self.expected(self.cost_model.regions(targeted))[WORTH] - penalty.of(targeted)
+        if uniform_worth < targeted_worth * (1 - OPTIMISM_MARGIN):
+            return targeted, notes
+        notes.append(
+            f"The best plan known is to scan all tissue with {uniform_scan.label}. "
+            "Moving a threshold gives the plan that the thresholds steer."
+        )
+        return uniform, notes
 
     def forecast(self, plan: Plan, allowance: float) -> Forecast:
         totals = self.expected(plan.regions, plan.scans)
-        best = self._best_uniform(allowance)
-        uniform = None if best is None else self.uniform_scans[best]
-        if uniform and not beats(
-            (uniform.worth, uniform.accuracy), totals[:2].tolist(), weighted=self._weighted
-        ):
-            uniform = None
+        better_uniform = self._better_uniform(totals, allowance)
         spent, curve = self.curve
-        if plan.regions.rounds.any():  # the survey cannot foresee what adapting gains
-            in_one_round = [np.interp(self.cost_model.spent(plan.regions), spent, own) for own in curve]
+        if plan.regions.rounds.any():
+            # The survey cannot foresee what adapting gains, so later rounds count at least as one large one.
+            plan_spends = self.cost_model.spent(plan.regions)
+            in_one_round = [np.interp(plan_spends, spent, gains) for gains in curve]
             totals = np.maximum(totals, in_one_round)
         return Forecast(
-            self.gains.accuracy,
-            self.current.fractions["C"],
-            float(totals[ACCURACY]) / self._pixels,
-            float(totals[CERTAINTY]) / self._pixels,
-            self.analysis.model.card.modes[self.analysis.survey.start].forecast_error,
-            uniform,
-            100 * spent / self.cost_model.full,
-            curve[ACCURACY] / self._pixels,
-            curve[CERTAINTY] / self._pixels,
+            accuracy=self.gains.accuracy,
+            certainty=self.current.fractions["C"],
+            accuracy_gain=float(totals[ACCURACY]) / self._tissue_pixels,
+            certainty_gain=float(totals[CERTAINTY]) / self._tissue_pixels,
+            error=self.analysis.model.card.modes[self.analysis.survey.start].forecast_error,
+            better_uniform=better_uniform,
+            percents=100 * spent / self.cost_model.full,
+            accuracy_gains=curve[ACCURACY] / self._tissue_pixels,
+            certainty_gains=curve[CERTAINTY] / self._tissue_pixels,
         )
 
+    def _better_uniform(self, totals: Array, allowance: float) -> UniformScan | None:
+        """Return the best uniform scan that fits, if it beats a plan with these gains of each kind."""
+        best_option = self._best_uniform(allowance)
+        if best_option is None:
+            return None
+        scan = self.uniform_scans[best_option]
+        planned = (float(totals[WORTH]), float(totals[ACCURACY]))
+        return scan if beats((scan.worth, scan.accuracy), planned, weighted=self._weighted) else None
+
     def expected(self, regions: Regions, scans: Mapping[int, Mode] | None = None) -> Array:
-        """The gain of each kind, in pixels. A tile that several rounds scan counts the best of them."""
-        rows, cols = (np.arange(size)[own] for size, own in zip(self.analysis.shape, self.kept, strict=True))
-        names = {self.cost_model.modes[option.mode].name: k for k, option in enumerate(self._options)}
+        """Return the gain of each kind, in pixels. A tile that several rounds scan counts their best."""
+        height, width = self.analysis.shape
+        kept_rows, kept_cols = self.kept
+        rows = np.arange(height)[kept_rows]
+        cols = np.arange(width)[kept_cols]
+        modes = scans or self.cost_model.modes
+        option_by_name = {
+            self.cost_model.modes[option.mode].name: position for position, option in enumerate(self._options)
+        }
         best = np.zeros((3, len(rows), len(cols)), np.float32)
-        for own in regions.by_round():
-            planned = np.where(self.scannable[self.kept], own.at(rows, cols), np.uint8(0))
-            for key in np.unique(own.modes[own.modes > 0]).tolist():
-                mode = (scans or self.cost_model.modes)[key]
-                if (k := names.get(mode.name)) is None:
+        for number, in_round in enumerate(regions.by_round()):
+            planned = np.where(self.scannable[self.kept], in_round.at(rows, cols), np.uint8(0))
+            for key in np.unique(in_round.modes[in_round.modes > 0]).tolist():
+                option = option_by_name.get(modes[key].name)
+                if option is None:
                     continue
-                grid = self.gains.sampled(self._options[k].grid)
-                (down, across) = np.nonzero(planned == key)
-                tiles = grid.row_of[down], grid.col_of[across]
-                found = self._gains(k)[:, *tiles] / self._samples[self._options[k].grid][tiles]
-                better = found[WORTH] > best[WORTH, down, across] if own.rounds[0] else slice(None)
-                best[:, down[better], across[better]] = found[:, better]
+                down, across = np.nonzero(planned == key)
+                gains = self._sample_gains(option, down, across)
+                if number == 0:
+                    best[:, down, across] = gains
+                else:
+                    is_better = gains[WORTH] > best[WORTH, down, across]
+                    best[:, down[is_better], across[is_better]] = gains[:, is_better]
         return np.asarray(best.sum(axis=(1, 2), dtype=float))
+
+    def _sample_gains(self, option: int, rows: Array, cols: Array) -> Array:
+        """Return the (kind, pixel) gains of these kept pixels. Each has an equal share of its tile's."""
+        grid = self._options[option].grid
+        sampled = self.gains.sampled(grid)
+        tiles = sampled.row_of[rows], sampled.col_of[cols]
+        return np.asarray(self._unsteered_gains(option)[:, *tiles] / self._sample_counts[grid][tiles])
 
     @cached_property
     def curve(self) -> tuple[Array, Array]:
+        """Rising costs, and the (kind, point) gains that they buy, in pixels."""
         return self.chooser.curve(self.gains.tiles)
 
     @cached_property
     def uniform_scans(self) -> list[UniformScan]:
+        """The forecast for scanning all tissue in each option."""
         uniform_scans = []
-        for k, option in enumerate(self._options):
+        for position, option in enumerate(self._options):
             mode = self.cost_model.modes[option.mode]
-            spent = self.chooser.spent_everywhere(k)
-            worth, accuracy, _ = (self._gains(k) * self._open[k]).sum(axis=(1, 2), dtype=float).tolist()
-            uniform_scans.append(
-                UniformScan(mode.name, mode.label, spent, worth, accuracy, accuracy / self._pixels)
-            )
+            spent = self.chooser.spent_everywhere(position)
+            open_gains = self._unsteered_gains(position) * self._open[position]
+            worth, accuracy, _ = open_gains.sum(axis=(1, 2), dtype=float).tolist()
+            accuracy_gain = accuracy / self._tissue_pixels
+            uniform_scans.append(UniformScan(mode.name, mode.label, spent, worth, accuracy, accuracy_gain))
         return uniform_scans
 
     def uniform_scan(self, name: str) -> UniformScan:
@@ -233,81 +275,92 @@ class Planner:
         return np.asarray(worth * self._open[option])
 
     def least_gain(self, option: int) -> float:
-        """For one pixel. Below it, more scanning does not help."""
+        """Return the gain for one pixel below which a scan in this option does not help."""
         share_of_hi = self._options[option].pixel_cost / self.cost_model.hi_cost
         return _LEAST_GAIN + _LEAST_GAIN_FOR_HI_COST * share_of_hi
 
     def steered(self, thresholds: Thresholds) -> list[Array]:
+        """Return each option's worth by tile, under the policy and these thresholds."""
         if self.policy != "gain":
             return self._paper_worth(thresholds)
         return self.worth(self.counted(thresholds, certain_share(self.analysis, thresholds.au)))
 
     def counted(self, thresholds: Thresholds, share: float) -> dict[TileGrid, Array]:
-        """The share of each tile's gain that counts."""
+        """Return the share of each tile's gain that counts. `share` is that of a pixel that is not UAR."""
         shares = counted_shares(self.current, thresholds, share, *self.kept)
         return {grid: self.gains.by_tile(grid, shares) for grid in self._counts}
 
-    def _gains(self, k: int) -> Array:
-        """Whatever τ_AU is. Worth counts on familiar tissue only, and beyond the least gain."""
-        gains = self.gains.tiles[k].copy()
-        gains[WORTH] *= self._familiar[self._options[k].grid]
-        gains[WORTH] -= self.tile_counts[k].area * self.least_gain(k)
+    def _unsteered_gains(self, option: int) -> Array:
+        """Return an option's (kind, row, col) gains, whatever τ_AU is.
+
+        Worth counts on familiar tissue only, and beyond the least gain.
+        """
+        gains = self.gains.tiles[option].copy()
+        gains[WORTH] *= self._familiar_shares[self._options[option].grid]
+        gains[WORTH] -= self.tile_counts[option].area * self.least_gain(option)
         return gains
 
     @cached_property
-    def _familiar(self) -> dict[TileGrid, Array]:
+    def _familiar_shares(self) -> dict[TileGrid, Array]:
         return self.counted(self.current.survey.thresholds, 1)
 
     @cached_property
-    def _samples(self) -> dict[TileGrid, Array]:
+    def _sample_counts(self) -> dict[TileGrid, Array]:
+        """How many of each tile's kept pixels may be scanned."""
         return {grid: self.gains.sampled(grid).sum(self.scannable[self.kept]) for grid in self._counts}
 
     @cached_property
-    def _pixels(self) -> int:
+    def _tissue_pixels(self) -> int:
         return max(1, int(np.count_nonzero(self.analysis.tissue)))
 
     @cached_property
     def _open(self) -> list[Array]:
         """For each option, the tiles with something left to scan. A frame must not touch 'never re-scan'."""
-        never = self.constraints.never if self.cost_model.timed else None
         is_open = {grid: counts.area > 0 for grid, counts in self._counts.items()}
-        if never is not None:
-            is_open = {grid: own & (grid.sum(never) == 0) for grid, own in is_open.items()}
+        if self.cost_model.timed and self.constraints.never is not None:
+            for grid in is_open:
+                is_open[grid] &= grid.sum(self.constraints.never) == 0
         if self.current.rescans is None:
             return [is_open[option.grid] for option in self._options]
+        # A pixel that may not be scanned counts as held at the finest scale, so it asks for nothing.
         held = np.where(self.scannable, self.current.held(), np.uint8(255))
-        coarsest = {grid: np.stack([255 - grid.max(255 - band) for band in held]) for grid in self._counts}
-        scales = (
-            scales_in(self.cost_model.modes[o.mode], self.analysis.model.hi.bands) for o in self._options
-        )
-        return [
-            is_open[option.grid] & (coarsest[option.grid] < np.array(own)[:, None, None]).any(axis=0)
-            for option, own in zip(self._options, scales, strict=True)
-        ]
+        coarsest_held = {grid: np.stack([grid.min(band) for band in held]) for grid in self._counts}
+        open_by_option = []
+        for option in self._options:
+            scales = np.array(scales_in(self.cost_model.modes[option.mode], self.analysis.model.hi.bands))
+            adds_something = (coarsest_held[option.grid] < scales[:, None, None]).any(axis=0)
+            open_by_option.append(is_open[option.grid] & adds_something)
+        return open_by_option
 
     def _chooser(self, progress: Progress) -> Chooser:
         worth = self.steered(self.current.survey.thresholds)
-        if self.cost_model.parts == "regions" and self._options:
-            return RegionPicker.over(self.cost_model, np.stack(worth), self.scannable, self._avoided())
-        if self.cost_model.parts == "tiles" and self._options:
+        # Only the picker of frames can do without any options.
+        if self.cost_model.parts == "frames" or not self._options:
+            return FramePicker(self.cost_model, worth, self._open, progress)
+        if self.cost_model.parts == "tiles":
             return TilePicker(self._options, worth, self.scannable, self.tile_counts[0].area, self._open)
-        return FramePicker(self.cost_model, worth, self._open, progress)
+        return RegionPicker.over(self.cost_model, np.stack(worth), self.scannable, self._avoided())
 
     def _avoided(self) -> Array | None:
-        """Whole cells around what a person ruled out, unless they also insisted on some of that cell."""
-        marked_pixels = [
-            each for each in (self.constraints.never, self.constraints.excluded) if each is not None
-        ]
-        if not marked_pixels:
+        """Return a mask of what a person ruled out, or None if there is nothing.
+
+        It is widened to whole cells, except where they also insisted on some of the cell.
+        """
+        masks = [mask for mask in (self.constraints.never, self.constraints.excluded) if mask is not None]
+        if not masks:
             return None
         counts = self.tile_counts[0]
-        ruled_out = np.logical_or.reduce(marked_pixels)
-        return np.asarray(ruled_out | counts.grid.spread((counts.grid.sum(ruled_out) > 0) & ~counts.insisted))
+        ruled_out = np.logical_or.reduce(masks)
+        avoided_cells = (counts.grid.sum(ruled_out) > 0) & ~counts.insisted
+        return np.asarray(ruled_out | counts.grid.spread(avoided_cells))
 
     def _best_uniform(self, allowance: float) -> int | None:
+        """Return the option of the uniform scan of most worth that fits, if any gains."""
         scans = self.uniform_scans
-        within = [k for k, scan in enumerate(scans) if fits(scan.spent, allowance) and scan.worth > 0]
-        return max(within, key=lambda k: scans[k].worth, default=None)
+        fitting = [
+            option for option, scan in enumerate(scans) if fits(scan.spent, allowance) and scan.worth > 0
+        ]
+        return max(fitting, key=lambda option: scans[option].worth, default=None)
 
     def _option_named(self, name: str) -> int:
         mode = mode_named(self.cost_model.modes, name)

@@ -13,13 +13,13 @@ from ..uncertainty.thresholds import Category, Thresholds
 from .settings import Policy
 from .tiles import TileGrid
 
-_SOUND_SHARE = 0.999
+_SOUND_SHARE = 0.999  # of sound held-out tissue, which does not count as far beyond τ_EU
 _SMALL_TILE = 4  # LI pixels
 INSISTED = 1e3  # a pixel painted "always re-scan" outranks any gain
 
 
 def certain_share(analysis: Analysis, tau_au: float) -> float:
-    """How much of its gain counts for a pixel that is not marked 'Re-scan will help'.
+    """Return how much of its gain counts for a pixel that is not marked 'Re-scan will help'.
 
     It is how often held-out pixels were certain and wrong, against how often any was wrong. It falls to
     nothing as τ_AU rises from its calibrated value to 1, where the user accepts any doubt.
@@ -29,27 +29,33 @@ def certain_share(analysis: Analysis, tau_au: float) -> float:
     calibrated = analysis.model.card.modes[start].survey_tau_au
     wrong = ~calibration.correct[start]
     certain = calibration.au[start] < calibrated
-    fitted = (wrong[certain].sum() + 1) / (certain.sum() + 1) / ((wrong.sum() + 1) / (len(wrong) + 1))
-    return float(min(1, fitted) * min(1, (1 - tau_au) / max(1e-6, 1 - calibrated)))
+    # One is added to each count, so that neither rate can be zero.
+    error_rate_if_certain = (wrong[certain].sum() + 1) / (certain.sum() + 1)
+    error_rate = (wrong.sum() + 1) / (len(wrong) + 1)
+    fading = (1 - tau_au) / max(1e-6, 1 - calibrated)
+    return float(min(1, error_rate_if_certain / error_rate) * min(1, fading))
 
 
 def far_thresholds(analysis: Analysis, thresholds: Thresholds) -> Thresholds:
-    """With τ_EU moved out as far as sound held-out tissue reaches beyond it.
+    """Return the thresholds with τ_EU moved out as far as sound held-out tissue reaches beyond it.
 
     A twentieth of sound tissue is UE by calibration, and re-scans mend it like any other. A fold lies beyond.
     """
     start = analysis.survey.start
     furthest = float(np.quantile(analysis.model.calibration.eu[start], _SOUND_SHARE))
-    return replace(thresholds, eu=thresholds.eu * max(1, furthest / analysis.model.card.modes[start].tau_eu))
+    calibrated = analysis.model.card.modes[start].tau_eu
+    return replace(thresholds, eu=thresholds.eu * max(1, furthest / calibrated))
 
 
 def counted_shares(
     current: CurrentState, thresholds: Thresholds, share: float, rows: slice, cols: slice
 ) -> Array:
-    """Of each pixel's gain: all for UAR, none far beyond τ_EU or where flagged, and `share` for the rest."""
-    is_far = (
-        current.categorised(far_thresholds(current.analysis, thresholds), rows, cols) == Category.UE.value
-    )
+    """Return how much of each pixel's gain counts.
+
+    All of it counts for UAR, none far beyond τ_EU or where flagged, and `share` for the rest.
+    """
+    far = far_thresholds(current.analysis, thresholds)
+    is_far = current.categorised(far, rows, cols) == Category.UE.value
     is_uar = current.categorised(thresholds, rows, cols) == Category.UAR.value
     return np.asarray(np.where(is_uar, np.float32(1), np.float32(share)) * ~is_far)
 
@@ -70,6 +76,7 @@ class TileCounts:
 
     @cached_property
     def insisted(self) -> Array:
+        """The tiles with a pixel that is painted 'always re-scan'."""
         if self.always is None:
             return np.zeros(self.grid.shape, bool)
         return self.grid.sum(self.always & self.scannable) > 0
@@ -102,9 +109,8 @@ class TileCounts:
         return np.asarray(np.maximum(ndimage.uniform_filter(self.area, 3), 1e-3))
 
     def steadied(self, expected: Array) -> Array:
-        """Small tiles take half from their neighbours, which are context for each other."""
+        """Return the tiles' gains. Small tiles take half from their neighbours, which are their context."""
         if max(self.grid.side) > _SMALL_TILE:
             return expected
-        return np.asarray(
-            (expected + self.area * ndimage.uniform_filter(expected, 3) / self._area_around) / 2
-        )
+        from_neighbours = self.area * ndimage.uniform_filter(expected, 3) / self._area_around
+        return np.asarray((expected + from_neighbours) / 2)

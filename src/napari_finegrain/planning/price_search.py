@@ -10,20 +10,15 @@ from typing import Protocol
 import numpy as np
 
 from ..core.arrays import Array
+from .choosing import Outcome
 from .costs import fits
 
 
-class Trial(Protocol):
+class Trial(Outcome, Protocol):
     """The plan that one price buys."""
 
     @property
     def price(self) -> float: ...
-
-    @property
-    def spent(self) -> float: ...
-
-    @property
-    def worth(self) -> float: ...
 
 
 def bracket[T: Trial](sweep: Sequence[T], allowance: float) -> tuple[T, T]:

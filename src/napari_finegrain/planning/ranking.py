@@ -6,6 +6,7 @@ mode of every tile, and moving the budget needs no new search.
 
 from collections.abc import Sequence
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,59 +14,71 @@ from ..core.arrays import Array
 from .costs import Layout, ScanOption, with_rounding_margin
 from .regions import rectangles
 
-Choice = tuple[Array, ...]  # for each offer, which of its tiles are taken
+Choice = tuple[Array, ...]  # for each scan option, which of its tiles are taken
 
-_DEMAND_POINTS = 4000
+_MOST_CURVE_POINTS = 4000
 _MOST_QUICK_TILES = 2**18  # tiles x useful modes
 _MOST_QUICK_PIXELS = 2**22  # LI pixels x useful modes
+
+
+class _Steps(NamedTuple):
+    """Moves of a tile to a dearer mode. Level 0 is no scan, and level n + 1 is scan option n."""
+
+    tiles: Array
+    old_levels: Array
+    new_levels: Array
+    prices: Array  # the worth gained for each unit of cost
 
 
 class Ranking:
     def __init__(self, worth: Sequence[Array], pixel_costs: Sequence[float], area: Array, allowed: Array):
         self._shape = area.shape
-        self._offers = len(worth)
+        self._option_count = len(worth)
         tiles = np.flatnonzero(allowed & (area > 0))
         sizes = area.ravel()[tiles].astype(float)
-        per_pixel = np.zeros((1 + len(worth), len(tiles)), np.result_type(*worth, np.float32))
-        for row, each in zip(per_pixel[1:], worth, strict=True):
-            row[:] = each.ravel()[tiles] / sizes
+        pixel_worth = np.zeros((1 + len(worth), len(tiles)), np.result_type(*worth, np.float32))
+        for level, tile_worth in enumerate(worth, start=1):
+            pixel_worth[level] = tile_worth.ravel()[tiles] / sizes
         costs = np.array([0.0, *pixel_costs])
-        position, self._old, self._new, prices = _hull_steps(per_pixel, costs)
-        order = np.argsort(-prices, kind="stable")
-        position = position[order]
-        self._old = self._old[order]
-        self._new = self._new[order]
-        self._tile = tiles[position]
-        self._price = prices[order]
-        self._spent = np.cumsum((costs[self._new] - costs[self._old]) * sizes[position])
-
-    def _steps_within(self, allowance: float) -> int:
-        return int(np.searchsorted(self._spent, with_rounding_margin(allowance), side="right"))
+        steps = _hull_steps(pixel_worth, costs)
+        order = np.argsort(-steps.prices, kind="stable")
+        positions = steps.tiles[order]
+        self._tiles = tiles[positions]
+        self._old_levels = steps.old_levels[order]
+        self._new_levels = steps.new_levels[order]
+        self._prices = steps.prices[order]
+        extra_pixel_costs = costs[self._new_levels] - costs[self._old_levels]
+        self._spent = np.cumsum(extra_pixel_costs * sizes[positions])
 
     def choose(self, allowance: float) -> Choice:
-        count = self._steps_within(allowance)
-        chosen = np.zeros(self._shape, np.uint8)
-        chosen.ravel()[self._tile[:count]] = self._new[:count]  # a tile's last step stands
-        return tuple(chosen == k + 1 for k in range(self._offers))
+        bought = np.searchsorted(self._spent, with_rounding_margin(allowance), side="right")
+        levels = np.zeros(self._shape, np.uint8)
+        # Where a tile takes several steps, the last one stands.
+        levels.ravel()[self._tiles[:bought]] = self._new_levels[:bought]
+        return tuple(levels == option + 1 for option in range(self._option_count))
 
     def curve(self, gains: Sequence[Array]) -> tuple[Array, Array]:
-        steps = np.zeros((3, len(self._tile) + 1))
-        for k, each in enumerate(gains, start=1):
-            for sign, mode in ((1, self._new), (-1, self._old)):
-                taken = np.flatnonzero(mode == k)
-                steps[:, taken + 1] += sign * each.reshape(3, -1)[:, self._tile[taken]]
-        points = np.concatenate([[0], self._sample() + 1])
-        return np.concatenate([[0], self._spent])[points], steps.cumsum(axis=1)[:, points]
+        added = np.zeros((3, len(self._tiles) + 1))
+        for level, option_gains in enumerate(gains, start=1):
+            tile_gains = option_gains.reshape(3, -1)
+            entering = np.flatnonzero(self._new_levels == level)
+            leaving = np.flatnonzero(self._old_levels == level)
+            added[:, entering + 1] += tile_gains[:, self._tiles[entering]]
+            added[:, leaving + 1] -= tile_gains[:, self._tiles[leaving]]
+        spent = np.concatenate([[0], self._spent])
+        points = np.concatenate([[0], self._sampled_steps() + 1])
+        return spent[points], added.cumsum(axis=1)[:, points]
 
     def demand(self) -> tuple[Array, Array]:
-        points = self._sample()
-        return self._price[points], self._spent[points]
+        steps = self._sampled_steps()
+        return self._prices[steps], self._spent[steps]
 
-    def _sample(self) -> Array:
-        count = len(self._tile)
-        if count <= _DEMAND_POINTS:
+    def _sampled_steps(self) -> Array:
+        """Return the positions of all steps, or of a sample that is densest among the first."""
+        count = len(self._tiles)
+        if count <= _MOST_CURVE_POINTS:
             return np.arange(count)
-        return np.unique(np.geomspace(1, count, _DEMAND_POINTS).round().astype(np.intp) - 1)
+        return np.unique(np.geomspace(1, count, _MOST_CURVE_POINTS).round().astype(np.intp) - 1)
 
 
 class TilePicker:
@@ -84,19 +97,20 @@ class TilePicker:
         self._area = area
         self._open = is_open
         self._useful_modes = sum(bool((tiles > 0).any()) for tiles in worth)
-        self._ranking = Ranking(
-            worth, [option.price for option in scan_options], area, reduce(np.maximum, worth) > 0
-        )
+        pixel_costs = [option.price for option in scan_options]
+        is_worthwhile = reduce(np.maximum, worth) > 0
+        self._ranking = Ranking(worth, pixel_costs, area, is_worthwhile)
 
     def choose(self, allowance: float) -> Layout:
         choice = self._ranking.choose(allowance)
-        return Layout.of({k: self._boxes(taken) for k, taken in enumerate(choice) if taken.any()})
+        return Layout.of({option: self._boxes(taken) for option, taken in enumerate(choice) if taken.any()})
 
     def everywhere(self, option: int) -> Layout:
         return Layout.of({option: self._boxes(self._open[option])})
 
     def spent_everywhere(self, option: int) -> float:
-        return self._options[option].price * float(self._area[self._open[option]].sum(dtype=float))
+        open_area = float(self._area[self._open[option]].sum(dtype=float))
+        return self._options[option].price * open_area
 
     def curve(self, gains: Sequence[Array]) -> tuple[Array, Array]:
         return self._ranking.curve(gains)
@@ -107,10 +121,9 @@ class TilePicker:
     @property
     def has_quick_form(self) -> bool:
         modes = max(1, self._useful_modes)
-        return (
-            modes * self._area.size <= _MOST_QUICK_TILES
-            and modes * self._scannable.size <= _MOST_QUICK_PIXELS
-        )
+        has_few_tiles = modes * self._area.size <= _MOST_QUICK_TILES
+        has_few_pixels = modes * self._scannable.size <= _MOST_QUICK_PIXELS
+        return has_few_tiles and has_few_pixels
 
     def quick_form(self, worth: Sequence[Array]) -> TilePicker:
         """Return an exact picker for another worth. Coarser tiles would look like another plan."""
@@ -120,28 +133,29 @@ class TilePicker:
         return rectangles(self._options[0].grid.spread(taken) & self._scannable)
 
 
-def _hull_steps(worth: Array, costs: Array) -> tuple[Array, Array, Array, Array]:
-    """Walk up each tile's concave hull of worth against cost. `worth` is (option, tile); option 0 is none."""
+def _hull_steps(worth: Array, costs: Array) -> _Steps:
+    """Return the steps up each tile's concave hull of worth against cost. `worth` is (level, tile)."""
     tiles = np.arange(worth.shape[1])
-    now = np.zeros(len(tiles), np.uint8)
-    last_price = np.full(len(tiles), np.inf)
-    steps = [(tiles[:0], now[:0], now[:0], last_price[:0])]
+    levels = np.zeros(len(tiles), np.uint8)
+    last_prices = np.full(len(tiles), np.inf)
+    # Empty steps come first, so that there is something to concatenate even with no tiles.
+    steps = [_Steps(tiles[:0], levels[:0], levels[:0], last_prices[:0])]
     while len(tiles):
-        held = worth[now, np.arange(len(tiles))]
-        paid = costs[now]
-        best = now.copy()
-        price = np.zeros(len(tiles))
-        for option in np.argsort(costs, kind="stable")[1:]:
-            extra = costs[option] - paid
-            ratio = np.divide(worth[option] - held, extra, out=np.zeros(len(tiles)), where=extra > 0)
-            better = ratio > price
-            best[better] = option
-            price = np.maximum(price, ratio)
-        moving = price > 0
-        tiles = tiles[moving]
-        worth = worth[:, moving]
-        last_price = np.minimum(price, last_price)[moving]
-        steps.append((tiles, now[moving], best[moving], last_price))
-        now = best[moving]
-    position, old, new, prices = (np.concatenate(column) for column in zip(*steps, strict=True))
-    return position, old, new, prices
+        held_worth = worth[levels, np.arange(len(tiles))]
+        paid = costs[levels]
+        next_levels = levels.copy()
+        prices = np.zeros(len(tiles))
+        for level in np.argsort(costs, kind="stable")[1:]:
+            extra_cost = costs[level] - paid
+            extra_worth = worth[level] - held_worth
+            rates = np.divide(extra_worth, extra_cost, out=np.zeros(len(tiles)), where=extra_cost > 0)
+            next_levels[rates > prices] = level
+            prices = np.maximum(prices, rates)
+        moves_on = prices > 0
+        tiles = tiles[moves_on]
+        worth = worth[:, moves_on]
+        # Rounding must not rank a tile's later step above its earlier one.
+        last_prices = np.minimum(prices, last_prices)[moves_on]
+        steps.append(_Steps(tiles, levels[moves_on], next_levels[moves_on], last_prices))
+        levels = next_levels[moves_on]
+    return _Steps(*(np.concatenate(column) for column in zip(*steps, strict=True)))

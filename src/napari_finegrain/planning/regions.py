@@ -1,5 +1,6 @@
 """A plan as rectangles, none overlapping within a round, and back as pixels."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -30,60 +31,101 @@ class Regions:
         return np.array_equal(self.boxes, other.boxes) and np.array_equal(self.modes, other.modes)
 
     def by_round(self) -> list[Regions]:
-        chosen = (self.rounds == k for k in range(int(self.rounds.max(initial=0)) + 1))
-        return [Regions(*(column[own] for column in vars(self).values())) for own in chosen]
+        last_round = int(self.rounds.max(initial=0))
+        return [self._where(self.rounds == number) for number in range(last_round + 1)]
+
+    def _where(self, chosen: Array) -> Regions:
+        return Regions(
+            self.boxes[chosen],
+            self.modes[chosen],
+            self.costs[chosen],
+            self.minutes[chosen],
+            self.rounds[chosen],
+        )
 
     def followed_by(self, later: Regions) -> Regions:
-        later = replace(later, rounds=later.rounds + np.uint8(len(self.by_round())))
-        return Regions(*map(np.concatenate, zip(vars(self).values(), vars(later).values(), strict=True)))
+        """Return these regions and the later ones, whose rounds are numbered on from these."""
+        rounds_before = np.uint8(len(self.by_round()))
+        return concatenated([self, replace(later, rounds=later.rounds + rounds_before)])
 
     def raster(self, shape: tuple[int, int]) -> Array:
-        """The mode of the last region that holds each pixel's centre; else 0."""
+        """Return the mode of the last region that holds each pixel's centre, or 0 where none does."""
         return self.at(np.arange(shape[0]), np.arange(shape[1]))
 
     def at(self, rows: Array, cols: Array) -> Array:
-        """The same, for these rising rows and columns only."""
-        first, *later = (_raster(own.boxes, own.modes, rows, cols) for own in self.by_round())
-        for own in later:
-            np.copyto(first, own, where=own > 0)
-        return first
+        """Return the `raster` at these rising rows and columns only."""
+        first_round, *later_rounds = self.by_round()
+        modes = _raster(first_round.boxes, first_round.modes, rows, cols)
+        for regions in later_rounds:
+            later_modes = _raster(regions.boxes, regions.modes, rows, cols)
+            np.copyto(modes, later_modes, where=later_modes > 0)
+        return modes
+
+
+def concatenated(parts: Sequence[Regions]) -> Regions:
+    return Regions(
+        np.concatenate([part.boxes for part in parts]),
+        np.concatenate([part.modes for part in parts]),
+        np.concatenate([part.costs for part in parts]),
+        np.concatenate([part.minutes for part in parts]),
+        np.concatenate([part.rounds for part in parts]),
+    )
 
 
 def _raster(boxes: Array, values: Array, rows: Array, cols: Array) -> Array:
-    top, bottom = np.searchsorted(rows + 0.5, boxes[:, ::2].T)
-    left, right = np.searchsorted(cols + 0.5, boxes[:, 1::2].T)
+    """Return the value of the box that holds each pixel's centre. The boxes must not overlap."""
+    tops, bottoms = np.searchsorted(rows + 0.5, boxes[:, [0, 2]].T)
+    lefts, rights = np.searchsorted(cols + 0.5, boxes[:, [1, 3]].T)
     if len(boxes) * _PIXELS_AS_SLOW_AS_A_BOX < len(rows) * len(cols):
         painted = np.zeros((len(rows), len(cols)), np.uint8)
-        for k, value in enumerate(values.tolist()):
-            painted[top[k] : bottom[k], left[k] : right[k]] += np.uint8(value)
+        for top, left, bottom, right, value in zip(
+            tops, lefts, bottoms, rights, values.tolist(), strict=True
+        ):
+            painted[top:bottom, left:right] += np.uint8(value)
         return painted
-    steps = np.zeros((len(rows) + 1, len(cols) + 1), np.int16)
-    for row, col, sign in ((top, left, 1), (top, right, -1), (bottom, left, -1), (bottom, right, 1)):
-        np.add.at(steps, (row, col), sign * values.astype(np.int16))
-    return steps.cumsum(axis=0, dtype=np.int16).cumsum(axis=1, dtype=np.int16)[:-1, :-1].astype(np.uint8)
+    # With many boxes it is quicker to mark only their corners, and fill them in by running sums.
+    signed = values.astype(np.int16)
+    corners = np.zeros((len(rows) + 1, len(cols) + 1), np.int16)
+    np.add.at(corners, (tops, lefts), signed)
+    np.add.at(corners, (tops, rights), -signed)
+    np.add.at(corners, (bottoms, lefts), -signed)
+    np.add.at(corners, (bottoms, rights), signed)
+    filled = corners.cumsum(axis=0, dtype=np.int16).cumsum(axis=1, dtype=np.int16)
+    return filled[:-1, :-1].astype(np.uint8)
 
 
 def areas(boxes: Array) -> Array:
-    return np.asarray((boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1]))
+    heights = boxes[..., 2] - boxes[..., 0]
+    widths = boxes[..., 3] - boxes[..., 1]
+    return np.asarray(heights * widths)
 
 
 def rectangles(taken: Array) -> Array:
-    """(rectangle, 4) covering the true cells: runs along rows, joined where the next row repeats them."""
+    """Return (rectangle, 4) boxes that cover the true cells.
+
+    They are the runs along each row, joined where the next row repeats them.
+    """
     rows, edges = np.nonzero(np.diff(taken, axis=1, prepend=False, append=False))
     rows = rows[::2]
     lefts = edges[::2]
     rights = edges[1::2]
-    order = np.argsort((lefts * (taken.shape[1] + 1) + rights), kind="stable")
+    # Runs with the same ends are brought together, from the top down.
+    order = np.argsort(lefts * (taken.shape[1] + 1) + rights, kind="stable")
     rows = rows[order]
     lefts = lefts[order]
     rights = rights[order]
-    repeats = (np.diff(rows, prepend=-2) == 1) & (np.diff(lefts, prepend=-1) == 0)
-    first = np.flatnonzero(~(repeats & (np.diff(rights, prepend=-1) == 0)))
-    heights = np.diff(first, append=len(rows))
-    return np.stack([rows[first], lefts[first], rows[first] + heights, rights[first]], axis=1)
+    is_next_row = np.diff(rows, prepend=-2) == 1
+    has_same_ends = (np.diff(lefts, prepend=-1) == 0) & (np.diff(rights, prepend=-1) == 0)
+    first_runs = np.flatnonzero(~(is_next_row & has_same_ends))
+    heights = np.diff(first_runs, append=len(rows))
+    tops = rows[first_runs]
+    return np.stack([tops, lefts[first_runs], tops + heights, rights[first_runs]], axis=1)
 
 
 def in_scan_order(boxes: Array) -> Array:
-    """Row by row, there and back, so that the stage never returns empty."""
-    backwards = np.unique(boxes[:, 0], return_inverse=True)[1] % 2 == 1
-    return np.asarray(boxes[np.lexsort((np.where(backwards, -boxes[:, 1], boxes[:, 1]), boxes[:, 0]))])
+    """Return the boxes row by row, there and back, so that the stage never returns empty."""
+    tops = boxes[:, 0]
+    lefts = boxes[:, 1]
+    _, row_numbers = np.unique(tops, return_inverse=True)
+    along_row = np.where(row_numbers % 2 == 1, -lefts, lefts)
+    return np.asarray(boxes[np.lexsort((along_row, tops))])

@@ -7,6 +7,8 @@ import numpy as np
 
 from ..core.arrays import Array
 
+_LONGEST_STRIDED_RUN = 8  # pixels
+
 
 @dataclass(frozen=True)
 class TileGrid:
@@ -19,20 +21,30 @@ class TileGrid:
     @property
     def kept(self) -> tuple[slice, slice]:
         """The rows and columns that its maps hold."""
-        rows, cols = (slice(min(self.step, size) // 2, size, self.step) for size in self.pixels)
-        return rows, cols
+        height, width = self.pixels
+        first_row = min(self.step, height) // 2
+        first_col = min(self.step, width) // 2
+        return slice(first_row, height, self.step), slice(first_col, width, self.step)
 
     @cached_property
     def row_of(self) -> Array:
-        return np.asarray(((np.arange(self.pixels[0])[self.kept[0]] + 0.5) / self.side[0]), np.intp)
+        """The row of tiles in which each kept row of pixels lies."""
+        return self._tile_of(axis=0)
 
     @cached_property
     def col_of(self) -> Array:
-        return np.asarray((np.arange(self.pixels[1])[self.kept[1]] + 0.5) / self.side[1], np.intp)
+        """The column of tiles in which each kept column of pixels lies."""
+        return self._tile_of(axis=1)
+
+    def _tile_of(self, axis: int) -> Array:
+        centres = np.arange(self.pixels[axis])[self.kept[axis]] + 0.5
+        return np.asarray(centres / self.side[axis], np.intp)
 
     @property
     def shape(self) -> tuple[int, int]:
-        return int((self.pixels[0] - 0.5) / self.side[0]) + 1, int((self.pixels[1] - 0.5) / self.side[1]) + 1
+        last_row = int((self.pixels[0] - 0.5) / self.side[0])
+        last_col = int((self.pixels[1] - 0.5) / self.side[1])
+        return last_row + 1, last_col + 1
 
     @cached_property
     def _col_starts(self) -> Array:
@@ -41,39 +53,40 @@ class TileGrid:
     def add(self, totals: Array, values: Array, top: int = 0) -> None:
         """Add whole rows of (..., row, col) pixel values, the first being row `top`, to their tiles."""
         rows = self.row_of[top : top + values.shape[-2]]
-        down = _combine(np.add, values.swapaxes(-1, -2), _starts(rows), totals.dtype).swapaxes(-1, -2)
-        totals[..., rows[0] : rows[-1] + 1, : len(self._col_starts)] += _combine(
-            np.add, down, self._col_starts, totals.dtype
-        )
+        by_tile_row = _combine(np.add, values.mT, _starts(rows), totals.dtype).mT
+        by_tile = _combine(np.add, by_tile_row, self._col_starts, totals.dtype)
+        totals[..., rows[0] : rows[-1] + 1, : len(self._col_starts)] += by_tile
 
     def sum(self, values: Array) -> Array:
         totals = np.zeros(self.shape, np.float32)
         self.add(totals, values)
         return totals
 
-    def max(self, values: Array) -> Array:
-        """Ignoring NaN."""
-        down = _combine(np.fmax, values.T, _starts(self.row_of), values.dtype).T
-        return _combine(np.fmax, down, self._col_starts, values.dtype)
+    def min(self, values: Array) -> Array:
+        by_tile_row = _combine(np.minimum, values.T, _starts(self.row_of), values.dtype).T
+        return _combine(np.minimum, by_tile_row, self._col_starts, values.dtype)
 
-    def spread(
-        self, tiles: Array, rows: Array | slice = slice(None), cols: Array | slice = slice(None)
-    ) -> Array:
-        """Each pixel's tile's value."""
-        return np.asarray(tiles.take(self.row_of[rows], axis=-2).take(self.col_of[cols], axis=-1))
+    def spread(self, tiles: Array) -> Array:
+        """Return, for each pixel, the value of its tile."""
+        return np.asarray(tiles.take(self.row_of, axis=-2).take(self.col_of, axis=-1))
 
 
 def _starts(tile_of: Array) -> Array:
+    """Return the position of each tile's first pixel."""
     return np.flatnonzero(np.diff(tile_of, prepend=-1))
 
 
-def _combine(how: np.ufunc, values: Array, starts: Array, dtype: np.dtype) -> Array:
-    """`reduceat` on the last axis. For short, even runs, strided slices are many times faster."""
-    step = int(starts[1]) if len(starts) > 1 else values.shape[-1]
-    if step > 8 or (np.diff(starts) != step).any() or values.shape[-1] - starts[-1] > step:
-        return np.asarray(how.reduceat(values, starts, axis=-1, dtype=dtype))
-    result = values[..., ::step].astype(dtype, order="K")
-    for k in range(1, step):
-        more = values[..., k::step]
-        how(result[..., : more.shape[-1]], more, out=result[..., : more.shape[-1]])
-    return result
+def _combine(operation: np.ufunc, values: Array, starts: Array, dtype: np.dtype) -> Array:
+    """Return `reduceat` on the last axis. For short, even runs, strided slices are many times faster."""
+    length = values.shape[-1]
+    run = int(starts[1]) if len(starts) > 1 else length
+    last_run = length - starts[-1]
+    if run > _LONGEST_STRIDED_RUN or last_run > run or (np.diff(starts) != run).any():
+        return np.asarray(operation.reduceat(values, starts, axis=-1, dtype=dtype))
+    combined = values[..., ::run].astype(dtype, order="K")
+    for offset in range(1, run):
+        next_values = values[..., offset::run]
+        # The last run may be too short to have a value at this offset.
+        reached = combined[..., : next_values.shape[-1]]
+        operation(reached, next_values, out=reached)
+    return combined
