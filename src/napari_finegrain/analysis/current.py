@@ -50,7 +50,8 @@ class RescanAnswers:
         self.complete = np.zeros(shape, bool)  # where all of HI is held
         self.held = scratch((len(analysis.model.hi.bands), *shape), np.uint8)  # each HI band's scale, or 0
         self.probabilities = scratch((len(analysis.model.classes), *shape), np.float16)
-        self.features = FeatureMap(analysis.runtime, shape) if analysis.model.card.mixed else None
+        keeps_features = analysis.model.rescan_networks.forecasts_gain
+        self.features = FeatureMap(analysis.runtime, shape) if keeps_features else None
         self.au, self.eu = scratch((2, *shape), np.float32)
         self.au[:] = analysis.au
         self.eu[:] = analysis.eu

@@ -98,10 +98,8 @@ def eu_of(model: Model, mode: int, segmented: Segmented) -> Array:
 
 
 def rescan_tile(model: Model, mode: int, side: int) -> int:
-    """In LI pixels, for a window with this side in the network's own."""
-    if model.card.mixed:  # its answer is finer than its own pixels
-        return max(1, side // max(model.card.mixed.inputs.cells.scale, model.hi.scale // 4))
-    return max(1, side // model.modes[mode].scale)
+    """Return a tile's side in LI pixels, from its side in the pixels of this mode's network."""
+    return model.rescan_networks.tile_side(model.modes[mode], side)
 
 
 def run_analysis(

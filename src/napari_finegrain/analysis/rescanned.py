@@ -1,20 +1,21 @@
 """Running a re-scan network on what has been acquired: one mode's scans, or any mix of them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from ..core.arrays import Array, block_mean, has_data
-from ..core.modes import Mode, scales_in
+from ..core.arrays import Array, has_data
+from ..core.bands import Band
+from ..core.modes import Mode
 from ..core.windows import Window
+from ..model.rescan_networks.interface import LevelledScan
 from ..model.trained import Model
-from ..networks.inference import Segmented, rescan_input, segment, with_context
-from ..networks.rescan_network.network import Held, MixedInput
+from ..networks.inference import Segmented, segment, with_context
 from ..networks.runtime import Runtime
 from ..scan.survey import Survey
-from ..scan.tensors import block_sums, enlarged, has_gaps
 from .inputs import survey_input
 
 
@@ -44,38 +45,22 @@ def segment_rescan(
     *,
     brief: bool = False,
 ) -> tuple[Segmented, Array]:
-    """With the network of this mode, or else with the one for any mix, which takes every piece.
+    """Return the answer of the network that serves this mode, and the scale at which it saw each HI band.
 
-    Also returns the scale at which the network saw each HI band, as (band, row, col) on the LI grid.
+    The scales are (band, row, col) on the LI grid.
     """
-    if model.card.mixed:
-        network = model.segmenters[1].network
-        scale = model.card.mixed.inputs.cells.scale
-        outer = with_context(window, survey.grid.shape, network, scale)
-        held = _held(model, model.card.mixed.inputs, survey, read(outer, None), outer, runtime)
-        image = model.card.mixed.inputs(
-            survey_input(model, survey, outer, runtime)[None], held, runtime.dtype
-        )[0]
-        scales = held.scales[0].cpu().numpy()
-    else:
-        index = model.modes.index(mode)
-        scale = mode.scale
-        network = model.segmenters[index].network
-        outer = with_context(window, survey.grid.shape, network, scale)
-        raw = mode_bands(model, survey, mode, read(outer, mode), outer)
-        levelled = survey.levelled(runtime.tensor(raw), mode.bands, outer)
-        acquired = model.card.modes[index].preprocessing.apply(levelled)
-        image = rescan_input(survey_input(model, survey, outer, runtime), acquired)
-        own = np.array(scales_in(mode, model.hi.bands), np.uint8)[:, None, None]
-        scales = own * (block_mean(has_data(raw), scale) >= 0.5)
+    networks = model.rescan_networks
+    network = model.rescan_segmenter(mode).network
+    scale = networks.input_scale(mode)
+    outer = with_context(window, survey.grid.shape, network, scale)
+    image, scales = networks.network_input(_Acquired(model, survey, read, outer, runtime), mode, runtime)
     inner = window.inside(outer)
-    found = segment(
-        network, image, runtime, inner.slices(scale), brief=brief and not model.card.added_classes
-    )
+    is_brief = brief and not model.card.added_classes
+    segmented = segment(network, image, runtime, inner.slices(scale), brief=is_brief)
     if model.card.added_classes:
         added = segment_survey(model, survey, window, runtime).probabilities[model.card.trained_classes :]
-        found = found.with_classes_of(added)
-    return found, scales[:, *inner.slices()]
+        segmented = segmented.with_classes_of(added)
+    return segmented, scales[:, *inner.slices()]
 
 
 def segment_survey(model: Model, survey: Survey, window: Window, runtime: Runtime) -> Segmented:
@@ -109,46 +94,32 @@ def surveyed_scales(model: Model, survey: Survey) -> Array:
     ]
 
 
-def _held(
-    model: Model,
-    inputs: MixedInput,
-    survey: Survey,
-    pieces: Iterable[ScanPiece],
-    window: Window,
-    runtime: Runtime,
-) -> Held:
-    """The finest of each band at each place. Of two that are as fine, the later."""
-    hi_bands = model.hi.bands
-    cells = inputs.cells
-    on_cells = (window.shape[0] * cells.scale, window.shape[1] * cells.scale)
-    scales = torch.zeros((len(hi_bands), *window.shape), dtype=torch.uint8, device=runtime.device)
-    means = torch.zeros((len(hi_bands), *on_cells), device=runtime.device)
-    details = None
-    surveyed = [band for band in hi_bands if band in survey.bands]
-    scans = (
-        [(surveyed, survey.scale, window, survey.read(surveyed, window, survey.scale, model.card.sampling))]
-        if surveyed
-        else []
-    )
-    scans += [([*survey.missing_bands(mode)], mode.scale, place, values) for mode, place, values in pieces]
-    for bands, scale, place, raw in scans:
-        positions = [hi_bands.index(band) for band in bands]
-        box = place.inside(window)
-        scan = survey.levelled(runtime.tensor(raw), bands, place)
-        fine_box = box.slices(cells.scale)
-        own_means, own_details = inputs.describe(scan, scale, positions)
-        finest = scales[positions, *box.slices()] <= scale
-        if has_gaps(scan):
-            finest &= block_sums(scan.isnan().float(), scale) <= scale**2 / 2
-        if details is None and own_details is not None:
-            details = means.new_zeros((len(hi_bands), cells.details, *on_cells))
-        for k, (position, where) in enumerate(zip(positions, enlarged(finest, cells.scale), strict=True)):
-            scales[position, *box.slices()].masked_fill_(finest[k], scale)
-            _put(means[position, *fine_box], own_means[k], where)
-            if details is not None and own_details is not None:
-                _put(details[position, :, *fine_box], own_details[k], where)
-    return Held(scales[None], means[None], None if details is None else details[None])
+@dataclass(frozen=True, eq=False)
+class _Acquired:
+    """Reads the scans within a window, in whichever form a re-scan network asks for them."""
 
+    model: Model
+    survey: Survey
+    read: ReadPieces
+    window: Window
+    runtime: Runtime
 
-def _put(target: torch.Tensor, values: torch.Tensor, where: torch.Tensor) -> None:
-    torch.where(where, values, target, out=target)
+    def survey_input(self) -> torch.Tensor:
+        return survey_input(self.model, self.survey, self.window, self.runtime)
+
+    def in_mode(self, mode: Mode) -> tuple[torch.Tensor, Array]:
+        raw = mode_bands(self.model, self.survey, mode, self.read(self.window, mode), self.window)
+        return self.survey.levelled(self.runtime.tensor(raw), mode.bands, self.window), has_data(raw)
+
+    def scans(self) -> Iterator[LevelledScan]:
+        survey = self.survey
+        surveyed = [band for band in self.model.hi.bands if band in survey.bands]
+        if surveyed:
+            raw = survey.read(surveyed, self.window, survey.scale, self.model.card.sampling)
+            yield self._levelled(surveyed, survey.scale, self.window, raw)
+        for mode, place, raw in self.read(self.window, None):
+            yield self._levelled(list(survey.missing_bands(mode)), mode.scale, place, raw)
+
+    def _levelled(self, bands: list[Band], scale: int, place: Window, raw: Array) -> LevelledScan:
+        values = self.survey.levelled(self.runtime.tensor(raw), bands, place)
+        return LevelledScan(bands, scale, place.inside(self.window), values)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..alarm.band_fit import BandFit
 from ..alarm.damage import DamageCheck
-from ..alarm.rescan_limits import RescanLimits, combined
+from ..alarm.rescan_limits import RescanLimits
 from ..core.arrays import Array
 from ..core.classes import TissueClass
 from ..core.modes import Mode, Sampling
@@ -20,6 +20,9 @@ from ..scan.levelling import UsualLevels
 from ..scan.preprocess import Preprocessing
 from ..uncertainty.blind import CalibrationSet
 from ..uncertainty.distances import Mahalanobis
+from .rescan_networks.any_mix import NetworkForAnyMix
+from .rescan_networks.each_mode import NetworkForEachMode
+from .rescan_networks.interface import RescanNetworks
 
 RESEARCH_ONLY = "For research use only. This is not a medical device."
 SIMULATED_MODEL = "This model was trained on simulated data, and says nothing about real tissue."
@@ -122,10 +125,16 @@ class Model:
     def modes(self) -> tuple[Mode, ...]:
         return tuple(entry.mode for entry in self.card.modes)
 
+    @cached_property
+    def rescan_networks(self) -> RescanNetworks:
+        if self.card.mixed:
+            return NetworkForAnyMix(self.card, self.card.mixed)
+        return NetworkForEachMode(self.card)
+
     @property
     def offers(self) -> tuple[Mode, ...]:
-        """The modes, and then all else that a plan may ask for."""
-        return (*self.modes, *(self.card.mixed.offers if self.card.mixed else ()))
+        """Return the modes, and then all else that a plan may ask for."""
+        return (*self.modes, *self.rescan_networks.further_offers)
 
     def nearest_mode(self, mode: Mode) -> int:
         """The position of the one among `modes`, the survey aside, that is most like it."""
@@ -136,33 +145,23 @@ class Model:
         return min(range(1, len(self.modes)), key=distance)
 
     def reach(self, mode: Mode) -> tuple[float, ...] | None:
-        """For tissue that was re-scanned in this mode."""
-        mixed = self.card.mixed
-        if (
-            mixed
-            and mixed.offers_reach
-            and any(own.covers(mode) and mode.covers(own) for own in mixed.offers)
-        ):
-            return mixed.offers_reach
-        return self.card.modes[self.nearest_mode(mode)].reach
+        """Return the scale of each class's interval, for tissue that was re-scanned in this mode."""
+        return self.rescan_networks.offer_reach(mode) or self.card.modes[self.nearest_mode(mode)].reach
+
+    def segmenter_position(self, mode: int) -> int:
+        """Return the position among `segmenters` of the one for a survey in this mode."""
+        return self.rescan_networks.position(self.modes[mode]) if mode else 0
 
     def segmenter(self, mode: int) -> Segmenter:
-        """For a survey in this mode."""
-        return self.rescan_segmenter(self.modes[mode]) if mode else self.segmenters[0]
+        """Return the segmenter for a survey in this mode."""
+        return self.segmenters[self.segmenter_position(mode)]
 
     def rescan_segmenter(self, mode: Mode) -> Segmenter:
-        return self.segmenters[1 if self.card.mixed else self.modes.index(mode)]
+        return self.segmenters[self.rescan_networks.position(mode)]
 
     def rescan_card(self, mode: Mode) -> ModeCard | MixedCard:
-        """With the thresholds for a re-scan in this mode."""
-        return self.card.mixed or self.card.modes[self.modes.index(mode)]
-
-    def rescan_limits(self, mode: Mode) -> RescanLimits:
-        if mixed := self.card.mixed:
-            return combined([mixed.limits[mode.scale][self.hi.bands.index(band)] for band in mode.bands])
-        limits = self.card.modes[self.modes.index(mode)].limits
-        assert limits is not None
-        return limits
+        """Return the card that has the thresholds for a re-scan in this mode."""
+        return self.rescan_networks.thresholds(mode)
 
     @property
     def li(self) -> Mode:

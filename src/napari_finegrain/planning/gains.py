@@ -69,7 +69,7 @@ def pixel_gains(
     """Of the tissue in these rows and columns: (kind, mode, pixel) gains, and the chance of being right."""
     analysis = current.analysis
     answers = current.rescans
-    mixed = current.analysis.model.card.mixed
+    hi = analysis.model.hi
     tissue = analysis.tissue[rows, cols]
     window = Window(rows.start, cols.start, rows.stop, cols.stop)
     probabilities = analysis.li_probabilities(window, rows.step or 1)[:, tissue]
@@ -93,8 +93,7 @@ def pixel_gains(
         suspicion = moved(_suspicion(current, rows, cols)[tissue])
         gains[:CERTAINTY] += _like_the_check(current, gain, scans)[:, None] * suspicion
     if answers and (where := answers.modes[rows, cols] > 0).any():
-        later = runtime.exactly(analysis.model.segmenters[1].gain)
-        assert mixed is not None
+        later = runtime.exactly(analysis.model.rescan_segmenter(hi).gain)
         assert answers.features is not None
         assert isinstance(later, ScanGain)
         own = moved(where[tissue])
@@ -102,7 +101,7 @@ def pixel_gains(
             later,
             answers.features.at(rows, cols, where).float(),
             answers.probabilities[:trained, rows, cols][:, where].astype(np.float32),
-            answers.unstretched(answers.au[rows, cols][where], mixed),
+            answers.unstretched(answers.au[rows, cols][where], analysis.model.rescan_card(hi)),
             held[own],
             scans,
             weights,

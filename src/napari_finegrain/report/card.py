@@ -24,8 +24,8 @@ def card_facts(model: Model) -> list[str]:
         f"{counted(card.patients, 'patient')} (preset {card.preset}, seed {card.seed}).",
         f"Preprocessing: {', '.join([*corrections, 'standardisation'])}.",
     ]
-    if card.mixed:
-        sizes = ", ".join(f"{model.li.pixel_um / scale:.3g}" for scale in card.mixed.inputs.scales)
+    if scales := model.rescan_networks.learned_scales:
+        sizes = ", ".join(f"{model.li.pixel_um / scale:.3g}" for scale in scales)
         facts.append(f"One network takes re-scans of any HI bands, and has learned pixels of {sizes} µm.")
     if card.tissue_level is not None:
         removed = (
@@ -61,6 +61,6 @@ def card_summary(model: Model) -> dict[str, Any]:
         "hi_bands": model.hi.bands,
         "hi_pixel_um": model.hi.pixel_um,
         "classes": [entry.name for entry in model.classes],
-        "any_mix": model.card.mixed is not None,
+        "any_mix": bool(model.rescan_networks.learned_scales),
         "modes": [{"name": own.name, "bands": own.bands, "pixel_um": own.pixel_um} for own in model.offers],
     }

@@ -96,7 +96,6 @@ def plan_map(review: Review) -> LabelMap:
 def smooth_survey_map(analysis: Analysis, fused: LabelMap, rescanned: Array) -> LabelMap:
     """The survey's answer drawn as fusion draws it, so that the two differ only where a re-scan spoke."""
     from ..analysis.maps import to_float32
-    from ..networks.inference import sharpened
 
     shape = analysis.shape
     scale = fused.scale
@@ -109,7 +108,7 @@ def smooth_survey_map(analysis: Analysis, fused: LabelMap, rescanned: Array) -> 
         across = sources.centres(cols, shape[1], scale)
         window = Window(int(down[0]), int(across[0]), int(down[-1]), int(across[-1])).grown(3, shape)
         chances = to_float32(analysis.probabilities[:, *window.slices(own)])
-        chances = sharpened(chances) if analysis.model.card.mixed else chances
+        chances = analysis.model.rescan_networks.for_interpolation(chances)
         fine = sources.interpolated(chances, (down - window.top) * own, (across - window.left) * own)
         return np.asarray(analysis.model.class_values[winner(fine)])
 

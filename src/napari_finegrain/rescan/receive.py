@@ -171,7 +171,7 @@ def _fault(analysis: Analysis, delivered: Delivered, patch: Patch) -> str | None
     top, left, bottom, right = alone.windows[0]
     row = (top + bottom) // 2
     col = (left + right) // 2
-    reach = _CHECKED_SIDE // (model.hi.scale if model.card.mixed else mode.scale) // 2
+    reach = _CHECKED_SIDE // model.rescan_networks.answer_scale(mode) // 2
     window = Window(row, col, row, col).grown(reach, analysis.shape).overlap(alone.windows[0])
     if not min(window.shape):
         return "it lies outside the survey"
@@ -189,7 +189,7 @@ def _fault(analysis: Analysis, delivered: Delivered, patch: Patch) -> str | None
         return f"band {band_name(far)} is far outside its usual range; check the units"
     # Where the survey was already unfamiliar, a high EU is no fault of the re-scan.
     judged = held & (analysis.eu[window.slices()] < model.card.modes[survey.start].tau_eu)
-    limits = model.rescan_limits(mode)
+    limits = model.rescan_networks.limits(mode)
     surveyed = li_bands(model, survey, window).numpy()[:, judged]
     means = block_mean(levelled, mode.scale)[:, judged]
     if limits.baseline_weights:
@@ -198,7 +198,7 @@ def _fault(analysis: Analysis, delivered: Delivered, patch: Patch) -> str | None
             return _OFF_BASELINE
     found, _ = segment_rescan(model, survey, mode, alone.pieces, window, analysis.runtime)
     eu = pooled(found.eu(model.rescan_segmenter(mode).eu_distance), window.shape)
-    fit = model.card.mixed and model.card.mixed.band_fit
+    fit = model.rescan_networks.band_fit
     misfit = fit.misfit(mode.bands, means, surveyed) if fit else None
     if misfit is Misfit.BASELINE:
         return _OFF_BASELINE

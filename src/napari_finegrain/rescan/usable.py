@@ -8,7 +8,6 @@ import numpy as np
 from ..analysis.maps import Analysis
 from ..core.bands import Band
 from ..core.modes import Mode, richness
-from ..planning.offers import any_mode
 from ..planning.regions import Regions
 from ..scan.regrid import Pair
 from .rounds import RequestedScan, Round
@@ -34,13 +33,14 @@ def usable_regions(handed_out: Round, analysis: Analysis) -> Regions:
 def usable_mode(
     analysis: Analysis, bands: Sequence[Band], pixel_um: Pair, requested: RequestedScan | None
 ) -> Mode | None:
-    """The requested mode if such a scan can stand for it, or else the richest that it can."""
-    model = analysis.model
+    """Return the requested mode if such a scan can stand for it, or else the richest that it can."""
+    networks = analysis.model.rescan_networks
     survey = analysis.survey
-    modes = list(model.modes)
-    if model.card.mixed:
-        asked = requested and any_mode(model, requested.mode_name, requested.bands, requested.pixel_um)
-        modes = [mode for mode in (asked, any_mode(model, "", bands, max(pixel_um))) if mode]
+    as_requested = None
+    if requested:
+        as_requested = networks.mode_for(requested.mode_name, requested.bands, requested.pixel_um)
+    as_delivered = networks.mode_for("", bands, max(pixel_um))
+    modes = [mode for mode in (*networks.fixed_modes, as_requested, as_delivered) if mode]
     able = []
     for mode in modes:
         lacking = replace(mode, bands=survey.missing_bands(mode))

@@ -61,7 +61,7 @@ def examples_of(lesson: Lesson, classes: Sequence[TissueClass]) -> Iterator[tupl
                 found, held = segment_rescan(
                     model, survey, mode, rescans.pieces if rescans else no_pieces, window, runtime
                 )
-                network = 1 if model.card.mixed else model.modes.index(mode)
+                network = model.rescan_networks.position(mode)
                 yield network, _examples(analysis, network, found, shares, where & held.any(axis=0))
 
 
@@ -80,7 +80,8 @@ def _scans(case: Case) -> Iterator[tuple[Mode, Rescans | None]]:
         for mode in filter(analysis.survey.missing_bands, model.modes[1:]):
             yield mode, SimulatedRescans.everywhere(analysis, case.hi, mode)
     elif (real := PlacedRescans(analysis, case.delivered)).scans:
-        yield from ((mode, real) for mode in ([model.hi] if model.card.mixed else real.scans.values()))
+        for run in model.rescan_networks.runs(real.scans):
+            yield run.mode, real
 
 
 def _examples(analysis: Analysis, network: int, found: Segmented, shares: Array, where: Array) -> Examples:

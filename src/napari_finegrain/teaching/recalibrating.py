@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -51,14 +52,14 @@ def recalibrated(old: Model, new: Model) -> Model:
         cards.append(
             _with_thresholds(card, own.au[mode], au[mode], is_survey=not mode, correct=correct[mode])
         )
-    mixed = new.card.mixed
-    if mixed:
-        mixed = replace(mixed, tau_au=_at_the_same_rank(mixed.tau_au, own.au[1:], au[1:]))
-    hi = mixed or cards[-1]
+    new = replace(new, card=replace(new.card, modes=tuple(cards)))
+    keep_rank = partial(_at_the_same_rank, before=own.au[1:], after=au[1:])
+    new = replace(new, card=new.rescan_networks.card_with_shared_tau_au(keep_rank))
+    hi = new.rescan_card(new.hi)
     calibration = replace(
         own, au=au, eu=eu, correct=correct, certain_at_hi=(eu[-1] < hi.tau_eu) & (au[-1] < hi.tau_au)
     )
-    new = replace(new, card=replace(new.card, modes=tuple(cards), mixed=mixed), calibration=calibration)
+    new = replace(new, calibration=calibration)
     return _with_forecast(old, new)
 
 

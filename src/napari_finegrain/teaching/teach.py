@@ -132,7 +132,7 @@ def taught_model(model: Model, lessons: Sequence[Lesson], progress: Progress = s
         progress(0.7 + 0.25 * network / len(segmenters), "Teaching")
         own = replace(own, shares=own.shares[:, : model.card.trained_classes]) if network else own
         old = segmenters[network]
-        tau_eu = (model.card.mixed if network and model.card.mixed else model.card.modes[network]).tau_eu
+        tau_eu = (model.rescan_card(model.modes[network]) if network else model.card.modes[0]).tau_eu
         if own.shares.any():
             layer = refitted(Layer.of(old.network), own, *_held(model, network))
             segmenters[network] = replace(
@@ -161,7 +161,7 @@ def _classes_with(model: Model, lessons: Sequence[Lesson]) -> tuple[TissueClass,
 
 def _held(model: Model, network: int) -> tuple[Array, Array]:
     """The features whose answers should stay, and their weights."""
-    modes = range(1, len(model.modes)) if network and model.card.mixed else [network]
+    modes = [mode for mode in range(len(model.modes)) if model.segmenter_position(mode) == network]
     features = np.concatenate([model.calibration.features[mode] for mode in modes])
     weights = np.tile(np.sqrt(usual_weights(model)), len(modes))  # halfway, so that rare classes are kept too
     chosen = np.random.default_rng(0).permutation(len(features))[:_MOST_HELD]

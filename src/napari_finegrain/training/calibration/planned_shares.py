@@ -28,8 +28,7 @@ _MOST_PIXELS = 2**16  # of the survey; larger cores would take minutes
 def with_offers_reach(
     model: Model, held_out: Sequence[CoreReader], runtime: Runtime, progress: Progress
 ) -> Model:
-    mixed = model.card.mixed
-    if mixed is None or not mixed.offers or model.card.modes[0].reach is None:
+    if not model.rescan_networks.further_offers or model.card.modes[0].reach is None:
         return model
     readers = [reader for reader in held_out if math.prod(reader.grid.shape) <= _MOST_PIXELS][:_MOST_CORES]
     centres = []
@@ -51,4 +50,4 @@ def with_offers_reach(
             truths.append([np.mean(labels[known] == k + 1) for k in range(len(model.classes))])
             doubts.append(sum(doubt.by_scan.values()))
     reach = fit_reach(np.array(centres), np.array(truths), np.array(doubts))
-    return replace(model, card=replace(model.card, mixed=replace(mixed, offers_reach=reach)))
+    return replace(model, card=model.rescan_networks.card_with_offers_reach(reach))
