@@ -30,7 +30,7 @@ from ..networks.unet import FEATURES
 from ..scan.stack import Stack
 from ..scan.survey import Survey, load_survey
 from ..uncertainty.distances import in_cached_parts
-from .checks import Checks
+from .checks import check_survey
 from .inputs import find_tissue, levelled_for, survey_input
 from .rescanned import no_pieces, segment_rescan
 
@@ -195,8 +195,9 @@ def run_analysis(
     for_each(run, jobs, runtime, part(progress, 0, 0.65, "Analysing"))
     if not drue:
         return analysis
-    checks = Checks(model, survey, runtime, tissue, li_eu, analysis.drue)
-    return replace(analysis, verdict=checks.verdict(missing, part(progress, 0.65, 1)))
+    checking = part(progress, 0.65, 1)
+    verdict = check_survey(model, survey, runtime, tissue, li_eu, analysis.drue, missing, checking)
+    return replace(analysis, verdict=verdict)
 
 
 def analyze(

@@ -5,17 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..alarm.band_fit import Misfit
+from ..alarm.rescan_checks import (
+    OFF_BASELINE,
+    CheckedRescan,
+    RescanChecks,
+    checked_window,
+    is_session_off_baseline,
+)
 from ..analysis.inputs import li_bands
 from ..analysis.maps import Analysis
 from ..analysis.rescanned import mode_bands, segment_rescan
-from ..core.arrays import Array, block_mean, has_data, pooled
-from ..core.bands import Band, band_name
+from ..core.arrays import Array, pooled
 from ..core.errors import FinegrainError, MissingDetailError
-from ..core.modes import Mode
 from ..core.progress import Progress, part, silent
-from ..core.windows import Window
-from ..model.trained import Model
 from ..scan.regrid import described
 from ..scan.response import Response
 from ..scan.stack import Stack
@@ -26,11 +28,7 @@ from .registration import FILE_MATCHES, MATCHES, Matcher, Samples
 from .rounds import Round
 from .usable import usable_mode
 
-_OFF_BASELINE = "its baseline or gain differs from the survey's"
-_MIXED_UP = "its bands do not fit the survey or each other; check their order"
 _BEYOND_DOUBT = 0.97  # a match at which no other orientation is tried
-_FAR = 25  # standard deviations
-_CHECKED_SIDE = 1024  # of a larger file, the middle is checked
 
 
 def receive(
@@ -123,13 +121,10 @@ def _checked(
         checking(done / len(patches), "")
         moved = patch.digest in new or drifts[patch.round] != before.drift_um[patch.round]
         checked.append(replace(patch, fault=_fault(analysis, delivered, patch)) if moved else patch)
-    if 2 * sum(patch.fault == _OFF_BASELINE for patch in checked if patch.digest in new) > len(new):
-        checked = [  # those too small to tell come from the same session
-            replace(patch, fault=_OFF_BASELINE)
-            if patch.digest in new and not (patch.fault or patch.verified)
-            else patch
-            for patch in checked
-        ]
+    if is_session_off_baseline([patch.fault for patch in checked if patch.digest in new]):
+        for position, patch in enumerate(checked):
+            if patch.digest in new and not patch.fault and not patch.verified:
+                checked[position] = replace(patch, fault=OFF_BASELINE)
     return replace(delivered, patches=tuple(checked))
 
 
@@ -163,54 +158,34 @@ def _other_tissue(patches: Sequence[Patch]) -> FinegrainError:
 
 
 def _fault(analysis: Analysis, delivered: Delivered, patch: Patch) -> str | None:
-    if (mode := patch.mode) is None:
+    """Return why a delivered file cannot be used, or None if the alarm finds it sound."""
+    mode = patch.mode
+    if mode is None:
         return "this model has no mode that it can stand for; the model that planned it has"
     model = analysis.model
     survey = analysis.survey
+    networks = model.rescan_networks
     alone = PlacedRescans(analysis, delivered, [patch])
-    top, left, bottom, right = alone.windows[0]
-    row = (top + bottom) // 2
-    col = (left + right) // 2
-    reach = _CHECKED_SIDE // model.rescan_networks.answer_scale(mode) // 2
-    window = Window(row, col, row, col).grown(reach, analysis.shape).overlap(alone.windows[0])
+    window = checked_window(alone.windows[0], networks.answer_scale(mode), analysis.shape)
     if not min(window.shape):
         return "it lies outside the survey"
+
+    def compute_eu() -> Array:
+        segmented, _ = segment_rescan(model, survey, mode, alone.pieces, window, analysis.runtime)
+        return pooled(segmented.eu(model.rescan_segmenter(mode).eu_distance), window.shape)
+
     raw = mode_bands(model, survey, mode, alone.pieces(window, mode), window)
-    held = block_mean(has_data(raw), mode.scale) >= 0.5
-    if not has_data(raw).any():
-        return "it holds no data"
-    for band, values in zip(mode.bands, raw, strict=True):
-        if band in model.li.bands and held.sum() > 1 and np.nanmax(values) == np.nanmin(values):
-            surveyed = survey.read([band], window, 1, model.card.sampling)[0, held]
-            if np.mean(surveyed != np.nanmax(values)) > 0.25:
-                return f"band {band_name(band)} is flat"
-    levelled = survey.levelled(raw, mode.bands, window)
-    if (far := _far_band(model, mode, levelled[:, has_data(raw)])) is not None:
-        return f"band {band_name(far)} is far outside its usual range; check the units"
-    # Where the survey was already unfamiliar, a high EU is no fault of the re-scan.
-    judged = held & (analysis.eu[window.slices()] < model.card.modes[survey.start].tau_eu)
-    limits = model.rescan_networks.limits(mode)
-    surveyed = li_bands(model, survey, window).numpy()[:, judged]
-    means = block_mean(levelled, mode.scale)[:, judged]
-    if limits.baseline_weights:
-        new = [k for k, band in enumerate(mode.bands) if band not in model.li.bands]
-        if limits.is_off_baseline(means[new].mean(axis=0), surveyed):
-            return _OFF_BASELINE
-    found, _ = segment_rescan(model, survey, mode, alone.pieces, window, analysis.runtime)
-    eu = pooled(found.eu(model.rescan_segmenter(mode).eu_distance), window.shape)
-    fit = model.rescan_networks.band_fit
-    misfit = fit.misfit(mode.bands, means, surveyed) if fit else None
-    if misfit is Misfit.BASELINE:
-        return _OFF_BASELINE
-    return limits.fault(raw, mode.bands, eu[judged]) or (_MIXED_UP if misfit else None)
-
-
-def _far_band(model: Model, mode: Mode, pixels: Array) -> Band | None:
-    """Of the mode's (band, pixel) values."""
-    bands = model.hi.bands
-    known = [k for k, band in enumerate(mode.bands) if band in model.hi.bands]
-    medians = np.full(len(bands), np.nan, np.float32)
-    medians[[bands.index(mode.bands[k]) for k in known]] = np.median(pixels[known], axis=1)
-    steps = model.card.modes[-1].preprocessing
-    levels = np.abs(steps.apply_to_some(medians[:, None], ~np.isnan(medians[:, None])))
-    return bands[int(levels.argmax())] if levels.max() > _FAR else None
+    rescan = CheckedRescan(
+        mode,
+        raw,
+        levelled=survey.levelled(raw, mode.bands, window),
+        survey_raw=survey.read(model.li.bands, window, 1, model.card.sampling),
+        survey_levelled=li_bands(model, survey, window).numpy(),
+        was_familiar=analysis.eu[window.slices()] < model.card.modes[survey.start].tau_eu,
+        compute_eu=compute_eu,
+    )
+    hi_preprocessing = model.card.modes[-1].preprocessing
+    checks = RescanChecks(
+        model.li.bands, model.hi.bands, hi_preprocessing, networks.limits(mode), networks.band_fit
+    )
+    return checks.fault(rescan)

@@ -3,10 +3,9 @@
 import copy
 from collections.abc import Sequence
 
-import numpy as np
 import torch
 
-from ...alarm.pieces import pieces_of
+from ...alarm.unfamiliarity import fit_alarm_factor
 from ...core.arrays import Array
 from ...core.progress import Progress
 from ...networks.drue import DrueDecoders, fit_drue
@@ -21,7 +20,6 @@ from .segmenters import examples_of
 
 _BATCH = 16
 _CROP = 24
-_MARGIN = 1.4
 
 
 def train_decoders(
@@ -52,11 +50,4 @@ def unfamiliarity(
 
 
 def alarm_factor(maps: Sequence[Array], fields: Sequence[Field], tau: float) -> float:
-    """The multiple of τ that the median of no held-out piece came near. It is at least 1: most of a
-    piece must be unfamiliar."""
-    medians = [
-        float(np.median(values[piece.window.slices()][piece.tissue]))
-        for values, field in zip(maps, fields, strict=True)
-        for piece in pieces_of(field.tissue)
-    ]
-    return max(1.0, _MARGIN * max(medians, default=0) / tau)
+    return fit_alarm_factor(maps, [field.tissue for field in fields], tau)
