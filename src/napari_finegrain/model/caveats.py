@@ -12,12 +12,14 @@ EARLY_MODEL = (
 
 
 def model_caveats(model: Model, mode: int = 0) -> list[str]:
-    """For a survey in this mode."""
-    return [
-        *([SIMULATED_MODEL] if model.card.simulated else []),
-        *score_caveats(model, mode),
-        *([] if model.damage else [EARLY_MODEL]),
-    ]
+    """Return all that must be said of the model, for a survey in this mode."""
+    caveats = []
+    if model.card.simulated:
+        caveats.append(SIMULATED_MODEL)
+    caveats += score_caveats(model, mode)
+    if model.damage is None:
+        caveats.append(EARLY_MODEL)
+    return caveats
 
 
 def score_caveats(model: Model, mode: int = 0) -> list[str]:
@@ -43,5 +45,5 @@ def score_caveats(model: Model, mode: int = 0) -> list[str]:
 
 
 def proven_classes(model: Model, mode: int) -> list[bool]:
-    """Whether finding none of each class means that there is none."""
+    """Return, for each class, whether finding none of it means that there is none."""
     return [f1 is not None and f1 >= _UNFOUND for f1 in model.card.modes[mode].f1]

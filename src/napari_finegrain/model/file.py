@@ -46,10 +46,10 @@ def model_bytes(model: Model) -> bytes:
         parts["damage"] = model.damage
     if model.taught:
         parts["taught"] = model.taught
-    for k, segmenter in enumerate(model.segmenters):
-        parts[f"mode{k}.network"] = segmenter.network
-        parts[f"mode{k}.familiar"] = segmenter.eu_distance
-        parts[f"mode{k}.gain"] = segmenter.gain
+    for position, segmenter in enumerate(model.segmenters):
+        parts[f"mode{position}.network"] = segmenter.network
+        parts[f"mode{position}.familiar"] = segmenter.eu_distance
+        parts[f"mode{position}.gain"] = segmenter.gain
     tensors = {
         f"{prefix}/{name}": np.ascontiguousarray(array)
         for prefix, part in parts.items()
@@ -113,7 +113,9 @@ def load_model(path: str | Path) -> Model:
             raise ValueError("the checksum differs")
         card = _CARD.validate_python(header["card"])
         with torch.random.fork_rng(devices=[]):  # building networks draws numbers
-            model = _assembled(_upgraded(card) if header["format_version"] == 1 else card, tensors)
+            if header["format_version"] == 1:
+                card = _upgraded(card)
+            model = _assembled(card, tensors)
         _opened_from[model] = path.read_bytes()
         return model
     except (SafetensorError, OSError, KeyError, TypeError, ValueError, RuntimeError) as error:
@@ -123,7 +125,7 @@ def load_model(path: str | Path) -> Model:
 
 
 def _upgraded(card: ModelCard) -> ModelCard:
-    """Format 1 scored a model of one patient on that same patient."""
+    """Return a card of format 1 without the scores that it took on its only patient, if it had just one."""
     if card.patients > 1:
         return card
     modes = tuple(replace(mode, f1=(None,) * len(mode.f1)) for mode in card.modes)
@@ -152,7 +154,11 @@ def _untrained_networks(card: ModelCard) -> list[AttentionUNet]:
     survey = AttentionUNet(bands, len(card.classes), li.widths)
     if card.mixed:
         return [survey, MixedScanNetwork(card.mixed.inputs, bands, classes, others[-1].widths)]
-    return [survey, *(AttentionUNet(bands + len(own.mode.bands) + 1, classes, own.widths) for own in others)]
+    networks = [survey]
+    for mode_card in others:
+        channels = bands + len(mode_card.mode.bands) + 1  # the last says where the re-scan was acquired
+        networks.append(AttentionUNet(channels, classes, mode_card.widths))
+    return networks
 
 
 def _untrained_gain(card: ModelCard) -> GainRegressor | ScanGain:
@@ -174,11 +180,11 @@ def _assembled(card: ModelCard, tensors: dict[str, Array]) -> Model:
     li = card.modes[0]
     segmenters = [
         Segmenter(
-            loaded(network, f"mode{k}.network"),
-            Mahalanobis(**part(f"mode{k}.familiar")),
-            loaded(_untrained_gain(card), f"mode{k}.gain"),
+            loaded(network, f"mode{position}.network"),
+            Mahalanobis(**part(f"mode{position}.familiar")),
+            loaded(_untrained_gain(card), f"mode{position}.gain"),
         )
-        for k, network in enumerate(_untrained_networks(card))
+        for position, network in enumerate(_untrained_networks(card))
     ]
     decoders = loaded(DrueDecoders([len(li.mode.bands), *li.widths]), "decoders")
     damage = DamageCheck(**part("damage")) if part("damage") else None

@@ -41,9 +41,8 @@ class ModeCard:
     limits: RescanLimits | None  # None where one network serves every re-scan
     f1: tuple[float | None, ...]  # of each class, on the real labels of held-out patients
     forecast_error: float  # of the forecast gain on a held-out core, as a share of that gain
-    reach: tuple[float, ...] | None = (
-        None  # of its intervals, see `fit_reach`; None with too few whole held-out cores
-    )
+    # The scale of each class's interval, from `fit_reach`. It is None with too few whole held-out cores.
+    reach: tuple[float, ...] | None = None
 
     @property
     def macro_f1(self) -> float | None:
@@ -137,10 +136,12 @@ class Model:
         return (*self.modes, *self.rescan_networks.further_offers)
 
     def nearest_mode(self, mode: Mode) -> int:
-        """The position of the one among `modes`, the survey aside, that is most like it."""
+        """Return the position of the one among `modes`, the survey aside, that is most like this mode."""
 
-        def distance(k: int) -> tuple[int, int]:
-            return abs(self.modes[k].scale - mode.scale), len(set(self.modes[k].bands) ^ set(mode.bands))
+        def distance(position: int) -> tuple[int, int]:
+            candidate = self.modes[position]
+            unshared_bands = set(candidate.bands) ^ set(mode.bands)
+            return abs(candidate.scale - mode.scale), len(unshared_bands)
 
         return min(range(1, len(self.modes)), key=distance)
 
@@ -177,6 +178,6 @@ class Model:
 
     @cached_property
     def class_values(self) -> Array:
-        """The value that maps show for each of the networks' outputs."""
+        """Return the value that maps show for each of the networks' outputs."""
         values = [entry.value for entry in self.classes]
         return np.array(values, np.min_scalar_type(max(values)))

@@ -54,7 +54,10 @@ class NetworkRun(NamedTuple):
 
 
 class RescanNetworks(ABC):
-    """The defaults describe networks that know the model's own modes and no others."""
+    """Says which network answers for a re-scan, what it takes in, and which limits hold for it.
+
+    The defaults describe networks that know the model's own modes and no others.
+    """
 
     learned_scales: tuple[int, ...] = ()  # at which any choice of HI bands is taken
     fixed_modes: tuple[Mode, ...] = ()  # that a delivered scan must fit, if `mode_for` makes none
