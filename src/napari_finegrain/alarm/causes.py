@@ -4,7 +4,7 @@ from enum import Enum
 
 
 class Cause(Enum):
-    """`{band}` stands for a band's name."""
+    """Each value is a reason and its advice. In a reason, `{band}` stands for a band's name."""
 
     MISSING = "data is missing, as zeros or no values", "Scan that part again."
     FLAT = "band {band} is flat", "Check that band's source and detector, and scan again."

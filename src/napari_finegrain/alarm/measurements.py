@@ -1,5 +1,7 @@
-"""What is measured on a piece of tissue: each band's tones and texture, how the bands go together and line
-up, and whether the scan's lines show. None of it depends on which way the tissue lies."""
+"""What is measured on a piece of tissue, none of which depends on which way the tissue lies.
+
+That is each band's tones and texture, how the bands go together and line up, and whether scan lines show.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -22,27 +24,27 @@ _Named = Iterator[tuple[str, Tensor]]
 
 
 class _Tissue:
-    """Means over the tissue of (piece, band, row, col) tensors."""
+    """Takes statistics of (piece, band, row, col) tensors over the tissue alone."""
 
     def __init__(self, mask: Tensor) -> None:
         self.mask = mask
         self.pixels = mask.sum((2, 3)).clamp(min=1)
-        self._boxed = {side: _box_sums(mask, side).clamp(min=1) for side in (3, 5, 9)}
+        self._pixels_in_box = {side: _box_sums(mask, side).clamp(min=1) for side in (3, 5, 9)}
 
     def mean(self, values: Tensor) -> Tensor:
         return (values.flatten(2) @ self.mask.flatten(2).mT)[..., 0] / self.pixels
 
     def smoothed(self, values: Tensor, side: int) -> Tensor:
-        return _box_sums(values * self.mask, side).div_(self._boxed[side])
+        return _box_sums(values * self.mask, side).div_(self._pixels_in_box[side])
 
     def standardised(self, values: Tensor) -> tuple[Tensor, Tensor]:
-        """With zeros off the tissue, and the logarithm of the spread."""
+        """Return the standardised values, with zeros off the tissue, and the logarithm of their spread."""
         values = (values - self.mean(values)[..., None, None]).mul_(self.mask)
         spread = torch.linalg.vector_norm(values.flatten(2), dim=2) * self.pixels.rsqrt() + _FLOOR
         return values.div_(spread[..., None, None]), spread.log()
 
     def steps(self, values: Tensor, lag: int, axis: int) -> tuple[Tensor, Tensor]:
-        """The differences between tissue pixels `lag` apart, and their mean size."""
+        """Return the differences between tissue pixels `lag` apart, and their mean size."""
         length = max(0, values.shape[axis] - lag)
         both = self.mask.narrow(axis, lag, length) * self.mask.narrow(axis, 0, length)
         steps = (values.narrow(axis, lag, length) - values.narrow(axis, 0, length)).mul_(both)
@@ -50,9 +52,10 @@ class _Tissue:
 
 
 def _box_sums(values: Tensor, side: int) -> Tensor:
-    """Over `side` x `side` pixels, with zeros beyond the edge."""
-    if side == 9:  # three runs of three
-        return _run_sums(_run_sums(functional.pad(values, (4,) * 4), 3, 1), 3, 3)
+    """Return the sums over `side` x `side` pixels, with zeros beyond the edge."""
+    if side == 9:  # a run of nine is three runs of three
+        threes = _run_sums(functional.pad(values, (4,) * 4), count=3, lag=1)
+        return _run_sums(threes, count=3, lag=3)
     return _run_sums(functional.pad(values, (side // 2,) * 4), side, 1)
 
 
@@ -60,8 +63,8 @@ def _run_sums(values: Tensor, count: int, lag: int) -> Tensor:
     for axis in (2, 3):
         length = values.shape[axis] - (count - 1) * lag
         total = values.narrow(axis, 0, length) + values.narrow(axis, lag, length)
-        for k in range(2, count):
-            total += values.narrow(axis, k * lag, length)
+        for term in range(2, count):
+            total += values.narrow(axis, term * lag, length)
         values = total
     return values
 

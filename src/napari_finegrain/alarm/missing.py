@@ -18,7 +18,7 @@ _ABRUPT = 0.5  # of an edge has data beside it; the blank parts of sparse counts
 
 
 def missing_windows(blank: Array, tissue: Array) -> list[Window]:
-    """`blank` is where there are no values, or only exact zeros."""
+    """Return the missing strips and tiles. `blank` is where there are no values, or only exact zeros."""
     if not blank.any():
         return []
     height, width = blank.shape
@@ -26,24 +26,30 @@ def missing_windows(blank: Array, tissue: Array) -> list[Window]:
     cols = [Window(0, run.start, height, run.stop) for run in _runs(blank.all(axis=0))]
     # Blank rows and columns together are a frame around the tissue, unless it goes on beyond them.
     least_edges = 2 if rows and cols else 1
-    strips = [each for each in rows + cols if _edges_in_tissue(each, blank, tissue) >= least_edges]
-    tiles = [each for each in _rectangles(blank) if each not in rows + cols]
-    return strips + [each for each in tiles if _edges_in_tissue(each, blank, tissue) >= 2]
+    strips = [strip for strip in rows + cols if _edges_in_tissue(strip, blank, tissue) >= least_edges]
+    tiles = [tile for tile in _rectangles(blank) if tile not in rows + cols]
+    return strips + [tile for tile in tiles if _edges_in_tissue(tile, blank, tissue) >= 2]
 
 
 def _runs(line: ArrayLike) -> list[slice]:
-    return [run for (run,) in ndimage.find_objects(ndimage.label(line)[0])]
+    labels, _ = ndimage.label(line)
+    return [run for (run,) in ndimage.find_objects(labels)]
 
 
 def _rectangles(blank: Array) -> Iterator[Window]:
-    solid = _over_squares(np.logical_or, _over_squares(np.logical_and, blank))
-    for rows, cols in ndimage.find_objects(ndimage.label(solid)[0]) if solid.any() else ():
+    """Yield the blank areas that are whole rectangles, once the thin parts are taken off."""
+    eroded = _over_squares(np.logical_and, blank)
+    solid = _over_squares(np.logical_or, eroded)
+    if not solid.any():
+        return
+    labels, _ = ndimage.label(solid)
+    for rows, cols in ndimage.find_objects(labels):
         if blank[rows, cols].all():
             yield Window(rows.start, cols.start, rows.stop, cols.stop)
 
 
 def _over_squares(how: np.ufunc, mask: Array) -> Array:
-    """An erosion or a dilation, many times as fast as SciPy's."""
+    """Return an erosion or a dilation, many times as fast as SciPy's."""
     mask = np.pad(mask, _LEAST_SIDE // 2, "symmetric")
     for axis in (0, 1):
         mask = reduce(how, np.moveaxis(sliding_window_view(mask, _LEAST_SIDE, axis), -1, 0))
@@ -51,11 +57,13 @@ def _over_squares(how: np.ufunc, mask: Array) -> Array:
 
 
 def _edges_in_tissue(window: Window, blank: Array, tissue: Array) -> int:
+    """Return how many of the window's edges cut abruptly through tissue."""
     rows, cols = window.slices()
-    edges: list[Any] = [np.s_[at, cols] for at in (window.top - 1, window.bottom) if 0 <= at < blank.shape[0]]
-    sides = [np.s_[rows, at] for at in (window.left - 1, window.right) if 0 <= at < blank.shape[1]]
+    height, width = blank.shape
+    edges: list[Any] = [np.s_[row, cols] for row in (window.top - 1, window.bottom) if 0 <= row < height]
+    edges += [np.s_[rows, col] for col in (window.left - 1, window.right) if 0 <= col < width]
     count = 0
-    for edge in [*edges, *sides]:
+    for edge in edges:
         on_tissue = np.count_nonzero(tissue[edge])
         with_data = np.count_nonzero(tissue[edge] & ~blank[edge])
         count += bool(with_data >= max(_LEAST_CONTACT, _ABRUPT * int(on_tissue)))

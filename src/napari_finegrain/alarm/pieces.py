@@ -1,5 +1,6 @@
 """The pieces that the alarm judges: each connected piece of tissue whole, unless it is large."""
 
+import math
 from dataclasses import dataclass
 from itertools import pairwise, product
 
@@ -10,9 +11,9 @@ from ..core.arrays import Array, block_mean, enlarge
 from ..core.windows import Window
 
 LARGEST_SIDE = 80  # LI pixels
-LEAST_PIXELS = 150  # a scrap says too little of the scan
-_CELL = 4  # tissue within a cell of other tissue belongs with it
-_OVERLAP = 2  # so that a seam on a cut is still seen
+LEAST_PIXELS = 150  # LI pixels; a scrap says too little of the scan
+_CELL = 4  # LI pixels; tissue within a cell of other tissue belongs with it
+_OVERLAP = 2  # LI pixels, so that a seam on a cut is still seen
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,16 +30,18 @@ def pieces_of(tissue: Array) -> list[Piece]:
         cuts = [_cuts(span.start * _CELL, span.stop * _CELL) for span in (rows, cols)]
         for (top, bottom), (left, right) in product(*cuts):
             window = Window(top, left, bottom, right).grown(_OVERLAP, tissue.shape, _CELL)
-            own = labels[window.top // _CELL :, window.left // _CELL :]
             height, width = window.shape
-            own = enlarge(own[: -(-height // _CELL), : -(-width // _CELL)] == label, _CELL)[:height, :width]
-            if np.count_nonzero(own := own & tissue[window.slices()]) >= LEAST_PIXELS:
-                pieces.append(_trimmed(window, own))
+            from_corner = labels[window.top // _CELL :, window.left // _CELL :]
+            window_labels = from_corner[: math.ceil(height / _CELL), : math.ceil(width / _CELL)]
+            connected = enlarge(window_labels == label, _CELL)[:height, :width]
+            piece_tissue = connected & tissue[window.slices()]
+            if np.count_nonzero(piece_tissue) >= LEAST_PIXELS:
+                pieces.append(_trimmed(window, piece_tissue))
     return pieces
 
 
 def _cuts(start: int, stop: int) -> list[tuple[int, int]]:
-    count = -(-(stop - start) // (LARGEST_SIDE - 2 * _CELL))
+    count = math.ceil((stop - start) / (LARGEST_SIDE - 2 * _CELL))
     return list(pairwise(np.linspace(start, stop, count + 1).round().astype(int).tolist()))
 
 

@@ -11,8 +11,8 @@ from ..core.bands import Band, band_name
 
 _SHARP_SIDES = (10, 30, 90)  # pixels; sharpness means little on less
 _EU_SIDES = (3, 7, 15)  # LI pixels; the larger a region, the steadier its median
-_EU_MARGIN = 1.25
-_SHARPNESS_MARGIN = 0.75
+_EU_MARGIN = 1.25  # times the worst that a sound scan showed, for EU and for the baseline
+_SHARPNESS_MARGIN = 0.75  # times the sharpness of the bluntest sound scan
 
 
 @dataclass(frozen=True)
@@ -25,13 +25,16 @@ class RescanLimits:
     baseline_error: float = 0.0
 
     def is_off_baseline(self, level: Array, survey: Array) -> bool:
-        """From (pixel,) means of the bands that LI lacks, and the survey's (band, pixel) values there."""
+        """Return whether the re-scan's level is far from what the survey predicts.
+
+        `level` is the (pixel,) mean of the bands that LI lacks, and `survey` is (band, pixel).
+        """
         errors = level - np.dot(self.baseline_weights[:-1], survey) - self.baseline_weights[-1]
         errors = errors[~np.isnan(errors)]
         return errors.size >= _EU_SIDES[0] and bool(abs(np.median(errors)) > self.baseline_error)
 
     def fault(self, raw: Array, bands: Sequence[Band], eu: Array) -> str | None:
-        """Why a (band, row, col) scan cannot be trusted. NaN marks what was not acquired."""
+        """Return why a (band, row, col) scan cannot be trusted, or None. NaN marks what was not acquired."""
         held = has_data(raw)
         side = int(ndimage.distance_transform_cdt(np.pad(held, 1)).max()) * 2 - 1
         for band, values, allowed in zip(bands, raw, self.flat_side, strict=True):
@@ -46,9 +49,9 @@ class RescanLimits:
 
 
 def sharpness(raw: Array) -> Array:
-    """Of each band: curvature over one pixel against that over three. About 1 for noise, 1/9 for a blur.
+    """Return each band's curvature over one pixel against that over three.
 
-    A band with no curvature is sharp.
+    That is about 1 for noise, and 1/9 for a blur. A band with no curvature counts as sharp.
     """
 
     def curvature(lag: int) -> Array:
@@ -61,61 +64,75 @@ def sharpness(raw: Array) -> Array:
 
 
 def combined(bands: Sequence[RescanLimits]) -> RescanLimits:
-    """The limits for some bands together, from each one's at that pixel size."""
-    sharpness = np.median([each.sharpness for each in bands], axis=0)
-    return RescanLimits(bands[0].eu, tuple(sharpness.tolist()), tuple(each.flat_side[0] for each in bands))
+    """Return the limits for some bands together, from each one's at that pixel size."""
+    sharpness = np.median([band.sharpness for band in bands], axis=0)
+    return RescanLimits(bands[0].eu, tuple(sharpness.tolist()), tuple(band.flat_side[0] for band in bands))
 
 
 def fit_rescan_limits(
     scans: Iterable[Array], eu_maps: Sequence[Array], groups: Sequence[slice]
 ) -> list[RescanLimits]:
-    """For each group of bands. From sound (band, row, col) scans, and their EU on the LI grid."""
-    eu = [max(ndimage.median_filter(np.nan_to_num(own), side).max() for own in eu_maps) for side in _EU_SIDES]
-    sharpnesses: dict[int, list[Array]] = {side: [] for side in _SHARP_SIDES}
+    """Fit limits for each group of bands, to sound (band, row, col) scans and their EU on the LI grid."""
+    eu_limits = tuple(_EU_MARGIN * _highest_median(eu_maps, side) for side in _EU_SIDES)
+    sharpness_by_side: dict[int, list[Array]] = {side: [] for side in _SHARP_SIDES}
     flat_sides = []
     for raw in scans:
         flat_sides.append([_largest_flat_side(band) for band in raw])
-        for side, found in sharpnesses.items():
-            found.extend(_sharpnesses(raw, side))
-    flat = np.max(flat_sides, axis=0)
+        for side, blocks in sharpness_by_side.items():
+            blocks.extend(_sharpnesses(raw, side))
+    largest_flat = np.max(flat_sides, axis=0)
+    allowed_flat = np.where(largest_flat > 1, 2 * largest_flat, 1)
     limits = []
     for group in groups:
         bluntest = [
-            np.median(np.array(found)[:, group], axis=1).min() if found else 0
-            for found in sharpnesses.values()
+            np.median(np.array(blocks)[:, group], axis=1).min() if blocks else 0
+            for blocks in sharpness_by_side.values()
         ]
+        least_sharpness = _SHARPNESS_MARGIN * np.maximum.accumulate(bluntest)
         limits.append(
-            RescanLimits(
-                tuple(_EU_MARGIN * float(each) for each in eu),
-                tuple((_SHARPNESS_MARGIN * np.maximum.accumulate(bluntest)).tolist()),
-                tuple(np.where(flat > 1, 2 * flat, 1)[group].tolist()),
-            )
+            RescanLimits(eu_limits, tuple(least_sharpness.tolist()), tuple(allowed_flat[group].tolist()))
         )
     return limits
 
 
 def with_baseline(limits: RescanLimits, levels: Sequence[Array], surveys: Sequence[Array]) -> RescanLimits:
-    """From sound (row, col) means of the bands that LI lacks, NaN off the tissue, and their surveys."""
-    terms = [np.concatenate([survey, np.ones_like(survey[:1])]) for survey in surveys]
-    known = [~np.isnan(level + each.sum(axis=0)) for level, each in zip(levels, terms, strict=True)]
-    x = np.hstack([each[:, where] for each, where in zip(terms, known, strict=True)])
-    y = np.hstack([level[where] for level, where in zip(levels, known, strict=True)])
-    weights = np.linalg.lstsq(x.T, y)[0]
-    errors = (
-        np.nan_to_num(level - np.tensordot(weights, each, 1))
-        for level, each in zip(levels, terms, strict=True)
-    )
-    worst = max(np.abs(ndimage.median_filter(each, _EU_SIDES[0])).max() for each in errors)
-    return replace(limits, baseline_weights=tuple(weights.tolist()), baseline_error=_EU_MARGIN * float(worst))
+    """Return the limits with a baseline, fitted to sound scans and their surveys.
+
+    `levels` are (row, col) means of the bands that LI lacks, NaN off the tissue.
+    """
+    all_terms = [np.concatenate([survey, np.ones_like(survey[:1])]) for survey in surveys]
+    known_terms = []
+    known_levels = []
+    for level, terms in zip(levels, all_terms, strict=True):
+        known = ~np.isnan(level + terms.sum(axis=0))
+        known_terms.append(terms[:, known])
+        known_levels.append(level[known])
+    weights = np.linalg.lstsq(np.hstack(known_terms).T, np.hstack(known_levels))[0]
+    worst = 0.0
+    for level, terms in zip(levels, all_terms, strict=True):
+        errors = np.nan_to_num(level - np.tensordot(weights, terms, 1))
+        worst = max(worst, float(np.abs(ndimage.median_filter(errors, _EU_SIDES[0])).max()))
+    return replace(limits, baseline_weights=tuple(weights.tolist()), baseline_error=_EU_MARGIN * worst)
+
+
+def _highest_median(eu_maps: Sequence[Array], side: int) -> float:
+    """Return the highest median EU of any square with this side."""
+    return float(max(ndimage.median_filter(np.nan_to_num(eu), side).max() for eu in eu_maps))
 
 
 def _sharpnesses(raw: Array, side: int) -> Iterator[Array]:
-    rows, cols = (range(0, size - side + 1, max(side, size // 8)) for size in raw.shape[1:])
-    blocks = (raw[:, y : y + side, x : x + side] for y in rows for x in cols)
-    return (sharpness(block) for block in blocks if not np.isnan(block).any())
+    """Yield the bands' sharpness in some squares of this side that were wholly acquired."""
+    tops, lefts = (range(0, size - side + 1, max(side, size // 8)) for size in raw.shape[1:])
+    for top in tops:
+        for left in lefts:
+            block = raw[:, top : top + side, left : left + side]
+            if not np.isnan(block).any():
+                yield sharpness(block)
 
 
 def _largest_flat_side(band: Array) -> int:
     corner = band[:-1, :-1]
     even = (corner == band[1:, :-1]) & (corner == band[:-1, 1:]) & (corner == band[1:, 1:])
-    return 2 * int(ndimage.distance_transform_cdt(np.pad(even, 1)).max()) + 1 if even.any() else 1
+    if not even.any():
+        return 1
+    return 2 * int(ndimage.distance_transform_cdt(np.pad(even, 1)).max()) + 1

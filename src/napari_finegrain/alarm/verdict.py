@@ -10,7 +10,9 @@ from ..core.windows import Window
 from .causes import Cause
 
 CERTAIN = 10.0  # the score of a check that has only yes or no to say
-FLAGGED, MISSING = 1, 2  # in `Verdict.where`
+# The values in `Verdict.where`.
+FLAGGED = 1
+MISSING = 2
 ALARM_LEGEND = {FLAGGED: ("Flagged by the alarm", "#E3170A"), MISSING: ("Missing data", "#FFD700")}
 
 
@@ -50,6 +52,6 @@ class Verdict:
 
     @property
     def advice(self) -> tuple[str, ...]:
-        """For each of `reasons`."""
+        """Return the advice for each of `reasons`."""
         causes = {finding.reason: finding.cause for finding in self.findings}
         return tuple(causes[reason].advice for reason in self.reasons)
