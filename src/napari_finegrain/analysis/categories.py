@@ -23,15 +23,14 @@ _RELEASE_PIXELS = 2**19
 class Categories:
     thresholds: Thresholds
     categories: Array
-    uar_score: (
-        Array  # the UAR score in UA, and 1 elsewhere: during a drag, new doubt is taken to be resolvable
-    )
+    # The UAR score in UA, and 1 elsewhere: during a drag, new doubt is taken to be resolvable.
+    uar_score: Array
     to_uar: Array  # the distance to the UAR set
     note: str | None = None
 
     @property
     def uar(self) -> Array:
-        """The UAR score, NaN outside UA."""
+        """Return the UAR score, with NaN outside UA."""
         return where_uncertain(self.categories, self.uar_score)
 
     @cached_property
@@ -69,29 +68,33 @@ def rule_for(analysis: Analysis, thresholds: Thresholds) -> BlindRule:
 def sort_part(
     analysis: Analysis, thresholds: Thresholds, rule: BlindRule, rows: slice, cols: slice
 ) -> tuple[Array, Array, Array]:
-    """The categories, UAR scores and distances to the UAR set in these rows and columns."""
-    eu, au, drue, flagged = (
-        own[rows, cols] for own in (analysis.eu, analysis.au, analysis.drue, analysis.flagged)
-    )
+    """Return the categories, UAR scores and distances to the UAR set in these rows and columns."""
+    eu = analysis.eu[rows, cols]
+    au = analysis.au[rows, cols]
+    drue = analysis.drue[rows, cols]
+    flagged = analysis.flagged[rows, cols]
     uar_score = np.full(au.shape, -1 if analysis.is_richest else 1, np.float32)
     to_uar = np.zeros(au.shape, np.float32)
     uncertain = (au >= thresholds.au) & ~thresholds.unfamiliar(eu, drue, flagged)
     if uncertain.any():
-        found = zip(*map(rule, analysis.feature_parts(rows, cols, uncertain)), strict=True)
+        answers = [rule(features) for features in analysis.feature_parts(rows, cols, uncertain)]
+        distances, scores = zip(*answers, strict=True)
         places = np.flatnonzero(uncertain)
-        to_uar.ravel()[places], uar_score.ravel()[places] = (torch.cat(own).cpu().numpy() for own in found)
+        to_uar.ravel()[places] = torch.cat(distances).cpu().numpy()
+        uar_score.ravel()[places] = torch.cat(scores).cpu().numpy()
     return thresholds.categorise(eu, au, drue, uar_score > 0, flagged), uar_score, to_uar
 
 
 def sort_view(analysis: Analysis, thresholds: Thresholds, rule: BlindRule, rows: slice, cols: slice) -> Array:
-    """The categories alone, of a screenful."""
+    """Return the categories alone, for a screenful."""
     shown = range(analysis.shape[0])[rows]
     # Reading a row also brings the few around it into memory.
     height = max(1, _RELEASE_PIXELS // (analysis.shape[1] * min(shown.step, 4)))
 
     def sort(start: int) -> Array:
-        own = shown[start : start + height]
-        categories = sort_part(analysis, thresholds, rule, slice(own.start, own.stop, own.step), cols)[0]
+        strip = shown[start : start + height]
+        strip_rows = slice(strip.start, strip.stop, strip.step)
+        categories, _, _ = sort_part(analysis, thresholds, rule, strip_rows, cols)
         analysis.release()
         return categories
 
@@ -108,12 +111,13 @@ def sort_pixels(analysis: Analysis, thresholds: Thresholds, progress: Progress =
     def sort(strip: Window) -> None:
         box = strip.slices()
         categories[box], scores[0][box], scores[1][box] = sort_part(analysis, thresholds, rule, *box)
-        if strip.bottom * analysis.shape[1] % _RELEASE_PIXELS < strip.shape[0] * analysis.shape[1]:
+        # Memory is given back whenever a strip ends just past a multiple of `_RELEASE_PIXELS`.
+        pixels_so_far = strip.bottom * analysis.shape[1]
+        if pixels_so_far % _RELEASE_PIXELS < strip.shape[0] * analysis.shape[1]:
             analysis.release()
             release(scores)
 
     for_each(sort, strips, analysis.runtime, part(progress, 0, 1, "Sorting pixels"))
     release(scores)
-    return Categories(
-        thresholds, categories, scores[0], scores[1], None if analysis.is_richest else rule.note
-    )
+    note = None if analysis.is_richest else rule.note
+    return Categories(thresholds, categories, uar_score=scores[0], to_uar=scores[1], note=note)

@@ -44,9 +44,8 @@ class RescanAnswers:
         self._analysis = analysis
         self.scans = scans
         shape = analysis.shape
-        self.modes = np.zeros(
-            shape, np.uint8
-        )  # the key of the richest scan; 0 where the survey's answer stands
+        # The key of the richest scan, and 0 where the survey's answer stands.
+        self.modes = np.zeros(shape, np.uint8)
         self.complete = np.zeros(shape, bool)  # where all of HI is held
         self.held = scratch((len(analysis.model.hi.bands), *shape), np.uint8)  # each HI band's scale, or 0
         self.probabilities = scratch((len(analysis.model.classes), *shape), np.float16)
@@ -56,8 +55,8 @@ class RescanAnswers:
         self.au[:] = analysis.au
         self.eu[:] = analysis.eu
 
-    def add(self, window: Window, modes: Array, own: ModeCard | MixedCard, answer: LiAnswer) -> None:
-        """The maps cover the window, and count where `modes` is not 0."""
+    def add(self, window: Window, modes: Array, card: ModeCard | MixedCard, answer: LiAnswer) -> None:
+        """Take in an answer that covers the window, wherever `modes` is not 0. `card` has its thresholds."""
         survey = self._survey_card
         box = window.slices()
         where = modes > 0
@@ -67,12 +66,13 @@ class RescanAnswers:
         np.copyto(self.probabilities[:, *box], torch.tensor(answer.probabilities).half().numpy(), where=where)
         if self.features is not None and answer.features is not None:
             self.features.put(window, answer.features, where)
-        self.au[box][where] = np.interp(answer.au[where], [0, own.tau_au, 1], [0, survey.survey_tau_au, 1])
+        self.au[box][where] = np.interp(answer.au[where], [0, card.tau_au, 1], [0, survey.survey_tau_au, 1])
         # A fold or a fibre does not become familiar by being scanned again.
-        self.eu[box][where] = np.maximum(self.eu[box][where], answer.eu[where] * survey.tau_eu / own.tau_eu)
+        self.eu[box][where] = np.maximum(self.eu[box][where], answer.eu[where] * survey.tau_eu / card.tau_eu)
 
-    def unstretched(self, au: Array, own: ModeCard | MixedCard) -> Array:
-        return np.interp(au, [0, self._survey_card.survey_tau_au, 1], [0, own.tau_au, 1]).astype(np.float32)
+    def unstretched(self, au: Array, card: ModeCard | MixedCard) -> Array:
+        """Return stretched AU as the network with this card gave it."""
+        return np.interp(au, [0, self._survey_card.survey_tau_au, 1], [0, card.tau_au, 1]).astype(np.float32)
 
     def release(self) -> None:
         release(self.held, self.probabilities)
@@ -121,7 +121,8 @@ class CurrentState:
     @cached_property
     def commonest_scan(self) -> Mode:
         assert self.rescans is not None
-        return self.rescans.scans[int(np.bincount(self.rescans.modes.ravel())[1:].argmax()) + 1]
+        pixels_by_key = np.bincount(self.rescans.modes.ravel())
+        return self.rescans.scans[int(pixels_by_key[1:].argmax()) + 1]
 
     @property
     def fractions(self) -> dict[str, float]:
@@ -130,39 +131,39 @@ class CurrentState:
     def categorised(
         self, thresholds: Thresholds, rows: slice = slice(None), cols: slice = slice(None)
     ) -> Array:
-        """Under any thresholds, with the blind rule as it was last fitted."""
+        """Return the categories under any thresholds, with the blind rule as it was last fitted."""
         box = rows, cols
         resolvable = self.resolvable(rows, cols)
         flagged = self.analysis.flagged[box]
         return thresholds.categorise(self.eu[box], self.au[box], self.drue[box], resolvable, flagged)
 
     def resolvable(self, rows: slice = slice(None), cols: slice = slice(None)) -> Array:
-        """Where the blind rule expects a richer scan to help, and there still is a richer one."""
+        """Return where the blind rule expects a richer scan to help, and there still is a richer one."""
         hopeful: Array = self.survey.uar_score[rows, cols] > 0
         if self.rescans:
             hopeful &= ~self.rescans.complete[rows, cols]
         return hopeful
 
     def mode_at(self, row: int, col: int) -> Mode | None:
-        """The richest in which the pixel was re-scanned."""
+        """Return the richest mode in which the pixel was re-scanned, if it was."""
         return self.rescans.scans.get(int(self.rescans.modes[row, col])) if self.rescans else None
 
     def held(self, rows: slice = slice(None), cols: slice = slice(None)) -> Array:
-        """(band, row, col): the finest scale at which each HI band has been acquired, or 0."""
+        """Return the finest scale at which each HI band has been acquired, or 0, as (band, row, col)."""
         surveyed = surveyed_scales(self.analysis.model, self.analysis.survey)
         if self.rescans is None:
             return np.broadcast_to(surveyed, (len(surveyed), *self.analysis.tissue[rows, cols].shape))
         return np.asarray(np.maximum(self.rescans.held[:, rows, cols], surveyed))
 
     def holds(self, mode: Mode, rows: slice = slice(None), cols: slice = slice(None)) -> Array:
-        """Where a scan in this mode would bring nothing new."""
+        """Return where a scan in this mode would bring nothing new."""
         wanted = np.array(scales_in(mode, self.analysis.model.hi.bands), np.uint8)[:, None, None]
         return np.asarray((self.held(rows, cols) >= wanted).all(axis=0))
 
     def probabilities(self, window: Window, step: int = 1) -> Array:
-        """(class, row, col), of every `step`th row and column."""
-        own = self.analysis.li_probabilities(window, step)
+        """Return the (class, row, col) probabilities of every `step`th row and column."""
+        surveyed = self.analysis.li_probabilities(window, step)
         if self.rescans is None:
-            return own
+            return surveyed
         box = slice(window.top, window.bottom, step), slice(window.left, window.right, step)
-        return np.where(self.rescans.modes[box] > 0, self.rescans.probabilities[:, *box], own)
+        return np.where(self.rescans.modes[box] > 0, self.rescans.probabilities[:, *box], surveyed)

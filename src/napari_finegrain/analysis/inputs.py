@@ -19,20 +19,20 @@ def levelled_for(model: Model, survey: Survey) -> Survey:
 
 
 def li_bands(model: Model, survey: Survey, window: Window, runtime: Runtime = PLAIN) -> Tensor:
-    """Levelled, if the model levels its scans."""
+    """Return the LI bands of a window, levelled if the model levels its scans."""
     raw = runtime.tensor(survey.read(model.li.bands, window, 1, model.card.sampling))
     return survey.levelled(raw, model.li.bands, window)
 
 
 def survey_input(model: Model, survey: Survey, window: Window, runtime: Runtime = PLAIN) -> Tensor:
-    """The LI network's input for a window."""
+    """Return the LI network's input for a window."""
     outer = window.grown(FILL_REACH, survey.grid.shape)
     bands = model.card.modes[0].preprocessing.apply(li_bands(model, survey, outer, runtime))
     return fill_gaps(bands)[:, *window.inside(outer).slices()]
 
 
 def find_tissue(model: Model, survey: Survey, level: float | None = None, runtime: Runtime = PLAIN) -> Array:
-    """The model's tissue mask, or the one for another Amide I level."""
+    """Return the model's tissue mask, or the one for another Amide I level."""
     level = model.card.tissue_level if level is None else level
     tissue = survey.measured.copy()
     if level is not None:

@@ -58,35 +58,35 @@ class Analysis:
 
     @property
     def is_richest(self) -> bool:
-        """Whether the survey already holds HI."""
+        """Return whether the survey already holds HI."""
         return self.survey.start == len(self.model.modes) - 1
 
     @cached_property
     def flagged(self) -> Array:
-        """The tissue on which the alarm was raised."""
+        """Return the tissue on which the alarm was raised."""
         return np.asarray(self.verdict.where == FLAGGED)
 
     def features_at(self, rows: slice, cols: slice, where: Array) -> torch.Tensor:
-        """(pixel, feature) float32 on the device, for a mask over these rows and columns."""
+        """Return (pixel, feature) float32 on the device, for a mask over these rows and columns."""
         return torch.cat(list(self.feature_parts(rows, cols, where)))
 
     def feature_parts(self, rows: slice, cols: slice, where: Array) -> Iterator[torch.Tensor]:
-        """The same, as many at a time as stay in the processor's cache."""
+        """Yield the pixels of `features_at`, as many at a time as stay in the processor's cache."""
         network = self.model.segmenters[0].network
-        for own in in_cached_parts(self.kept.at(rows, cols, where)):
-            yield own.float() if self.survey.start else features_from(own, network, self.runtime)
+        for kept in in_cached_parts(self.kept.at(rows, cols, where)):
+            yield kept.float() if self.survey.start else features_from(kept, network, self.runtime)
 
     def release(self) -> None:
         self.kept.release()
         release(self.probabilities)
 
     def li_probabilities(self, window: Window, step: int = 1) -> Array:
-        """(class, row, col), of every `step`th row and column."""
+        """Return the (class, row, col) probabilities of every `step`th row and column."""
         scale = self.survey.scale
-        own = self.probabilities[:, *window.slices(scale)]
+        probabilities = self.probabilities[:, *window.slices(scale)]
         if scale == 1:
-            return to_float32(own[:, ::step, ::step])
-        return block_mean(to_float32(own), scale)[:, ::step, ::step]
+            return to_float32(probabilities[:, ::step, ::step])
+        return block_mean(to_float32(probabilities), scale)[:, ::step, ::step]
 
 
 def to_float32(half: Array) -> Array:
@@ -113,7 +113,7 @@ def run_analysis(
     progress: Progress = silent,
     on_start: Callable[[Analysis], None] | None = None,
 ) -> Analysis:
-    """`on_start` gets the analysis while it is still being filled, so that it can be watched.
+    """Return the analysis. `on_start` gets it while it is still being filled, so that it can be watched.
 
     Without `drue`, that map is NaN and there is no alarm.
     """
@@ -145,37 +145,36 @@ def run_analysis(
     def put(target: Array, window: Window, values: Array) -> None:
         np.copyto(target[window.slices()], values, where=tissue[window.slices()])
 
-    def keep(window: Window, mode: int, found: Segmented) -> None:
-        probabilities = torch.from_numpy(analysis.probabilities[:, *window.slices(scale)])
-        own = found.probabilities
-        same = own.shape == probabilities.shape
-        probabilities.copy_(
-            own
-            if same
-            else functional.adaptive_avg_pool2d(own.cpu(), (probabilities.shape[1], probabilities.shape[2]))
-        )
-        kept = pooled_features(found.raw_features, window.shape) if mode else found.stem
+    def keep(window: Window, mode: int, segmented: Segmented) -> None:
+        stored = torch.from_numpy(analysis.probabilities[:, *window.slices(scale)])
+        probabilities = segmented.probabilities
+        if probabilities.shape != stored.shape:
+            _, height, width = stored.shape
+            probabilities = functional.adaptive_avg_pool2d(probabilities.cpu(), (height, width))
+        stored.copy_(probabilities)
+        kept = pooled_features(segmented.raw_features, window.shape) if mode else segmented.stem
         assert kept is not None
         analysis.kept.put(window, kept)
         put(analysis.classes, window, model.class_values[winner(analysis.li_probabilities(window))])
-        put(analysis.eu, window, pooled(eu_of(model, mode, found), window.shape))
-        put(analysis.au, window, pooled(found.au.cpu().numpy(), window.shape))
+        put(analysis.eu, window, pooled(eu_of(model, mode, segmented), window.shape))
+        put(analysis.au, window, pooled(segmented.au.cpu().numpy(), window.shape))
 
     def in_li(window: Window) -> None:
         network = model.segmenters[0].network
         outer = with_context(window, shape, network, 1, EXTRA_REACH if drue else 0)
         image = survey_input(model, survey, outer, runtime)
         inner = window.inside(outer).slices()
-        found = segment(network, image, runtime, inner, model.decoders if drue else None)
-        if found.drue is not None:
-            put(analysis.drue, window, found.drue.cpu().numpy())
+        segmented = segment(network, image, runtime, inner, model.decoders if drue else None)
+        if segmented.drue is not None:
+            put(analysis.drue, window, segmented.drue.cpu().numpy())
         if start:
-            li_eu[window.slices()] = eu_of(model, 0, found)
+            li_eu[window.slices()] = eu_of(model, 0, segmented)
         else:
-            keep(window, 0, found)
+            keep(window, 0, segmented)
 
     def in_start_mode(window: Window) -> None:
-        keep(window, start, segment_rescan(model, survey, model.modes[start], no_pieces, window, runtime)[0])
+        segmented, _ = segment_rescan(model, survey, model.modes[start], no_pieces, window, runtime)
+        keep(window, start, segmented)
 
     side = tile or runtime.tile
     jobs = [(in_li, window) for window in Window.whole(shape).even_tiles(side)]
@@ -246,7 +245,7 @@ def analyze(
     with computing_on(device):
         runtime = choose_runtime(device, precision)
         survey = load_survey(stack, model.modes, model.card.sampling, part(progress, 0, 0.05))
-        own = part(progress, 0.05, 1)
+        analysing = part(progress, 0.05, 1)
         return run_analysis(
-            model, survey, runtime, tissue=tissue, drue=drue, tile=tile, progress=own, on_start=on_start
+            model, survey, runtime, tissue=tissue, drue=drue, tile=tile, progress=analysing, on_start=on_start
         )

@@ -12,29 +12,32 @@ _BENEFIT_OF_DOUBT = 10  # LI pixels of each class that count as confirmed before
 
 
 def surprises(analysis: Analysis, rescanned: Array, probabilities: Array) -> Array:
-    """(the survey's class, the re-scans' class): the share of its sure pixels that the re-scans overturned,
-    beyond the share that was wrong on held-out patients."""
+    """Return the share of each class's sure pixels that the re-scans overturned, beyond the usual.
+
+    The result is (the survey's class, the re-scans' class). The usual share is that which was wrong on
+    held-out patients.
+    """
     count = len(analysis.model.classes)
     step = math.ceil(math.sqrt(analysis.tissue.size / _MOST_PIXELS))
-    few = np.s_[::step, ::step]
-    checked = (rescanned[few] > 0) & is_sure(analysis, *few)
-    before = surveyed_classes(analysis, *few)[checked]
-    after = winner(probabilities[:, *few][:, checked].astype(np.float32))
+    sample = np.s_[::step, ::step]
+    checked = (rescanned[sample] > 0) & is_sure(analysis, *sample)
+    before = surveyed_classes(analysis, *sample)[checked]
+    after = winner(probabilities[:, *sample][:, checked].astype(np.float32))
     pairs = np.bincount(before * count + after, minlength=count**2).reshape(count, count)
     overturned = pairs / (pairs.sum(axis=1, keepdims=True) + _BENEFIT_OF_DOUBT) * (1 - np.eye(count))
     totals = overturned.sum(axis=1, keepdims=True)
-    return np.asarray(overturned * (totals - _usually_wrong(analysis)).clip(min=0) / totals.clip(min=1e-9))
+    beyond_usual = (totals - _usually_wrong(analysis)).clip(min=0)
+    return np.asarray(overturned * beyond_usual / totals.clip(min=1e-9))
 
 
 def is_sure(analysis: Analysis, rows: slice, cols: slice) -> Array:
-    """By the model's own τ_AU, so that no slider changes a patient's interval."""
-    return np.asarray(
-        analysis.au[rows, cols] < analysis.model.card.modes[analysis.survey.start].survey_tau_au
-    )
+    """Return where the survey is sure by the model's own τ_AU, so no slider changes a patient's interval."""
+    tau_au = analysis.model.card.modes[analysis.survey.start].survey_tau_au
+    return np.asarray(analysis.au[rows, cols] < tau_au)
 
 
 def surveyed_classes(analysis: Analysis, rows: slice, cols: slice) -> Array:
-    """As positions among the model's classes."""
+    """Return the survey's classes, as positions among the model's."""
     values = analysis.model.class_values
     positions = np.zeros(int(values.max()) + 1, np.intp)
     positions[values] = range(len(values))

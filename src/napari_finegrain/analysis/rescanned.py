@@ -27,7 +27,7 @@ class ScanPiece(NamedTuple):
     values: Array  # the mode's bands that the survey lacks, on its grid; NaN where they were not acquired
 
 
-# Those within a window, the poorest first: all of them, or those of one mode.
+# Gives the pieces within a window, the poorest first: all of them, or those of one mode.
 ReadPieces = Callable[[Window, Mode | None], Iterable[ScanPiece]]
 
 
@@ -74,7 +74,7 @@ def segment_survey(model: Model, survey: Survey, window: Window, runtime: Runtim
 def mode_bands(
     model: Model, survey: Survey, mode: Mode, pieces: Iterable[ScanPiece], window: Window
 ) -> Array:
-    """All of a mode's bands: those of its pieces, and those that the survey holds."""
+    """Return all of a mode's bands: those of its pieces, and those that the survey holds."""
     new = survey.missing_bands(mode)
     scale = mode.scale
     values = np.full((len(new), window.shape[0] * scale, window.shape[1] * scale), np.nan, np.float32)
@@ -83,15 +83,15 @@ def mode_bands(
         np.copyto(values[:, *place], piece.values, where=has_data(piece.values))
     if held := [band for band in mode.bands if band not in new]:
         values = np.concatenate([values, survey.read(held, window, scale, model.card.sampling)])
-        return values[[[*new, *held].index(band) for band in mode.bands]]
+        stacked_bands = [*new, *held]
+        return values[[stacked_bands.index(band) for band in mode.bands]]
     return values
 
 
 def surveyed_scales(model: Model, survey: Survey) -> Array:
-    """(band, 1, 1): the scale at which the survey holds each HI band, or 0."""
-    return np.array([survey.scale * (band in survey.bands) for band in model.hi.bands], np.uint8)[
-        :, None, None
-    ]
+    """Return the scale at which the survey holds each HI band, or 0, as (band, 1, 1)."""
+    scales = [survey.scale if band in survey.bands else 0 for band in model.hi.bands]
+    return np.array(scales, np.uint8)[:, None, None]
 
 
 @dataclass(frozen=True, eq=False)
