@@ -17,7 +17,7 @@ from .optimise import optimise
 from .runtime import Runtime
 from .unet import RectifiedConv
 
-_NARROWEST = 16
+_NARROWEST = 16  # channels
 EXTRA_REACH = 2  # pixels that the decoders see beyond what a two-level U-Net does
 
 
@@ -32,8 +32,8 @@ class DrueDecoders(nn.Module):
         self.g0 = RectifiedConv(last, shallow[-1], 3, padding=1)
         self.g0_detail = RectifiedConv(shallow[-1], shallow[-1], 3, padding=1)
         self.g1 = nn.ModuleList(
-            RectifiedConv(shallow[k], shallow[k - 1] if k > 1 else narrow, 3, padding=1)
-            for k in range(len(shallow) - 1, 0, -1)
+            RectifiedConv(shallow[level], shallow[level - 1] if level > 1 else narrow, 3, padding=1)
+            for level in range(len(shallow) - 1, 0, -1)
         )
         self.g1_out = nn.Conv2d(narrow, shallow[0], 1)
 
@@ -45,18 +45,21 @@ class DrueDecoders(nn.Module):
         return self._g1(guess, [x, *blocks[:-2]])
 
     def forward(self, x: Tensor, blocks: Sequence[Tensor]) -> Tensor:
-        """The difference of the two reconstructions of `x`, for each of its channels."""
+        """Return the difference of the two reconstructions of `x`, for each of its channels."""
         return self.from_last(x, blocks).float() - self.from_penultimate(x, blocks).float()
 
-    def _g1(self, z: Tensor, earlier: Sequence[Tensor]) -> Tensor:
-        for layer, size_of in zip(self.g1, earlier[::-1], strict=True):  # sizes only: no skip connections
-            z = _resized(layer(z), size_of)
-        rebuilt: Tensor = self.g1_out(z)
+    def _g1(self, values: Tensor, earlier: Sequence[Tensor]) -> Tensor:
+        # The earlier blocks give only their sizes: there are no skip connections.
+        for layer, size_of in zip(self.g1, earlier[::-1], strict=True):
+            values = _resized(layer(values), size_of)
+        rebuilt: Tensor = self.g1_out(values)
         return rebuilt
 
 
-def _resized(z: Tensor, like: Tensor) -> Tensor:
-    return z if z.shape[2:] == like.shape[2:] else functional.interpolate(z, size=like.shape[2:])
+def _resized(values: Tensor, like: Tensor) -> Tensor:
+    return (
+        values if values.shape[2:] == like.shape[2:] else functional.interpolate(values, size=like.shape[2:])
+    )
 
 
 def run_blocks(blocks: Iterable[nn.Module], x: Tensor) -> list[Tensor]:

@@ -13,7 +13,7 @@ from .unet import FEATURES
 
 
 class FeatureMap:
-    """(row, col, feature) in 16 bits: on a GPU while it has room, and else in scratch."""
+    """Holds (row, col, feature) values in 16 bits: on a GPU while it has room, and else in scratch."""
 
     def __init__(self, runtime: Runtime, shape: tuple[int, int], width: int = FEATURES) -> None:
         self._runtime = runtime
@@ -21,7 +21,8 @@ class FeatureMap:
         dtype = runtime.dtype if runtime.reduced else torch.float16
         if runtime.device.type not in ("cpu", "mps"):  # whose memory is the host's
             try:
-                torch.empty((*shape, 2 * width), dtype=dtype, device=runtime.device)  # and to spare
+                # This fails unless twice the room is free, which leaves some to spare.
+                torch.empty((*shape, 2 * width), dtype=dtype, device=runtime.device)
                 self.values = torch.zeros((*shape, width), dtype=dtype, device=runtime.device)
                 return
             except RuntimeError as error:
@@ -38,7 +39,7 @@ class FeatureMap:
         kept.copy_(features)
 
     def at(self, rows: slice, cols: slice, where: Array) -> Tensor:
-        """(pixel, feature) on the runtime's device, for a mask over these rows and columns."""
+        """Return (pixel, feature) on the runtime's device, for a mask over these rows and columns."""
         height, width, _ = self.values.shape
         places = (np.arange(height)[rows, None] * width + np.arange(width)[cols]).compress(where.ravel())
         chosen = self.values.flatten(0, 1).index_select(0, torch.from_numpy(places).to(self.values.device))

@@ -20,7 +20,7 @@ from .rescan_network.network import MixedScanNetwork
 from .runtime import Runtime
 from .unet import FEATURES, AttentionUNet
 
-_ROW = 2**9  # pixels
+_ROW = 2**9  # pixels, to a multiple of which `features_from` pads
 
 
 @dataclass(frozen=True)
@@ -44,20 +44,23 @@ class Segmented:
         return (eu if self.judged is None else eu * self.judged).cpu().numpy()
 
     @torch.inference_mode()
-    def with_classes_of(self, other: Tensor) -> Segmented:
-        """With further classes, whose (class, row, col) probabilities a coarser network gives."""
+    def with_classes_of(self, coarse: Tensor) -> Segmented:
+        """Return the answer with further classes, from a coarser (class, row, col) map of their chances."""
 
         def resized(values: Tensor, shape: torch.Size) -> Tensor:
             return functional.interpolate(values[None], size=shape, mode="bilinear")[0]
 
-        added = resized(other, self.au.shape)
+        added = resized(coarse, self.au.shape)
         both = torch.cat([self.probabilities * (1 - added.sum(dim=0)), added]).clamp(min=1e-12)
-        judged = 1 - resized(other, self.raw_features.shape[:2]).sum(dim=0)
+        judged = 1 - resized(coarse, self.raw_features.shape[:2]).sum(dim=0)
         return Segmented(self.raw_features, *probabilities_and_entropy(both.log()), self.drue, judged)
 
 
 def rescan_input(survey: Tensor, rescan: Tensor) -> Tensor:
-    """A re-scan network's channels: the survey, what was acquired (NaN elsewhere), and where that is."""
+    """Return a re-scan network's channels: the survey, what was acquired, and where that is.
+
+    `rescan` is NaN where nothing was acquired.
+    """
     acquired = ~rescan.sum(dim=-3, keepdim=True).isnan()
     context = enlarged(survey, rescan.shape[-1] // survey.shape[-1])
     return torch.cat([context, rescan.where(acquired, 0), acquired.float()], dim=-3)
@@ -66,10 +69,13 @@ def rescan_input(survey: Tensor, rescan: Tensor) -> Tensor:
 def with_context(
     window: Window, shape: tuple[int, int], network: AttentionUNet, scale: int, more: int = 0
 ) -> Window:
-    """All that the network looks at for this window, cut on its pooling grid, so tiling changes nothing."""
-    return window.grown(
-        -(-(network.reach + more) // scale), shape, network.grid // math.gcd(network.grid, scale)
-    )
+    """Return all that the network looks at for this window.
+
+    It is cut on the network's pooling grid, so that tiling changes nothing.
+    """
+    margin = math.ceil((network.reach + more) / scale)
+    alignment = network.grid // math.gcd(network.grid, scale)
+    return window.grown(margin, shape, alignment)
 
 
 @torch.inference_mode()
@@ -97,13 +103,16 @@ def segment(
     with runtime.precise():
         blocks = running.encode(x)
         merged = running.merge(blocks)
-        features, stem = (own[0].permute(1, 2, 0)[rows, cols] for own in (running.feature(merged), merged))
-        drue = runtime.ready(decoders)(x, blocks)[0, :, rows, cols] if decoders else None
-    drue = None if drue is None else drue.contiguous().abs_().mean(dim=0)
+        features = running.feature(merged)[0].permute(1, 2, 0)[rows, cols]
+        stem = merged[0].permute(1, 2, 0)[rows, cols]
+        drue = None
+        if decoders:
+            difference = runtime.ready(decoders)(x, blocks)[0, :, rows, cols]
+            drue = difference.contiguous().abs_().mean(dim=0)
     head = runtime.exactly(network.classifier)  # AU needs the full precision
     assert head.bias is not None
     parts = in_cached_parts(features)
-    outputs = torch.cat([project(own, head.weight.flatten(1), head.bias) for own in parts], dim=1)
+    outputs = torch.cat([project(part, head.weight.flatten(1), head.bias) for part in parts], dim=1)
     outputs = outputs.unflatten(1, features.shape[:2])
     x = x[0, :, rows, cols]
     exact = runtime.exactly(network)
@@ -115,7 +124,7 @@ def segment(
 
 
 def pooled_features(features: Tensor, shape: tuple[int, ...]) -> Tensor:
-    """(row, col, feature) averaged onto the LI grid of this shape."""
+    """Return (row, col, feature) values averaged onto the LI grid of this shape."""
     scale = len(features) // shape[0]
     if scale == 1:
         return features
@@ -124,14 +133,17 @@ def pooled_features(features: Tensor, shape: tuple[int, ...]) -> Tensor:
 
 @torch.inference_mode()
 def on_finer_grid(probabilities: Tensor, shape: tuple[int, ...]) -> Array:
-    """(class, row, col), bilinear. Fusion gives the same, for chosen pixels only."""
+    """Return (class, row, col) values interpolated bilinearly. Fusion does so for chosen pixels only."""
     if probabilities.shape[1:] == shape:
         return probabilities.float().cpu().numpy()
     return functional.interpolate(probabilities.float()[None], size=shape, mode="bilinear")[0].cpu().numpy()
 
 
 def sharpened(probabilities: Array) -> Array:
-    """(class, row, col). Each is a mean over its pixel, and interpolating means would blur them again."""
+    """Return sharper (class, row, col) probabilities.
+
+    Each is a mean over its pixel, and interpolating means would blur them again.
+    """
     blurred = probabilities
     for axis in (1, 2):
         blurred = ndimage.convolve1d(blurred, [0.25, 0.5, 0.25], axis, mode="nearest")
@@ -141,7 +153,7 @@ def sharpened(probabilities: Array) -> Array:
 
 @torch.inference_mode()
 def features_from(stem: Tensor, network: AttentionUNet, runtime: Runtime) -> Tensor:
-    """(pixel, feature) float32, from (pixel, width)."""
+    """Return (pixel, feature) float32 features, from the (pixel, width) values that they are made from."""
     if not len(stem):
         return stem.new_zeros((0, FEATURES), dtype=torch.float32)
     # oneDNN keeps a kernel for each shape, so the pixels are padded to whole rows.

@@ -26,7 +26,11 @@ def optimise(
     warm_up = max(1.0, 0.1 * steps)
 
     def share_of_rate(step: int) -> float:
-        return min((step + 1) / warm_up, (steps - step) / max(1.0, steps - warm_up), 1) if one_cycle else 1
+        if not one_cycle:
+            return 1
+        rising = (step + 1) / warm_up
+        falling = (steps - step) / max(1.0, steps - warm_up)
+        return min(rising, falling, 1)
 
     schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, share_of_rate)
     for step, loss in zip(range(steps), losses, strict=False):
@@ -40,13 +44,14 @@ def optimise(
 
 
 def minimise(parameters: list[Tensor], loss: Callable[[], Tensor], steps: int = 40) -> None:
-    """By L-BFGS, for a smooth loss that is quick to work out on all of its data."""
+    """Minimise by L-BFGS a smooth loss that is quick to work out on all of its data."""
     load_triton_apart()
     optimiser = torch.optim.LBFGS(parameters, max_iter=steps, history_size=10, line_search_fn="strong_wolfe")
 
     def evaluated() -> Tensor:
         optimiser.zero_grad()
-        (value := loss()).backward()
+        value = loss()
+        value.backward()
         return value
 
     optimiser.step(evaluated)

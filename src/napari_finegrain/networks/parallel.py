@@ -22,7 +22,7 @@ _starting = threading.Lock()
 def in_parallel[Piece, Result](
     work: Callable[[Piece], Result], pieces: Sequence[Piece], runtime: Runtime, progress: Progress
 ) -> Iterator[Result]:
-    """The results in order. `progress` is called on the caller's thread, with no stage."""
+    """Yield the results in order. `progress` is called on the caller's thread, with no stage."""
     with _starting:
         threads = torch.get_num_threads()
         workers = 1 if runtime.device.type == "mps" else min(threads, _MOST_WORKERS)  # MPS is not thread-safe
@@ -53,7 +53,7 @@ def for_each[Piece](
 
 @cache
 def _pool(workers: int, threads: int, process: int) -> ThreadPoolExecutor:
-    """Its workers share out torch's `threads`. A forked `process` needs a pool of its own."""
+    """Return a pool whose workers share out torch's `threads`. A forked `process` needs one of its own."""
     pool = ThreadPoolExecutor(workers, "finegrain")
     all_started = threading.Barrier(workers)
 

@@ -24,7 +24,10 @@ _copies: WeakKeyDictionary[nn.Module, dict[Runtime, nn.Module]] = WeakKeyDiction
 
 
 class _WithoutTf32:
-    """The setting is the process's, so the first thread in turns it off and the last one out restores it."""
+    """Turns off cuDNN's rounding of float32 to TF32.
+
+    The setting is the process's, so the first thread in turns it off and the last one out restores it.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -60,24 +63,27 @@ class Runtime:
 
     @property
     def tile(self) -> int:
-        """A window's side, in a network's own pixels: on a CPU, one that stays in its cache."""
+        """Return a window's side in a network's own pixels. On a CPU, it stays in the cache."""
         return 228 if self.device.type == "cpu" else 1536
 
     def batch_size(self, on_a_cpu: int) -> int:
-        """A GPU needs larger batches to be busy than fit in a processor's cache."""
+        """Return the batch's size here. To be busy, a GPU needs more than fits in a processor's cache."""
         return on_a_cpu if self.device.type == "cpu" else 32 * on_a_cpu
 
     @property
     def layout(self) -> torch.memory_format:
-        """On MPS, batch norm and pooling go wrong in `channels_last` (PyTorch issues 175189, 175190)."""
+        """Return the order of a tensor's axes in memory.
+
+        On MPS, batch norm and pooling go wrong in `channels_last` (PyTorch issues 175189, 175190).
+        """
         return torch.contiguous_format if self.device.type == "mps" else torch.channels_last
 
     def precise(self) -> AbstractContextManager[None]:
-        """Meanwhile float32 means float32, which cuDNN would otherwise round."""
+        """Return a context in which float32 means float32, which cuDNN would otherwise round."""
         return _without_tf32 if self.device.type == "cuda" and not self.reduced else nullcontext()
 
     def ready[Network: nn.Module](self, network: Network) -> Network:
-        """A copy of a trained network on this device, made once."""
+        """Return a copy of a trained network on this device, which is made only once."""
         copies = _copies.setdefault(network, {})
         if self not in copies:
             moved = copy.deepcopy(network).to(self.device, self.dtype)
@@ -86,15 +92,15 @@ class Runtime:
         return cast(Network, copies[self])
 
     def exactly[Network: nn.Module](self, network: Network) -> Network:
-        """A small network on this device, in float32."""
+        """Return a small network on this device, in float32."""
         return network if self.device == _HOST else Runtime(self.device, torch.float32).ready(network)
 
     def tensor(self, values: Array | Tensor) -> Tensor:
-        """On this device, with no copy if it is there already."""
+        """Return the values on this device, with no copy if they are there already."""
         return torch.as_tensor(values).to(self.device)
 
     def batch(self, images: Array | Tensor) -> Tensor:
-        """(image, channel, row, col) as a network takes it."""
+        """Return (image, channel, row, col) values as a network takes them."""
         return self.tensor(images).to(self.dtype, memory_format=self.layout)
 
 

@@ -73,21 +73,29 @@ class AttentionUNet(nn.Module):
         super().__init__()
         self.widths = tuple(widths)
         first = nn.Sequential(ConvUnit(inputs, widths[0]), ConvUnit(widths[0], widths[0]))
-        deeper = (nn.Sequential(nn.AvgPool2d(2), ConvUnit(a, b), ConvUnit(b, b)) for a, b in pairwise(widths))
+        deeper = (
+            nn.Sequential(nn.AvgPool2d(2), ConvUnit(fine, coarse), ConvUnit(coarse, coarse))
+            for fine, coarse in pairwise(widths)
+        )
         self.encoder = nn.ModuleList([first, *deeper])
-        self.decoder = nn.ModuleList(GatedMerge(a, b) for a, b in pairwise(widths[::-1]))
+        self.decoder = nn.ModuleList(GatedMerge(coarse, fine) for coarse, fine in pairwise(widths[::-1]))
         self.feature = ConvUnit(widths[0], FEATURES, 1)
         self.classifier = nn.Conv2d(FEATURES, classes, 1)
 
     @property
     def grid(self) -> int:
-        """The pooling grid: inputs are a multiple of this on each side."""
+        """Return the pooling grid. Inputs are a multiple of this on each side."""
         return int(2 ** (len(self.widths) - 1))
 
     @property
     def reach(self) -> int:
-        """How many pixels beyond a window cut on the pooling grid can affect what is inside it."""
+        """Return how many pixels beyond a window cut on the pooling grid can affect what is inside it."""
         return 5 * self.grid - 2
+
+    @property
+    def class_rows(self) -> slice:
+        """Return the rows of the last layer that give each class's logit."""
+        return slice(None)
 
     def encode(self, x: Tensor) -> list[Tensor]:
         blocks = []
@@ -98,17 +106,18 @@ class AttentionUNet(nn.Module):
 
     def merge(self, blocks: Sequence[Tensor]) -> Tensor:
         x = blocks[-1]
-        for level, skip in zip(self.decoder, blocks[-2::-1], strict=True):
+        skips = reversed(blocks[:-1])
+        for level, skip in zip(self.decoder, skips, strict=True):
             x = level(x, skip)
         return x
 
     def decode(self, blocks: Sequence[Tensor]) -> Tensor:
-        """The feature of each pixel, from the output of every encoder block."""
+        """Return the feature of each pixel, from the output of every encoder block."""
         features: Tensor = self.feature(self.merge(blocks))
         return features
 
     def logits(self, outputs: Tensor, x: Tensor, centres_only: bool = False) -> Tensor:
-        """(class, row, col), from the last layer's (channel, row, col) and the input there."""
+        """Return (class, row, col) logits, from the last layer's (channel, row, col) and the input there."""
         return outputs
 
     def forward(self, x: Tensor) -> Tensor:

@@ -43,22 +43,29 @@ class ScanGain(nn.Module):
         self.out = nn.Linear(_HIDDEN, _DOUBTS * sum(self._sizes) + 1)
 
     def steps(self, scales: Tensor) -> Tensor:
-        """(..., band x scale): which steps a scan with these (..., band) scales takes."""
-        return (scales[..., None] >= torch.tensor(self._scales, device=scales.device)).flatten(-2).float()
+        """Return which steps a scan with these (..., band) scales takes, as (..., band x scale)."""
+        learned = torch.tensor(self._scales, device=scales.device)
+        return (scales[..., None] >= learned).flatten(-2).float()
 
     def forward(self, features: Tensor, probabilities: Tensor, au: Tensor, held: Tensor) -> Doubts:
-        """From (pixel, feature), (pixel, class), (pixel,) and the (pixel, band) scales that are held."""
+        """Return each pixel's doubts.
+
+        The inputs are (pixel, feature), (pixel, class), (pixel,) and the (pixel, band) scales that are held.
+        """
         taken = self.steps(held)
         x = torch.cat([(features - self.centre) / self.spread, 2 * probabilities, 4 * au[:, None], taken], 1)
         out = self.out(self.hidden(x))
         stakes, certainty, evidence = out[:, 1:].unflatten(1, (_DOUBTS, -1)).split(self._sizes, dim=2)
         return Doubts(
-            torch.sigmoid(stakes - 4) * self.correction,
-            certainty[..., 0] / _DOUBTS,
-            functional.softplus(evidence - 2) * (1 - taken[:, None]),
-            out[:, 0],
+            stakes=torch.sigmoid(stakes - 4) * self.correction,
+            certainty=certainty[..., 0] / _DOUBTS,
+            evidence=functional.softplus(evidence - 2) * (1 - taken[:, None]),
+            right=out[:, 0],
         )
 
     def settled(self, doubts: Doubts, scans: Tensor) -> Tensor:
-        """(pixel, doubt, scan), from 0 to 1. The scans' scales are (scan, band) or (pixel, scan, band)."""
+        """Return how far each scan settles each doubt, from 0 to 1, as (pixel, doubt, scan).
+
+        The scans' scales are (scan, band) or (pixel, scan, band).
+        """
         return -torch.expm1(-(doubts.evidence @ self.steps(scans).mT))

@@ -30,9 +30,10 @@ class GainRegressor(nn.Module):
     def forward(
         self, features: Tensor, probabilities: Tensor, chosen: Tensor, au: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """From (pixel, feature), (class, pixel), the one-hot (class, pixel) answer and (pixel,).
+        """Return the logits of the true shares, the recalls and the certainty.
 
-        Returns logits: of true shares (class, pixel), recalls (mode, class, pixel), certainty (mode, pixel).
+        They are (class, pixel), (mode, class, pixel) and (mode, pixel).
+        The inputs are (pixel, feature), (class, pixel), the one-hot (class, pixel) answer, and (pixel,).
         """
         weights = self.from_features / self.spread
         hidden = torch.addmm(self.hidden_bias - (weights @ self.centre)[:, None], weights, features.T)
@@ -44,7 +45,9 @@ class GainRegressor(nn.Module):
     def expect(
         self, features: Tensor, probabilities: Tensor, chosen: Tensor, au: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """The share of each pixel that is of each class and got right, (mode, class, pixel), and
-        the share that is certain, (mode, pixel)."""
+        """Return the share of each pixel that is of each class and got right, and the share that is certain.
+
+        They are (mode, class, pixel) and (mode, pixel).
+        """
         shares, recalls, certain = self(features, probabilities, chosen, au)
         return recalls.sigmoid_().mul_(shares.softmax(dim=0)), certain.sigmoid_()

@@ -24,39 +24,39 @@ class Cells:
 
     @cached_property
     def scale(self) -> int:
-        """Cells along an LI pixel."""
+        """Return how many cells lie along an LI pixel."""
         wanted = max(2, self.hi_scale / _USUAL_SIDE)
         whole = [count for count in range(1, self.hi_scale + 1) if self.hi_scale % count == 0]
         return min(whole, key=lambda count: abs(math.log(count / wanted)))
 
     @property
     def side(self) -> int:
-        """HI pixels along a cell."""
+        """Return how many HI pixels lie along a cell."""
         return self.hi_scale // self.scale
 
     @cached_property
     def terms(self) -> list[tuple[int, int]]:
-        """Each term's degree down and across. The first is the mean."""
+        """Return each term's degree down and across. The first term is the mean."""
         degrees = range(self.side // 2 + 1)
         return [(down, across) for down in degrees for across in degrees if down + across in degrees]
 
     @property
     def details(self) -> int:
-        """How many values describe one band inside a cell: the terms but the mean, and its spread."""
+        """Return how many values describe one band inside a cell: the terms but the mean, and its spread."""
         return len(self.terms) if self.side > 1 else 0
 
     @cached_property
     def basis(self) -> Tensor:
-        """(term, HI pixel of a cell in reading order)."""
+        """Return each term's values, as (term, HI pixel of a cell in reading order)."""
         along = _polynomials(self.side)
-        return torch.tensor(
-            np.stack([np.kron(along[i], along[j]) for i, j in self.terms]), dtype=torch.float32
-        )
+        products = [np.kron(along[down], along[across]) for down, across in self.terms]
+        return torch.tensor(np.stack(products), dtype=torch.float32)
 
     def describe(self, scan: Tensor, scale: int) -> tuple[Tensor, Tensor | None]:
-        """The (band, row, col) means of a scan with `scale` pixels along an LI pixel, on the cells.
+        """Return the (band, row, col) means, on the cells, of a scan with `scale` pixels along an LI pixel.
 
-        If it is finer than they are, also its (band, detail, row, col). Gaps take their LI pixel's mean.
+        If it is finer than they are, also return its (band, detail, row, col).
+        Gaps take their LI pixel's mean.
         """
         if has_gaps(scan):
             missing = scan.isnan()
@@ -71,26 +71,29 @@ class Cells:
         if scale < self.scale:
             return means, None
         spread = (_weighted(values**2, weights[:1])[:, 0, 0] - means**2).clamp(min=0).sqrt()
-        return means, torch.stack([*(terms[:, i, j] for i, j in self.terms[1:]), spread], 1)
+        finer_terms = [terms[:, down, across] for down, across in self.terms[1:]]
+        return means, torch.stack([*finer_terms, spread], 1)
 
     def flipped(self, details: Tensor) -> Tensor:
-        """(..., detail, row, col) of the scan with its columns reversed."""
+        """Return the (..., detail, row, col) of the scan with its columns reversed."""
         signs = details.new_tensor([*((-1) ** across for _, across in self.terms[1:]), 1])
         return details.flip(-1).mul_(signs[:, None, None])
 
     def transposed(self, details: Tensor) -> Tensor:
-        order = [*(self.terms.index((j, i)) - 1 for i, j in self.terms[1:]), -1]
+        # The details lack the first term, which is the mean, and end with the spread.
+        order = [self.terms.index((across, down)) - 1 for down, across in self.terms[1:]]
+        order.append(-1)
         return details[..., order, :, :].swapaxes(-1, -2)
 
     def on_hi_grid(self, values: Tensor) -> Tensor:
-        """From (..., row, col, HI pixel of the cell)."""
+        """Return the HI grid, from (..., row, col, HI pixel of the cell) values."""
         *lead, rows, cols, _ = values.shape
         blocks = values.view(*lead, rows, cols, self.side, self.side).transpose(-3, -2)
         return blocks.reshape(*lead, rows * self.side, cols * self.side)
 
 
 def _polynomials(side: int) -> Array:
-    """(degree, pixel): orthogonal, each with a mean square of 1."""
+    """Return (degree, pixel) polynomials that are orthogonal, each with a mean square of 1."""
     powers = np.polynomial.legendre.legvander(np.linspace(-1, 1, side), side // 2)
     orthogonal, triangle = np.linalg.qr(powers)
     return np.asarray((orthogonal * np.sign(np.diag(triangle))).T * math.sqrt(side))
@@ -98,7 +101,7 @@ def _polynomials(side: int) -> Array:
 
 @lru_cache
 def _weights(cells: Cells, scale: int) -> Tensor:
-    """(degree, cell, pixel of the scan), along one LI pixel."""
+    """Return the (degree, cell, pixel of the scan) weights along one LI pixel."""
     common = np.eye(scale).repeat(cells.hi_scale, axis=0)
     overlaps = common.reshape(cells.scale, cells.side, scale, scale).mean(axis=2)
     weights = np.einsum("dh,chp->dcp", _polynomials(cells.side) / cells.side, overlaps)
@@ -106,9 +109,9 @@ def _weights(cells: Cells, scale: int) -> Tensor:
 
 
 def _weighted(values: Tensor, weights: Tensor) -> Tensor:
-    """(band, degree down, degree across, row, col)."""
-    (bands, height, width) = values.shape
-    (degrees, cells, scale) = weights.shape
+    """Return each cell's weighted sums, as (band, degree down, degree across, row, col)."""
+    bands, height, width = values.shape
+    degrees, cells, scale = weights.shape
     rows = height // scale
     cols = width // scale
     flat = weights.reshape(-1, scale)

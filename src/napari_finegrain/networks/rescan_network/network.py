@@ -42,11 +42,11 @@ class MixedInput:
         return survey_bands + len(self.preprocessing.bands) * (1 + len(self.scales) + self.cells.details)
 
     def learned(self, scale: int) -> int:
-        """The scale to which a scan is averaged down."""
-        return max(own for own in self.scales if own <= scale)
+        """Return the scale to which a scan is averaged down."""
+        return max(learned for learned in self.scales if learned <= scale)
 
     def describe(self, scan: Tensor, scale: int, bands: Sequence[int]) -> tuple[Tensor, Tensor | None]:
-        """The means and details of a scan of these HI bands. Counts have long tails, hence the arcsinh."""
+        """Return the means and details of a scan of these HI bands. Counts have long tails, hence arcsinh."""
         means, details = self.cells.describe(scan, scale)
         if details is not None:
             spreads = details.new_tensor([self.detail_spread[band] for band in bands])
@@ -54,25 +54,23 @@ class MixedInput:
         return means, details
 
     def __call__(self, survey: Tensor, held: Held, dtype: torch.dtype = torch.float32) -> Tensor:
-        """(image, channel, row, col) on the cells, from the (image, band, row, col) input of the survey.
+        """Return (image, channel, row, col) on the cells, from the survey's (image, band, row, col) input.
 
         The details' channels come last, and are left out if there are none.
         """
         scale = self.cells.scale
         has = enlarged(held.scales > 0, scale)
         means = self.preprocessing.apply_to_some(held.means.swapaxes(0, 1), has.swapaxes(0, 1)).swapaxes(0, 1)
-        coarse = torch.cat(
-            [survey.to(dtype), *((held.scales >= own).to(dtype) for own in self.scales)], dim=1
-        )
-        (images, bands, rows, cols) = means.shape
-        end = means.shape[1] + coarse.shape[1]
+        is_as_fine = [(held.scales >= learned).to(dtype) for learned in self.scales]
+        coarse = torch.cat([survey.to(dtype), *is_as_fine], dim=1)
+        images, bands, rows, cols = means.shape
+        end = bands + coarse.shape[1]
 
         def channels_last(values: Tensor) -> Tensor:
             return values.to(dtype).flatten(1, -3).permute(0, 2, 3, 1)
 
-        x = coarse.new_empty(
-            (images, rows, cols, end if held.details is None else self.channels(survey.shape[1]))
-        )
+        channels = end if held.details is None else self.channels(survey.shape[1])
+        x = coarse.new_empty((images, rows, cols, channels))
         x[..., :bands] = channels_last(means)
         by_li_pixel = x.unflatten(2, (-1, scale)).unflatten(1, (-1, scale))
         by_li_pixel[..., bands:end] = channels_last(coarse).contiguous()[:, :, None, :, None]
@@ -82,7 +80,7 @@ class MixedInput:
 
 
 class MixedScanNetwork(AttentionUNet):
-    """Its last layer gives each class's terms in a cell, and how far to trust a shortcut to them.
+    """A U-Net whose last layer gives each class's terms in a cell, and how far to trust a shortcut.
 
     The shortcut is linear in the bands' own terms. With it, borders follow a fine scan pixel by pixel.
     """
@@ -94,13 +92,20 @@ class MixedScanNetwork(AttentionUNet):
         self.inputs = inputs
         self.channels = inputs.channels(survey_bands)
 
+    @property
+    def class_rows(self) -> slice:
+        """Return the first of each class's several outputs, which is its mean over a cell."""
+        return slice(0, None, len(self.inputs.cells.terms) + 1)
+
     def encode(self, x: Tensor) -> list[Tensor]:
-        spare = self.channels - x.shape[1]
-        return super().encode(self.embed(functional.pad(x, (0, 0, 0, 0, 0, spare)) if spare else x))
+        absent_channels = self.channels - x.shape[1]
+        if absent_channels:
+            x = functional.pad(x, (0, 0, 0, 0, 0, absent_channels))
+        return super().encode(self.embed(x))
 
     def terms(self, outputs: Tensor, x: Tensor) -> Tensor:
-        """(image, class, term, row, col), from the last layer's outputs for the input `x`."""
-        (classes, bands) = self.shortcut.shape
+        """Return (image, class, term, row, col), from the last layer's outputs for the input `x`."""
+        classes, bands = self.shortcut.shape
         details = self.inputs.cells.details
         by_class: Tensor = outputs.unflatten(1, (classes, -1))
         mean, finer, trust = torch.tensor_split(by_class, [1, -1], dim=2)
@@ -108,14 +113,14 @@ class MixedScanNetwork(AttentionUNet):
             return mean
         if x.shape[1] < self.channels:
             return by_class[:, :, :-1]
-        # Each class's term from that term of every band. As a convolution, it needs no reordering.
+        # Each class's term comes from that term of every band. As a convolution, it needs no reordering.
         kernel = torch.kron(self.shortcut, torch.eye(details - 1, details, device=x.device)).to(x)
-        own = functional.conv2d(x[:, -bands * details :], kernel[:, :, None, None])
-        shortcut = own.to(outputs.dtype, memory_format=torch.contiguous_format).unflatten(1, (classes, -1))
+        linear = functional.conv2d(x[:, -bands * details :], kernel[:, :, None, None])
+        shortcut = linear.to(outputs.dtype, memory_format=torch.contiguous_format).unflatten(1, (classes, -1))
         return torch.cat([mean, finer + 2 * trust.sigmoid() * shortcut], dim=2)
 
     def logits(self, outputs: Tensor, x: Tensor, centres_only: bool = False) -> Tensor:
-        """On the HI grid, or for the middle HI pixel of each cell."""
+        """Return the logits on the HI grid, or for the middle HI pixel of each cell."""
         cells = self.inputs.cells
         terms = self.terms(outputs[None], x[None])[0].permute(0, 2, 3, 1)
         basis = cells.basis.to(outputs.device)
@@ -124,21 +129,22 @@ class MixedScanNetwork(AttentionUNet):
         return cells.on_hi_grid(terms @ basis)
 
     def brief_answer(self, outputs: Tensor, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Each cell's mean probabilities and AU, and the winner on the HI grid, a few cells at a time."""
+        """Return each cell's mean probabilities and AU, and the winner on the HI grid."""
         cells = self.inputs.cells
         terms = self.terms(outputs[None], x[None])[0]
         basis = BITS * cells.basis.to(outputs.device).T.contiguous()
         shape = terms.shape[2:]
         positions = torch.arange(len(terms)).to(terms)[:, None, None]
         parts = []
-        for own in terms.flatten(2).split(_CACHED if x.device.type == "cpu" else shape.numel(), dim=2):
-            logits = basis @ own
+        cells_at_a_time = _CACHED if x.device.type == "cpu" else shape.numel()
+        for some_cells in terms.flatten(2).split(cells_at_a_time, dim=2):
+            logits = basis @ some_cells
             behind = logits.sub_(logits.amax(dim=0))
-            # The first that is not behind. `argmax` over a short first axis is many times slower.
+            # The winner is the first that is not behind. `argmax` over a short first axis is far slower.
             winners = torch.add(positions, behind, alpha=-1e30).amin(dim=0).to(torch.uint8)
             probabilities, au = from_bits_behind(behind)
             parts.append((probabilities.mean(dim=1), au.mean(dim=0), winners))
         probabilities, au, best = (
-            torch.cat(own, dim=-1).unflatten(-1, shape) for own in zip(*parts, strict=True)
+            torch.cat(pieces, dim=-1).unflatten(-1, shape) for pieces in zip(*parts, strict=True)
         )
         return probabilities, au, cells.on_hi_grid(best.permute(1, 2, 0))
