@@ -28,7 +28,7 @@ class CalibrationSet:
     certain_at_hi: Array  # (pixel,)
 
     def oracle(self, mode: int, thresholds: Thresholds) -> Array:
-        """Each pixel's category by Oh's Eq. 3, for a survey in this mode."""
+        """Return each pixel's category by Oh's Eq. 3, for a survey in this mode."""
         return thresholds.categorise(self.eu[mode], self.au[mode], self.drue, self.certain_at_hi)
 
 
@@ -38,14 +38,16 @@ class BlindRule:
     to_uai: Distance | None
 
     def __call__(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """The distance to the UAR set, and the UAR score: positive where a re-scan helps."""
+        """Return the distance to the UAR set, and the UAR score, which is positive where a re-scan helps."""
         if self.to_uar is None:
             return features.new_zeros(len(features)), features.new_full((len(features),), -1.0)
         if self._pair is not None:
             near, far = self._pair(features)
             return near, far - near
         near = self.to_uar(features)
-        return near, torch.ones_like(near) if self.to_uai is None else self.to_uai(features) - near
+        if self.to_uai is None:
+            return near, torch.ones_like(near)
+        return near, self.to_uai(features) - near
 
     @cached_property
     def _pair(self) -> MahalanobisPair | None:
@@ -79,7 +81,9 @@ def fit_blind_rule(
     fit: Callable[[Array, Array], Distance | None] = fit_set,
 ) -> BlindRule:
     oracle = calibration.oracle(mode, thresholds)
-    sets = (oracle == Category.UAR, oracle == Category.UAI)
-    return BlindRule(
-        *(fit(calibration.features[mode][chosen], calibration.labels[chosen]) for chosen in sets)
-    )
+
+    def distance_to(category: Category) -> Distance | None:
+        chosen = oracle == category
+        return fit(calibration.features[mode][chosen], calibration.labels[chosen])
+
+    return BlindRule(distance_to(Category.UAR), distance_to(Category.UAI))

@@ -14,13 +14,13 @@ from torch import Tensor
 
 from ..core.arrays import Array
 
-MIN_PER_CLASS = 8
+MIN_PER_CLASS = 8  # pixels, for a class to get a centroid
 _CACHED = 2**14  # pixels whose projections stay in a processor's cache
 
 
 class Distance(Protocol):
     def __call__(self, features: Tensor, /) -> Tensor:
-        """(pixel, feature) float32 in, (pixel,) out."""
+        """Return (pixel,) distances, from (pixel, feature) float32."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,52 +31,55 @@ class Mahalanobis:
 
     @cached_property
     def _projection(self) -> tuple[Tensor, Tensor]:
-        """To the whitened feature w, and to |c|² - 2 w·c for each centroid c."""
-        return _side_by_side(
-            [(self.whitener, -self.centre @ self.whitener), self.centroid_terms(self.centre)]
-        )
+        """Return the projection to the whitened feature w, and to |c|² - 2 w·c for each centroid c."""
+        whitening = (self.whitener, -self.centre @ self.whitener)
+        return _side_by_side([whitening, self.centroid_terms(self.centre)])
 
     def centroid_terms(self, origin: Array) -> tuple[Array, Array]:
-        """Weights and shifts that give what each centroid adds to the squared distance from `origin`."""
+        """Return weights and shifts for what each centroid adds to the squared distance from `origin`."""
         centroids = self.centroids.astype(float) + (self.centre - origin) @ self.whitener
         weights = -2 * self.whitener @ centroids.T
         return weights, (centroids**2).sum(axis=1) - origin @ weights
 
     def __call__(self, features: Tensor, /) -> Tensor:
-        """From (..., feature), in any precision."""
+        """Return the distances of (..., feature) values, which may have any precision."""
         weights, shift = (term.to(features.device) for term in self._projection)
         squares = []
-        for own in in_cached_parts(features):
-            white, rest = project(own, weights, shift).tensor_split([len(self.centre)])
+        for part in in_cached_parts(features):
+            white, rest = project(part, weights, shift).tensor_split([len(self.centre)])
             squares.append(white.square_().sum(dim=0).add_(rest.amin(dim=0)))
         return torch.cat(squares).clamp_(min=0).sqrt_().view(features.shape[:-1])
 
 
 class MahalanobisPair:
-    """Two distances for the price of one, on axes along which both covariances are diagonal."""
+    """Computes two distances in one pass, on axes along which both covariances are diagonal."""
 
     def __init__(self, first: Mahalanobis, second: Mahalanobis) -> None:
         turn, stretch, _ = np.linalg.svd(np.linalg.solve(first.whitener.astype(float), second.whitener))
         axes = first.whitener @ turn
         origin = first.centre
         terms = [(axes, -origin @ axes), first.centroid_terms(origin), second.centroid_terms(origin)]
-        self._projection = *_side_by_side(terms), torch.tensor(stretch[:, None] ** 2, dtype=torch.float32)
+        weights, shift = _side_by_side(terms)
+        self._projection = weights, shift, torch.tensor(stretch[:, None] ** 2, dtype=torch.float32)
         self._cuts = [len(origin), len(origin) + len(first.centroids)]
 
     def __call__(self, features: Tensor, /) -> Tensor:
-        """(2, pixel), from (pixel, feature)."""
+        """Return the (2, pixel) distances, from (pixel, feature)."""
         weights, shift, stretch = (term.to(features.device) for term in self._projection)
         squares = []
-        for own in in_cached_parts(features):
-            white, first, second = project(own, weights, shift).tensor_split(self._cuts)
-            lengths = white.square_().sum(dim=0), white.mul_(stretch).sum(dim=0)
-            squares.append(torch.stack([lengths[0] + first.amin(dim=0), lengths[1] + second.amin(dim=0)]))
+        for part in in_cached_parts(features):
+            white, first, second = project(part, weights, shift).tensor_split(self._cuts)
+            # `white` is squared in place, and then stretched in place.
+            to_first = white.square_().sum(dim=0) + first.amin(dim=0)
+            to_second = white.mul_(stretch).sum(dim=0) + second.amin(dim=0)
+            squares.append(torch.stack([to_first, to_second]))
         return torch.cat(squares, dim=1).clamp_(min=0).sqrt_()
 
 
 def _side_by_side(terms: Sequence[tuple[Array, Array]]) -> tuple[Tensor, Tensor]:
-    """Several (feature, output) weights and their shifts, as `project` takes them."""
-    weights, shift = (np.hstack(own) for own in zip(*terms, strict=True))
+    """Return several (feature, output) weights and their shifts, joined as `project` takes them."""
+    weights = np.hstack([weights for weights, _ in terms])
+    shift = np.hstack([shift for _, shift in terms])
     return torch.tensor(weights.T.copy(), dtype=torch.float32), torch.tensor(shift, dtype=torch.float32)
 
 
@@ -86,15 +89,17 @@ def project(features: Tensor, weights: Tensor, shift: Tensor) -> Tensor:
 
 
 def in_cached_parts(pixels: Tensor) -> tuple[Tensor, ...]:
-    """Of (..., value), along the first axis."""
+    """Split (..., value) pixels along the first axis, into parts that stay in a processor's cache."""
     size = _CACHED // pixels.shape[1:-1].numel() if pixels.device.type == "cpu" else len(pixels)
     parts: tuple[Tensor, ...] = pixels.split(max(1, size))
     return parts
 
 
 def fit_mahalanobis(features: Array, labels: Array, shrinkage: float | None = None) -> Mahalanobis | None:
-    """None if no class has more than a handful of pixels. The default shrinkage is the oracle
-    approximating one (Chen et al., 2010), which grows as the set gets smaller."""
+    """Return the distance to these pixels' classes, or None if no class has more than a handful.
+
+    The default shrinkage is the oracle approximating one (Chen et al., 2010), which grows as the set shrinks.
+    """
     values, counts = np.unique(labels, return_counts=True)
     groups = [features[labels == value].astype(float) for value in values[counts >= MIN_PER_CLASS]]
     if not groups:
@@ -104,7 +109,8 @@ def fit_mahalanobis(features: Array, labels: Array, shrinkage: float | None = No
     variances, axes = np.linalg.eigh(shrunk_covariance(residuals, shrinkage))
     whitener = axes / np.sqrt(np.maximum(variances, 1e-12))
     centre = means.mean(axis=0)
-    return Mahalanobis(*(part.astype(np.float32) for part in (centre, whitener, (means - centre) @ whitener)))
+    centroids = (means - centre) @ whitener
+    return Mahalanobis(centre.astype(np.float32), whitener.astype(np.float32), centroids.astype(np.float32))
 
 
 def shrunk_covariance(residuals: Array, shrinkage: float | None = None) -> Array:

@@ -14,28 +14,29 @@ _LEAST_DOUBT = 0.005  # a sure pixel can be wrong
 
 
 def class_doubts(probabilities: Array) -> Array:
-    """For each class, summed over the (class, pixel) probabilities."""
+    """Return each class's doubt, summed over the (class, pixel) probabilities."""
     return np.asarray((probabilities * (1 - probabilities) + _LEAST_DOUBT).sum(axis=1, dtype=float))
 
 
 def lean(shares: Array, mean_probabilities: Array) -> Array:
-    """From a share to its interval's centre. A class that often comes second is undercounted."""
+    """Return the step from a share to its interval's centre. A class that is often second is undercounted."""
     return np.asarray((mean_probabilities - shares) / 2)
 
 
 def fit_reach(centres: Array, truths: Array, doubts: Array) -> tuple[float, ...] | None:
-    """For each class, half an interval's width as a multiple of the root of its mean doubt.
+    """Return, for each class, half an interval's width as a multiple of the root of its mean doubt.
 
-    All three are (core, class).
+    All three arrays are (core, class).
     """
     if len(centres) < LEAST_CORES:
         return None
     errors = np.abs(centres - truths) / np.sqrt(doubts)
-    scores = np.array([own / _usual(np.delete(errors, k, axis=0)) for k, own in enumerate(errors)])
+    # Each core's errors are scaled by those of the other cores.
+    scores = np.array([errors[core] / _usual(np.delete(errors, core, axis=0)) for core in range(len(errors))])
     level = min(1, COVERAGE * (scores.size + 1) / scores.size)
     return tuple((_usual(errors) * np.quantile(scores, level, method="higher")).tolist())
 
 
 def _usual(errors: Array) -> Array:
-    """Halfway to the mean of all classes, since a few cores say little about each."""
+    """Return each class's mean error, moved halfway to that of all, since a few cores say little of each."""
     return np.asarray((errors.mean(axis=0) + errors.mean()) / 2 + 1e-9)

@@ -45,7 +45,7 @@ class Thresholds:
     accept_flagged: bool = False
 
     def unfamiliar(self, eu: Array, drue: Array, flagged: Array | None = None) -> Array:
-        """Tissue that the alarm has `flagged` is unfamiliar at any threshold, until a person accepts it."""
+        """Return the unfamiliar pixels. What the alarm has `flagged` is so until a person accepts it."""
         strange = drue >= self.drue if self.ue_rule == "drue" else eu >= self.eu
         if self.ue_rule == "either":
             strange |= drue >= self.drue
@@ -54,9 +54,12 @@ class Thresholds:
     def categorise(
         self, eu: Array, au: Array, drue: Array, resolvable: Array, flagged: Array | None = None
     ) -> Array:
-        """`resolvable` is the blind rule's or the oracle's answer. Where AU is NaN, the category is 0."""
+        """Return each pixel's category, or 0 where AU is NaN.
+
+        `resolvable` is the blind rule's answer, or the oracle's.
+        """
         uncertain = au >= self.au
-        # Sums of masks, since this runs at every step of a drag and np.where is several times slower.
+        # Masks are summed, since this runs at every step of a drag and np.where is several times slower.
         categories = (au < self.au) * np.uint8(Category.C)
         categories += (uncertain & resolvable) * np.uint8(Category.UAR)
         categories += (uncertain & ~resolvable) * np.uint8(Category.UAI)
@@ -64,24 +67,24 @@ class Thresholds:
 
 
 def is_certain(eu: Array, au: Array, tau_eu: float, tau_au: float) -> Array:
-    """On the grid of `au`, which may be the finer."""
+    """Return the certain pixels on the grid of `au`, which may be the finer."""
     return np.asarray(enlarge(eu < tau_eu, au.shape[-1] // eu.shape[-1]) & (au < tau_au))
 
 
 def familiar_limit(scores: Array, share: float = FAMILIAR_SHARE) -> float:
-    """τ_EU or τ_DRUE: lets this share of familiar pixels through."""
+    """Return the τ_EU or τ_DRUE that lets this share of familiar pixels through."""
     return float(np.quantile(scores, share))
 
 
 def best_tau_au(au: Array, correct: Array, *, as_shares: bool = False) -> float:
-    """The τ_AU with the most pixels accurate and certain, plus inaccurate and uncertain.
+    """Return the τ_AU with the most pixels accurate and certain, plus inaccurate and uncertain.
 
     `as_shares` counts each as a share of its kind. That suits a survey: its mistakes are the fewer, and one
     that is called certain is never re-scanned.
     """
-    mistake = correct.sum() / max(1, (~correct).sum()) if as_shares else 1
+    mistake_weight = correct.sum() / max(1, (~correct).sum()) if as_shares else 1
     order = np.argsort(au, kind="stable")
-    lead = np.concatenate([[0], np.cumsum(np.where(correct[order], 1, -mistake))])
+    lead = np.concatenate([[0], np.cumsum(np.where(correct[order], 1, -mistake_weight))])
     edges = np.concatenate([[0], au[order], [1]])
     best = int(lead.argmax())
     return float((edges[best] + edges[best + 1]) / 2)
