@@ -1,6 +1,7 @@
 """Refitting a network's last layer to new labels, while its answers on familiar tissue are held in place."""
 
 import copy
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,7 +11,6 @@ from torch import Tensor, nn
 
 from ..core.arrays import Array
 from ..networks.optimise import minimise
-from ..networks.rescan_network.network import MixedScanNetwork
 from ..networks.unet import FEATURES, AttentionUNet
 from ..uncertainty.distances import Mahalanobis
 from .lessons import Examples
@@ -25,7 +25,7 @@ _PIXELS_PER_CENTROID = 8
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    """From an LI pixel's feature to its classes' logits."""
+    """Turns an LI pixel's feature into its classes' logits."""
 
     weights: Tensor  # (class, feature)
     bias: Tensor
@@ -33,7 +33,7 @@ class Layer:
     @classmethod
     def of(cls, network: AttentionUNet) -> Layer:
         assert network.classifier.bias is not None
-        rows = _class_rows(network)
+        rows = network.class_rows
         return cls(network.classifier.weight.flatten(1)[rows].clone(), network.classifier.bias[rows].clone())
 
     def __call__(self, features: Array | Tensor) -> Tensor:
@@ -45,31 +45,27 @@ class Layer:
         return Layer(weights, torch.cat([self.bias, torch.full((more,), _ABSENT)]))
 
     def put_in(self, network: AttentionUNet) -> AttentionUNet:
-        network, rows = copy.deepcopy(network), _class_rows(network)
+        network = copy.deepcopy(network)
+        rows = network.class_rows
         if len(self.bias) > len(network.classifier.weight[rows]):
-            network.classifier = nn.utils.skip_init(nn.Conv2d, FEATURES, len(self.bias), 1).requires_grad_(
-                False
-            )
+            wider = nn.utils.skip_init(nn.Conv2d, FEATURES, len(self.bias), 1)
+            network.classifier = wider.requires_grad_(False)
         assert network.classifier.bias is not None
         network.classifier.weight[rows, :, 0, 0] = self.weights
         network.classifier.bias[rows] = self.bias
         return network.half().float()  # as the model file will hold it
 
 
-def _class_rows(network: AttentionUNet) -> slice:
-    """The network for any mix has several outputs for a class, of which the first is its mean."""
-    return slice(0, None, len(network.inputs.cells.terms) + 1 if isinstance(network, MixedScanNetwork) else 1)
-
-
 def refitted(layer: Layer, examples: Examples, held: Array, held_weights: Array) -> Layer:
-    """`held` are (pixel, feature) of tissue whose answers should stay as they are."""
+    """Return the layer fitted to the examples. `held` are (pixel, feature) whose answers should stay."""
     known = len(layer.bias)
     classes = examples.shares.shape[1]
     new = torch.from_numpy(examples.features)
     old = torch.from_numpy(held).float()
     wide = layer.widened(classes)
     shares = torch.from_numpy(examples.shares)
-    stay = wide(old).softmax(dim=1) * torch.from_numpy(held_weights / held_weights.sum()).float()[:, None]
+    held_shares = torch.from_numpy(held_weights / held_weights.sum()).float()
+    stay = wide(old).softmax(dim=1) * held_shares[:, None]
     amount = float(shares.sum())
     targets = torch.cat([shares * _LESSON_WEIGHT / (amount + _PLENTY), stay])
     # The change is fitted on whitened features: it is then cheapest where familiar tissue varies least.
@@ -86,8 +82,8 @@ def refitted(layer: Layer, examples: Examples, held: Array, held_weights: Array)
     ridge = torch.tensor([_RIDGE] * known + [_RIDGE / 30] * (classes - known))
 
     def loss() -> Tensor:
-        logs = (before + torch.addmm(shift, white, change)).T.contiguous().log_softmax(dim=0)
-        return (ridge * change.square()).sum() - (targets.T * logs).sum()
+        log_probabilities = (before + torch.addmm(shift, white, change)).T.contiguous().log_softmax(dim=0)
+        return (ridge * change.square()).sum() - (targets.T * log_probabilities).sum()
 
     minimise([change, shift], loss, 60 if classes == known else 200)
     weights = (whitener @ change.detach()).T
@@ -95,11 +91,12 @@ def refitted(layer: Layer, examples: Examples, held: Array, held_weights: Array)
 
 
 def familiar_with(distance: Mahalanobis, examples: Examples, tau_eu: float) -> Mahalanobis:
-    """With more centroids, among the labelled pixels that were unfamiliar."""
+    """Return the distance with more centroids, among the labelled pixels that were unfamiliar."""
     strange = examples.features[(examples.eu >= tau_eu) & (examples.shares.sum(axis=1) >= 0.5)]
     if not len(strange):
         return distance
     white = (strange - distance.centre) @ distance.whitener
-    count = min(_MOST_CENTROIDS, -(-len(np.unique(white, axis=0)) // _PIXELS_PER_CENTROID))
+    distinct = len(np.unique(white, axis=0))
+    count = min(_MOST_CENTROIDS, math.ceil(distinct / _PIXELS_PER_CENTROID))
     centroids = KMeans(count, n_init=1, random_state=0).fit(white).cluster_centers_
     return replace(distance, centroids=np.vstack([distance.centroids, centroids]).astype(np.float32))

@@ -16,6 +16,7 @@ from ..networks.inference import Segmented, pooled_features
 from ..rescan.patches import PlacedRescans
 from ..rescan.sources import Rescans, SimulatedRescans
 from ..review.case import Case
+from .thinning import thinned
 
 _MOST_TILES = 300  # of one core
 
@@ -38,12 +39,17 @@ class Examples:
     @classmethod
     def joined(cls, parts: Sequence[Examples]) -> Examples:
         return cls(
-            *(np.concatenate([getattr(own, name) for own in parts]) for name in ("features", "shares", "eu"))
+            np.concatenate([part.features for part in parts]),
+            np.concatenate([part.shares for part in parts]),
+            np.concatenate([part.eu for part in parts]),
         )
 
 
 def examples_of(lesson: Lesson, classes: Sequence[TissueClass]) -> Iterator[tuple[int, Examples]]:
-    """Each with its segmenter's position. A re-scan network gets some only where there is data for it."""
+    """Yield examples, each with its segmenter's position.
+
+    A re-scan network gets some only where there is data for it.
+    """
     analysis = lesson.case.analysis
     model = analysis.model
     survey = analysis.survey
@@ -58,20 +64,19 @@ def examples_of(lesson: Lesson, classes: Sequence[TissueClass]) -> Iterator[tupl
         for mode, rescans in scans:
             where = labelled if rescans is None else labelled & (rescans.modes[window.slices()] > 0)
             if where.any():
-                found, held = segment_rescan(
-                    model, survey, mode, rescans.pieces if rescans else no_pieces, window, runtime
-                )
+                read = rescans.pieces if rescans else no_pieces
+                segmented, held = segment_rescan(model, survey, mode, read, window, runtime)
                 network = model.rescan_networks.position(mode)
-                yield network, _examples(analysis, network, found, shares, where & held.any(axis=0))
+                yield network, _examples(analysis, network, segmented, shares, where & held.any(axis=0))
 
 
 def _windows(labels: SparseMap) -> list[Window]:
     keys = sorted(labels.tiles)
-    return [labels.window_of(key) for key in keys[:: -(-len(keys) // _MOST_TILES) or 1]]
+    return [labels.window_of(key) for key in thinned(keys, _MOST_TILES)]
 
 
 def _scans(case: Case) -> Iterator[tuple[Mode, Rescans | None]]:
-    """Every way in which a re-scan network can be shown this tissue."""
+    """Yield every way in which a re-scan network can be shown this tissue."""
     analysis = case.analysis
     model = case.analysis.model
     if analysis.survey.start:
@@ -79,12 +84,16 @@ def _scans(case: Case) -> Iterator[tuple[Mode, Rescans | None]]:
     if case.hi is not None:
         for mode in filter(analysis.survey.missing_bands, model.modes[1:]):
             yield mode, SimulatedRescans.everywhere(analysis, case.hi, mode)
-    elif (real := PlacedRescans(analysis, case.delivered)).scans:
-        for run in model.rescan_networks.runs(real.scans):
-            yield run.mode, real
+        return
+    delivered = PlacedRescans(analysis, case.delivered)
+    if delivered.scans:
+        for run in model.rescan_networks.runs(delivered.scans):
+            yield run.mode, delivered
 
 
-def _examples(analysis: Analysis, network: int, found: Segmented, shares: Array, where: Array) -> Examples:
-    features = pooled_features(found.features, where.shape).cpu().numpy()
-    eu = pooled(found.eu(analysis.model.segmenters[network].eu_distance), where.shape)
+def _examples(
+    analysis: Analysis, network: int, segmented: Segmented, shares: Array, where: Array
+) -> Examples:
+    features = pooled_features(segmented.features, where.shape).cpu().numpy()
+    eu = pooled(segmented.eu(analysis.model.segmenters[network].eu_distance), where.shape)
     return Examples(features[where], shares[:, where].T, eu[where])

@@ -8,9 +8,7 @@ from scipy import ndimage
 from ..core.arrays import Array
 
 STROKE_SIDE = 25  # pixels of the scan
-
-
-_RARITY = 0.75
+_RARITY = 0.75  # classes are weighted by their share of the strokes to the minus this
 
 
 class Suggestion(NamedTuple):
@@ -22,7 +20,7 @@ class Suggestion(NamedTuple):
 def best_place(
     classes: Array, doubt: Array, painted: Array, counts: dict[int, int], step: int = 1
 ) -> Suggestion:
-    """The square with the most doubt, counting classes more the less of them has been painted.
+    """Return the square with the most doubt, counting classes more the less of them has been painted.
 
     The maps' pixel is `step` of the scan's, and `counts` is of the painted pixels of all cores.
     """

@@ -26,14 +26,14 @@ from .lessons import Lesson
 def lessons_in(
     table: CoresTable, model: Model, details: Mapping[str, Any], device: str, progress: Progress
 ) -> list[Lesson]:
-    """Checks every row, and reports all the problems together."""
+    """Return a lesson for each row. Every row is checked, and all the problems are reported together."""
     classes = _classes_of(table, model)
     lessons = []
     problems = []
     for done, row in enumerate(table.cores):
-        own = part(progress, done / len(table.cores), (done + 1) / len(table.cores), "Reading the cores")
+        reading = part(progress, done / len(table.cores), (done + 1) / len(table.cores), "Reading the cores")
         try:
-            lessons.append(_lesson(row, classes, model, details, device, own))
+            lessons.append(_lesson(row, classes, model, details, device, reading))
         except FinegrainError as error:
             problems.append(f"\n  Row {row.row}, {row.name}: {error}")
     if problems:
@@ -42,16 +42,14 @@ def lessons_in(
 
 
 def fingerprints_of(lessons: Sequence[Lesson]) -> Iterator[str]:
-    """By which `evaluate` leaves these cores out."""
-    for case in (lesson.case for lesson in lessons):
+    """Yield the hashes by which `evaluate` leaves these cores out."""
+    for lesson in lessons:
+        case = lesson.case
         if case.hi is not None:
             survey = case.analysis.survey
             mode = case.analysis.model.hi
-            yield fingerprint(
-                matching(case.hi, survey.stack, survey.grid, mode, mode.bands, "average"),
-                survey.grid,
-                mode.scale,
-            )
+            scan = matching(case.hi, survey.stack, survey.grid, mode, mode.bands, "average")
+            yield fingerprint(scan, survey.grid, mode.scale)
 
 
 def _lesson(
@@ -63,36 +61,35 @@ def _lesson(
     progress: Progress,
 ) -> Lesson:
     hi = read_hi(row.hi, {}) if row.hi else None
-    if (survey := read_stack(row.li, **details) if row.li else hi) is None:
+    survey = read_stack(row.li, **details) if row.li else hi
+    if survey is None:
         raise FinegrainError("It names no scan. Fill in its li column.")
     survey = core_in(survey, row.box_um)
-    case = with_hi(
-        new_case(analyze(model, survey, device=device, drue=False, progress=progress), row.name), hi
-    )
+    analysis = analyze(model, survey, device=device, drue=False, progress=progress)
+    case = with_hi(new_case(analysis, row.name), hi)
     if row.labels_on == "stain":
         case = with_stain(case, row)
     return Lesson(case, SparseMap.of(labels_of(case, row, classes), model.hi.scale), classes)
 
 
 def _classes_of(table: CoresTable, model: Model) -> tuple[TissueClass, ...]:
-    """Those of classes.csv, or else the model's and any other that the annotations name."""
+    """Return the classes of classes.csv, or else the model's and any other that the annotations name."""
     known = {name_key(entry.name): entry for entry in model.classes}
     classes = list(table.classes or model.classes)
-    names = (
-        []
-        if table.classes
-        else [name for core in table.cores if core.labels for name in annotation_class_names(core.labels)]
-    )
-    for key, name in {name_key(name): name for name in names}.items():
+    annotated = {}
+    if not table.classes:
+        for core in table.cores:
+            if core.labels:
+                annotated.update({name_key(name): name for name in annotation_class_names(core.labels)})
+    for key, name in annotated.items():
         if key not in known:
             classes.append(TissueClass(max(entry.value for entry in classes) + 1, name, ""))
     taken = {entry.colour for entry in model.classes}
     for position, entry in enumerate(classes):
-        if own := known.get(name_key(entry.name)):
-            classes[position] = replace(own, value=entry.value)
+        if in_model := known.get(name_key(entry.name)):
+            classes[position] = replace(in_model, value=entry.value)
         elif not entry.colour or entry.colour in taken:
-            classes[position] = replace(
-                entry, colour=next((each for each in PALETTE[::-1] if each not in taken), PALETTE[0])
-            )
+            unused = [colour for colour in PALETTE if colour not in taken]
+            classes[position] = replace(entry, colour=unused[-1] if unused else PALETTE[0])
         taken.add(classes[position].colour)
     return tuple(classes)

@@ -25,18 +25,19 @@ from .last_layer import Layer, familiar_with, refitted
 from .lessons import Examples, Lesson, examples_of
 from .recalibrating import calibration_accuracy, recalibrated, usual_weights
 from .table_lessons import fingerprints_of, lessons_in
+from .thinning import thinned
 
 _LEAST_OF_A_NEW_CLASS = 4  # LI pixels
-_NEW_PREVALENCE = 0.01
+_NEW_PREVALENCE = 0.01  # the share of the tissue that an added class is taken to have
 _MOST_KEPT = 600  # taught pixels of one lesson, for each network
 _KEPT_WEIGHT = 0.2  # of all that was taught before, against the calibration pixels
-_MOST_HELD = 8000
-_NOTABLE_LOSS = 0.02
+_MOST_HELD = 8000  # calibration pixels
+_NOTABLE_LOSS = 0.02  # of accuracy on those
 
 
 @dataclass(frozen=True, eq=False)
 class Taught:
-    """Each pair is before and after, from the survey alone."""
+    """A taught model, and its figures from the survey alone. Each pair is before and after."""
 
     model: Model
     on_labels: tuple[float, float]  # agreement with what was taught
@@ -104,9 +105,8 @@ def teach(
         lessons = lessons_in(table, model, details or {}, device, part(progress, 0, 0.4))
         taught = taught_model(model, lessons, part(progress, 0.4, 1))
         if table.path.with_name(SIMULATED_NOTE).exists():
-            taught = replace(
-                taught, model=replace(taught.model, card=replace(taught.model.card, simulated=True))
-            )
+            card = replace(taught.model.card, simulated=True)
+            taught = replace(taught, model=replace(taught.model, card=card))
         if output is not None:
             save_model(taught.model, output)
         return taught
@@ -114,12 +114,12 @@ def teach(
 
 def taught_model(model: Model, lessons: Sequence[Lesson], progress: Progress = silent) -> Taught:
     classes = _classes_with(model, lessons)
-    found = defaultdict[int, list[Examples]](list)
+    parts_by_network = defaultdict[int, list[Examples]](list)
     for done, lesson in enumerate(lessons):
-        for network, own in examples_of(lesson, classes):
+        for network, tile_examples in examples_of(lesson, classes):
             progress(0.7 * done / len(lessons), "Reading the labels")
-            found[network].append(own)
-    examples = {network: Examples.joined(parts) for network, parts in found.items()}
+            parts_by_network[network].append(tile_examples)
+    examples = {network: Examples.joined(parts) for network, parts in parts_by_network.items()}
     amounts = examples[0].shares.sum(axis=0) if examples else np.zeros(len(classes))
     if amounts.sum() < 1:
         raise FinegrainError("Less than one survey pixel of tissue is labelled. Label more.")
@@ -128,59 +128,65 @@ def taught_model(model: Model, lessons: Sequence[Lesson], progress: Progress = s
             raise FinegrainError(f"Too little is labelled {entry.name} to add that class. Label more of it.")
 
     segmenters = list(model.segmenters)
-    for network, own in examples.items():
+    for network, taught in examples.items():
         progress(0.7 + 0.25 * network / len(segmenters), "Teaching")
-        own = replace(own, shares=own.shares[:, : model.card.trained_classes]) if network else own
+        if network:
+            # The re-scan networks do not learn the added classes.
+            taught = replace(taught, shares=taught.shares[:, : model.card.trained_classes])
         old = segmenters[network]
         tau_eu = (model.rescan_card(model.modes[network]) if network else model.card.modes[0]).tau_eu
-        if own.shares.any():
-            layer = refitted(Layer.of(old.network), own, *_held(model, network))
+        if taught.shares.any():
+            layer = refitted(Layer.of(old.network), taught, *_held(model, network))
             segmenters[network] = replace(
                 old,
                 network=layer.put_in(old.network),
-                eu_distance=familiar_with(old.eu_distance, own, tau_eu),
+                eu_distance=familiar_with(old.eu_distance, taught, tau_eu),
             )
     card = _card(model.card, classes, lessons, amounts, teaches_rescans=len(examples) > 1)
     new = recalibrated(
         model, replace(model, card=card, segmenters=tuple(segmenters), taught=_kept(model, examples))
     )
-    figures = [_figures(each, examples[0]) for each in (model, new)]
-    return Taught(new, *zip(*figures, strict=True))
+    on_labels, on_calibration, unfamiliar = zip(
+        _figures(model, examples[0]), _figures(new, examples[0]), strict=True
+    )
+    return Taught(new, on_labels, on_calibration, unfamiliar)
 
 
 def _classes_with(model: Model, lessons: Sequence[Lesson]) -> tuple[TissueClass, ...]:
     classes = list(model.classes)
     for lesson in lessons:
         for entry in lesson.classes:
-            if entry.value in lesson.labels.values and entry.name.casefold() not in {
-                c.name.casefold() for c in classes
-            }:
-                classes.append(replace(entry, value=max(c.value for c in classes) + 1))
+            names = {known.name.casefold() for known in classes}
+            if entry.value in lesson.labels.values and entry.name.casefold() not in names:
+                classes.append(replace(entry, value=max(known.value for known in classes) + 1))
     return tuple(classes)
 
 
 def _held(model: Model, network: int) -> tuple[Array, Array]:
-    """The features whose answers should stay, and their weights."""
+    """Return the features whose answers should stay, and their weights."""
     modes = [mode for mode in range(len(model.modes)) if model.segmenter_position(mode) == network]
     features = np.concatenate([model.calibration.features[mode] for mode in modes])
-    weights = np.tile(np.sqrt(usual_weights(model)), len(modes))  # halfway, so that rare classes are kept too
+    # The root goes only halfway to the usual weights, so that rare classes are kept too.
+    weights = np.tile(np.sqrt(usual_weights(model)), len(modes))
     chosen = np.random.default_rng(0).permutation(len(features))[:_MOST_HELD]
     features = features[chosen]
     weights = weights[chosen] / weights[chosen].sum()
-    if model.taught is None or not len(earlier := model.taught.features[model.taught.networks == network]):
-        return features, weights
-    return np.concatenate([features, earlier]), np.append(
-        weights, np.full(len(earlier), _KEPT_WEIGHT / len(earlier))
-    )
+    if model.taught is not None:
+        earlier = model.taught.features[model.taught.networks == network]
+        if len(earlier):
+            features = np.concatenate([features, earlier])
+            weights = np.append(weights, np.full(len(earlier), _KEPT_WEIGHT / len(earlier)))
+    return features, weights
 
 
 def _kept(model: Model, examples: Mapping[int, Examples]) -> TaughtPixels:
     earlier = model.taught or TaughtPixels(np.zeros(0, np.uint8), np.zeros((0, FEATURES), np.float16))
     networks = [earlier.networks]
     features = [earlier.features]
-    for network, own in examples.items():
-        features.append(own.features[:: -(-len(own.features) // _MOST_KEPT) or 1].astype(np.float16))
-        networks.append(np.full(len(features[-1]), network, np.uint8))
+    for network, taught in examples.items():
+        kept = thinned(taught.features, _MOST_KEPT)
+        features.append(kept.astype(np.float16))
+        networks.append(np.full(len(kept), network, np.uint8))
     return TaughtPixels(np.concatenate(networks), np.concatenate(features))
 
 
@@ -201,9 +207,8 @@ def _card(
     )
     note = f"Taught from {counted(len(lessons), 'core')}: {listed}."
     if added:
-        note += (
-            f" That added {', '.join(entry.name for entry in added)}, which it finds from the survey alone."
-        )
+        names = ", ".join(entry.name for entry in added)
+        note += f" That added {names}, which it finds from the survey alone."
     if not teaches_rescans:
         note += " There were no re-scans there, so only the survey's answers changed."
     note += " The scores and thresholds were adjusted on the calibration pixels, not measured afresh."
@@ -222,6 +227,7 @@ def _card(
 
 
 def _figures(model: Model, examples: Examples) -> tuple[float, float, float]:
+    """Return the agreement with the labels, the calibration accuracy, and the unfamiliar share."""
     survey = model.segmenters[0]
     shares = examples.shares
     answers = Layer.of(survey.network)(examples.features).argmax(dim=1).numpy()
