@@ -10,16 +10,19 @@ from ..core.arrays import Array
 
 
 def to_hi_blocks(bordered: Array, rows: Array, cols: Array, scale: int, hi_scale: int) -> Array:
-    """Bilinear. `bordered` is (class, row, col) with a border of one LI pixel, and `rows` and `cols` are
-    LI pixels inside that border. Returns (class, LI pixel, HI pixels of its block in reading order)."""
+    """Return bilinear values as (class, LI pixel, HI pixels of its block in reading order).
+
+    `bordered` is (class, row, col) with a border of one LI pixel. `rows` and `cols` are LI pixels inside it.
+    """
     margin = 0 if scale == hi_scale else 1
     side = scale + 2 * margin
     corner = scale - margin
     patches = sliding_window_view(bordered[:, corner:, corner:], (side, side), axis=(1, 2))
-    blocks = np.ascontiguousarray(patches[:, rows * scale, cols * scale]).reshape(
-        len(bordered), len(rows), -1
-    )
-    return (torch.from_numpy(blocks) @ _weights(scale, hi_scale)).numpy() if margin else blocks
+    chosen = np.ascontiguousarray(patches[:, rows * scale, cols * scale])
+    blocks = chosen.reshape(len(bordered), len(rows), -1)
+    if not margin:
+        return blocks
+    return (torch.from_numpy(blocks) @ _weights(scale, hi_scale)).numpy()
 
 
 @lru_cache
@@ -30,5 +33,5 @@ def _weights(scale: int, hi_scale: int) -> torch.Tensor:
 
 
 def as_blocks(fine: Array, scale: int) -> Array:
-    """A view of an HI-grid map as (LI row, LI col, row, col)."""
+    """Return a view of an HI-grid map as (LI row, LI col, row, col)."""
     return fine.reshape(fine.shape[0] // scale, scale, -1, scale).swapaxes(1, 2)

@@ -17,7 +17,10 @@ _CLEARLY_BETTER = 0.5  # of the mismatch
 
 
 def check_orientation(analysis: Analysis, rounds: Sequence[Round], stacks: Sequence[Stack]) -> None:
-    """Small regions can pass for the survey's tissue even when they are flipped, so the best way must win."""
+    """Raise if the files match the survey clearly better when they are flipped or turned.
+
+    Small regions can pass for the survey's tissue even when they are flipped, so the best way must win.
+    """
     largest = sorted(stacks, key=lambda stack: -min(stack.shape[1:]) * min(stack.pixel_size_um or (0,)))
     matcher = Matcher(analysis)
     scores = dict.fromkeys(ORIENTATIONS, 0.0)
@@ -25,7 +28,8 @@ def check_orientation(analysis: Analysis, rounds: Sequence[Round], stacks: Seque
         with suppress(FinegrainError):  # lying this way, a file does not fit its region
             patches = [place(oriented(stack, name), analysis, rounds) for stack in largest[:_TRIED_FILES]]
             samples = [matcher.sample(patch) for patch in patches if patch.round == patches[0].round]
-            scores[name] = matcher.register(samples)[1] or 0.0
+            _, score = matcher.register(samples)
+            scores[name] = score or 0.0
     best = max(scores, key=scores.__getitem__)
     if scores[best] >= MATCHES and 1 - scores[best] < _CLEARLY_BETTER * (1 - scores["as-stored"]):
         raise MissingDetailError(

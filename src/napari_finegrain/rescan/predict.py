@@ -45,7 +45,7 @@ class RescanPart:
     def on_li_grid(self, probabilities: Array) -> LiAnswer:
         bordered = (self.where.shape[0] + 2, self.where.shape[1] + 2)
         probabilities, au, eu = (
-            pooled(each, bordered)[..., 1:-1, 1:-1] for each in (probabilities, self.au, self.eu)
+            pooled(values, bordered)[..., 1:-1, 1:-1] for values in (probabilities, self.au, self.eu)
         )
         return LiAnswer(probabilities, au, eu, self.held, self.features)
 
@@ -113,9 +113,11 @@ def _rescan_predictions(
 
 
 def _bordered(maps: Array, window: Window, outer: Window) -> Array:
-    """At the image's edge, the border repeats the edge."""
+    """Return the maps of `outer` with a whole border, which repeats the edge where the image ends."""
     scale = maps.shape[-1] // outer.shape[1]
-    top, left, bottom, right = (scale * (own == grown) for own, grown in zip(window, outer, strict=True))
-    if not top + left + bottom + right:
+    top, left, bottom, right = (
+        scale if edge == grown else 0 for edge, grown in zip(window, outer, strict=True)
+    )
+    if not (top or left or bottom or right):
         return maps
     return np.pad(maps, [(0, 0)] * (maps.ndim - 2) + [(top, bottom), (left, right)], mode="edge")

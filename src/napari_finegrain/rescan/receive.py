@@ -38,7 +38,10 @@ def receive(
     stacks: Sequence[Stack],
     progress: Progress = silent,
 ) -> Delivered:
-    """All or nothing: a file that cannot be placed, or is of other tissue, refuses the delivery."""
+    """Return the delivery with these files added.
+
+    A file that cannot be placed, or is of other tissue, refuses them all.
+    """
     stacks = [as_requested(stack, rounds) for stack in stacks]
     try:
         delivered = _received(analysis, rounds, before, stacks, progress)
@@ -74,12 +77,11 @@ def _received(
 def receive_again(
     analysis: Analysis, rounds: Sequence[Round], patches: Iterable[Patch], progress: Progress = silent
 ) -> Delivered:
-    """Re-scans that were accepted before: under another model, or from two windows. None is refused."""
-    requests = {
-        name: each.scans[mode]
-        for each in rounds
-        for name, mode in zip(each.identifiers(), each.regions.modes.tolist(), strict=True)
-    }
+    """Check re-scans that were accepted before, under another model or in two windows. None is refused."""
+    requests = {}
+    for handed_out in rounds:
+        for name, key in zip(handed_out.identifiers(), handed_out.regions.modes.tolist(), strict=True):
+            requests[name] = handed_out.scans[key]
     new = {}
     for patch in patches:
         mode = usable_mode(analysis, *described(patch.stack), requests.get(patch.region))
@@ -91,7 +93,8 @@ def _checked(
     analysis: Analysis, before: Delivered, new: Mapping[str, Patch], progress: Progress, *, may_refuse: bool
 ) -> Delivered:
     matcher = Matcher(analysis)
-    patches = {**{patch.digest: patch for patch in before.patches}, **new}
+    patches = {patch.digest: patch for patch in before.patches}
+    patches.update(new)
     drifts = dict(before.drift_um)
     matches = dict(before.match)
     for number in {patch.round for patch in new.values()}:
@@ -105,8 +108,8 @@ def _checked(
         drift = np.divide(drifts[number], analysis.survey.grid.pixel_um)
         if may_refuse:
             _refuse_other_tissue(matcher, samples, new, drift, matches[number])
-        for key, each in samples.items():
-            verified = matches[number] is not None and bool(each.values.size)
+        for key, file_samples in samples.items():
+            verified = matches[number] is not None and bool(file_samples.values.size)
             patches[key] = replace(patches[key], verified=verified)
         # Files that arrive together share a session. One that clearly differs gets a response of its own.
         fresh = [key for key in samples if key in new]
@@ -135,10 +138,15 @@ def _refuse_other_tissue(
     drift: Array,
     match: float | None,
 ) -> None:
-    """`samples` are of all of one round's files, and `match` is their score together."""
+    """Raise if the new files are of other tissue, together or singly.
+
+    `samples` are of all of one round's files, and `match` is their score together.
+    """
     fresh = [key for key in samples if key in new]
-    alone = matcher.register([samples[key] for key in fresh])[1] if len(fresh) < len(samples) else None
-    if any(score is not None and score < MATCHES for score in (match, alone)):
+    fresh_match = None
+    if len(fresh) < len(samples):
+        _, fresh_match = matcher.register([samples[key] for key in fresh])
+    if any(score is not None and score < MATCHES for score in (match, fresh_match)):
         raise _other_tissue([new[key] for key in fresh])
     least = FILE_MATCHES * (match or 0)
     strangers = [

@@ -23,7 +23,7 @@ ENOUGH_PIXELS = 80  # LI pixels; fewer can match other tissue by chance
 _HI_MATCHES = 0.45  # lower, since no drift is allowed for
 _COMPARED_REACH = 48  # LI pixels
 _MOST_DRIFT = 8  # LI pixels
-_MOST_PIXELS = 3000
+_MOST_PIXELS = 3000  # LI pixels, from which the drift is found
 _LEAST_CONTRAST = 0.2  # of the training tissue's
 _WORTHWHILE = 0.2  # a drift must mend this share of the mismatch
 
@@ -37,7 +37,7 @@ class Samples:
 
 
 def is_other_tissue(analysis: Analysis, hi: Stack, planned: Callable[[], Array]) -> bool:
-    """Whether a whole HI stack is unlike the survey throughout: within the plan, and outside it."""
+    """Return whether a whole HI stack is unlike the survey throughout: within the plan, and outside it."""
     model = analysis.model
     survey = analysis.survey
     shared = [band for band in model.li.bands if band in model.hi.bands]
@@ -47,36 +47,37 @@ def is_other_tissue(analysis: Analysis, hi: Stack, planned: Callable[[], Array])
     col = int(np.median(np.flatnonzero(analysis.tissue[row])))
     window = Window(row, col, row, col).grown(_COMPARED_REACH, analysis.shape)
     coarse = matching(hi, survey.stack, survey.grid, replace(model.hi, scale=1), shared, model.card.sampling)
-    own = coarse.read(window)
-    theirs = survey.read(shared, window, 1, model.card.sampling)
+    hi_bands = coarse.read(window)
+    survey_bands = survey.read(shared, window, 1, model.card.sampling)
 
     def differs(where: Array) -> bool:
-        pairs = (
-            (a[both], b[both])
-            for a, b in zip(own, theirs, strict=True)
-            if (both := where & ~np.isnan(a + b)).sum() >= ENOUGH_PIXELS
-        )
-        found = [
-            np.corrcoef(a, b)[0, 1]
-            for a, b in pairs
-            if np.ptp(a) > 0 and b.std() > _LEAST_CONTRAST * abs(b.mean()) / 4
-        ]
-        return bool(found) and float(np.median(found)) < _HI_MATCHES
+        correlations = []
+        for hi_band, survey_band in zip(hi_bands, survey_bands, strict=True):
+            both = where & ~np.isnan(hi_band + survey_band)
+            if both.sum() < ENOUGH_PIXELS:
+                continue
+            scanned = hi_band[both]
+            surveyed = survey_band[both]
+            if np.ptp(scanned) > 0 and surveyed.std() > _LEAST_CONTRAST * abs(surveyed.mean()) / 4:
+                correlations.append(np.corrcoef(scanned, surveyed)[0, 1])
+        return bool(correlations) and float(np.median(correlations)) < _HI_MATCHES
 
-    tissue = ndimage.binary_erosion(analysis.tissue[window.slices()], border_value=1)  # all rims are alike
+    # The rims of any two cores are alike, so they are left out.
+    tissue = ndimage.binary_erosion(analysis.tissue[window.slices()], border_value=1)
     if not differs(tissue):
         return False
-    inside = planned()[window.slices()]
-    return differs(tissue & inside) and (
-        differs(tissue & ~inside) or int(np.count_nonzero(tissue & ~inside)) < ENOUGH_PIXELS
-    )
+    in_plan = planned()[window.slices()]
+    if not differs(tissue & in_plan):
+        return False
+    outside = tissue & ~in_plan
+    return differs(outside) or int(np.count_nonzero(outside)) < ENOUGH_PIXELS
 
 
 class Matcher:
     def __init__(self, analysis: Analysis) -> None:
         self._analysis = analysis
         model = analysis.model
-        # Of the preprocessing, only what needs no other band: a re-scan may hold a single LI band.
+        # Only the preprocessing that needs no other band is used, since a re-scan may hold a single LI band.
         self._rooted = np.array(model.card.modes[0].preprocessing.rooted)[:, None, None]
         strips = Window.whole(analysis.shape).strips(2**18)
         raw = [analysis.survey.read(model.li.bands, strip, 1, model.card.sampling) for strip in strips]
@@ -104,56 +105,65 @@ class Matcher:
         return Samples(np.where(np.abs(scaled) > self._wildest, np.nan, scaled), places)
 
     def correlations(self, samples: Samples, drift: Array) -> list[float]:
-        """For each band on which there is enough to judge by."""
-        return [float(own) for own in self._correlations(samples, drift[None])[:, 0] if not np.isnan(own)]
+        """Return the correlation with the survey, for each band on which there is enough to judge by."""
+        by_band = self._correlations(samples, drift[None])[:, 0]
+        return [float(correlation) for correlation in by_band if not np.isnan(correlation)]
 
     def _correlations(self, samples: Samples, drifts: Array) -> Array:
-        """(band, drift), with NaN where there is too little to judge by."""
+        """Return the (band, drift) correlations, with NaN where there is too little to judge by."""
         places = samples.places[:, None] + drifts.T[:, :, None]
-        found = np.full((len(self._survey), len(drifts)), np.nan)
-        for band, own in enumerate(samples.values):
-            if (held := ~np.isnan(own)).sum() < ENOUGH_PIXELS:
+        correlations = np.full((len(self._survey), len(drifts)), np.nan)
+        for band, values in enumerate(samples.values):
+            held = ~np.isnan(values)
+            if held.sum() < ENOUGH_PIXELS:
                 continue
-            theirs = ndimage.map_coordinates(self._survey[band], places[..., held], order=1, cval=np.nan)
-            both = ~np.isnan(theirs)
+            survey_values = ndimage.map_coordinates(
+                self._survey[band], places[..., held], order=1, cval=np.nan
+            )
+            both = ~np.isnan(survey_values)
             counts = both.sum(axis=1)
-            scanned = _centred(own[held], both)
-            surveyed = _centred(theirs, both)
-            own_norm = np.linalg.norm(scanned, axis=1)
-            their_norm = np.linalg.norm(surveyed, axis=1)
-            telling = their_norm > _LEAST_CONTRAST * self._spread[band] * np.sqrt(counts)
+            scanned = _centred(values[held], both)
+            surveyed = _centred(survey_values, both)
+            scanned_norm = np.linalg.norm(scanned, axis=1)
+            surveyed_norm = np.linalg.norm(surveyed, axis=1)
+            telling = surveyed_norm > _LEAST_CONTRAST * self._spread[band] * np.sqrt(counts)
             telling &= counts >= ENOUGH_PIXELS
-            telling &= own_norm > 0  # a dead band is a fault, and no sign of other tissue
+            telling &= scanned_norm > 0  # a dead band is a fault, and no sign of other tissue
             products = np.einsum("ij,ij->i", scanned, surveyed)
-            np.divide(products, own_norm * their_norm, out=found[band], where=telling)
-        return found
+            np.divide(products, scanned_norm * surveyed_norm, out=correlations[band], where=telling)
+        return correlations
 
-    def response(self, each: Sequence[Samples], drift: Array, start: Response) -> Response:
-        """Of some files together. Files with different bands have NaN for those that they lack."""
+    def response(self, files: Sequence[Samples], drift: Array, start: Response) -> Response:
+        """Return the response of some files together. A file has NaN for the bands that it lacks."""
         model = self._analysis.model
-        own = np.concatenate([samples.values for samples in each], axis=1)
-        places = np.concatenate([samples.places for samples in each], axis=1) + drift[:, None]
-        theirs = np.stack(
+        samples = _joined(files)
+        places = samples.places + drift[:, None]
+        surveyed = np.stack(
             [ndimage.map_coordinates(band, places, order=1, cval=np.nan) for band in self._survey]
         )
-        own, theirs = (np.where(self._rooted[:, 0], values**2, values) for values in (own, theirs))
         infrared = model.card.modes[0].preprocessing.amide is not None
-        return fit_response(own, theirs, model.li.bands, infrared=infrared, start=start)
-
-    def register(self, each: Sequence[Samples]) -> tuple[Pair, float | None]:
-        """The drift in µm, and the match score; None if there is too little to check."""
-        values, places = (
-            np.concatenate(c, axis=1) for c in zip(*((s.values, s.places) for s in each), strict=True)
+        return fit_response(
+            self._unscaled(samples.values),
+            self._unscaled(surveyed),
+            model.li.bands,
+            infrared=infrared,
+            start=start,
         )
-        step = max(1, values.shape[1] // _MOST_PIXELS)
-        samples = Samples(values[:, ::step], places[:, ::step])
+
+    def register(self, files: Sequence[Samples]) -> tuple[Pair, float | None]:
+        """Return the drift in µm and the match score, which is None if there is too little to check."""
+        joined = _joined(files)
+        step = max(1, joined.values.shape[1] // _MOST_PIXELS)
+        samples = Samples(joined.values[:, ::step], joined.places[:, ::step])
 
         drift = np.zeros(2)
         at_rest = self.correlations(samples, np.zeros(2))
         if not at_rest:
             return (0.0, 0.0), None
         score = float(np.mean(at_rest))
-        for steps in (np.arange(-_MOST_DRIFT, _MOST_DRIFT + 1), np.arange(-5, 6) / 10):
+        whole_pixels = np.arange(-_MOST_DRIFT, _MOST_DRIFT + 1)
+        tenths = np.arange(-5, 6) / 10
+        for steps in (whole_pixels, tenths):
             drifts = drift + np.array(list(product(steps, steps)))
             scores = np.ma.masked_invalid(self._correlations(samples, drifts)).mean(axis=0).filled(-1)
             if scores.max() - score > _WORTHWHILE * (1 - score):
@@ -165,9 +175,18 @@ class Matcher:
     def _scaled(self, raw: Array) -> Array:
         return np.where(self._rooted, np.sqrt(np.abs(raw)), raw)
 
+    def _unscaled(self, samples: Array) -> Array:
+        return np.where(self._rooted[:, 0], samples**2, samples)
+
+
+def _joined(files: Sequence[Samples]) -> Samples:
+    values = np.concatenate([samples.values for samples in files], axis=1)
+    places = np.concatenate([samples.places for samples in files], axis=1)
+    return Samples(values, places)
+
 
 def _centred(values: Array, where: Array) -> Array:
-    """Each row less its mean, and 0 outside `where`. In 64 bits, so that a flat row gives exactly 0."""
+    """Return each row less its mean, and 0 outside `where`. In 64 bits, a flat row gives exactly 0."""
     kept = np.where(where, values, 0).astype(np.float64)
     means = kept.sum(axis=1, keepdims=True) / where.sum(axis=1, keepdims=True).clip(1)
     return np.asarray((kept - means) * where)

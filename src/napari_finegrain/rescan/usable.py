@@ -41,11 +41,11 @@ def usable_mode(
         as_requested = networks.mode_for(requested.mode_name, requested.bands, requested.pixel_um)
     as_delivered = networks.mode_for("", bands, max(pixel_um))
     modes = [mode for mode in (*networks.fixed_modes, as_requested, as_delivered) if mode]
-    able = []
+    usable = []
     for mode in modes:
         lacking = replace(mode, bands=survey.missing_bands(mode))
         if lacking.bands and lacking.is_held_by(bands, pixel_um):
             if requested and mode.name == requested.mode_name:
                 return mode
-            able.append(mode)
-    return max(able, key=richness, default=None)
+            usable.append(mode)
+    return max(usable, key=richness, default=None)
