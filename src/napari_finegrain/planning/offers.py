@@ -8,16 +8,15 @@ from ..scan.instrument import Instrument
 def modes_on_offer(model: Model, instrument: Instrument | None) -> tuple[Mode, ...]:
     """Return the modes that a plan may use. Its regions name them by their positions among these."""
     modes = model.offers
-    for offered in instrument.modes if instrument else ():
+    if instrument is None:
+        return modes
+    for offered in instrument.modes:
         bands = offered.bands or model.hi.bands
         mode = model.rescan_networks.mode_for("", bands, offered.pixel)
         is_learned = offered.pixel * (1 + SAME_PIXEL) >= model.hi.pixel_um
-        if (
-            mode
-            and is_learned
-            and len(mode.bands) == len(bands)
-            and offered.position_among(modes, bands) is None
-        ):
+        if mode is None or not is_learned or len(mode.bands) != len(bands):
+            continue
+        if offered.position_among(modes, bands) is None:
             modes += (named_among(mode, modes),)
     return modes
 

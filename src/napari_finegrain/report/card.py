@@ -11,8 +11,11 @@ from ..model.trained import Model
 def card_facts(model: Model) -> list[str]:
     card = model.card
     steps = model.card.modes[0].preprocessing
-    corrections = ["levelling by each scan's bare slide and thickness"] if card.usual_levels else []
-    corrections += ["baseline correction"] if steps.anchors else []
+    corrections = []
+    if card.usual_levels:
+        corrections.append("levelling by each scan's bare slide and thickness")
+    if steps.anchors:
+        corrections.append("baseline correction")
     if steps.amide is not None:
         corrections.append("Amide I normalisation")
     facts = model_caveats(model)
@@ -29,7 +32,8 @@ def card_facts(model: Model) -> list[str]:
         facts.append(f"One network takes re-scans of any HI bands, and has learned pixels of {sizes} µm.")
     if card.tissue_level is not None:
         removed = (
-            f"{share:.1%} of {c.name}" for c, share in zip(card.classes, card.masked_share, strict=True)
+            f"{share:.1%} of {entry.name}"
+            for entry, share in zip(card.classes, card.masked_share, strict=True)
         )
         facts.append(
             f"Amide I under {card.tissue_level:.3g} is bare slide. That removed {', '.join(removed)}."
@@ -41,17 +45,18 @@ def card_facts(model: Model) -> list[str]:
 
 
 def card_table(model: Model) -> tuple[list[str], list[list[str]]]:
-    """F1 in percent on held-out patients: a row for each class, and a column for each mode."""
+    """Return a header and rows of held-out F1 in percent, with classes down and modes across."""
 
     def percent(value: float | None) -> str:
         return "–" if value is None else f"{100 * value:.0f}"
 
     modes = model.card.modes
-    rows = [[entry.name, *(percent(mode.f1[k]) for mode in modes)] for k, entry in enumerate(model.classes)]
-    return ["F1 (%)", *(m.name for m in model.modes)], [
-        *rows,
-        ["mean", *(percent(m.macro_f1) for m in modes)],
-    ]
+    header = ["F1 (%)", *(mode.name for mode in model.modes)]
+    rows = []
+    for position, entry in enumerate(model.classes):
+        rows.append([entry.name, *(percent(mode.f1[position]) for mode in modes)])
+    rows.append(["mean", *(percent(mode.macro_f1) for mode in modes)])
+    return header, rows
 
 
 def card_summary(model: Model) -> dict[str, Any]:
@@ -62,5 +67,7 @@ def card_summary(model: Model) -> dict[str, Any]:
         "hi_pixel_um": model.hi.pixel_um,
         "classes": [entry.name for entry in model.classes],
         "any_mix": bool(model.rescan_networks.learned_scales),
-        "modes": [{"name": own.name, "bands": own.bands, "pixel_um": own.pixel_um} for own in model.offers],
+        "modes": [
+            {"name": mode.name, "bands": mode.bands, "pixel_um": mode.pixel_um} for mode in model.offers
+        ],
     }

@@ -26,7 +26,10 @@ _DOUBT_TEXTURES: dict[Category, Texture] = {
     Category.UAI: "dots",
     Category.UE: "grid",
 }
-DOUBT = {each.value: Key(each.meaning, each.colour, texture) for each, texture in _DOUBT_TEXTURES.items()}
+DOUBT = {
+    category.value: Key(category.meaning, category.colour, texture)
+    for category, texture in _DOUBT_TEXTURES.items()
+}
 ALARM = {value: Key(name, colour, "stripes") for value, (name, colour) in ALARM_LEGEND.items()}
 PAINTING = {ALWAYS: Key("Always re-scan", "#EE3377"), NEVER: Key("Never re-scan", "#000000")}
 
@@ -40,11 +43,11 @@ def class_legend(analysis: Analysis) -> Legend:
 
 
 def exclusion_legend(marks: Marks) -> Legend:
-    return {k: Key(f"Excluded: {why}", "#333333") for k, why in enumerate(marks.reasons, 1)}
+    return {value: Key(f"Excluded: {reason}", "#333333") for value, reason in enumerate(marks.reasons, 1)}
 
 
 def plan_legend_of(review: Review, offered: Mapping[int, Mode] | None = None) -> Legend:
-    """`offered` adds the modes that a preview may show."""
+    """Return the legend of the plan's scans. `offered` adds the modes that a preview may show."""
     from ..planning.plan_legend import mode_colours, scan_label
 
     analysis = review.case.analysis
@@ -61,28 +64,28 @@ def survey_map(analysis: Analysis) -> LabelMap:
 
 
 def model_map(review: Review) -> LabelMap:
-    """The fused map, or else the survey's."""
+    """Return the fused map, or else the survey's."""
     analysis = review.case.analysis
     if review.fused is None:
         return survey_map(analysis)
     return LabelMap(sources.of(review.fused.classes), class_legend(analysis), analysis.model.hi.scale)
 
 
-def final_map(review: Review, own: LabelMap | None = None) -> LabelMap:
-    """With the pathologist's classes, and without what is excluded or flagged: what the areas count."""
+def final_map(review: Review, from_model: LabelMap | None = None) -> LabelMap:
+    """Return what the areas count: with the pathologist's classes, and less what is excluded or flagged."""
     from ..review.marking import reviewed_source
 
-    own = own or model_map(review)
+    from_model = from_model or model_map(review)
     case = review.case
     if not (case.marks.any or review.set_aside.any()):
-        return own
+        return from_model
     scale = case.analysis.model.hi.scale
-    source = reviewed_source(case, own.on(case.analysis.shape, scale), review.set_aside)
+    source = reviewed_source(case, from_model.on(case.analysis.shape, scale), review.set_aside)
     return LabelMap(source, legend_of(case.classes), scale)
 
 
-def marks_map(marked_pixels: SparseMap, legend: Legend) -> LabelMap:
-    return LabelMap(marked_pixels.source, legend, marked_pixels.scale)
+def marks_map(marks: SparseMap, legend: Legend) -> LabelMap:
+    return LabelMap(marks.source, legend, marks.scale)
 
 
 def doubt_map(review: Review) -> LabelMap:
@@ -94,12 +97,12 @@ def plan_map(review: Review) -> LabelMap:
 
 
 def smooth_survey_map(analysis: Analysis, fused: LabelMap, rescanned: Array) -> LabelMap:
-    """The survey's answer drawn as fusion draws it, so that the two differ only where a re-scan spoke."""
+    """Return the survey's answer drawn as fusion draws it, so the two differ only where a re-scan spoke."""
     from ..analysis.maps import to_float32
 
     shape = analysis.shape
     scale = fused.scale
-    own = analysis.survey.scale
+    survey_scale = analysis.survey.scale
     where = sources.coarse(sources.of(rescanned & analysis.tissue), shape, scale)
     blocks = survey_map(analysis).on(shape, scale)
 
@@ -107,13 +110,16 @@ def smooth_survey_map(analysis: Analysis, fused: LabelMap, rescanned: Array) -> 
         down = sources.centres(rows, shape[0], scale)
         across = sources.centres(cols, shape[1], scale)
         window = Window(int(down[0]), int(across[0]), int(down[-1]), int(across[-1])).grown(3, shape)
-        chances = to_float32(analysis.probabilities[:, *window.slices(own)])
+        chances = to_float32(analysis.probabilities[:, *window.slices(survey_scale)])
         chances = analysis.model.rescan_networks.for_interpolation(chances)
-        fine = sources.interpolated(chances, (down - window.top) * own, (across - window.left) * own)
+        fine = sources.interpolated(
+            chances, (down - window.top) * survey_scale, (across - window.left) * survey_scale
+        )
         return np.asarray(analysis.model.class_values[winner(fine)])
 
     def source(rows: slice, cols: slice) -> Array:
-        if not (inside := where(rows, cols)).any():
+        inside = where(rows, cols)
+        if not inside.any():
             return fused.source(rows, cols)
         survey = blocks if (rows.step or 1) >= scale else smooth
         return np.where(inside, survey(rows, cols), fused.source(rows, cols))
@@ -122,14 +128,14 @@ def smooth_survey_map(analysis: Analysis, fused: LabelMap, rescanned: Array) -> 
 
 
 def where_they_differ(shown: LabelMap, other: LabelMap, shape: tuple[int, int]) -> LabelMap:
-    """The first map's classes, only where the second has another."""
+    """Return the first map's classes, only where the second has another."""
     scale = max(shown.scale, other.scale)
     first = shown.on(shape, scale)
     second = other.on(shape, scale)
 
     def source(rows: slice, cols: slice) -> Array:
-        own = first(rows, cols)
-        theirs = second(rows, cols)
-        return np.asarray(own * ((own != theirs) & (theirs > 0)))
+        shown_classes = first(rows, cols)
+        other_classes = second(rows, cols)
+        return np.asarray(shown_classes * ((shown_classes != other_classes) & (other_classes > 0)))
 
     return LabelMap(source, shown.legend, scale)

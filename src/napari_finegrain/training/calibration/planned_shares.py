@@ -37,17 +37,17 @@ def with_offers_reach(
     for done, reader in enumerate(readers):
         progress(done / len(readers), "Calibrating the intervals")
         survey = load_survey(reader.li_stack(), model.modes, model.card.sampling)
-        review = Reviewer().review(
-            Case("", run_analysis(model, survey, runtime, drue=False), hi=reader.core.hi)
-        )
+        analysis = run_analysis(model, survey, runtime, drue=False)
+        review = Reviewer().review(Case("", analysis, hi=reader.core.hi))
         assert review.fused is not None
         labels = reader.labels()
         classes = np.asarray(review.fused.classes)
         known = (labels > 0) & (classes > 0)
         if np.count_nonzero(known) > WHOLLY_LABELLED * np.count_nonzero(classes):
             doubt = share_doubt(review, class_areas(review))
-            centres.append([np.mean(classes[known] == value) for value in model.class_values] + doubt.lean)
-            truths.append([np.mean(labels[known] == k + 1) for k in range(len(model.classes))])
+            shares = [np.mean(classes[known] == value) for value in model.class_values]
+            centres.append(shares + doubt.lean)
+            truths.append([np.mean(labels[known] == label) for label in range(1, len(model.classes) + 1)])
             doubts.append(sum(doubt.by_scan.values()))
     reach = fit_reach(np.array(centres), np.array(truths), np.array(doubts))
     return replace(model, card=model.rescan_networks.card_with_offers_reach(reach))

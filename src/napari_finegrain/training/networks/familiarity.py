@@ -18,20 +18,17 @@ from ..data.batches import batches
 from ..data.fields import Field
 from .segmenters import examples_of
 
-_BATCH = 16
-_CROP = 24
+_BATCH = 16  # crops
+_CROP = 24  # LI pixels
 
 
 def train_decoders(
     context: TrainingContext, network: AttentionUNet, fields: Sequence[Field], steps: int, progress: Progress
 ) -> DrueDecoders:
     exact = Runtime(context.runtime.device, torch.float32)
-    crops = (
-        exact.batch(x)
-        for x, _ in batches(
-            examples_of(context, fields, 0, progress), _BATCH, _CROP, context.rng, context.varying(0)
-        )
-    )
+    examples = examples_of(context, fields, 0, progress)
+    labelled_batches = batches(examples, _BATCH, _CROP, context.rng, context.varying(0))
+    crops = (exact.batch(images) for images, _ in labelled_batches)
     blocks = list(copy.deepcopy(network.encoder).to(exact.device))
     return fit_drue(blocks, crops, steps=steps, reduced=context.runtime.reduced, progress=progress).cpu()
 
@@ -43,10 +40,10 @@ def unfamiliarity(
     decoders: DrueDecoders,
     field: Field,
 ) -> tuple[Array, Array]:
-    """The field's EU and DRUE maps."""
-    found = segment(network, context.survey(field), context.runtime, decoders=decoders)
-    assert found.drue is not None
-    return found.eu(eu_distance), found.drue.cpu().numpy()
+    """Return the field's EU and DRUE maps."""
+    segmented = segment(network, context.survey(field), context.runtime, decoders=decoders)
+    assert segmented.drue is not None
+    return segmented.eu(eu_distance), segmented.drue.cpu().numpy()
 
 
 def alarm_factor(maps: Sequence[Array], fields: Sequence[Field], tau: float) -> float:
