@@ -17,6 +17,7 @@ from napari_finegrain import sample
 from napari_finegrain.report.measures import estimate, measures_of
 from napari_finegrain.report.summarising import summarise_review
 from napari_finegrain.session.batches import listed
+from napari_finegrain.store.study_record import Request
 from napari_finegrain.study.batch import batch
 
 
@@ -78,18 +79,15 @@ def question(table, model, scratch, name="epithelium"):
         ("For the question, in two rounds", fg.Settings(budget="0.8%", rounds=2), True),
     ):
         folder = scratch / f"{entry.value} {title}"
-        batch(
-            model, table, folder, settings, measures=[f"{entry.name} > {cut_off}"], for_question=for_question
-        )
-        study = listed(folder)
-        rows = [own for own in study.measures if not own.core and own.measure.name == entry.name]
-        calls = {own.patient: own.estimate.call(cut_off) for own in rows}
+        request = Request(settings=settings, for_question=for_question)
+        study = batch(model, [table], folder, request, measures=[f"{entry.name} > {cut_off}"]).summary
+        calls = {row.group.patient: row.call for row in study.patient_rows if row.measure.name == entry.name}
         right = [
             (call == "above") == (truths[who] > cut_off) for who, call in calls.items() if call != "undecided"
         ]
         print(
             f"{title}: {len(right)} of {len(calls)} decided, {right.count(False)} wrongly, "
-            f"at cost {np.mean([own['cost'] for own in study.rows]):.2f}"
+            f"at cost {np.mean([summary.cost for summary in study.summaries]):.2f}"
         )
 
 

@@ -49,7 +49,7 @@ def core_record(folder: Path) -> Json:
 
 def _marks(described: Json) -> Json:
     """Format 1 has its marks on the LI grid alone, and no disputes, added classes or record."""
-    filled = {"scales": {}, "added_classes": [], "record": [], "disputed": []} | described
+    filled: Json = {"scales": {}, "added_classes": [], "record": [], "disputed": []} | described
     return filled | {"disputed": [_marks(dispute) for dispute in filled["disputed"]]}
 
 

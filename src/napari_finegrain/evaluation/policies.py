@@ -203,7 +203,7 @@ def _with_oracle(review: Review, categories: Array) -> Review:
         review,
         planner=planner,
         plan=plan,
-        round=as_round(plan, planner, settings),
+        round=as_round(plan, planner, review.case),
         forecast=planner.forecast(plan, allowance),
     )
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..model.trained import RESEARCH_ONLY
 from ..report.figures import write_figure
+from ..report.templating import RESEARCH_ONLY
 from ..session.snapshot import ReviewSnapshot
 from .views import Views
 

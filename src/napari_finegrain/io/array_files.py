@@ -45,5 +45,5 @@ def read_arrays(path: Path) -> StoredArrays:
         offset = start + header[name]["data_offsets"][0]
         # torch wants arrays that could be written. Nothing writes these, so `release` may drop their pages.
         arrays[name] = mapped = np.memmap(path, dtype, "c", offset, tuple(header[name]["shape"]))
-        mapped.mode = "r"
+        vars(mapped)["mode"] = "r"
     return StoredArrays(arrays, facts)

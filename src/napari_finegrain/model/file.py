@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import fields, replace
+from dataclasses import fields
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 from torch import nn
 
+from .. import upgrades
 from ..alarm.damage import DamageCheck
 from ..core.arrays import Array
 from ..core.errors import FinegrainError
@@ -111,10 +112,8 @@ def load_model(path: str | Path) -> Model:
             tensors = {name: file.get_tensor(name) for name in names}
         if _checksum(header["card"], tensors) != header["checksum"]:
             raise ValueError("the checksum differs")
-        card = _CARD.validate_python(header["card"])
+        card = _CARD.validate_python(upgrades.model_card(header["card"], header["format_version"]))
         with torch.random.fork_rng(devices=[]):  # building networks draws numbers
-            if header["format_version"] == 1:
-                card = _upgraded(card)
             model = _assembled(card, tensors)
         _opened_from[model] = path.read_bytes()
         return model
@@ -122,14 +121,6 @@ def load_model(path: str | Path) -> Model:
         raise FinegrainError(
             f"{path.name} is damaged, or is not a finegrain model. Copy it again, or train a new one."
         ) from error
-
-
-def _upgraded(card: ModelCard) -> ModelCard:
-    """Return a card of format 1 without the scores that it took on its only patient, if it had just one."""
-    if card.patients > 1:
-        return card
-    modes = tuple(replace(mode, f1=(None,) * len(mode.f1)) for mode in card.modes)
-    return replace(card, modes=modes, held_out_cores=0)
 
 
 def _arrays(part: Any) -> dict[str, Array]:

@@ -24,7 +24,6 @@ from .rescan_networks.any_mix import NetworkForAnyMix
 from .rescan_networks.each_mode import NetworkForEachMode
 from .rescan_networks.interface import RescanNetworks
 
-RESEARCH_ONLY = "For research use only. This is not a medical device."
 SIMULATED_MODEL = "This model was trained on simulated data, and says nothing about real tissue."
 
 

@@ -21,9 +21,10 @@ from ..core.progress import Progress, part, silent
 from ..scan.regrid import described
 from ..scan.response import Response
 from ..scan.stack import Stack
+from .delivered import Delivered, Patch
 from .files import as_requested
 from .orientation import check_orientation
-from .patches import Delivered, Patch, PlacedRescans, place
+from .patches import PlacedRescans, place
 from .registration import FILE_MATCHES, MATCHES, Matcher, Samples
 from .rounds import Round
 from .usable import usable_mode

@@ -15,7 +15,7 @@ from ..scan.regrid import Pair
 from ..scan.response import Response, fit_response
 from ..scan.stack import Stack
 from ..scan.survey import matching, on_grid
-from .patches import Patch
+from .delivered import Patch
 
 MATCHES = 0.6  # correlation of files together
 FILE_MATCHES = 0.7  # of one file, as a share of that of all together

@@ -3,13 +3,12 @@
 from collections import deque
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..core.classes import TissueClass
 from ..core.errors import FinegrainError
 from ..review.marks import Marks
 
 if TYPE_CHECKING:
     from ..review.case import Case
-    from ..scan.survey import Grid
+    from ..review.record import CoreRecord
 
 _MAX_STEPS = 200
 
@@ -17,8 +16,7 @@ _MAX_STEPS = 200
 class _Step(NamedTuple):
     before: Marks
     after: Marks
-    classes: tuple[TissueClass, ...]  # These are the model's classes when the step was made.
-    grid: Grid
+    made_in: CoreRecord
 
 
 class History:
@@ -38,8 +36,7 @@ class History:
 
     def add(self, before: Case, after: Marks) -> None:
         if before.marks.digest != after.digest:
-            analysis = before.analysis
-            self._done.append(_Step(before.marks, after, analysis.model.classes, analysis.survey.grid))
+            self._done.append(_Step(before.marks, after, before.record))
             self._undone.clear()
 
     def clear(self) -> None:
@@ -49,7 +46,7 @@ class History:
     def stepped(self, case: Case, *, back: bool) -> Marks | None:
         """Return the case's marks one step back or forward, or None if there is no such step."""
         from ..analysis.inputs import find_tissue
-        from ..review.changing import marks_under
+        from ..review.changing import marks_for
         from ..review.merging import merged
 
         source = self._done if back else self._undone
@@ -60,8 +57,8 @@ class History:
         target.append(step)
         analysis = case.analysis
         try:
-            before = marks_under(analysis, step.before, step.classes, step.grid)
-            after = marks_under(analysis, step.after, step.classes, step.grid)
+            before = marks_for(analysis, step.before, step.made_in)
+            after = marks_for(analysis, step.after, step.made_in)
         except FinegrainError:  # The step marked a class that only an earlier model had.
             self.clear()
             return None

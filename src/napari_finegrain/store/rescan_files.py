@@ -93,7 +93,7 @@ def read_delivered(folder: Path, version: int, model_file: Path, known: Delivere
     patches = []
     for entry in upgrades.patches(content["patches"], version, model_file):
         stack = stacks.get(entry["digest"]) or _patch_stack(folder, entry)
-        typed = {
+        typed: dict[str, Any] = {
             "corner_um": tuple(entry["corner_um"]),
             "response": _RESPONSE.validate_python(entry["response"]),
             "mode": _MODE.validate_python(entry["mode"]) if entry["mode"] else None,

@@ -85,10 +85,13 @@ def batch(
             with atomic_file(model_file) as draft:
                 draft.write_bytes(model_bytes(model))
         own_table = next((table for table in tables if not _added_by(table, study)), None)
+        table_path, classes = (earlier.table, earlier.classes) if earlier else (None, None)
+        if own_table:
+            table_path, classes = relative_path(own_table.path, study), own_table.classes
         record = StudyRecord(
             model=model_digest(model),
-            table=relative_path(own_table.path, study) if own_table else earlier and earlier.table,
-            classes=own_table.classes if own_table else earlier and earlier.classes,
+            table=table_path,
+            classes=classes,
             options=options,
             request=request,
             batch_request=request,

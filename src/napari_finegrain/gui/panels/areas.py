@@ -3,7 +3,7 @@
 from qtpy.QtWidgets import QWidget
 
 from ...report.sentences import conclusion_sentences
-from ...report.summary import Summary
+from ...report.summary import Areas, Summary
 from ...session.controller import Controller
 from ...uncertainty.thresholds import Category
 from ..widgets import Table, Text, column
@@ -33,11 +33,16 @@ class AreasPanel(QWidget):
             return
         summary = snapshot.summary
         classes = snapshot.summary.model.classes
-        areas = {"Survey": summary.areas_mm2.survey}
+        areas: dict[str, Areas | None] = {"Survey": summary.areas_mm2.survey}
         fused = "Fused" if summary.fused_from == "re-scans" else "Simulated"
-        areas |= {fused: summary.areas_mm2.fused} if summary.fused_from or not snapshot.exact else {}
-        areas |= {"Reviewed": summary.areas_mm2.reviewed} if snapshot.review.case.marks.any else {}
-        rows = [[c.name, *(_area(each[c.name]) if each else "…" for each in areas.values())] for c in classes]
+        if summary.fused_from or not snapshot.exact:
+            areas[fused] = summary.areas_mm2.fused
+        if snapshot.review.case.marks.any:
+            areas["Reviewed"] = summary.areas_mm2.reviewed
+        rows = [
+            [entry.name, *(_area(by_class[entry.name]) if by_class else "…" for by_class in areas.values())]
+            for entry in classes
+        ]
         colours = [c.colour for c in classes]
         if snapshot.review.set_aside.any():
             from ...alarm.verdict import ALARM_LEGEND, FLAGGED
