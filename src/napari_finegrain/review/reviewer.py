@@ -11,6 +11,7 @@ from ..analysis.current import CurrentState, RescanAnswers
 from ..analysis.maps import Analysis
 from ..core.arrays import Array
 from ..core.digests import digest_of
+from ..core.modes import Mode
 from ..core.progress import Progress, part, silent
 from ..model.caveats import model_caveats
 from ..model.trained import Model
@@ -302,9 +303,22 @@ def _next_plan(case: Case, planner: Planner) -> Plan:
     return plan
 
 
-def _plan_of(own: Round, analysis: Analysis) -> Plan:
-    regions = usable_regions(own, analysis)
-    return Plan(regions.raster(analysis.shape), regions, usable_modes(own, analysis), own.notes)
+def _plan_of(handed_out: Round, analysis: Analysis) -> Plan:
+    regions = usable_regions(handed_out, analysis)
+    scans = {key: _as_offered(mode, analysis) for key, mode in usable_modes(handed_out, analysis).items()}
+    return Plan(regions.raster(analysis.shape), regions, scans, handed_out.notes)
+
+
+def _as_offered(mode: Mode, analysis: Analysis) -> Mode:
+    """Return the offer that a round's scan stands for, so that a plan reads the same once it is handed out.
+
+    A round lists only the bands to acquire, and the offer also has those that the survey holds.
+    """
+    for offer in analysis.model.offers:
+        is_namesake = (offer.name, offer.scale) == (mode.name, mode.scale)
+        if is_namesake and set(analysis.survey.missing_bands(offer)) <= set(mode.bands):
+            return offer
+    return mode
 
 
 def as_round(plan: Plan, planner: Planner, case: Case) -> Round:

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 _READ_VALUES = 2**23  # values that are read at once
 _LEVELLED_PIXELS = 2**17  # LI pixels that are sampled to measure a scan's levels
 _SAME_SCAN = 0.99  # correlation; the same pixels, give or take a gain or a regridding
+_SAME_DETAIL = 0.8  # Two cores share at most their rim, which is far less than this.
 
 
 @dataclass(frozen=True)
@@ -300,7 +301,21 @@ def is_same_scan(survey: Stack, other_survey: Stack) -> bool:
     whole = Window.whole(grid.shape)
     values = on_grid(survey, shared[-1:], grid, 1, "average").read(whole)
     other_values = on_grid(other_survey, shared[-1:], grid, 1, "average").read(whole)
-    both = ~np.isnan(values + other_values)
-    if not both.any() or np.ptp(values[both]) == 0 or np.ptp(other_values[both]) == 0:
-        return False
-    return bool(np.corrcoef(values[both], other_values[both])[0, 1] > _SAME_SCAN)
+    # Any two round cores on bare slide correlate well, so their fine detail must agree too.
+    details = _clipped_steps(values), _clipped_steps(other_values)
+    return _correlation(values, other_values) > _SAME_SCAN and _correlation(*details, flat=1) > _SAME_DETAIL
+
+
+def _clipped_steps(values: Array) -> Array:
+    """Return the steps between neighbours, cut off so that a core's rim does not outweigh its inside."""
+    steps = np.diff(values)
+    limit = np.nanquantile(np.abs(steps), 0.8) if np.isfinite(steps).any() else 0
+    return steps.clip(-limit, limit) if limit else steps
+
+
+def _correlation(first: Array, second: Array, flat: float = 0) -> float:
+    """Return Pearson's, where both have data, or `flat` if either does not vary there."""
+    both = ~np.isnan(first + second)
+    if not both.any() or np.ptp(first[both]) == 0 or np.ptp(second[both]) == 0:
+        return flat
+    return float(np.corrcoef(first[both], second[both])[0, 1])

@@ -56,7 +56,7 @@ def write_exports(
     """Write all but the maps."""
     progress(0.7, "Saving")
     pictures = Pictures(review.case)
-    _write_plans(draft, folder, review, summary, pictures)
+    _write_plans(draft, review, summary, pictures)
     progress(0.9, "Saving")
     write_report(draft / "report.html", review, summary, pictures)
     thumbnail = Image.fromarray(pictures.under(final_map(review)))
@@ -129,10 +129,10 @@ def _write_marks(draft: Path, case: Case) -> None:
         )
 
 
-def _write_plans(draft: Path, folder: Path, review: Review, summary: Summary, pictures: Pictures) -> None:
+def _write_plans(draft: Path, review: Review, summary: Summary, pictures: Pictures) -> None:
     analysis = review.case.analysis
     for earlier in with_regions(review.case.rounds):  # Their regions may still be on their way.
-        if earlier.number != review.round.number and not (folder / plan_name(earlier)).exists():
+        if earlier.number != review.round.number:
             write_plan_csv(draft / plan_name(earlier), plan_columns(earlier, analysis.survey.stack))
     write_plan_csv(draft / "plan.csv", plan_columns(review.round, analysis.survey.stack))
     Image.fromarray(pictures.tissue).save(draft / TISSUE, quality=88, subsampling=0)

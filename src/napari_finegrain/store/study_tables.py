@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
@@ -128,12 +127,14 @@ def write_tables(
 def current_summary(study: Path) -> StudySummary:
     """Return the study's summary, and write its tables again if a stopped run has left them behind."""
     record = read_study(study)
-    with suppress(OSError):
-        if (study / _SHOWN).read_text("utf-8") == _records_digest(study, record):
-            return summarise_study(study, record)
-    if not os.access(study, os.W_OK):
+    if are_tables_current(study, record) or not os.access(study, os.W_OK):
         return summarise_study(study, record)
     return write_tables(study)
+
+
+def are_tables_current(study: Path, record: StudyRecord) -> bool:
+    stamp = study / _SHOWN
+    return stamp.is_file() and stamp.read_text("utf-8") == _records_digest(study, record)
 
 
 def update_study_of(review_folder: Path) -> None:

@@ -16,7 +16,7 @@ from ..io.atomic import writing
 from ..report.study_summary import StudySummary
 from ..store.names import is_review
 from ..store.study_record import StudyCore, StudyRecord, read_study
-from ..store.study_tables import current_summary, is_up_to_date, write_tables
+from ..store.study_tables import are_tables_current, current_summary, is_up_to_date, write_tables
 from .folders import record_in, settle_folders
 from .remounting import remount
 
@@ -61,10 +61,10 @@ def only_run_in(study: Path) -> Iterator[None]:
 
 def open_study(study: Path, *, device: str = "auto", progress: Progress = silent) -> Outcome:
     """Finish whatever a stopped run left undone, and return the study as its record says."""
-    summary = current_summary(study)
     record = read_study(study)
-    if not _waiting(study, record) or not os.access(study, os.W_OK):
-        return Outcome(summary)
+    is_unfinished = _waiting(study, record) or any(is_review(study / name) for name in record.retired)
+    if not is_unfinished or not os.access(study, os.W_OK):
+        return Outcome(current_summary(study))
     with only_run_in(study):
         return carry_out(study, None, device=device, progress=progress)
 
@@ -83,13 +83,14 @@ def carry_out(
     The tables are written with the record, so a core that is still to be done shows no numbers meanwhile.
     """
     record = new_record or read_study(study)
-    summary = write_tables(study, new_record) if new_record else None
-    notes = settle_folders(study, record)
-    waiting = _waiting(study, record)
+    summary = write_tables(study, new_record) if new_record else current_summary(study)
     outcome = Outcome(
-        summary or current_summary(study), notes=[f"{core}: {note}" for core, note in notes.items()]
+        summary, notes=[f"{core}: {note}" for core, note in settle_folders(study, record).items()]
     )
+    waiting = _waiting(study, record)
     if not waiting:
+        if not are_tables_current(study, record):  # Work has come back from the shelf, or changed places.
+            outcome.summary = write_tables(study)
         return outcome
     try:
         waiting = _without_those_only_remounted(study, waiting, outcome)
