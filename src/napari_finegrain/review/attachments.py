@@ -24,7 +24,8 @@ class PlacedStain:
 
     @property
     def version(self) -> str:
-        """The same for the same stain in the same place, under any model."""
+        """Return a text that is the same for the same stain in the same place, under any model."""
+        # Adding 0 turns -0.0 into 0.0, which prints differently.
         place = np.round(self.alignment.to_um, 3) + 0
         return f"{self.path.name} {place[:2].tolist()} {self.alignment.accepted}"
 
@@ -35,12 +36,13 @@ class PlacedStain:
 
 @dataclass(frozen=True, eq=False)
 class Annotation:
-    row: Core  # which names its file, and says what it was drawn on
-    classes: tuple[TissueClass, ...] | None  # its table's
+    row: Core  # names the annotation's file, and says what it was drawn on
+    classes: tuple[TissueClass, ...] | None  # those of the row's table
     labels: Array | None = None  # HI grid, in the model's class values
-    problem: str = ""  # why there are none
+    problem: str = ""  # why there are no labels
 
     @property
     def version(self) -> str:
-        """The same for the same file, under any model."""
-        return f"{self.row.labels and self.row.labels.name} {self.row.labels_on} {self.row.labels_scale}"
+        """Return a text that is the same for the same file, under any model."""
+        file_name = self.row.labels.name if self.row.labels else None
+        return f"{file_name} {self.row.labels_on} {self.row.labels_scale}"

@@ -34,7 +34,7 @@ class Action(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Marks:
-    """Each map is None until something is marked."""
+    """All that the pathologist has marked on one core. Each map is None until something is marked."""
 
     rescan: SparseMap | None = None  # LI grid: ALWAYS or NEVER
     classes: SparseMap | None = None  # HI grid: a class value, which may be the model's own, confirmed
@@ -49,13 +49,16 @@ class Marks:
 
     @property
     def by_kind(self) -> dict[str, SparseMap]:
-        return {name: own for name in MARKS if (own := getattr(self, name)) is not None}
+        maps = {name: getattr(self, name) for name in MARKS}
+        return {name: sparse_map for name, sparse_map in maps.items() if sparse_map is not None}
 
     @property
     def maps(self) -> dict[str, Array]:
-        """On the LI grid."""
-        tissue = {} if self.tissue is None else {"tissue": self.tissue}
-        return {name: own.coarse for name, own in self.by_kind.items()} | tissue
+        """Return each map that has marks, on the LI grid."""
+        maps = {name: sparse_map.coarse for name, sparse_map in self.by_kind.items()}
+        if self.tissue is not None:
+            maps["tissue"] = self.tissue
+        return maps
 
     @property
     def any(self) -> bool:
@@ -69,28 +72,36 @@ class Marks:
 
     @cached_property
     def digest(self) -> str:
-        """The same for the same marks."""
-        used = self.reasons if self.excluded is not None else ()
-        words = self.core_excluded, used, [each.digest for each in self.disputed], self.added_classes
+        """Return a digest that is the same for the same marks."""
+        used_reasons = self.reasons if self.excluded is not None else ()
+        words = (
+            self.core_excluded,
+            used_reasons,
+            [dispute.digest for dispute in self.disputed],
+            self.added_classes,
+        )
         digest = hashlib.sha256(repr(words).encode())
-        for name, own in self.by_kind.items():
-            digest.update(name.encode() + own.digest)
-        digest.update(b"" if self.tissue is None else np.packbits(self.tissue).tobytes())
+        for name, sparse_map in self.by_kind.items():
+            digest.update(name.encode() + sparse_map.digest)
+        if self.tissue is not None:
+            digest.update(np.packbits(self.tissue).tobytes())
         return digest.hexdigest()[:16]
 
     @cached_property
     def disputed_pixels(self) -> Array | None:
-        """LI grid: those that any disputed mark touches."""
-        touched = [own.touched for each in self.disputed for own in each.by_kind.values()]
+        """Return the LI pixels that any disputed mark touches."""
+        touched = [sparse_map.touched for dispute in self.disputed for sparse_map in dispute.by_kind.values()]
         return np.any(touched, axis=0) if touched else None
 
     @cached_property
     def plan_key(self) -> str:
-        """Changes whenever the plan may."""
-        return Marks(self.rescan, None, self.excluded, self.tissue, (), self.core_excluded).digest
+        """Return a digest of the marks that can change the plan."""
+        return Marks(
+            rescan=self.rescan, excluded=self.excluded, tissue=self.tissue, core_excluded=self.core_excluded
+        ).digest
 
     def left_out(self, shape: tuple[int, int]) -> Array:
-        """LI grid: the pixels that are mostly excluded."""
+        """Return the LI pixels that are mostly excluded."""
         if self.core_excluded or self.excluded is None:
             return np.full(shape, bool(self.core_excluded))
         return self.excluded.coarse > 0
@@ -99,32 +110,43 @@ class Marks:
         now = datetime.now().astimezone().isoformat(timespec="milliseconds")
         return replace(self, record=(*self.record, Action(now, author, what, box_um)))
 
-    def with_rescan(self, marked_pixels: Array) -> Marks:
-        return replace(self, rescan=or_none(SparseMap.of(marked_pixels)))
+    def with_rescan(self, painting: Array) -> Marks:
+        return replace(self, rescan=or_none(SparseMap.of(painting)))
 
     def with_class(
         self, blank: SparseMap, where: Stroke, value: int | Callable[[slice, slice], Array]
     ) -> Marks:
-        """`blank` gives the HI grid. A value of 0 gives the pixels back to the model."""
+        """Return the marks with a stroke painted in one class.
+
+        `blank` gives the HI grid. A value of 0 gives the pixels back to the model.
+        """
         return replace(self, classes=or_none((self.classes or blank).painted(where, value)))
 
     def with_exclusion(self, blank: SparseMap, where: Stroke, reason: str | None) -> Marks:
-        """A reason of None takes the pixels back in."""
-        reasons = tuple(dict.fromkeys((*self.reasons, reason))) if reason else self.reasons
-        excluded = (self.excluded or blank).painted(where, reasons.index(reason) + 1 if reason else 0)
+        """Return the marks with a stroke excluded. A reason of None takes its pixels back in."""
+        reasons = self.reasons
+        value = 0
+        if reason:
+            reasons = tuple(dict.fromkeys((*reasons, reason)))
+            value = reasons.index(reason) + 1
+        excluded = (self.excluded or blank).painted(where, value)
         return replace(self, excluded=or_none(excluded), reasons=reasons)
 
     def with_added_class(self, name: str, known: Sequence[TissueClass]) -> Marks:
-        """Its value comes from its name, so that two windows that add the same class agree."""
+        """Return the marks with a class that the model lacks.
+
+        Its value comes from its name, so that two windows that add the same class agree.
+        """
         name = " ".join(name.split())
         taken = (*known, *self.added_classes)
-        if not name or name.casefold() in {entry.name.casefold() for entry in taken}:
+        if not name or name.casefold() in {tissue_class.name.casefold() for tissue_class in taken}:
             raise FinegrainError("Give the new class a name that no other class has.")
         number = int.from_bytes(hashlib.sha256(name.casefold().encode()).digest()[:4])
-        free = [colour for colour in PALETTE[::-1] if colour not in {entry.colour for entry in taken}]
-        added = TissueClass(_FIRST_ADDED + number % _ADDED_VALUES, name, (free or PALETTE)[0])
+        taken_colours = {tissue_class.colour for tissue_class in taken}
+        free_colours = [colour for colour in reversed(PALETTE) if colour not in taken_colours]
+        added = TissueClass(_FIRST_ADDED + number % _ADDED_VALUES, name, (free_colours or PALETTE)[0])
         return replace(self, added_classes=(*self.added_classes, added))
 
 
-def or_none(marked_pixels: SparseMap) -> SparseMap | None:
-    return marked_pixels if marked_pixels.tiles else None
+def or_none(sparse_map: SparseMap) -> SparseMap | None:
+    return sparse_map if sparse_map.tiles else None

@@ -14,9 +14,10 @@ from .marks import ALWAYS, MARKS, NEVER, Marks, or_none
 
 
 def merged(base: Marks, mine: Marks, theirs: Marks, model_tissue: Callable[[], Array]) -> Marks:
-    """Both sides' changes to `base`. Where they collide, theirs stands and mine is disputed.
+    """Apply both sides' changes to `base`.
 
-    A mark outlives an erasure that never saw it.
+    Where they collide, theirs stands and mine is disputed. If one side erased a mark that the other has
+    meanwhile changed, the changed mark is not lost.
     """
     if theirs.digest in (base.digest, mine.digest):
         return mine
@@ -27,93 +28,109 @@ def merged(base: Marks, mine: Marks, theirs: Marks, model_tissue: Callable[[], A
     standing: dict[str, Any] = {}
     losing: dict[str, Any] = {}
     for name in MARKS:
-        three = [side.by_kind.get(name) for side in sides]
-        standing[name] = combined(_standing, *three)
-        losing[name] = combined(_losing, *three)
+        maps = [side.by_kind.get(name) for side in sides]
+        standing[name] = combined(_standing, *maps)
+        losing[name] = combined(_losing, *maps)
     disputed = _still_disputed(base, mine, theirs)
-    if (dispute := Marks(**losing, reasons=reasons)).any:
+    dispute = Marks(**losing, reasons=reasons)
+    if dispute.any:
         disputed[dispute.digest] = dispute
+    added_by_value = {added.value: added for added in (*mine.added_classes, *theirs.added_classes)}
     return Marks(
         **standing,
         tissue=_tissue(base.tissue, mine.tissue, theirs.tissue, model_tissue),
         reasons=reasons,
         core_excluded=_reason(base.core_excluded, mine.core_excluded, theirs.core_excluded),
         disputed=tuple(disputed.values()),
-        added_classes=tuple(
-            {each.value: each for each in (*mine.added_classes, *theirs.added_classes)}.values()
-        ),
+        added_classes=tuple(added_by_value.values()),
         record=tuple(sorted(_kept(base.record, mine.record, theirs.record))),
     )
 
 
-def _collides(old: Array, own: Array, other: Array) -> Array:
-    return np.asarray((own != old) & (other != old) & (own != other) & (other > 0))
+def _collides(base: Array, mine: Array, theirs: Array) -> Array:
+    """Return where both sides changed a pixel differently, and theirs left a mark on it."""
+    return np.asarray((mine != base) & (theirs != base) & (mine != theirs) & (theirs > 0))
 
 
-def _standing(old: Array, own: Array, other: Array) -> Array:
-    return np.where((own != old) & ~_collides(old, own, other), own, other)
+def _standing(base: Array, mine: Array, theirs: Array) -> Array:
+    return np.where((mine != base) & ~_collides(base, mine, theirs), mine, theirs)
 
 
-def _losing(old: Array, own: Array, other: Array) -> Array:
-    return np.asarray(own * _collides(old, own, other))
+def _losing(base: Array, mine: Array, theirs: Array) -> Array:
+    return np.asarray(mine * _collides(base, mine, theirs))
 
 
-def _kept[T](old: Collection[T], own: Collection[T], other: Collection[T]) -> list[T]:
-    """What either side has, unless the other has taken it back."""
-    was = set(old)
-    both = set(own) & set(other)
-    return [each for each in dict.fromkeys([*other, *own]) if each not in was or each in both]
+def _kept[T](base: Collection[T], mine: Collection[T], theirs: Collection[T]) -> list[T]:
+    """Return what either side has, unless the other has taken it back."""
+    in_base = set(base)
+    in_both = set(mine) & set(theirs)
+    return [item for item in dict.fromkeys([*theirs, *mine]) if item not in in_base or item in in_both]
 
 
 def settled(marks: Marks, *, use_later: bool) -> Marks:
-    """With the disputed marks dropped, or put in place of the earlier ones."""
+    """Return the marks with the disputed ones dropped, or put in place of the earlier ones."""
     chosen = marks.disputed if use_later else ()
-    reasons = tuple(dict.fromkeys(reason for each in (marks, *chosen) for reason in each.reasons))
+    reasons = tuple(dict.fromkeys(reason for side in (marks, *chosen) for reason in side.reasons))
     maps: dict[str, Any] = marks.by_kind
     for dispute in chosen:
-        for name, marked_pixels in _with_reasons(dispute, reasons).by_kind.items():
-            maps[name] = combined(
-                lambda later, earlier: np.where(later > 0, later, earlier), marked_pixels, maps.get(name)
-            )
+        for name, later_map in _with_reasons(dispute, reasons).by_kind.items():
+            maps[name] = combined(_later_on_top, later_map, maps.get(name))
     return replace(marks, **maps, reasons=reasons, disputed=())
 
 
+def _later_on_top(later: Array, earlier: Array) -> Array:
+    return np.where(later > 0, later, earlier)
+
+
+def _where_unchanged(disputed: Array, before: Array, after: Array) -> Array:
+    return np.asarray(disputed * (before == after))
+
+
+def _where_disputed(values: Array, disputed: Array) -> Array:
+    return np.asarray(values * (disputed > 0))
+
+
 def without_overruled(before: Marks, after: Marks) -> Marks:
-    """A new mark on a disputed pixel settles it."""
+    """Return `after` without the disputes on pixels that were marked anew, since that settles them."""
+    if not after.disputed:
+        return after
     disputed = []
     for dispute in after.disputed:
-        left: dict[str, Any] = {}
-        for name, marked_pixels in dispute.by_kind.items():
-            three = marked_pixels, before.by_kind.get(name), after.by_kind.get(name)
-            left[name] = combined(lambda own, old, new: own * (old == new), *three)
-        if (rest := replace(dispute, **left)).any:
-            disputed.append(rest)
-    return replace(after, disputed=tuple(disputed)) if after.disputed else after
+        maps: dict[str, Any] = {}
+        for name, disputed_map in dispute.by_kind.items():
+            maps[name] = combined(
+                _where_unchanged, disputed_map, before.by_kind.get(name), after.by_kind.get(name)
+            )
+        remaining = replace(dispute, **maps)
+        if remaining.any:
+            disputed.append(remaining)
+    return replace(after, disputed=tuple(disputed))
 
 
 def both_sides(marks: Marks, classes: Sequence[TissueClass]) -> tuple[list[str], list[str]]:
-    """What the earlier marks say where they are disputed, and what the later ones say."""
+    """Return what the earlier marks say where they are disputed, and what the later ones say."""
     earlier = set[str]()
     later = set[str]()
     for dispute in marks.disputed:
-        for name, marked_pixels in dispute.by_kind.items():
+        for name, disputed_map in dispute.by_kind.items():
             for side, words in ((marks, earlier), (dispute, later)):
                 meanings = {
                     "classes": {entry.value: entry.name for entry in (*classes, *marks.added_classes)},
-                    "excluded": {k: f"excluded ({why})" for k, why in enumerate(side.reasons, 1)},
+                    "excluded": {
+                        value: f"excluded ({reason})" for value, reason in enumerate(side.reasons, 1)
+                    },
                     "rescan": {ALWAYS: "always re-scan", NEVER: "never re-scan"},
                 }[name]
-                there = combined(lambda own, where: own * (where > 0), side.by_kind.get(name), marked_pixels)
-                values = there.values if there else {0}
+                in_dispute = combined(_where_disputed, side.by_kind.get(name), disputed_map)
+                values = in_dispute.values if in_dispute else {0}
                 words.update(meanings.get(value, "no mark") for value in values)
     return sorted(earlier), sorted(later)
 
 
 def with_class_values(marks: Marks, old: Sequence[TissueClass], new: Sequence[TissueClass]) -> Marks:
-    """The same marks under another model, whose classes are matched by name."""
-    still_added = tuple(
-        each for each in marks.added_classes if each.name.casefold() not in {c.name.casefold() for c in new}
-    )
+    """Return the same marks under another model, whose classes are matched by name."""
+    new_names = {entry.name.casefold() for entry in new}
+    still_added = tuple(added for added in marks.added_classes if added.name.casefold() not in new_names)
     old = (*old, *marks.added_classes)
     values = {entry.name.casefold(): entry.value for entry in (*new, *still_added)}
     if all(values.get(entry.name.casefold()) == entry.value for entry in old):
@@ -122,21 +139,25 @@ def with_class_values(marks: Marks, old: Sequence[TissueClass], new: Sequence[Ti
     for entry in old:
         if entry.name.casefold() in values:
             lookup[entry.value] = values[entry.name.casefold()]
-        elif any(own.classes and entry.value in own.classes.values for own in (marks, *marks.disputed)):
+        elif any(side.classes and entry.value in side.classes.values for side in (marks, *marks.disputed)):
             raise FinegrainError(f"The pathologist marked {entry.name}, which this model lacks.")
-    disputed = tuple(replace(each, classes=combined(lookup.take, each.classes)) for each in marks.disputed)
+    disputed = tuple(
+        replace(dispute, classes=combined(lookup.take, dispute.classes)) for dispute in marks.disputed
+    )
     classes = combined(lookup.take, marks.classes)
     return replace(marks, classes=classes, disputed=disputed, added_classes=still_added)
 
 
 def on_hi_grid(marks: Marks, scale: int) -> Marks:
-    """The same marks under a model whose HI pixels are this many to an LI pixel."""
-    fine: dict[str, Any] = {name: own for name, own in marks.by_kind.items() if name != "rescan"}
-    disputed = tuple(on_hi_grid(each, scale) for each in marks.disputed)
-    if all(own.scale == scale for own in fine.values()) and disputed == marks.disputed:
+    """Return the same marks under a model that has `scale` HI pixels along an LI pixel."""
+    hi_maps: dict[str, Any] = {
+        name: sparse_map for name, sparse_map in marks.by_kind.items() if name != "rescan"
+    }
+    disputed = tuple(on_hi_grid(dispute, scale) for dispute in marks.disputed)
+    if all(sparse_map.scale == scale for sparse_map in hi_maps.values()) and disputed == marks.disputed:
         return marks
-    fine = {name: or_none(own.rescaled(scale)) for name, own in fine.items()}
-    return replace(marks, **fine, disputed=disputed)
+    hi_maps = {name: or_none(sparse_map.rescaled(scale)) for name, sparse_map in hi_maps.items()}
+    return replace(marks, **hi_maps, disputed=disputed)
 
 
 def _with_reasons(marks: Marks, reasons: tuple[str, ...]) -> Marks:
@@ -146,25 +167,30 @@ def _with_reasons(marks: Marks, reasons: tuple[str, ...]) -> Marks:
 
 
 def _still_disputed(base: Marks, mine: Marks, theirs: Marks) -> dict[str, Marks]:
-    """Those that either side has, unless the other has settled them."""
-    old, own, other = ({each.digest: each for each in side.disputed} for side in (base, mine, theirs))
-    return {key: (other | own)[key] for key in _kept(old, own, other)}
+    """Return the disputes that either side has, by digest, unless the other has settled them."""
+    in_base = {dispute.digest: dispute for dispute in base.disputed}
+    in_mine = {dispute.digest: dispute for dispute in mine.disputed}
+    in_theirs = {dispute.digest: dispute for dispute in theirs.disputed}
+    in_either = in_theirs | in_mine
+    return {digest: in_either[digest] for digest in _kept(in_base, in_mine, in_theirs)}
 
 
 def _tissue(
-    old: Array | None, own: Array | None, other: Array | None, model_tissue: Callable[[], Array]
+    base: Array | None, mine: Array | None, theirs: Array | None, model_tissue: Callable[[], Array]
 ) -> Array | None:
-    if own is None and other is None:
+    if mine is None and theirs is None:
         return None
     default = model_tissue()
-    old, own, other = (default if mask is None else mask for mask in (old, own, other))
-    mask = np.where(own != old, own, other)
+    base, mine, theirs = (default if mask is None else mask for mask in (base, mine, theirs))
+    mask = np.where(mine != base, mine, theirs)
     return None if np.array_equal(mask, default) else mask
 
 
-def _reason(old: str, own: str, other: str) -> str:
-    if own in (old, other):
-        return other
-    if other == old:
-        return own
-    return f"{other}; {own}" if own and other else own or other
+def _reason(base: str, mine: str, theirs: str) -> str:
+    if mine in (base, theirs):
+        return theirs
+    if theirs == base:
+        return mine
+    if mine and theirs:
+        return f"{theirs}; {mine}"
+    return mine or theirs

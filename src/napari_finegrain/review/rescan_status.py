@@ -53,47 +53,51 @@ class Status(NamedTuple):
 
 
 def _open_rounds(review: Review) -> list[Round]:
-    """The last round, and any other that the operator has begun. The rest were replaced unused."""
+    """Return the last round, and any that the operator has begun. The rest were replaced unused."""
     begun = {patch.round for patch in review.case.delivered.patches}
     rounds = with_regions(review.case.rounds)
-    return [each for each in rounds if each.number in begun or each is rounds[-1]]
+    return [round_ for round_ in rounds if round_.number in begun or round_ is rounds[-1]]
 
 
 def statuses(review: Review) -> list[Status]:
     delivered = review.case.delivered
     analysis = review.case.analysis
-    sound = {patch.region for patch in delivered.patches if not patch.fault} - {""}
+    sound_regions = {patch.region for patch in delivered.patches if not patch.fault} - {""}
     rows = []
     for patch in delivered.patches:
         window = footprint(delivered, patch, analysis.survey.grid)
         if not patch.mode:
             rows.append(Status(patch.region, patch.name, "unused", patch.fault or "", window))
-        elif patch.fault and patch.region not in sound:
+        elif patch.fault and patch.region not in sound_regions:
             rows.append(Status(patch.region, patch.name, "repeat", patch.fault, window))
+        elif not patch.fault and patch.verified:
+            rows.append(Status(patch.region, patch.name, "fused", "", window))
         elif not patch.fault:
-            reason = "" if patch.verified else "too little in common with the survey to check the tissue"
-            rows.append(Status(patch.region, patch.name, "unverified" if reason else "fused", reason, window))
+            reason = "too little in common with the survey to check the tissue"
+            rows.append(Status(patch.region, patch.name, "unverified", reason, window))
     answered = {patch.region for patch in delivered.patches}
-    for own in _open_rounds(review):
-        regions = usable_regions(own, analysis)
-        modes = usable_modes(own, analysis)
+    for round_ in _open_rounds(review):
+        regions = usable_regions(round_, analysis)
+        modes = usable_modes(round_, analysis)
         boxes = np.ceil(regions.boxes - 0.5).astype(int).tolist()
-        for name, box, mode in zip(own.identifiers(), boxes, regions.modes, strict=True):
+        for name, box, mode_key in zip(round_.identifiers(), boxes, regions.modes, strict=True):
             window = Window(*box).overlap(Window.whole(analysis.shape))
-            if name not in answered and not (mode and _is_held(review, modes[mode], window)):
+            if name not in answered and not (mode_key and _is_held(review, modes[mode_key], window)):
                 rows.append(Status(name, "", "outstanding", "", window))
     return rows
 
 
 def _is_held(review: Review, mode: Mode, window: Window) -> bool:
+    """Return whether re-scans already hold all the window's tissue in this mode."""
+    if not review.case.delivered.patches:
+        return False
     tissue = review.case.analysis.tissue[window.slices()]
-    return bool(review.case.delivered.patches) and bool(
-        review.current.holds(mode, *window.slices())[tissue].all()
-    )
+    held = review.current.holds(mode, *window.slices())
+    return bool(held[tissue].all())
 
 
 def outcome_map(review: Review, rows: list[Status]) -> Array:
-    """LI grid, values of `RescanOutcome`."""
+    """Return each LI pixel's `RescanOutcome`, or 0 where it has none."""
     outcomes = np.zeros(review.case.analysis.shape, np.uint8)
     for row in rows:
         if row.status in ("outstanding", "repeat"):
