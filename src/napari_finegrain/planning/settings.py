@@ -30,21 +30,22 @@ class Budget(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _from_text(cls, given: Any) -> Any:
-        if isinstance(given, dict):
-            return given
+    def _from_text(cls, value: Any) -> Any:
+        if isinstance(value, dict):
+            return value
         try:
-            if not str(given).strip().endswith("%"):
-                return {"amount": quantity(given, MINUTES), "unit": "min"}
-            percent = quantity(given, {"%": 1})
+            if not str(value).strip().endswith("%"):
+                return {"amount": quantity(value, MINUTES), "unit": "min"}
+            percent = quantity(value, {"%": 1})
         except ValueError:
-            raise ValueError(f"{given!r} must be a number with its unit, such as 2% or 15min") from None
+            raise ValueError(f"{value!r} must be a number with its unit, such as 2% or 15min") from None
         if percent > 100:
-            raise ValueError(f"{given!r} is more than a full HI scan, which is 100%")
+            raise ValueError(f"{value!r} is more than a full HI scan, which is 100%")
         return {"amount": percent, "unit": "%"}
 
     def __str__(self) -> str:
-        return f"{self.amount:.4g}{'%' if self.unit == '%' else ' min'}"
+        unit = "%" if self.unit == "%" else " min"
+        return f"{self.amount:.4g}{unit}"
 
 
 class Settings(BaseModel):
@@ -95,7 +96,8 @@ class Settings(BaseModel):
     seed: Annotated[int, Field(ge=0)] = 0
     rounds: Annotated[int, Field(ge=1, le=MOST_ROUNDS)] = 1
     spot_checks: Annotated[int, Field(ge=0)] = 0  # small scans of tissue that the survey is sure of
-    # Of a shared budget: a core's limit by the end of each early round, and whether set-up is shared.
+    # Sharing a budget sets these two: a core's limit by the end of each early round, and whether the
+    # instrument's set-up is shared.
     round_budgets: tuple[Budget, ...] = ()
     shares_setup: bool = False
 
@@ -113,32 +115,32 @@ class Settings(BaseModel):
 
     @property
     def is_steered(self) -> bool:
-        """Whether the user has said how the plan is to be made. If not, it is the best one known."""
+        """Return whether the user has said how to make the plan. If not, the best one known is made."""
         names = {"tau_eu", "tau_au", "tau_drue", "tile_um"} - self.idle_thresholds
         return self.policy != "gain" or any(getattr(self, name) is not None for name in names)
 
     @property
     def idle_thresholds(self) -> set[str]:
-        """Those that the rule for unfamiliar tissue does not use."""
+        """Return the thresholds that the rule for unfamiliar tissue does not use."""
         return {"eu": {"tau_drue"}, "drue": {"tau_eu"}, "either": set[str]()}[self.ue_rule]
 
     def changes_in(self, other: Settings) -> dict[str, Any]:
         return {name: value for name, value in other if value != getattr(self, name)}
 
     def changed(self, **changes: Any) -> Settings:
-        if any(
-            changes.get(name, getattr(self, name)) != getattr(self, name) for name in ("budget", "rounds")
-        ):
+        has_new_budget = changes.get("budget", self.budget) != self.budget
+        has_new_rounds = changes.get("rounds", self.rounds) != self.rounds
+        if has_new_budget or has_new_rounds:
             changes = {"round_budgets": (), **changes}
-        return Settings(**dict(self) | changes)
+        return Settings(**(dict(self) | changes))
 
 
 def thresholds_for(analysis: Analysis, settings: Settings) -> Thresholds:
     card = analysis.model.card
-    own = card.modes[analysis.survey.start]
+    survey_mode = card.modes[analysis.survey.start]
     return Thresholds(
-        own.tau_eu if settings.tau_eu is None else settings.tau_eu,
-        own.survey_tau_au if settings.tau_au is None else settings.tau_au,
+        survey_mode.tau_eu if settings.tau_eu is None else settings.tau_eu,
+        survey_mode.survey_tau_au if settings.tau_au is None else settings.tau_au,
         card.tau_drue if settings.tau_drue is None else settings.tau_drue,
         settings.ue_rule,
         settings.accept_flagged,
