@@ -8,14 +8,18 @@ _GRID_NAME = re.compile(r"([A-Z]{1,2})(\d{1,3})")
 
 
 def places_of(names: Sequence[str]) -> list[tuple[int, int]]:
-    """By row letter and column number, and any other names in rows below."""
-    matches = {name: own for name in names if (own := _GRID_NAME.fullmatch(name))}
-    rows = sorted({own[1] for own in matches.values()}, key=lambda letters: (len(letters), letters))
-    cols = sorted({int(own[2]) for own in matches.values()})
-    places = {name: (rows.index(own[1]), cols.index(int(own[2]))) for name, own in matches.items()}
+    """Return each core's (row, col), from its row letter and column number. Other names go in rows below."""
+    cells = {}
+    for name in names:
+        if match := _GRID_NAME.fullmatch(name):
+            cells[name] = match[1], int(match[2])
+    rows = sorted({letters for letters, _ in cells.values()}, key=lambda letters: (len(letters), letters))
+    cols = sorted({number for _, number in cells.values()})
+    places = {name: (rows.index(letters), cols.index(number)) for name, (letters, number) in cells.items()}
     width = max(len(cols), math.ceil(math.sqrt(len(names))))
-    for k, name in enumerate(name for name in names if name not in matches):
-        places[name] = divmod(len(rows) * width + k, width)
+    other_names = [name for name in names if name not in cells]
+    for index, name in enumerate(other_names):
+        places[name] = divmod(len(rows) * width + index, width)
     return [places[name] for name in names]
 
 

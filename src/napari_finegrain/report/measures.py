@@ -36,7 +36,9 @@ class Estimate(NamedTuple):
             return ""
         if self.low is not None and self.low > cut_off:
             return "above"
-        return "below" if self.high is not None and self.high < cut_off else "undecided"
+        if self.high is not None and self.high < cut_off:
+            return "below"
+        return "undecided"
 
     def words(self, digits: int = 0) -> str:
         if self.value is None:
@@ -48,48 +50,58 @@ class Estimate(NamedTuple):
 
 
 def measures_of(classes: Sequence[str], typed: Sequence[str] = ()) -> list[Measure]:
-    """One for each class, then those typed as NAME = CLASS + CLASS / CLASS > CUT-OFF. Each part but the first
-    class may be left out, and an earlier measure may stand for its classes."""
+    """Return a measure for each class, and then those that were typed.
+
+    They are typed as NAME = CLASS + CLASS / CLASS > CUT-OFF. Each part but the first class may be left out,
+    and an earlier measure may stand for its classes.
+    """
     measures = {name: Measure(name, (name,)) for name in classes}
     for text in filter(str.strip, typed):
-        own = _parsed(text, measures)
-        if own.name in measures and (own.classes, own.per) != (
-            measures[own.name].classes,
-            measures[own.name].per,
-        ):
+        measure = _parsed(text, measures)
+        namesake = measures.get(measure.name)
+        if namesake and (measure.classes, measure.per) != (namesake.classes, namesake.per):
             raise FinegrainError(
-                f"{own.name!r} already names a class or a measure. Give this one another name."
+                f"{measure.name!r} already names a class or a measure. Give this one another name."
             )
-        measures[own.name] = own
+        measures[measure.name] = measure
     return list(measures.values())
 
 
 def _parsed(text: str, earlier: Mapping[str, Measure]) -> Measure:
     # A class's own name may hold + or /, so the names are matched, the longest first.
-    one = "|".join(map(re.escape, sorted(earlier, key=len, reverse=True)))
-    group = rf"\(?\s*(?:{one})(?:\s*\+\s*(?:{one}))*\s*\)?"
-    found = re.fullmatch(
-        rf"(?:([^=]+?)\s*=\s*)??(({group})(?:\s*/\s*({group}))?)\s*(?:(?:>=?|≥)\s*(\d+(?:[.,]\d+)?)\s*(%?))?",
+    any_name = "|".join(map(re.escape, sorted(earlier, key=len, reverse=True)))
+    group = rf"\(?\s*(?:{any_name})(?:\s*\+\s*(?:{any_name}))*\s*\)?"
+    match = re.fullmatch(
+        r"(?:(?P<name>[^=]+?)\s*=\s*)??"
+        rf"(?P<over>{group})(?:\s*/\s*(?P<under>{group}))?\s*"
+        r"(?:(?:>=?|≥)\s*(?P<cut_off>\d+(?:[.,]\d+)?)\s*(?P<percent>%?))?",
         text.strip(),
         re.IGNORECASE,
     )
-    if found is None:
+    if match is None:
         raise FinegrainError(f"{text!r} is no measure. Use {', '.join(earlier)}, {_EXAMPLE}")
-    known = {name.casefold(): own for name, own in earlier.items()}
-    over, under = (
-        list(dict.fromkeys(known[name.casefold()] for name in re.findall(one, own or "", re.IGNORECASE)))
-        for own in (found[3], found[4])
-    )
-    if len(over + under) > 1 and any(own.per for own in over + under):
+    known = {name.casefold(): measure for name, measure in earlier.items()}
+
+    def terms_in(side: str) -> list[Measure]:
+        names = re.findall(any_name, side, re.IGNORECASE)
+        return list(dict.fromkeys(known[name.casefold()] for name in names))
+
+    over = terms_in(match["over"])
+    under = terms_in(match["under"] or "")
+    if len(over + under) > 1 and any(term.per for term in over + under):
         raise FinegrainError(f"{text!r} adds or divides a ratio. Write it in classes and groups.")
-    above, below = (
-        tuple(dict.fromkeys(name for own in side for name in own.classes)) for side in (over, under)
-    )
-    below = below or over[0].per
-    if below and found[6]:
+    above = _classes_in(over)
+    below = _classes_in(under) or over[0].per
+    if below and match["percent"]:
         raise FinegrainError(f"{text!r} is a ratio, so its cut-off is a plain number, such as 0.5.")
-    name = found[1] or " / ".join(" + ".join(own.name for own in side) for side in (over, under) if side)
-    return Measure(name, above, below, float(found[5].replace(",", ".")) if found[5] else None)
+    sums = [" + ".join(term.name for term in terms) for terms in (over, under) if terms]
+    name = match["name"] or " / ".join(sums)
+    cut_off = float(match["cut_off"].replace(",", ".")) if match["cut_off"] else None
+    return Measure(name, above, below, cut_off)
+
+
+def _classes_in(terms: Sequence[Measure]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for term in terms for name in term.classes))
 
 
 def estimate(measure: Measure, summaries: Sequence[Summary]) -> Estimate:
@@ -100,8 +112,8 @@ def estimate(measure: Measure, summaries: Sequence[Summary]) -> Estimate:
     has_margins = True
     for summary in summaries:
         reviewed = summary.areas_mm2.reviewed
-        mm2_a_point = summary.classified_mm2 / 100
-        if not mm2_a_point:
+        mm2_per_point = summary.classified_mm2 / 100
+        if not mm2_per_point:
             continue
         if any(reviewed.get(name) is None for name in (*measure.classes, *measure.per)):
             return Estimate(None)
@@ -110,34 +122,38 @@ def estimate(measure: Measure, summaries: Sequence[Summary]) -> Estimate:
         has_margins &= points is not None
         for name, area in reviewed.items():
             areas[name] += area or 0
-            margins[name] += points[name] * mm2_a_point if points else 0
-            offsets[name] += centre_offset[name] * mm2_a_point if centre_offset else 0
+            margins[name] += points[name] * mm2_per_point if points else 0
+            offsets[name] += centre_offset[name] * mm2_per_point if centre_offset else 0
 
     def span(names: Collection[str]) -> tuple[float, float, float]:
+        """Return these classes' area, and the low and high ends of its interval, in mm²."""
         area = sum(areas.get(name, 0) for name in names)
         inside = sum(margins.get(name, 0) for name in names)
         margin = inside if len(names) < 2 else min(inside, sum(margins.values()) - inside)
         centre = area + sum(offsets.get(name, 0) for name in names)
-        return area, max(0, min(area, centre - margin)), min(sum(areas.values()), max(area, centre + margin))
+        low = max(0, min(area, centre - margin))
+        high = min(sum(areas.values()), max(area, centre + margin))
+        return area, low, high
 
     above = set(measure.classes)
     below = set(measure.per or areas)
     if not span(below)[0]:
         return Estimate(None)
     if not measure.per:
-        ends = [100 * own / sum(areas.values()) for own in span(above)]
+        ends = [100 * area / sum(areas.values()) for area in span(above)]
     else:
         # What is on both sides of the line moves both together.
         both = span(above & below)
-        over = span(above - below)
-        under = span(below - above)
+        over, over_low, over_high = span(above - below)
+        under, under_low, under_high = span(below - above)
         ratios = [
             (shared + top) / (shared + bottom) if shared + bottom else math.inf
             for shared in both
-            for top, bottom in zip(over, (under[0], under[2], under[1]), strict=True)
+            for top, bottom in ((over, under), (over_low, under_high), (over_high, under_low))
         ]
         ends = [ratios[0], min(ratios), max(ratios)]
-    return Estimate(*(own if math.isfinite(own) else None for own in ends[: 3 if has_margins else 1]))
+    value, low, high = (end if math.isfinite(end) else None for end in ends)
+    return Estimate(value, low, high) if has_margins else Estimate(value)
 
 
 def source_of(summaries: Sequence[Summary]) -> str:

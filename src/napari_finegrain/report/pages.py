@@ -28,10 +28,12 @@ def write_report(path: Path, review: Review, summary: Summary, pictures: Picture
     model = review.case.analysis.model
     width_um = analysis.shape[1] * analysis.survey.grid.pixel_um[1]
     length, words = scale_bar(width_um)
-    figures = [
-        (title, data_url(pictures.under(*own), "jpeg"), [key for each in own for key in each.legend.values()])
-        for title, own in _figures(review, summary).items()
-    ]
+    figures = []
+    for title, label_maps in _figures(review, summary).items():
+        picture_url = data_url(pictures.under(*label_maps), "jpeg")
+        keys = [key for label_map in label_maps for key in label_map.legend.values()]
+        figures.append((title, picture_url, keys))
+    stain = review.case.stain
     write_page(
         path,
         "review.html",
@@ -44,7 +46,7 @@ def write_report(path: Path, review: Review, summary: Summary, pictures: Picture
         figures=figures,
         tissue=pictures.title,
         bar={"percent": 100 * length / width_um, "words": words},
-        alignment=review.case.stain and review.case.stain.alignment.sentence,
+        alignment=stain.alignment.sentence if stain else None,
         categories=list(Category),
         plan=plan_legend(analysis, review.plan),
         alarm=alarm_sentence(summary),
@@ -55,20 +57,21 @@ def write_report(path: Path, review: Review, summary: Summary, pictures: Picture
 
 
 def _figures(review: Review, summary: Summary) -> dict[str, list[LabelMap]]:
-    """The final map first."""
+    """Return the maps of each figure, by its title. The final map comes first."""
     analysis = review.case.analysis
     marks = review.case.marks
     annotation = review.case.annotation
-    marked_pixels = (
-        [] if marks.excluded is None else [maps.marks_map(marks.excluded, maps.exclusion_legend(marks))]
-    )
+    overlays = []
+    if marks.excluded is not None:
+        overlays.append(maps.marks_map(marks.excluded, maps.exclusion_legend(marks)))
     if analysis.verdict.where.any():
-        marked_pixels.append(LabelMap(sources.of(analysis.verdict.where), maps.ALARM))
+        overlays.append(LabelMap(sources.of(analysis.verdict.where), maps.ALARM))
     after = summary.current.after
+    doubt_title = f"Doubt after {after}" if after else "Doubt in the survey"
     figures = {
-        f"Diagnosis {diagnosis_source(summary)}": [maps.final_map(review), *marked_pixels],
+        f"Diagnosis {diagnosis_source(summary)}": [maps.final_map(review), *overlays],
         "The tissue alone": [],
-        f"Doubt after {after}" if after else "Doubt in the survey": [maps.doubt_map(review)],
+        doubt_title: [maps.doubt_map(review)],
         "Re-scan plan": [maps.plan_map(review)],
     }
     if review.fused or marks.classes is not None:

@@ -68,7 +68,8 @@ def _round_sentences(rounds: RoundCounts) -> list[str]:
 
 def forecast_sentence(summary: Summary) -> str:
     forecast = summary.forecast
-    if not (percent := forecast.enough_budget_percent) and not forecast.accuracy_gain:
+    percent = forecast.enough_budget_percent
+    if not percent and not forecast.accuracy_gain:
         if summary.other_areas_mm2.flagged and summary.fractions["UE"] == 1:
             return "No re-scan is forecast, since all the tissue is flagged."
         return "Forecast, not measured: at these thresholds, no re-scan would help."
@@ -83,28 +84,29 @@ def forecast_sentence(summary: Summary) -> str:
 
 
 def plan_sentences(summary: Summary) -> list[str]:
-    return [
-        cost_sentence(summary),
-        forecast_sentence(summary),
-        *filter(None, [summary.forecast.advice]),
-    ]
+    sentences = [cost_sentence(summary), forecast_sentence(summary)]
+    if summary.forecast.advice:
+        sentences.append(summary.forecast.advice)
+    return sentences
 
 
 def rescan_sentences(summary: Summary) -> list[str]:
-    if not (rescans := summary.rescans):
+    rescans = summary.rescans
+    if not rescans:
         return []
-    sentences = ["Re-scans: " + ", ".join(f"{n} {status}" for status, n in rescans.counts.items()) + "."]
+    counts = ", ".join(f"{count} {status}" for status, count in rescans.counts.items())
+    sentences = [f"Re-scans: {counts}."]
     sentences += [
-        f"Round {own.round} matches the survey at {own.match:.2f}, after a stage drift of "
-        f"{own.drift_x_um:.0f}, {own.drift_y_um:.0f} µm."
-        for own in rescans.rounds
-        if own.match is not None
+        f"Round {fit.round} matches the survey at {fit.match:.2f}, after a stage drift of "
+        f"{fit.drift_x_um:.0f}, {fit.drift_y_um:.0f} µm."
+        for fit in rescans.rounds
+        if fit.match is not None
     ]
     if corrected := rescans.corrected:
-        usual, _ = Counter(each["for"] for each in corrected).most_common(1)[0]
+        usual, _ = Counter(correction["for"] for correction in corrected).most_common(1)[0]
         files = counted(len(corrected), "file")
         sentences.append(f"{files} differed from the survey and had that corrected, most often {usual}.")
-    sentences += [f"Repeat {r.region or r.file}: {r.reason}." for r in rescans.repeat[:_MOST_NAMED]]
+    sentences += [f"Repeat {row.region or row.file}: {row.reason}." for row in rescans.repeat[:_MOST_NAMED]]
     if len(rescans.repeat) > _MOST_NAMED:
         sentences.append("rescans.csv lists the rest.")
     return sentences
@@ -112,9 +114,12 @@ def rescan_sentences(summary: Summary) -> list[str]:
 
 def outcome_sentences(summary: Summary) -> list[str]:
     def shares(fractions: dict[str, float]) -> str:
-        return ", ".join(f"{c.meaning.lower()} {fractions[c.name]:.0%}" for c in Category)
+        return ", ".join(
+            f"{category.meaning.lower()} {fractions[category.name]:.0%}" for category in Category
+        )
 
-    sentences = [alarm] if (alarm := alarm_sentence(summary)) else []
+    alarm = alarm_sentence(summary)
+    sentences = [alarm] if alarm else []
     sentences += [*summary.notes, f"Tissue in the survey: {shares(summary.fractions)}."]
     if after := summary.current.after:
         sentences.append(f"After {after}: {shares(summary.current.fractions)}.")
@@ -126,29 +131,33 @@ def outcome_sentences(summary: Summary) -> list[str]:
 def diagnosis_source(summary: Summary) -> str:
     source = f"fused with {summary.fused_from}" if summary.fused_from else "from the survey"
     areas = summary.other_areas_mm2
-    return source + (" (with the pathologist's marks)" if areas.relabelled or areas.excluded else "")
+    if areas.relabelled or areas.excluded:
+        source += " (with the pathologist's marks)"
+    return source
 
 
 def class_shares(summary: Summary) -> dict[str, float | None]:
-    """Of the reviewed map. None for a class that the model may be unable to find."""
+    """Return each class's share of the reviewed map, or None if the model may be unable to find it."""
     areas = summary.areas_mm2.reviewed
     total = sum(area or 0 for area in areas.values())
     return {name: area / total if area is not None and total else None for name, area in areas.items()}
 
 
 def agreement_sentence(summary: Summary) -> str:
-    if not (found := summary.agreement):
+    agreement = summary.agreement
+    if not agreement:
         return ""
-    survey = f"{found.survey:.0%} from the survey"
-    shares = survey if found.fused is None else f"{survey}, and {found.fused:.0%} after {summary.fused_from}"
-    return f"Agreement with the annotation's {found.annotated_mm2:.2g} mm²: {shares}."
+    shares = f"{agreement.survey:.0%} from the survey"
+    if agreement.fused is not None:
+        shares += f", and {agreement.fused:.0%} after {summary.fused_from}"
+    return f"Agreement with the annotation's {agreement.annotated_mm2:.2g} mm²: {shares}."
 
 
 def _interval_sentence(summary: Summary, classes: Sequence[str]) -> str:
     if why := summary.share_margins.why_none:
         return f"These shares have no interval, because {why}."
-    found = {name: estimate(Measure(name, (name,)), [summary]) for name in classes}
-    listed = [f"{name} {own.low:.1f}% to {own.high:.1f}%" for name, own in found.items()]
+    estimates = {name: estimate(Measure(name, (name,)), [summary]) for name in classes}
+    listed = [f"{name} {share.low:.1f}% to {share.high:.1f}%" for name, share in estimates.items()]
     return f"The 90% intervals: {', '.join(listed)}."
 
 
