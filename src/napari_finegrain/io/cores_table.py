@@ -48,7 +48,7 @@ class Core:
 
     @property
     def title(self) -> str:
-        """Its name, which two slides may share, with its slide's."""
+        """Return the core's name with its slide's, since two slides may have cores of one name."""
         return f"{self.slide} {self.name}".strip()
 
 
@@ -99,7 +99,7 @@ def read_cores(path: str | Path, need: Collection[str] = (), *, check_files: boo
     with reading(path):
         listed = [_core(path.parent, row, cells, scan_columns) for row, cells in sheet.rows]
         listed = [
-            replace(core, data=_own_data(sheet, cells, scan_columns))
+            replace(core, data=_lab_data(sheet, cells, scan_columns))
             for core, (_, cells) in zip(listed, sheet.rows, strict=True)
         ]
         mosaics = {file for core in listed if core.box_um for file in _images(core)}
@@ -109,13 +109,16 @@ def read_cores(path: str | Path, need: Collection[str] = (), *, check_files: boo
             is_missing = mosaics and not core.box_um and (files & mosaics or not files)
             needed = ["core"] if is_missing else required
             problems += [(row, text) for text in _row_problems(core, cells, needed, check_files)]
-            if (
-                core.name
-                and (first := first_rows.setdefault((core.slide.casefold(), core.name.casefold()), row))
-                != row
-            ):
-                problems.append((row, f"core {core.name!r} is also in row {first}; give each its own name"))
-            (missing if is_missing else cores).append(core)
+            if core.name:
+                first_row = first_rows.setdefault((core.slide.casefold(), core.name.casefold()), row)
+                if first_row != row:
+                    problems.append(
+                        (row, f"core {core.name!r} is also in row {first_row}; give each its own name")
+                    )
+            if is_missing:
+                missing.append(core)
+            else:
+                cores.append(core)
         classes_path = find_classes(path)
     classes = None
     class_problems = []
@@ -142,14 +145,18 @@ def write_cores(path: str | Path, cores: Sequence[Core], classes: Sequence[Tissu
         box = [f"{value:.10g}" for value in core.box_um] if core.box_um else [""] * 4
         naming = [core.name, core.patient, core.slide]
         rows.append([*naming, *files, core.labels_scale or "", *staining, *box, *scans])
-    used = [i for i, name in enumerate(header) if name in ("core", "patient") or any(row[i] for row in rows)]
+    used = [
+        index
+        for index, name in enumerate(header)
+        if name in ("core", "patient") or any(row[index] for row in rows)
+    ]
+    used_header = [header[index] for index in used]
+    used_rows = [[row[index] for index in used] for row in rows]
     if path.suffix.lower() in (".xlsx", ".xlsm") or path.name.lower() == "classes.csv":
         raise FinegrainError(f"{path} cannot be the name of a cores table. Use a name such as cores.csv.")
     try:
         with tempfile.TemporaryDirectory(dir=folder, prefix=".", ignore_cleanup_errors=True) as staging:
-            write_table(
-                Path(staging, path.name), [header[i] for i in used], ([row[i] for i in used] for row in rows)
-            )
+            write_table(Path(staging, path.name), used_header, used_rows)
             if classes:
                 write_classes(Path(staging, "classes.csv"), classes)
                 patiently(Path(staging, "classes.csv").replace, folder / "classes.csv")
@@ -163,10 +170,20 @@ def _core(folder: Path, row: int, cells: dict[str, str], scan_columns: Sequence[
     scans = tuple(_located(folder, cells[name]) for name in scan_columns if cells[name])
     scale = _scale(cells.get("labels_scale", ""))
     core = Core(
-        cells["core"], cells.get("patient", ""), cells.get("slide", ""), li, hi, labels, scale, scans, row
+        name=cells["core"],
+        patient=cells.get("patient", ""),
+        slide=cells.get("slide", ""),
+        li=li,
+        hi=hi,
+        labels=labels,
+        labels_scale=scale,
+        scans=scans,
+        row=row,
+        labels_on=cells.get("labels_on", "").lower(),
+        box_um=_box(cells),
     )
-    core = replace(core, labels_on=cells.get("labels_on", "").lower(), box_um=_box(cells))
-    if not is_stain_name(cells.get("stain", "").strip('"')):  # it may be a note, such as H&E
+    # The stain column may hold a note, such as H&E, in place of a file.
+    if not is_stain_name(cells.get("stain", "").strip('"')):
         return core
     return replace(
         core,
@@ -176,12 +193,12 @@ def _core(folder: Path, row: int, cells: dict[str, str], scan_columns: Sequence[
     )
 
 
-def _own_data(
+def _lab_data(
     sheet: Sheet, cells: dict[str, str], scan_columns: Sequence[str]
 ) -> tuple[tuple[str, str], ...]:
     headings = dict(zip(sheet.header, sheet.headings, strict=True))
-    own_columns = [column for column in headings if column and column not in (*COLUMNS, *scan_columns)]
-    return tuple((headings[column], cells.get(column, "")) for column in own_columns)
+    lab_columns = [column for column in headings if column and column not in (*COLUMNS, *scan_columns)]
+    return tuple((headings[column], cells.get(column, "")) for column in lab_columns)
 
 
 def _row_problems(
@@ -195,7 +212,10 @@ def _row_problems(
             yield f"{column} is the spreadsheet error {text}; mend its formula"
         elif text and check_files and column in FILE_COLUMNS and not _exists(getattr(core, column)):
             yield f"the {column} file {text} does not exist; paths start from the table's folder"
-    for column in ("labels_scale", "stain_pixel_um") if core.stain else ("labels_scale",):
+    number_columns = ["labels_scale"]
+    if core.stain:
+        number_columns.append("stain_pixel_um")
+    for column in number_columns:
         if cells.get(column) and getattr(core, column) is None:
             yield f"{column} {cells[column]!r} is no plain positive number; write it like 0.25 or 4"
     if core.box_um is None and _has_box(cells):
@@ -207,11 +227,15 @@ def _row_problems(
 
 
 def _images(core: Core) -> set[Path]:
-    return {file for file in (core.li, core.hi) if file} or ({core.stain} if core.stain else set())
+    """Return the core's LI and HI files or, if it has neither, its stain."""
+    files = {file for file in (core.li, core.hi) if file}
+    if not files and core.stain:
+        return {core.stain}
+    return files
 
 
 def _has_box(cells: dict[str, str]) -> bool:
-    """x_um and y_um with no size are a lab's own notes."""
+    """Return whether the row gives a rectangle. Without size columns, x_um and y_um are a lab's notes."""
     return set(_BOX_COLUMNS) <= set(cells) and any(cells[name] for name in _BOX_COLUMNS)
 
 
@@ -239,20 +263,24 @@ def _number(text: str) -> float | None:
 
 
 def _located(folder: Path, text: str) -> Path:
-    """Tables made on Windows have backslashes, quotes from "Copy as path", and any letter case."""
+    """Return the path that a cell names.
+
+    Tables made on Windows have backslashes, quotes from "Copy as path", and any letter case.
+    """
     path = folder / text.strip('"').replace("\\", "/")
     if _exists(path):
         return path
-    found = Path(path.anchor)
-    for part in path.parts[bool(path.anchor) :]:
-        if not _exists(found / part):
-            listing = found.iterdir() if os.path.isdir(found) else ()  # noqa: PTH112 (see _exists)
+    located = Path(path.anchor)
+    parts = path.parts[1:] if path.anchor else path.parts
+    for part in parts:
+        if not _exists(located / part):
+            listing = located.iterdir() if os.path.isdir(located) else ()  # noqa: PTH112 (see _exists)
             matches = [entry.name for entry in listing if entry.name.casefold() == part.casefold()]
             if len(matches) != 1:
                 return Path(text) if PureWindowsPath(text).drive else path
             part = matches[0]
-        found /= part
-    return found
+        located /= part
+    return located
 
 
 def _exists(path: Path) -> bool:

@@ -13,13 +13,13 @@ from ..core.memory import explaining_lack_of_memory
 from .limits import MAX_TEXT_BYTES, SAVE_AGAIN, check_count
 
 _UNSAFE = re.compile(r'[<>:"/\\|?*\x00-\x1f]|^[. ]|[. ]$')
-# Only the documented ones: given more to choose from, a short table is sometimes misread.
+# These are only the documented encodings. Given more to choose from, chardet may misread a short table.
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Turns any failure into a message. Format libraries raise every kind of exception on a damaged file."""
+    """Turn any failure into a message. Format libraries raise every kind of exception on a damaged file."""
     try:
         with explaining_lack_of_memory():
             yield
@@ -48,30 +48,30 @@ def read_text(path: Path) -> str:
 
     check_count(path, path.stat().st_size, MAX_TEXT_BYTES, "bytes of text")
     content = path.read_bytes()
-    found = chardet.detect(content, max_bytes=MAX_TEXT_BYTES, include_encodings=ENCODINGS)
+    detected = chardet.detect(content, max_bytes=MAX_TEXT_BYTES, include_encodings=ENCODINGS)
     try:
-        return content.decode(found["encoding"] or "utf-8")
+        return content.decode(detected["encoding"] or "utf-8")
     except UnicodeDecodeError:
         raise FinegrainError(f"{path} is not text in a known encoding. Save it as UTF-8.") from None
 
 
 def visible_files(folder: Path) -> list[Path]:
-    """A folder's entries in order, without hidden ones such as the `._` files of macOS."""
+    """Return a folder's entries in order, without hidden ones such as the `._` files of macOS."""
     return sorted(entry for entry in folder.iterdir() if not entry.name.startswith("."))
 
 
 def find_beside(path: Path, *names: str) -> Path | None:
-    """The first of these files in the same folder as `path`, in any letter case."""
+    """Return the first of these files in the same folder as `path`, in any letter case."""
     listing = {entry.name.casefold(): entry for entry in visible_files(path.parent)}
     for name in names:
-        for found in (path.parent / name, listing.get(name.casefold())):
-            if found is not None and found.is_file():
-                return found
+        for candidate in (path.parent / name, listing.get(name.casefold())):
+            if candidate is not None and candidate.is_file():
+                return candidate
     return None
 
 
 def safe_name(name: str, taken: Collection[str] = ()) -> str:
-    """A user's text as a file name. One that had to change gets a hash, so that it stays distinct."""
+    """Return a user's text as a file name. One that had to change gets a hash, to stay distinct."""
     safe = _UNSAFE.sub("_", name)[:100]
     if ntpath.isreserved(safe):  # Windows takes CON, NUL.tif and their like for devices.
         safe = f"_{safe}"
@@ -81,7 +81,11 @@ def safe_name(name: str, taken: Collection[str] = ()) -> str:
 
 
 def relative_path(file: Path, folder: Path) -> str:
-    """From `folder`, so that the two can move together. A file on another drive keeps its whole path."""
+    """Return the file's path from `folder`, so that the two can move together.
+
+    A file on another drive keeps its whole path.
+    """
     target = file.parent.resolve() / file.name
-    same_drive = target.anchor == folder.resolve().anchor
-    return (Path(os.path.relpath(target, folder.resolve())) if same_drive else target).as_posix()
+    if target.anchor != folder.resolve().anchor:
+        return target.as_posix()
+    return Path(os.path.relpath(target, folder.resolve())).as_posix()

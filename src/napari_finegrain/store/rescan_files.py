@@ -21,7 +21,9 @@ from ..scan.response import Response
 from ..scan.stack import Stack
 from .folder import read_json, write_json
 
-ROUNDS, PATCHES = FILES = "rounds.safetensors", "rescans.json"
+ROUNDS = "rounds.safetensors"
+PATCHES = "rescans.json"
+FILES = (ROUNDS, PATCHES)
 _RESPONSE = TypeAdapter(Response)
 _MODE = TypeAdapter(Mode)
 _SCAN = TypeAdapter(RequestedScan)
@@ -29,14 +31,14 @@ _PATCH_FIELDS = ("name", "digest", "round", "region", "corner_um", "verified", "
 
 
 def write_rounds(folder: Path, rounds: Sequence[Round]) -> None:
-    """As safetensors, since a slide's round has hundreds of thousands of regions."""
+    """Write the rounds as safetensors, since a slide's round has hundreds of thousands of regions."""
     entries = []
     tensors = {}
-    for each in rounds:
-        entry = {name: value for name, value in vars(each).items() if name != "regions"}
-        entries.append(entry | {"scans": {k: asdict(scan) for k, scan in each.scans.items()}})
-        for name, column in vars(each.regions).items():
-            tensors[f"{each.number}/{name}"] = np.ascontiguousarray(column)
+    for round_ in rounds:
+        entry = {name: value for name, value in vars(round_).items() if name != "regions"}
+        entries.append(entry | {"scans": {key: asdict(scan) for key, scan in round_.scans.items()}})
+        for name, column in vars(round_.regions).items():
+            tensors[f"{round_.number}/{name}"] = np.ascontiguousarray(column)
     (folder / ROUNDS).write_bytes(save(tensors, {"rounds": json.dumps(entries)}))
 
 
@@ -68,7 +70,10 @@ def _round(entry: dict[str, Any], file: Any) -> Round:
 
 
 def write_delivered(draft: Path, folder: Path, delivered: Delivered) -> None:
-    """Re-scans are named by their content, so those that `folder` already holds are not written again."""
+    """Write the re-scans into `draft`.
+
+    They are named by their content, so those that `folder` already holds are not written again.
+    """
     for patch in delivered.patches:
         if not _patch_file(folder, patch.digest).exists():
             _patch_file(draft, patch.digest).parent.mkdir(exist_ok=True)
@@ -76,7 +81,7 @@ def write_delivered(draft: Path, folder: Path, delivered: Delivered) -> None:
     if delivered.patches:
         patches = [
             {name: getattr(patch, name) for name in _PATCH_FIELDS}
-            | {"response": asdict(patch.response), "mode": patch.mode and asdict(patch.mode)}
+            | {"response": asdict(patch.response), "mode": asdict(patch.mode) if patch.mode else None}
             for patch in delivered.patches
         ]
         write_json(
@@ -85,7 +90,7 @@ def write_delivered(draft: Path, folder: Path, delivered: Delivered) -> None:
 
 
 def read_delivered(folder: Path, version: int, model_file: Path, known: Delivered) -> Delivered:
-    """The pixels of those that are `known` already are not read again."""
+    """Read a folder's re-scans. The pixels of those that are already `known` are not read again."""
     if not (folder / PATCHES).exists():
         return Delivered()
     content = read_json(folder / PATCHES)
@@ -98,7 +103,7 @@ def read_delivered(folder: Path, version: int, model_file: Path, known: Delivere
             "response": _RESPONSE.validate_python(entry["response"]),
             "mode": _MODE.validate_python(entry["mode"]) if entry["mode"] else None,
         }
-        patches.append(Patch(**entry | typed, stack=stack))
+        patches.append(Patch(**(entry | typed), stack=stack))
     drifts = {int(number): (down, across) for number, (down, across) in content["drift_um"].items()}
     matches = {int(number): score for number, score in content["match"].items()}
     return Delivered(tuple(patches), drifts, matches)
