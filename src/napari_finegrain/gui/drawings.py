@@ -18,7 +18,9 @@ if TYPE_CHECKING:
     from ..analysis.maps import Analysis
     from ..session.snapshot import ReviewSnapshot
 
-_LIGHT, _STRONG = "40", "D0"  # a fill's alpha
+# These are a fill's alpha, in hexadecimal.
+_LIGHT = "40"
+_STRONG = "D0"
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,9 +43,8 @@ def drawing_of(view: str, state: DockState, live: LiveMaps, swipe: float) -> Dra
         return Drawing("Left of the line: before teaching", swiped, "Right: after")
     rescans = "re-scans" if review.case.delivered.patches else "simulated re-scans"
     if view == "Diagnosis":
-        source = diagnosis_source(
-            snapshot.summary.model_copy(update={"fused_from": rescans if live.fused else None})
-        )
+        fused_from = rescans if live.fused else None
+        source = diagnosis_source(snapshot.summary.model_copy(update={"fused_from": fused_from}))
         return Drawing(f"Diagnosis {source}", maps.final_map(review, live.diagnosis))
     if view == "Doubt":
         return Drawing(f"Doubt after {rescans}" if live.current_doubt else "Doubt in the survey", live.doubt)
@@ -61,37 +62,51 @@ def drawing_of(view: str, state: DockState, live: LiveMaps, swipe: float) -> Dra
         return _annotation(view, snapshot, live)
     if view == "Doubt (AU)":
         key = maps.DOUBT[Category.UE]._replace(name="Unfamiliar tissue, of which AU says nothing")
-        return Drawing(view, LabelMap(lambda r, c: live.survey_doubt.source(r, c) == Category.UE, {1: key}))
+        unfamiliar = LabelMap(
+            lambda rows, cols: live.survey_doubt.source(rows, cols) == Category.UE, {1: key}
+        )
+        return Drawing(view, unfamiliar)
     if view == "What the re-scans brought" and snapshot.outcomes is not None:
         from ..review.rescan_status import RescanOutcome
 
-        legend = {each.value: Key(each.meaning, each.colour) for each in RescanOutcome}
+        legend = {outcome.value: Key(outcome.meaning, outcome.colour) for outcome in RescanOutcome}
         return Drawing(f"What the {rescans} brought", LabelMap(sources.of(snapshot.outcomes), legend))
     return Drawing(view)
 
 
-def as_lines(own: LabelMap, analysis: Analysis, *, fill: str, divider: float | None) -> LabelMap:
-    """As one layer: outlines and textures, a light fill if no other layer has one, and a swipe's line."""
-    scale = line_scale(analysis.shape, analysis.model.hi.scale)
-    count = len(own.legend)
-    fine = own.on(analysis.shape, scale)
-    width = analysis.shape[1] * scale
-    legend = dict(enumerate(own.legend.values(), 1))
-    legend |= {k + count: key._replace(colour=key.colour[:7] + (fill or _LIGHT)) for k, key in legend.items()}
-    legend |= {
-        2 * count + 1: Key("Drag this line", "#000000"),
-        2 * count + 2: Key("Drag this line", "#FFFFFF"),
-    }
-    numbers = np.zeros(max([255, *own.legend]) + 1, np.min_scalar_type(2 * count + 2))
-    numbers[list(own.legend)] = range(1, count + 1)
+def as_lines(label_map: LabelMap, analysis: Analysis, *, fill: str, divider: float | None) -> LabelMap:
+    """Return a map as one layer of outlines and textures.
 
-    is_framed = any(key.texture == "frame" for key in own.legend.values())
+    With `fill`, an alpha, its areas are also filled: that is for when no other layer fills them. With
+    `divider`, a swipe's line is drawn at that share of the width.
+    """
+    scale = line_scale(analysis.shape, analysis.model.hi.scale)
+    count = len(label_map.legend)
+    fine_source = label_map.on(analysis.shape, scale)
+    width = analysis.shape[1] * scale
+    # The layer's values are those of the lines, then those of the fills, and then the divider's two.
+    line_legend = dict(enumerate(label_map.legend.values(), 1))
+    legend = dict(line_legend)
+    for number, key in line_legend.items():
+        legend[number + count] = key._replace(colour=key.colour[:7] + (fill or _LIGHT))
+    divider_edge = 2 * count + 1
+    divider_middle = 2 * count + 2
+    legend[divider_edge] = Key("Drag this line", "#000000")
+    legend[divider_middle] = Key("Drag this line", "#FFFFFF")
+    numbers = np.zeros(max([255, *label_map.legend]) + 1, np.min_scalar_type(divider_middle))
+    numbers[list(label_map.legend)] = range(1, count + 1)
+
+    is_framed = any(key.texture == "frame" for key in label_map.legend.values())
 
     def source(rows: slice, cols: slice) -> Array:
-        values = numbers.take(fine(rows, cols))
-        top, left = ((span.start or 0) // (span.step or 1) for span in (rows, cols))
-        drawn = textured(values, dict(list(legend.items())[:count]), top, left)
-        if is_framed:  # closed where they reach the edge
+        values = numbers.take(fine_source(rows, cols))
+        row_step = rows.step or 1
+        col_step = cols.step or 1
+        top = (rows.start or 0) // row_step
+        left = (cols.start or 0) // col_step
+        drawn = textured(values, line_legend, top, left)
+        if is_framed:
+            # Frames are closed where they reach the edge.
             drawn[:2] = values[:2]
             drawn[-2:] = values[-2:]
             drawn[:, :2] = values[:, :2]
@@ -100,8 +115,8 @@ def as_lines(own: LabelMap, analysis: Analysis, *, fill: str, divider: float | N
             drawn = np.where((drawn == 0) & (values > 0), values + count, drawn)
         if divider is not None:
             gaps = np.abs(np.arange(*cols.indices(width)) - divider * width)
-            drawn[:, gaps < 3 * (cols.step or 1)] = 2 * count + 1
-            drawn[:, gaps < (cols.step or 1)] = 2 * count + 2
+            drawn[:, gaps < 3 * col_step] = divider_edge
+            drawn[:, gaps < col_step] = divider_middle
         return drawn
 
     return LabelMap(source, legend, scale)
@@ -132,7 +147,9 @@ def _annotation(view: str, snapshot: ReviewSnapshot, live: LiveMaps) -> Drawing:
     drawn = LabelMap(sources.of(annotation.labels), maps.class_legend(analysis), analysis.model.hi.scale)
     if view == "Annotation":
         return Drawing("The annotation", drawn)
-    found = snapshot.summary.agreement
-    share = f"; they agree on {found.fused or found.survey:.0%}" if found and live.is_exact else ""
+    agreement = snapshot.summary.agreement
+    share = (
+        f"; they agree on {agreement.fused or agreement.survey:.0%}" if agreement and live.is_exact else ""
+    )
     errors = maps.where_they_differ(drawn, live.diagnosis, analysis.shape)
     return Drawing(f"The annotation's class where the model has another{share}", errors, fill=_STRONG)

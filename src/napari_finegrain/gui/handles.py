@@ -38,7 +38,7 @@ class HistogramPlot(Plot):
     def draw(self, histogram: Histogram) -> None:
         self._last_edge = float(histogram.edges[-1])
         self._familiar.setData(histogram.edges, histogram.familiar)
-        self._this_stack.setData(histogram.edges, histogram.own)
+        self._this_stack.setData(histogram.edges, histogram.this_scan)
         self.setXRange(0, self._last_edge, padding=0.03)
         self._line.setBounds((0, self._last_edge))
 

@@ -32,16 +32,18 @@ class Autosave:
     def switch(self, case: Case | None, origin: Path | None, next_copy: Path | None) -> None:
         """Leave this case's copy for later, and take up the one from which the next case was opened."""
         if case:
-            self._written = None  # for the settings, which alone do not make it write
+            # Force a write, since a change of settings alone does not cause one.
+            self._written = None
             self.keep(case, origin)
-        taken = KeptCopy(next_copy) if next_copy else None
+        taken_copy = KeptCopy(next_copy) if next_copy else None
         if self._copy:
             self._copy.release()
-        self._copy = taken
+        self._copy = taken_copy
         self._written = None
 
 
 def _work_of(case: Case) -> tuple[object, ...]:
+    """Return the parts of a case whose change calls for a new copy."""
     return (
         case.analysis,
         case.marks,

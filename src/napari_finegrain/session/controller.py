@@ -35,13 +35,14 @@ if TYPE_CHECKING:
 REST_SECONDS = 0.15
 _DRAW_SECONDS = 0.1  # for the view to be drawn, before sorting all the rest takes every core
 _SLOW_TO_SORT = 2**18  # LI pixels
+# These are the kinds of task, in three groups.
 _OPENING = ("model", "stack", "analyse", "hi")
-_DRAWING = ("plan", "fuse")  # which any change makes out of date
-_WORK = ("tissue", "rescans", "stain", "save")  # the user's own, which closing the window does not drop
+_DRAWING = ("plan", "fuse")  # Any change makes these out of date.
+_WORK = ("tissue", "rescans", "stain", "save")  # Closing the window does not drop the user's own work.
 
 
 class Controller:
-    # The user's own choices, as against those that come with a review.
+    # These signal the user's own choices, and not those that come with a review.
     settings_chosen = Signal(dict)
     model_chosen = Signal(Path)
 
@@ -74,14 +75,14 @@ class Controller:
         self.state.message = Message(str(error), error)
 
     def open_model(self, path: Path, *, analyse: bool = True) -> None:
-        """Without `analyse`, it waits for the next survey."""
+        """Load a model. Without `analyse`, it is not used until the next survey is opened."""
         self.say("")
         self._use_painted_mask()
         self.tasks.add(self._model_task(path, analyse))
         self.model_chosen.emit(path)
 
     def open_stack(self, source: Path | Stack, details: Mapping[str, Any] | None = None) -> None:
-        """A stack, a review folder, or an image that is already in memory."""
+        """Open a stack's file, a review folder, or an image that is already in memory."""
         self._give_up_opening("stack", "analyse", "hi")
         self.retry = lambda more: self.open_stack(source, {**(details or {}), **more})
         if isinstance(source, Path) and (source.name == SUMMARY or is_review(source)):
@@ -97,7 +98,7 @@ class Controller:
         self.tasks.run("stack", lambda _: jobs.read_survey(source, details or {}), done)
 
     def choose_device(self, device: str) -> None:
-        """For all that is computed from now on. A survey that failed on the last device is tried again."""
+        """Compute on this device from now on. A survey that failed on the last one is tried again."""
         self.state.device = device
         if not self.state.case_is_current:
             self._tried = None
@@ -113,7 +114,8 @@ class Controller:
             self.state.hi = hi
             if self.state.case and self.state.case_is_current:
                 self._set_case(replace(self.state.case, hi=hi, saved_fused=None))
-            elif path is None:  # the HI stack may be what stood in its way
+            elif path is None:
+                # The HI stack that has been removed may be why the analysis failed.
                 self._tried = None
                 self._analyse_if_needed()
 
@@ -130,7 +132,7 @@ class Controller:
         self.tasks.run("stack", lambda _: jobs.read_sample(), done)
 
     def change(self, **changes: Any) -> None:
-        """Layers show a preview at once, and the exact maps when the changes rest."""
+        """Change settings. Layers show a preview at once, and the exact maps when the changes rest."""
         try:
             settings = self.state.settings.changed(**changes)
         except FinegrainError as error:
@@ -144,7 +146,7 @@ class Controller:
             self._set_case(self.state.case.with_settings(settings), delay=REST_SECONDS)
 
     def edit(self, marks: Marks, what: str = "") -> None:
-        """`what` adds it to the record of who did what."""
+        """Replace the marks. If `what` is given, it is added to the record of who did what."""
         if self.state.case:
             self._clear_passing_message()
             marks = marks.recorded(memory.author(), what) if what else marks
@@ -160,7 +162,10 @@ class Controller:
 
     def undo(self, *, redo: bool = False) -> None:
         case = self.state.case
-        if case is None or (marks := self.history.stepped(case, back=not redo)) is None:
+        if case is None:
+            return
+        marks = self.history.stepped(case, back=not redo)
+        if marks is None:
             return
         self._clear_passing_message()
         self._set_case(case.with_marks(replace(marks, tissue=case.marks.tissue)))
@@ -172,12 +177,15 @@ class Controller:
             self._set_case(replace(self.state.case, wants_next_round=wanted))
 
     def set_tissue(self, mask: Array | float | None) -> None:
-        """A painted mask, an Amide I level, or None for the model's own."""
+        """Set the tissue from a painted mask or an Amide I level. None restores the model's own mask."""
         self._painted_mask = None
         self._alter("tissue", partial(jobs.with_mask, mask), can_be_undone=True)
 
     def paint_mask(self, mask: Array) -> None:
-        """It takes a new analysis, so it waits for `set_tissue`, or for the case to be saved or left."""
+        """Hold a painted mask until `set_tissue` is called, or the case is saved or left.
+
+        It is not used at once, since that takes a new analysis.
+        """
         self._painted_mask = mask
 
     def add_rescans(self, paths: list[Path], details: Mapping[str, Any] | None = None) -> None:
@@ -185,11 +193,11 @@ class Controller:
         self._alter("rescans", partial(jobs.with_rescans, paths, details or {}))
 
     def open_stain(self, path: Path | None, pixel_um: float | None = None) -> None:
-        """It is aligned to the open survey."""
+        """Open a stain, and align it to the open survey."""
         self._alter("stain", partial(jobs.with_stain_file, path, pixel_um))
 
     def fit_stain(self, landmarks: Sequence[StainLandmark] | None) -> None:
-        """Through these landmarks or, with None, accepted as it lies."""
+        """Fit the stain through these landmarks or, with None, accept it as it lies."""
         self._alter("stain", partial(jobs.with_stain_fitted, landmarks))
 
     def open_labels(self, path: Path, drawn_on: str) -> None:
@@ -234,11 +242,12 @@ class Controller:
         self.tasks.wait()
         try:
             self._autosave.switch(self.state.case, self.state.folder, None)
-        except FinegrainError as error:  # and there is no window left to say so in
+        except FinegrainError as error:
+            # There is no window left in which to show a message.
             warnings.warn(f"The unsaved work could not be kept. {error}", stacklevel=1)
 
     def _clear_passing_message(self) -> None:
-        """Such as that all is saved, or a complaint about what the user has now done properly."""
+        """Clear a message that the next action makes stale, such as that all is saved, or a complaint."""
         if self.state.message.text and not self.state.message.is_lasting:
             self.say("")
 
@@ -248,7 +257,8 @@ class Controller:
 
     def _give_up_opening(self, *kinds: str) -> None:
         self.say("")
-        if not self.tasks.has(*_WORK):  # which is meant for what is being opened
+        # The user's queued work is meant for what is being opened, so that opening must go on.
+        if not self.tasks.has(*_WORK):
             self.tasks.cancel(*kinds)
         self._use_painted_mask()
 
@@ -268,19 +278,16 @@ class Controller:
 
     def _open_folder(self, folder: Path) -> None:
         state = self.state
-        if (
-            state.folder
-            and state.folder.resolve() == folder.resolve()
-            and state.case
-            and state.case.has_unsaved_work
-        ):
+        is_open = state.folder is not None and state.folder.resolve() == folder.resolve()
+        if is_open and state.case and state.case.has_unsaved_work:
             # Opening it again brings in what others have saved, and drops nothing.
             self._alter("stack", partial(jobs.with_work_in, folder))
             return
 
         def done(opened: jobs.Opened) -> None:
             case = opened.snapshot.review.case
-            self._adopt(opened, replace(case.analysis.survey.stack, path=None, name=case.name), case)
+            stack = replace(case.analysis.survey.stack, path=None, name=case.name)
+            self._adopt(opened, stack, case)
             state.model_path = None
 
         self.tasks.add(
@@ -318,7 +325,8 @@ class Controller:
             if opened.carried_over and start and state.case:
                 case = jobs.with_changes_meanwhile(case, start, state.case)
             else:
-                case = case.with_settings(case.settings.changed(**settings.changes_in(state.settings)))
+                changed_meanwhile = settings.changes_in(state.settings)
+                case = case.with_settings(case.settings.changed(**changed_meanwhile))
             self._adopt(opened, stack, case)
 
         self.tasks.cancel(*_DRAWING)
@@ -349,12 +357,14 @@ class Controller:
         self, kind: str, change: Callable[[Case, Progress], Case], *, can_be_undone: bool = False
     ) -> None:
         def done(result: tuple[Case, Case]) -> None:
+            changed, start = result
             if can_be_undone:
-                self.history.add(result[1], result[0].marks)
-            self._take(*result)
+                self.history.add(start, changed.marks)
+            self._take(changed, start)
 
         def prepare() -> Work | None:
-            if (case := self.state.case) is None:
+            case = self.state.case
+            if case is None:
                 self.report(FinegrainError("Open a survey and a model first."))
                 return None
             return lambda progress: (change(case, progress), case)
@@ -363,20 +373,23 @@ class Controller:
         self.tasks.add(Task(kind, prepare, done))
 
     def _take(self, result: Case, start: Case) -> None:
+        """Take up the result of a task that began with `start`, and keep what the user did meanwhile."""
         assert self.state.case is not None
         state = self.state
         model = result.analysis.model
         case = jobs.with_changes_meanwhile(result, start, self.state.case)
-        if model is not start.analysis.model:  # another window has given the folder a newer one
+        if model is not start.analysis.model:
+            # Another window has given the folder a newer model.
             stack = replace(result.analysis.survey.stack, path=None, name=result.name)
             state.model = model
             state.model_path = None
             state.stack = stack
-            self._tried = state.case_inputs = model, stack
+            self._tried = model, stack
+            state.case_inputs = model, stack
         self._set_case(case)
 
     def _set_case(self, case: Case, snapshot: ReviewSnapshot | None = None, *, delay: float = 0) -> None:
-        """Keep it, and bring the review up to date: first the plan, then the simulated re-scans."""
+        """Set the case, keep a copy, and update the review: first the plan, then simulated re-scans."""
         self.tasks.cancel(*_DRAWING)
         self.state.case = case
         if not self._closed:
@@ -399,7 +412,7 @@ class Controller:
         return lambda _: self._autosave.keep(case, folder)
 
     def _prepare_refit(self) -> Work:
-        """It has work even with nothing to refit, since its task is the one that waits for rest."""
+        """Return work even with nothing to refit, since this task waits for the control to rest."""
         case = self.state.case
         snapshot = self.state.snapshot
         assert case is not None
@@ -438,7 +451,7 @@ class Controller:
         self.state.refit = None
 
     def _return_to_snapshot(self) -> None:
-        """Settings that were not carried through go back to what the layers show. Work never does."""
+        """Put settings that were not carried through back to what the layers show. Work is kept."""
         case = self.state.case
         snapshot = self.state.snapshot
         if case is None or snapshot is None:
@@ -450,7 +463,8 @@ class Controller:
         wanted = case.wants_next_round and shown.wants_next_round
         self.state.case = replace(case, settings=settings, wants_next_round=wanted)
         self.state.settings = settings
-        self.state.snapshot = replace(snapshot)  # which takes the place of any preview
+        # A fresh copy of the snapshot takes the place of any preview.
+        self.state.snapshot = replace(snapshot)
 
     def _fail(self, kind: str, error: FinegrainError) -> None:
         state = self.state
@@ -464,9 +478,12 @@ class Controller:
             if kind == "stack":
                 self.tasks.cancel("hi")
             self._analyse_if_needed()
-            if state.case and kind == "analyse":  # which had stopped its drawing
+            if state.case and kind == "analyse":
+                # Starting the analysis had stopped the drawing of the open case.
                 self._set_case(state.case)
-        state.message = Message(str(error), error, kind == "analyse", is_lasting=kind not in _DRAWING)
+        state.message = Message(
+            str(error), error, needs_a_model=kind == "analyse", is_lasting=kind not in _DRAWING
+        )
 
     def _follow_tasks(self) -> None:
         self.state.busy = self.tasks.busy

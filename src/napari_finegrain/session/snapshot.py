@@ -28,7 +28,7 @@ _MOST_CACHED_PIXELS = 1500**2  # on the HI grid
 @dataclass(frozen=True, eq=False)
 class Histogram:
     edges: Array
-    own: Array  # the heights for this scan
+    this_scan: Array  # the heights for this scan
     familiar: Array  # the heights for familiar tissue
     calibrated: float  # the model's threshold
     most: float  # the highest threshold worth setting

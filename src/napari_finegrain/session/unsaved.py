@@ -61,7 +61,7 @@ class KeptCopy:
 
 
 def kept() -> list[Path]:
-    """The copies that no window has open, the newest first."""
+    """Return the copies that no window has open, the newest first."""
     copies = [folder for folder in _home().glob("*/") if is_review(folder) and not _is_in_use(folder)]
     return sorted(copies, key=lambda folder: -record_file(folder).stat().st_mtime)
 
@@ -71,8 +71,11 @@ def is_copy(folder: Path) -> bool:
 
 
 def origin_of(copy: Path) -> Path | None:
-    origin = Path((copy / ORIGIN).read_text("utf-8")) if (copy / ORIGIN).is_file() else None
-    return origin if origin and is_review(origin) else None
+    """Return the review folder from which the copy's case was opened, if it is still there."""
+    if not (copy / ORIGIN).is_file():
+        return None
+    origin = Path((copy / ORIGIN).read_text("utf-8"))
+    return origin if is_review(origin) else None
 
 
 def copy_for(folder: Path) -> Path | None:

@@ -29,33 +29,35 @@ class AreasPanel(QWidget):
         self._follow()
 
     def _follow(self) -> None:
-        if (snapshot := self._state.snapshot) is None:
+        snapshot = self._state.snapshot
+        if snapshot is None:
             return
         summary = snapshot.summary
         classes = snapshot.summary.model.classes
         areas: dict[str, Areas | None] = {"Survey": summary.areas_mm2.survey}
-        fused = "Fused" if summary.fused_from == "re-scans" else "Simulated"
+        fused_heading = "Fused" if summary.fused_from == "re-scans" else "Simulated"
         if summary.fused_from or not snapshot.exact:
-            areas[fused] = summary.areas_mm2.fused
+            areas[fused_heading] = summary.areas_mm2.fused
         if snapshot.review.case.marks.any:
             areas["Reviewed"] = summary.areas_mm2.reviewed
         rows = [
             [entry.name, *(_area(by_class[entry.name]) if by_class else "…" for by_class in areas.values())]
             for entry in classes
         ]
-        colours = [c.colour for c in classes]
+        colours = [entry.colour for entry in classes]
         if snapshot.review.set_aside.any():
             from ...alarm.verdict import ALARM_LEGEND, FLAGGED
 
             meaning, colour = ALARM_LEGEND[FLAGGED]
-            rows.append([meaning, *[_area(summary.other_areas_mm2.flagged)] * len(areas)])
+            flagged = _area(summary.other_areas_mm2.flagged)
+            rows.append([meaning] + [flagged] * len(areas))
             colours.append(colour)
         self.classes.fill(["Diagnosis, mm²", *areas], rows, colours)
-        self._fill_categories(summary, fused, pending=not snapshot.exact)
+        self._fill_categories(summary, fused_heading, pending=not snapshot.exact)
         self.conclusion.setText("\n\n".join(conclusion_sentences(summary)) if snapshot.exact else "")
         self.notes.setText(" ".join(snapshot.review.survey_notes))
 
-    def _fill_categories(self, summary: Summary, fused: str, *, pending: bool) -> None:
+    def _fill_categories(self, summary: Summary, fused_heading: str, *, pending: bool) -> None:
         now = summary.current
         header = ["Doubt", "mm²", "Share"]
         rows = []
@@ -63,7 +65,7 @@ class AreasPanel(QWidget):
             name = category.meaning
             share = f"{summary.fractions[category.name]:.0%}"
             if pending or now.after:
-                header = ["Doubt", "Survey", fused]
+                header = ["Doubt", "Survey", fused_heading]
                 rows.append([name, share, "…" if pending else f"{now.fractions[category.name]:.0%}"])
             else:
                 rows.append([name, f"{summary.category_areas_mm2[category.name]:.4f}", share])

@@ -13,6 +13,7 @@ from qtpy.QtWidgets import QComboBox, QDialog, QWidget
 
 from ...core.errors import FinegrainError
 from ...io.atomic import refuse_to_replace
+from ...io.cores_table import Core
 from ...microarray.dearray import Dearrayed, named, table_for_slide, write_named
 from ...microarray.finding import Found
 from ...microarray.lab_map import MappedCore, read_map
@@ -33,7 +34,7 @@ class ArrayEditor(QDialog):
         self,
         parent: QWidget,
         overview: Overview,
-        found: Found,
+        found_cores: Found,
         saved: Callable[[Path], None],
         study: Path | None = None,
     ) -> None:
@@ -43,7 +44,7 @@ class ArrayEditor(QDialog):
         self.setWindowTitle(f"The cores of {overview.path.name}")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self._overview = overview
-        self._radius = found.radius
+        self._radius = found_cores.radius
         self._saved = saved
         self._map: list[MappedCore] | None = None
         self._refusal = ""  # of the last map that was chosen
@@ -60,9 +61,8 @@ class ArrayEditor(QDialog):
         self.slide.autoRange()
         self.slide.scene().sigMouseClicked.connect(self._clicked)
         self.first_cell = QComboBox()
-        self.first_cell.addItems(
-            [f"First cell: {own.words if own else 'where the gaps say'}" for own in _LAYOUTS]
-        )
+        choices = [layout.words if layout else "where the gaps say" for layout in _LAYOUTS]
+        self.first_cell.addItems([f"First cell: {words}" for words in choices])
         self.first_cell.currentIndexChanged.connect(self._rename)
         self.notes = Text()
         title = "Save the table…" if overview.is_stain else "Save the table and analyse…"
@@ -70,23 +70,25 @@ class ArrayEditor(QDialog):
         controls = row(button("The lab's map…", self._ask_map, name="array_map"), self.first_cell, self._save)
         column(self, Text(_HINT), self.slide, self.notes, controls, margin=6).setStretch(1, 1)
         self.resize(900, 700)
-        for y, x in found.centres + 0.5:
+        for y, x in found_cores.centres + 0.5:
             self._add(x, y)
         self._rename()
 
     def _add(self, x: float, y: float) -> None:
-        self._dots.append(dot := pg.TargetItem((x, y), size=9, symbol="o", pen="w", brush=_BLUE))
+        dot = pg.TargetItem((x, y), size=9, symbol="o", pen="w", brush=_BLUE)
+        self._dots.append(dot)
         dot.sigPositionChangeFinished.connect(self._rename)
         self.slide.addItem(dot)
 
     def _clicked(self, event: Any) -> None:
         if event.double():
-            at = self.slide.plotItem.vb.mapSceneToView(event.scenePos())
-            if near := [dot for dot in self._dots if (dot.pos() - at).length() < self._radius]:
+            point = self.slide.plotItem.vb.mapSceneToView(event.scenePos())
+            near = [dot for dot in self._dots if (dot.pos() - point).length() < self._radius]
+            if near:
                 self._dots.remove(near[0])
                 self.slide.removeItem(near[0])
             else:
-                self._add(at.x(), at.y())
+                self._add(point.x(), point.y())
             self._rename()
 
     def _ask_map(self) -> None:
@@ -110,21 +112,26 @@ class ArrayEditor(QDialog):
             self.result_shown = named(self._overview, centres, self._radius, self._map, layout)
             self._tell(self._refusal or " ".join(self.result_shown.notes), PROBLEM if self._refusal else NOTE)
         except FinegrainError as error:
-            self._tell(str(error).partition(" (--corner")[0].rstrip(".") + ".", PROBLEM)
+            # The command line's option means nothing in this dialog.
+            without_option, _, _ = str(error).partition(" (--corner")
+            self._tell(without_option.rstrip(".") + ".", PROBLEM)
         self._save.setEnabled(self.result_shown is not None)
-        for core in self.result_shown.cores if self.result_shown else ():
-            if core.box_um:
-                x, y, width, height = np.divide(core.box_um, self._overview.pixel_um)
-                name = pg.TextItem(
-                    f"{core.name} {core.patient}".strip(), _BLUE, anchor=(0.5, 1.1), fill="#FFFFFFB0"
-                )
-                name.setPos(x + width / 2, y + height / 2)
-                box = pg.PlotCurveItem(
-                    x + width * np.array([0, 1, 1, 0, 0]), y + height * np.array([0, 0, 1, 1, 0]), pen=_BLUE
-                )
-                for item in (box, name):
-                    self._names.append(item)
-                    self.slide.addItem(item)
+        if self.result_shown:
+            for core in self.result_shown.cores:
+                self._draw_name(core)
+
+    def _draw_name(self, core: Core) -> None:
+        if not core.box_um:
+            return
+        x, y, width, height = np.divide(core.box_um, self._overview.pixel_um)
+        name = pg.TextItem(f"{core.name} {core.patient}".strip(), _BLUE, anchor=(0.5, 1.1), fill="#FFFFFFB0")
+        name.setPos(x + width / 2, y + height / 2)
+        corners_x = x + width * np.array([0, 1, 1, 0, 0])
+        corners_y = y + height * np.array([0, 0, 1, 1, 0])
+        box = pg.PlotCurveItem(corners_x, corners_y, pen=_BLUE)
+        for item in (box, name):
+            self._names.append(item)
+            self.slide.addItem(item)
 
     def _tell(self, text: str, style: str) -> None:
         self.notes.setStyleSheet(style)
@@ -135,11 +142,10 @@ class ArrayEditor(QDialog):
         scan = self._overview.path
         slide = scan.name.partition(".")[0]
         suggestion = scan.with_name(f"{slide}-cores.csv")
-        paths = (
-            [suggestion]
-            if self._study
-            else ask_path(self, "Save the cores table", "new", "Tables (*.csv)", suggestion)
-        )
+        if self._study:
+            paths = [suggestion]
+        else:
+            paths = ask_path(self, "Save the cores table", "new", "Tables (*.csv)", suggestion)
         for path in paths:
             cores = self.result_shown.cores
             try:

@@ -61,13 +61,16 @@ class Messages(QWidget):
 
     def _follow_message(self) -> None:
         message = self._state.message
-        if (error := message.error) is None:
+        error = message.error
+        if error is None:
             self._say(message.text)
             return
         self._say(str(error), PROBLEM)
         self._train.setVisible(message.needs_a_model)
         if isinstance(error, MissingDetailError):
-            self._say(re.sub(r" \(--[^)]*\)", "", str(error)), PROBLEM)
+            # The form takes the place of the command line's options, which the message names.
+            without_options = re.sub(r" \(--[^)]*\)", "", str(error))
+            self._say(without_options, PROBLEM)
             self.details["orientation"].value = error.likely or "as-stored"
             for field in self.details:
                 field.visible = field.name in (*error.details, "signal")

@@ -106,25 +106,25 @@ class PlanPanel(QWidget):
         self._controller.change(instrument=instrument, budget=Budget(amount=percent, unit="%"), uniform=None)
 
     def _full_minutes(self) -> float | None:
+        """Return the minutes of a full HI scan, or None if the plan is not timed on an instrument."""
         snapshot = self._state.snapshot
-        timed = snapshot and self._state.settings.instrument and snapshot.review.planner.cost_model.timed
-        return snapshot.review.planner.cost_model.full if snapshot and timed else None
+        if snapshot is None or not self._state.settings.instrument:
+            return None
+        cost_model = snapshot.review.planner.cost_model
+        return cost_model.full if cost_model.timed else None
 
     def _set_budget(self, percent: float) -> None:
-        full = self._full_minutes()
-        self._controller.change(
-            budget=Budget(amount=percent, unit="%")
-            if full is None
-            else Budget(amount=percent / 100 * full, unit="min")
-        )
+        full_minutes = self._full_minutes()
+        if full_minutes is None:
+            budget = Budget(amount=percent, unit="%")
+        else:
+            budget = Budget(amount=percent / 100 * full_minutes, unit="min")
+        self._controller.change(budget=budget)
 
     def _toggle_uniform(self) -> None:
         if snapshot := self._state.snapshot:
-            self._controller.change(
-                uniform=None
-                if self._state.settings.uniform
-                else snapshot.summary.forecast.better_uniform_mode
-            )
+            better_mode = snapshot.summary.forecast.better_uniform_mode
+            self._controller.change(uniform=None if self._state.settings.uniform else better_mode)
 
     def _toggle_next_round(self) -> None:
         if case := self._state.case:
@@ -151,66 +151,66 @@ class PlanPanel(QWidget):
         )
 
     def _follow(self) -> None:
-        if (snapshot := self._state.snapshot) is None:
+        snapshot = self._state.snapshot
+        if snapshot is None:
             return
-        from ...planning.plan_legend import plan_legend
-
         review = snapshot.review
-        uniform = snapshot.review.case.settings.uniform
-        legend = plan_legend(review.case.analysis, review.plan)
-        timed = review.planner.cost_model.timed
-        first = review.round.sheet_number
-        last = review.round.last_sheet_number
-        rows = [
-            [
-                f"{first + entry.later}. {entry.label}" if last > first else entry.label,
-                f"{entry.minutes:.1f}" if timed else f"{review.planner.cost_model.percent(entry.cost):.2g}",
-            ]
-            for entry in legend
-        ]
-        self.modes.fill(
-            [
-                f"Plan, rounds {first} to {last}" if last > first else f"Plan, round {first}",
-                "Minutes" if timed else "% of full",
-            ],
-            rows,
-            [entry.colour for entry in legend],
-        )
+        uniform = review.case.settings.uniform
+        self._fill_modes(review)
         self._say_which_round(review)
         self.cost.setText(cost_sentence(snapshot.summary))
         self.forecast.setText(forecast_sentence(snapshot.summary))
-        self.advice.setText(
-            " ".join(filter(None, [review.sorting.note, *review.plan_notes, review.forecast.advice]))
-        )
+        notes = [review.sorting.note, *review.plan_notes, review.forecast.advice]
+        self.advice.setText(" ".join(note for note in notes if note))
         self._uniform.setVisible(bool(uniform or review.forecast.advice))
         self._uniform.setText("Back to the targeted plan" if uniform else "Scan everything that way")
         self.budget.set_forecast(review.forecast, self._full_minutes())
         names = [entry.name for entry in review.case.analysis.model.classes]
         if names != self._names:
-            self._names = names
-            self._weights.clear()
-            for k, name in enumerate(names):
-                field = FloatSpinBox(
-                    name=f"weight{k}",
-                    label=name.replace("<", "<\u200b")[:24],
-                    value=1,
-                    min=0,
-                    max=100,
-                    step=0.5,
-                    tooltip="A mistake about this class counts this many times.",
-                )
-                field.changed.connect(partial(self._weigh, name))
-                shrinkable(field.native)
-                self._weights.append(field)
+            self._make_weight_fields(names)
         self._follow_settings()
+
+    def _fill_modes(self, review: Review) -> None:
+        from ...planning.plan_legend import plan_legend
+
+        legend = plan_legend(review.case.analysis, review.plan)
+        cost_model = review.planner.cost_model
+        first = review.round.sheet_number
+        last = review.round.last_sheet_number
+        rows = []
+        for entry in legend:
+            label = f"{first + entry.later}. {entry.label}" if last > first else entry.label
+            cost = f"{entry.minutes:.1f}" if cost_model.timed else f"{cost_model.percent(entry.cost):.2g}"
+            rows.append([label, cost])
+        title = f"Plan, rounds {first} to {last}" if last > first else f"Plan, round {first}"
+        unit = "Minutes" if cost_model.timed else "% of full"
+        self.modes.fill([title, unit], rows, [entry.colour for entry in legend])
+
+    def _make_weight_fields(self, names: list[str]) -> None:
+        self._names = names
+        self._weights.clear()
+        for index, name in enumerate(names):
+            field = FloatSpinBox(
+                name=f"weight{index}",
+                # A zero-width space stops Qt from reading the name as HTML.
+                label=name.replace("<", "<\u200b")[:24],
+                value=1,
+                min=0,
+                max=100,
+                step=0.5,
+                tooltip="A mistake about this class counts this many times.",
+            )
+            field.changed.connect(partial(self._weigh, name))
+            shrinkable(field.native)
+            self._weights.append(field)
 
     def _follow_settings(self) -> None:
         settings = self._state.settings
-        full = self._full_minutes()
-        if settings.budget.unit == "%" or full:
-            self.budget.display(
-                settings.budget.amount * (100 / full if full and settings.budget.unit == "min" else 1)
-            )
+        full_minutes = self._full_minutes()
+        if settings.budget.unit == "%":
+            self.budget.display(settings.budget.amount)
+        elif full_minutes:
+            self.budget.display(settings.budget.amount * (100 / full_minutes))
         values: list[tuple[Any, object]] = [
             (self.policy, settings.policy),
             (self.rounds, settings.rounds),
