@@ -78,41 +78,41 @@ Geojson = Annotated[
 def file_details(
     pixel_um: float | None, bands: str | None, signal: str | None, variable: str | None = None
 ) -> dict[str, Any]:
-    """Keyword arguments for `read_stack`."""
-    given = {
+    """Return the keyword arguments for `read_stack`."""
+    details = {
         "pixel_um": pixel_um,
         "bands": parse_bands(bands) if bands else None,
         "signal": signal,
         "variable": variable,
     }
-    return {name: value for name, value in given.items() if value is not None}
+    return {name: value for name, value in details.items() if value is not None}
 
 
 def settings_from(arguments: dict[str, Any]) -> Settings:
-    """From a command's arguments, by the names of the settings."""
+    """Return the settings that a command's arguments give. They are matched by name."""
     from ..io.instrument_file import read_instrument
     from ..planning.settings import Settings
 
-    given = {
+    choices = {
         name: value
         for name, value in arguments.items()
         if name in Settings.model_fields and value is not None
     }
-    if "instrument" in given:
-        given["instrument"] = read_instrument(given["instrument"])
-    if "modes" in given:
-        given["modes"] = [name.strip() for name in given["modes"].split(",")]
+    if "instrument" in choices:
+        choices["instrument"] = read_instrument(choices["instrument"])
+    if "modes" in choices:
+        choices["modes"] = [name.strip() for name in choices["modes"].split(",")]
     for text in arguments.get("weight") or ():
         name, equals, weight = text.rpartition("=")
         if not equals:
             raise FinegrainError(f"--weight {text} must be a class and a number, such as tumour=3.")
-        given.setdefault("class_weights", {})[name.strip()] = weight.strip()
-    return Settings().changed(**given)
+        choices.setdefault("class_weights", {})[name.strip()] = weight.strip()
+    return Settings().changed(**choices)
 
 
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
-    """On standard error, with the time remaining. A log gets one line for each stage."""
+    """Show progress on standard error, with the time remaining. A log gets one line for each stage."""
     from rich import progress as bars
     from rich.console import Console
 
@@ -131,11 +131,9 @@ def progress_bar() -> Iterator[Progress]:
 
         def report(share: float, stage: str) -> None:
             if not console.is_terminal and stage != task.description:
-                left = (
-                    f", about {task.time_remaining:.0f} s left"
-                    if task.time_remaining and share > 0.05
-                    else ""
-                )
+                left = ""
+                if task.time_remaining and share > 0.05:
+                    left = f", about {task.time_remaining:.0f} s left"
                 echo(f"{stage} ({share:.0%}{left})", err=True)
             bar.update(task.id, completed=share, description=stage)
 

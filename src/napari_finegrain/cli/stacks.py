@@ -19,9 +19,9 @@ def open_in_napari(
     """Open napari with the dock."""
     from ..core.errors import FinegrainError
 
-    for given in (path, model, hi, stain):
-        if given is not None and not given.exists():
-            raise FinegrainError(f"{given} does not exist. Check the path.")
+    for file in (path, model, hi, stain):
+        if file is not None and not file.exists():
+            raise FinegrainError(f"{file} does not exist. Check the path.")
     from ..gui.launch import launch
 
     launch(path, model, hi, stain, sample)
@@ -44,14 +44,8 @@ def info(
     from ..io.images import read_stack
 
     stack = read_stack(file, **o.file_details(pixel_um, bands, signal, variable))
-    echo(
-        json.dumps(
-            {
-                name: getattr(stack, name)
-                for name in ("shape", "bands", "pixel_size_um", "origin_um", "signal")
-            }
-        )
-    )
+    names = ("shape", "bands", "pixel_size_um", "origin_um", "signal")
+    echo(json.dumps({name: getattr(stack, name) for name in names}))
 
 
 def align(

@@ -97,36 +97,37 @@ def _scan_in_rounds(
         check_destination(Path(folder), new_analysis=True)
 
     def kept(review: Review) -> Review:
+        """Return the review with its round handed out, and save it if there is a folder."""
         if folder is not None:
             return save(review, Path(folder), reviewer).review
         rounds = with_round(review.case.rounds, review.round)
         return replace(review, case=replace(review.case, rounds=rounds, wants_next_round=False))
 
-    def scanned(draft: Review, own: Progress) -> Case:
+    def scanned(draft: Review, round_progress: Progress) -> Case:
         review = kept(draft)
         stacks = list[Stack]()
         requests = _requests(review)
         case = review.case
         try:
-            for request, found in zip(requests, scan(requests), strict=False):
-                own(0.5 * len(stacks) / len(requests), "Scanning")
-                stack = (
-                    found
-                    if isinstance(found, Stack)
-                    else Stack(found, request.bands, (request.pixel_um, request.pixel_um))
-                )
+            for request, image in zip(requests, scan(requests), strict=False):
+                round_progress(0.5 * len(stacks) / len(requests), "Scanning")
+                if isinstance(image, Stack):
+                    stack = image
+                else:
+                    stack = Stack(image, request.bands, (request.pixel_um, request.pixel_um))
                 stacks.append(replace(stack, name=request.region))
         finally:
             if stacks:
-                case = replace(with_rescans(case, stacks, part(own, 0.5, 1)), wants_next_round=False)
+                case = replace(
+                    with_rescans(case, stacks, part(round_progress, 0.5, 1)), wants_next_round=False
+                )
                 case = kept(reviewer.plan(case)).case
         if len(stacks) < len(requests):
             raise FinegrainError(f"The scan function gave {len(stacks)} scans for {len(requests)} regions.")
         return case
 
-    first = reviewer.plan(
-        replace(new_case(analysis), settings=settings or Settings()), part(progress, 0, 0.1)
-    )
+    start = replace(new_case(analysis), settings=settings or Settings())
+    first = reviewer.plan(start, part(progress, 0, 0.1))
     case = reviewer.run_rounds(first, scanned, part(progress, 0.1, 1))
     return reviewer.plan(case) if case.rounds else kept(first)
 
@@ -134,4 +135,5 @@ def _scan_in_rounds(
 def _requests(review: Review) -> list[ScanRequest]:
     columns = plan_columns(review.round, review.case.analysis.survey.stack)
     columns["bands"] = [review.round.scans[key].bands for key in review.round.regions.modes.tolist()]
-    return list(map(ScanRequest, *(columns[field.name] for field in fields(ScanRequest)), strict=True))
+    ordered_columns = [columns[field.name] for field in fields(ScanRequest)]
+    return [ScanRequest(*row) for row in zip(*ordered_columns, strict=True)]

@@ -55,7 +55,7 @@ class Cluster:
         on_result: Callable[[int, T | FinegrainError], None],
         progress: Progress,
     ) -> None:
-        """`on_result` gets each job's position and its result or failure, as they come."""
+        """Do `work` on every job. `on_result` gets each job's position and its result or failure."""
         finished = 0
 
         def report(*_: object) -> None:
@@ -73,7 +73,8 @@ class Cluster:
             def after_task(key: object, result: Any, *_: object) -> None:
                 finish(positions[key], result)
 
-            # Given to this run alone, since a registered callback would hear every other thread's too.
+            # Only this run gets the hook, since a registered one would hear every other thread's tasks too.
+            # Dask's order is start, start_state, pretask, posttask and finish.
             hooks = [(None, None, None, after_task, None)]
             compute(*tasks, scheduler="threads", num_workers=_LOCAL_WORKERS, callbacks=hooks)
             return
@@ -95,10 +96,12 @@ class Cluster:
         last_worker_seen = time.monotonic()
         while waiting:
             report()
-            for position in [position for position, future in waiting.items() if future.done()]:
+            done_positions = [position for position, future in waiting.items() if future.done()]
+            for position in done_positions:
                 try:
                     result = waiting[position].result(timeout=PATIENCE_SECONDS)
-                except TimeoutError:  # its worker died before handing it over, so it waits for another
+                except TimeoutError:
+                    # Its worker died before handing the result over, so the job waits for another.
                     continue
                 except KilledWorker:
                     result = FinegrainError(
@@ -121,7 +124,8 @@ class Cluster:
                 last_worker_seen = time.monotonic()
             elif time.monotonic() - last_worker_seen > PATIENCE_SECONDS:
                 raise self._lost(f"has had no worker for {PATIENCE_SECONDS:.0f} s")
-            time.sleep(_POLL_SECONDS if waiting else 0)
+            if waiting:
+                time.sleep(_POLL_SECONDS)
 
     def _lost(self, how: str) -> FinegrainError:
         return FinegrainError(
@@ -133,6 +137,7 @@ class Cluster:
 def _alone[T, Job](
     work: Callable[[Job, Progress], T], job: Job, device: str, progress: Progress
 ) -> T | FinegrainError:
+    """Return the job's result or its failure, so that one bad core does not stop the others."""
     try:
         with computing_on(device):
             return work(job, progress)

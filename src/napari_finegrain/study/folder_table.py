@@ -11,7 +11,10 @@ _ROLE = re.compile(r"(.+?)[ _.-](li|hi|he|stain|labels?)", re.IGNORECASE)
 
 
 def cores_in(path: Path) -> CoresTable:
-    """From a table, a folder's cores.csv, or its scans, where `a_li` and `a_hi` are one core."""
+    """Return the cores of a table, of a folder's cores.csv, or else of the folder's scans.
+
+    Among scans, `a_li` and `a_hi` are one core.
+    """
     table = path / "cores.csv" if path.is_dir() else path
     if table.is_file():
         return read_cores(table, check_files=False)
@@ -20,13 +23,17 @@ def cores_in(path: Path) -> CoresTable:
     files: dict[str, dict[str, Path]] = {}
     for scan in find_stacks(path):
         stem = scan.stem.removesuffix(".ome")
-        name, role = found.groups() if (found := _ROLE.fullmatch(stem)) else (stem, "li")
-        name = scan.name if role.lower() in files.get(name, {}) else name  # the same core in two formats
-        files.setdefault(name, {})[role.lower()] = scan
+        match = _ROLE.fullmatch(stem)
+        name = match[1] if match else stem
+        role = match[2].lower() if match else "li"
+        if role in files.get(name, {}):
+            # The same core is here in two formats, so this one goes by its whole file name.
+            name = scan.name
+        files.setdefault(name, {})[role] = scan
     cores = tuple(
-        Core(name, li=own["li"], hi=own.get("hi"), stain=own.get("he") or own.get("stain"))
-        for name, own in files.items()
-        if "li" in own
+        Core(name, li=by_role["li"], hi=by_role.get("hi"), stain=by_role.get("he") or by_role.get("stain"))
+        for name, by_role in files.items()
+        if "li" in by_role
     )
     if not cores:
         raise FinegrainError(
