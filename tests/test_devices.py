@@ -143,7 +143,7 @@ def test_work_side_by_side_comes_in_order_stops_on_request_and_leaves_torchs_thr
 def test_auto_never_chooses_mps(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setattr(torch.mps, "is_available", lambda: True)
-    monkeypatch.setattr("napari_finegrain.networks.runtime._works", lambda _: True)
+    monkeypatch.setattr("napari_finegrain.networks.runtime._failure_on", lambda _: None)
     assert choose_runtime().device.type == "cpu"
 
 

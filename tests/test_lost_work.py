@@ -16,7 +16,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from distributed import LocalCluster
+from distributed import Client, LocalCluster
 from support import SAMPLE, contents, delivered, finegrain, held_open, summary, table, written
 
 import napari_finegrain as fg
@@ -180,6 +180,8 @@ def test_a_lost_cluster_is_a_message_and_the_tables_are_written(cores, tmp_path,
         wait_for("address")
         address = json.loads((tmp_path / "address").read_text())["address"]
         processes["worker"] = start("worker", address, "--nthreads", "1", "--no-nanny")
+        with Client(address, set_as_default=False) as client:
+            client.wait_for_workers(1, timeout=200)
         (loser := threading.Thread(target=lose)).start()
         run = finegrain("batch", SAMPLE, cores, "-o", tmp_path / "out", "--scheduler", address, status=2)
         loser.join()

@@ -26,6 +26,7 @@ from napari_finegrain.session import memory, preview, unsaved
 from napari_finegrain.session.controller import Controller
 from napari_finegrain.session.state import DockState
 from napari_finegrain.session.tasks import Task, TaskQueue
+from napari_finegrain.store.opening import open_review
 
 EVERYTHING = slice(None), slice(None)
 
@@ -219,7 +220,7 @@ def test_excluding_tissue_or_changing_the_model_plans_no_new_round(start, review
     own.tasks.wait()
     assert table(review / "plan.csv") == plan
     assert summary(review)["tau_drue"] == 1
-    assert summary(review)["pathologist"]["maps"] == ["excluded", "tissue"]
+    assert list(open_review(review).marks.maps) == ["excluded", "tissue"]
 
 
 def test_marks_follow_their_class_by_name_or_stay_with_the_old_model(start, review, model, tmp_path):
@@ -246,7 +247,7 @@ def test_a_review_is_saved_though_its_batchs_table_is_held_open(start, cohort, c
         own.save(folder)
         own.tasks.wait()
     assert "cohort.csv" in own.state.message.text
-    assert summary(folder)["pathologist"]["core_excluded"] == "torn"
+    assert summary(folder)["core_excluded"] == "torn"
     assert not own.state.case.has_unsaved_work
 
 

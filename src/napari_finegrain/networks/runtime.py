@@ -115,8 +115,11 @@ def choose_runtime(device: str = "auto", precision: str = "auto") -> Runtime:
     if precision not in ("auto", "float32"):
         raise FinegrainError(f"The precision must be auto or float32, not {precision!r}.")
     if device == "auto":
-        device = "cuda" if torch.cuda.is_available() and _works("cuda") else "cpu"
-    if not _works(device):
+        device = "cuda" if torch.cuda.is_available() and not _failure_on("cuda") else "cpu"
+    if failure := _failure_on(device):
+        with explaining_lack_of_memory():
+            if is_out_of_memory(failure):
+                raise failure
         raise FinegrainError(f"The device {device!r} is not available here. Use auto or cpu.")
     place = torch.device(device)
     reduced = precision == "auto" and _has_bfloat16(place)
@@ -134,15 +137,16 @@ def computing_on(device: str | torch.device) -> Iterator[None]:
         yield
 
 
-def _works(device: str) -> bool:
+def _failure_on(device: str) -> Exception | None:
+    """Try the smallest convolution on the device."""
     if device != "cpu":
         load_triton_apart()
     try:
         pixel = torch.zeros(1, 1, 1, 1, device=device)
         torch.conv2d(pixel, pixel).item()
-    except RuntimeError, AssertionError, ImportError:
-        return False
-    return True
+    except (RuntimeError, AssertionError, ImportError) as error:
+        return error
+    return None
 
 
 def _has_bfloat16(device: torch.device) -> bool:

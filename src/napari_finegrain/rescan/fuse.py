@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -30,6 +30,8 @@ class Fused:
     changed: Array  # LI grid: where a re-scan gave most of the pixel another class
     done: Array  # LI grid: where the rest is filled, so far
     rescans: Rescans | None = None
+    # The classes' areas in LI pixels, with flagged tissue or without, once they have been counted.
+    areas: dict[str, list[float]] = field(default_factory=dict)
 
 
 def work_windows(analysis: Analysis) -> list[Window]:

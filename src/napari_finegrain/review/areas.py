@@ -59,7 +59,13 @@ def class_areas(review: Review) -> dict[str, dict[str, float | None] | None]:
         }
 
     survey = whole(analysis.classes)
-    best = whole(review.fused.classes) if review.fused else survey
+    best = survey
+    if fused := review.fused:
+        # Counting a slide's takes seconds, and marks do not change it.
+        kind = "without flagged" if any_flagged else "all"
+        if kind not in fused.areas:
+            fused.areas[kind] = whole(fused.classes)[: len(model.classes)].tolist()
+        best = np.pad(fused.areas[kind], (0, len(case.marks.added_classes)))
     # Only the marked tiles are counted again.
     keys = {key for mark_map in _mark_maps(case.marks) for key in mark_map.tiles}
     tiles = [case.no_marks.window_of(key) for key in keys]

@@ -87,7 +87,7 @@ def _packed_fusion(fused: Fused) -> StoredArrays:
     arrays = _maps_of(fused.answers, _ANSWER_MAPS) | {"classes": fused.classes, "changed": fused.changed}
     if fused.answers.features is not None:
         arrays["features"] = _feature_bits(fused.answers.features)
-    return StoredArrays(arrays, {})
+    return StoredArrays(arrays, {"areas": fused.areas})
 
 
 def unpacked_fusion(stored: StoredArrays, analysis: Analysis, rescans: Rescans) -> Fused:
@@ -97,7 +97,14 @@ def unpacked_fusion(stored: StoredArrays, analysis: Analysis, rescans: Rescans) 
         setattr(answers, name, arrays[name])
     if "features" in arrays:
         answers.features = _feature_map(arrays["features"], analysis.runtime)
-    return Fused(arrays["classes"], answers, arrays["changed"], np.ones(analysis.shape, bool), rescans)
+    return Fused(
+        arrays["classes"],
+        answers,
+        arrays["changed"],
+        np.ones(analysis.shape, bool),
+        rescans,
+        stored.facts["areas"],
+    )
 
 
 def unpacked_gains(stored: StoredArrays) -> Gains:
