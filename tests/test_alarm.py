@@ -129,10 +129,15 @@ def test_a_batch_keeps_flagged_tissue_apart_and_ends_by_naming_the_core(sound, t
     assert said.endswith("1 core raised the alarm:\n  half: band 1238 is flat\n")
     (good, half), (patient,) = table(tmp_path / "out/cohort.csv"), table(tmp_path / "out/patients.csv")
     flagged = np.count_nonzero(saved_map(tmp_path / "out/half", "classes")[:, 80:]) * PIXEL_MM2
-    for row, expected in ((good, 0), (half, flagged), (patient, flagged)):
+    for row, expected in ((good, 0), (half, flagged)):
         classes = sum(float(area) for name, area in row.items() if name.startswith("survey_"))
         assert float(row["flagged_mm2"]) == pytest.approx(expected)
         assert classes + expected == pytest.approx(float(row["tissue_mm2"]))
+    assert float(patient["flagged_mm2"]) == pytest.approx(flagged)
+    assert (patient["survey_other_mm2"], patient["not_counted"]) == (
+        good["survey_other_mm2"],
+        "half raised the alarm",
+    )
     assert summary(tmp_path / "out/half")["alarm"]["findings"][0]["box_um"][1] > 64 * 11
     assert "</span>Flagged by the alarm</span>" in (tmp_path / "out/half/report.html").read_text("utf-8")
 

@@ -102,7 +102,7 @@ def test_a_plan_for_another_scan_is_set_aside_and_still_takes_its_files(review, 
     assert len(list((review / "replaced" / "1" / "acquired").iterdir())) == 2
 
 
-@pytest.mark.parametrize("name", ["plan.csv", "summary.json", "au.ome.tif"])
+@pytest.mark.parametrize("name", ["plan.csv", "summary.json", "report.html"])
 def test_a_file_that_is_held_open_is_named_and_nothing_changes(review, core_files, name):
     before = contents(review)
     with held_open(review / name):

@@ -48,7 +48,8 @@ def test_groups_ratios_and_patients_by_hand():
     assert estimate(own["a"], [core, summary_of({"a": 1, "b": 4, "c": 0}, None)]) == (20, None, None)
     calls = [estimate(own["a"], [core]).call(cut_off) for cut_off in (10, 22, 30, None)]
     assert calls == ["above", "undecided", "below", ""]
-    core["share_margins"]["lean"] = {"a": 2, "b": -8, "c": 6}
+    off_centre = core.share_margins.model_copy(update={"centre_offset": {"a": 2, "b": -8, "c": 6}})
+    core = core.model_copy(update={"share_margins": off_centre})
     assert estimate(own["a"], [core]) == pytest.approx((20, 17, 27))
     assert estimate(own["b"], [core]) == pytest.approx((50, 37, 50))
     assert own["r"].cut_off == 0.7
@@ -75,7 +76,7 @@ def test_rescans_and_marks_narrow_an_interval_and_an_alarm_takes_it_away(model, 
     )
     assert 0 < min(narrow) <= max(narrow) < wide
     faulty = fg.plan(fg.analyze(model, altered(core.li, lambda x: x[::-1])))
-    assert margins(faulty) == {"points": None, "why_none": "the alarm was raised"}
+    assert margins(faulty) == {"points": None, "centre_offset": None, "why_none": "the alarm was raised"}
 
 
 def test_a_study_writes_tidy_measures_and_keeps_their_definitions(cohort, tmp_path):

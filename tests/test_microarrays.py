@@ -191,8 +191,9 @@ def test_one_returned_folder_finds_each_core_by_name_or_by_place(mosaic, tmp_pat
     assert list(sources.values()) == ["no re-scans", "real re-scans", "real re-scans"]
     a, b = (replace(core, hi=None, labels=None) for core in known.cores[2:])
     write_cores(tmp_path / "cores.csv", [replace(a, box_um=b.box_um), b], None)
-    assert "another place" in finegrain("batch", SAMPLE, tmp_path / "cores.csv", "-o", study, status=1).err
-    assert {row["value"] for row in table(study / "measures.csv") if row["core"] == a.name} == {""}
+    assert "is kept in" in finegrain("batch", SAMPLE, tmp_path / "cores.csv", "-o", study).out
+    sources = {row["core"]: row["source"] for row in table(study / "measures.csv") if row["core"]}
+    assert sources == {a.name: "no re-scans", b.name: "real re-scans"}
 
 
 def test_merged_cells_are_one_patients_and_two_spellings_of_a_patient_are_refused(tmp_path):

@@ -22,7 +22,7 @@ def folder(tmp_path):
 
 def assert_clean(path):
     scans = path.parent / "scans"
-    cores = [replace(core, row=0) for core in read_cores(path, ["patient", "li"]).cores]
+    cores = [replace(core, row=0, data=()) for core in read_cores(path, ["patient", "li"]).cores]
     assert cores[0] == Core("Müller µ1", "007", li=scans / "a.tif", labels_scale=0.5)
     assert cores[1:] == [Core("b", "7", li=scans / "b.tif")]
 
