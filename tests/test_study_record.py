@@ -364,3 +364,11 @@ def test_a_study_of_format_2_opens_whole_and_goes_on(tmp_path):
     assert (marked.marks.record[0].author, marked.marks.classes.values) == ("AB", {2})
     region = table(study / "plan.csv")[0]
     assert float(region["stage_x_um"]) == pytest.approx(9700 + float(region["x_um"]))
+
+
+def test_a_core_whose_file_was_held_open_catches_up_when_the_study_is_next_opened(lab):
+    with held_open(lab.folder("S2", "A2") / "plan.csv"):
+        assert "close it" in finegrain("plan", lab.study, "--slide", "S2", *LANDMARKS, status=1).err
+    assert lab.measured()["cy"]["not_counted"] == "S2 A2 failed"
+    finegrain("measure", lab.study)
+    assert lab.measured()["cy"]["counted_cores"] == "1"

@@ -58,6 +58,7 @@ def summary(folder: Path) -> Json:
     no_margins = {"points": None, "why_none": "release 0.1.0 saved none"}
     margins = old.get("share_margins", no_margins)
     lacking = {
+        "slide": "",
         "setup_minutes": {},
         "rounds": {"planned": 1, "earlier": 0, "left": 0, "earlier_percent_of_hi": 0},
         "current": {"after": None, **{name: old[name] for name in ("fractions", "category_areas_mm2")}},

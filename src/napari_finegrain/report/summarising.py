@@ -62,6 +62,7 @@ def summarise_review(review: Review) -> Summary:
         notice=RESEARCH_ONLY,
         core=case.name,
         patient=case.patient,
+        slide=case.slide,
         settings=case.settings,
         model=record.model,
         input=record.scan,

@@ -114,6 +114,7 @@ class Summary(Facts):
     notice: str
     core: str
     patient: str
+    slide: str
     settings: Settings
     model: ModelFacts
     input: ScanFacts

@@ -11,7 +11,7 @@ from ..planning.regions import Regions
 from ..planning.settings import Settings
 from ..rescan.delivered import Delivered
 from ..rescan.fuse import Fused
-from ..rescan.rounds import Round, label_of, with_regions
+from ..rescan.rounds import Round, with_regions
 from ..scan.stack import Stack
 from .attachments import Annotation, PlacedStain
 from .describing import model_facts, scan_facts
@@ -61,9 +61,13 @@ class Case:
         )
 
     @property
-    def label(self) -> str:
-        """The core's name in its regions' identifiers."""
-        return label_of(self.order.label if self.order and self.order.label else self.name)
+    def title(self) -> str:
+        """The core's name, with its slide's if a study gave it one."""
+        return f"{self.slide} {self.name}".strip()
+
+    @property
+    def slide(self) -> str:
+        return self.order.slide if self.order else ""
 
     @property
     def study_number(self) -> int:

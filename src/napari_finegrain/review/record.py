@@ -30,7 +30,6 @@ class Order(Facts):
     hi: str = ""
     attachments: str = ""  # of the stain and the annotation
     slide: str = ""
-    label: str = ""  # by which its regions name the core
     precision: str = "auto"
     geojson: bool = False
     settings: Settings | None = None  # None leaves the core's own.

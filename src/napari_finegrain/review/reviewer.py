@@ -24,7 +24,7 @@ from ..planning.settings import Settings, thresholds_for
 from ..planning.sharing import GainCurve, gain_curve_of
 from ..rescan.fuse import Fused, fuse
 from ..rescan.patches import PlacedRescans
-from ..rescan.rounds import RequestedScan, Round, numbered_after, tag_of
+from ..rescan.rounds import RequestedScan, Round, label_of, numbered_after, tag_of
 from ..rescan.sources import Rescans, SimulatedRescans
 from ..rescan.usable import usable_modes, usable_regions
 from ..scan.stage import fit_landmarks
@@ -330,7 +330,7 @@ def as_round(plan: Plan, planner: Planner, case: Case) -> Round:
             mode = plan.scans[option.mode]
             scans[option.mode] = RequestedScan(mode.name, mode.label, option.bands, mode.pixel_um)
     directions = settings.instrument.directions if settings.instrument else None
-    tag = tag_of(survey, plan.regions, case.order.label if case.order else case.name)
+    tag = tag_of(survey, plan.regions, case.title)
     return Round(
         1,
         tag,
@@ -340,5 +340,5 @@ def as_round(plan: Plan, planner: Planner, case: Case) -> Round:
         settings.landmarks,
         directions,
         plan.notes,
-        case.label,
+        label_of(case.title),
     )

@@ -74,7 +74,7 @@ class StudyCore(Facts):
         order = self.order
         # Asking always plans anew, since marks and re-scans may have come since the same settings were used.
         occasion = (number, order.plan) if is_asked_for else ()
-        plan = digest_of(settings.model_dump_json(), order.model, order.scan, order.hi, order.label, occasion)
+        plan = digest_of(settings.model_dump_json(), order.model, order.scan, order.hi, self.title, occasion)
         return self.ordering(settings=settings, plan=plan, round=number, is_asked_for=is_asked_for)
 
 

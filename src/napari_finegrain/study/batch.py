@@ -221,7 +221,6 @@ def _with_cores(
             hi=identity.hi,
             attachments=identity.attachments,
             slide=core.row.slide,
-            label=core.row.title,
             precision=record.options.precision,
             geojson=record.options.geojson,
         )
@@ -324,7 +323,10 @@ def _planned_as_before(core: StudyCore, before: Order | None, earlier: StudyReco
         if earlier.request.share_budget:
             settings = settings.changed(budget=Budget(amount=0, unit=settings.budget.unit))
         return core.planned(settings, earlier.rounds[-1].number if earlier.rounds else 1, is_asked_for=False)
-    if before.settings and before.label != core.order.label:  # Its regions must name it.
+    if before.settings and (before.slide, before.core) != (
+        core.row.slide,
+        core.row.name,
+    ):  # Its regions must name it.
         return core.planned(before.settings, before.round, is_asked_for=False)
     return core.ordering(
         **{name: getattr(before, name) for name in ("settings", "plan", "round", "is_asked_for")}

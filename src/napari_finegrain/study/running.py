@@ -98,13 +98,13 @@ def carry_out(
             _fulfil(study, record, waiting, outcome, device, progress, cluster, open_cores)
     finally:
         check_not_moved(study)
-        outcome.summary = write_tables(study, _with_errors(record, outcome.failures))
+        outcome.summary = write_tables(study, _with_errors(record, outcome))
     return outcome
 
 
 def _waiting(study: Path, record: StudyRecord) -> list[StudyCore]:
-    """A core that failed waits for the next batch, which reads its files again."""
-    cores = [core for core in record.cores if not core.is_missing and not core.error]
+    """A core whose survey could not be read waits for the next batch. Any other failure is tried again."""
+    cores = [core for core in record.cores if core.order.scan]
     held = [record_in(study / core.folder) for core in cores]
     return [
         core for core, stored in zip(cores, held, strict=True) if not (stored and is_up_to_date(core, stored))
@@ -152,11 +152,13 @@ def _fulfil(
     (cluster or Cluster(None, device)).run(fulfil, jobs, take, progress)
 
 
-def _with_errors(record: StudyRecord, failures: dict[str, str]) -> StudyRecord | None:
-    if not failures:
-        return None
-    cores = [core.model_copy(update={"error": failures.get(core.title, core.error)}) for core in record.cores]
-    return record.model_copy(update={"cores": tuple(cores)})
+def _with_errors(record: StudyRecord, outcome: Outcome) -> StudyRecord | None:
+    """Return the record with this run's failures, or None if it has them already."""
+    errors = dict.fromkeys(outcome.done, "") | outcome.failures
+    cores = tuple(
+        core.model_copy(update={"error": errors.get(core.title, core.error)}) for core in record.cores
+    )
+    return None if cores == record.cores else record.model_copy(update={"cores": cores})
 
 
 def check_not_moved(study: Path) -> None:

@@ -116,7 +116,7 @@ class ViewBar(QWidget):
             _offer(self.more, [_MORE], _MORE)
             return
         case = snapshot.review.case
-        self.name.setText(f"{case.name}, patient {case.patient}" if case.patient else case.name)
+        self.name.setText(f"{case.title}, patient {case.patient}" if case.patient else case.title)
         for name, view_button in self._buttons.items():
             view_button.setChecked(name == views.current)
             view_button.setEnabled(views.can_show(name))

@@ -46,8 +46,7 @@ def write_corrections(case: Case, folder: Path) -> Core:
     li = analysis.survey.read(model.li.bands, Window.whole(grid.shape), 1, model.card.sampling)
     li_stack = Stack(li, model.li.bands, grid.pixel_um, analysis.survey.stack.signal)
     fine_pixel_um = grid.fine_pixel_um(scale)
-    title = case.order.label if case.order and case.order.label else case.name  # Slides may share a name.
-    stem = safe_name(title)
+    stem = safe_name(case.title)
     li_file = folder / f"{stem}_li.ome.tif"
     hi_file = folder / f"{stem}_hi.ome.tif"
     labels_file = folder / f"{stem}{CORRECTIONS}"
@@ -58,4 +57,4 @@ def write_corrections(case: Case, folder: Path) -> Core:
             replace(li_stack, data=hi, bands=model.hi.bands, pixel_size_um=fine_pixel_um),
         )
         write_map(draft / labels_file.name, corrected, fine_pixel_um, name="classes set by the pathologist")
-    return Core(f"{title} (corrections)", case.patient or case.name, "", li_file, hi_file, labels_file)
+    return Core(f"{case.title} (corrections)", case.patient or case.name, "", li_file, hi_file, labels_file)
