@@ -8,7 +8,6 @@ from ..review.reviewer import Review
 from ..uncertainty.thresholds import Category
 from . import maps
 from .card import card_facts, card_table
-from .pictures import data_url
 from .sentences import (
     alarm_sentence,
     conclusion_sentences,
@@ -18,7 +17,7 @@ from .sentences import (
     rescan_sentences,
 )
 from .summary import Summary
-from .templating import write_page
+from .templating import file_url, write_page
 from .textures import LabelMap
 from .views import Pictures, scale_bar
 
@@ -30,7 +29,7 @@ def write_report(path: Path, review: Review, summary: Summary, pictures: Picture
     length, words = scale_bar(width_um)
     figures = []
     for title, label_maps in _figures(review, summary).items():
-        picture_url = data_url(pictures.under(*label_maps), "jpeg")
+        picture_url = file_url(pictures.jpeg(*label_maps), "jpeg")
         keys = [key for label_map in label_maps for key in label_map.legend.values()]
         figures.append((title, picture_url, keys))
     stain = review.case.stain
@@ -44,7 +43,7 @@ def write_report(path: Path, review: Review, summary: Summary, pictures: Picture
         settings=review.case.settings,
         conclusion=conclusion_sentences(summary),
         figures=figures,
-        tissue=pictures.title,
+        tissue=pictures.drawn.title,
         bar={"percent": 100 * length / width_um, "words": words},
         alignment=stain.alignment.sentence if stain else None,
         categories=list(Category),

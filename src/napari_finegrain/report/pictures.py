@@ -1,6 +1,5 @@
 """Maps as small colour pictures."""
 
-import base64
 import io
 import math
 from collections.abc import Mapping
@@ -10,6 +9,7 @@ from PIL import Image
 from scipy import ndimage
 
 from ..core.arrays import Array
+from .templating import file_url
 
 _MOST_SIDE = 900  # pixels
 
@@ -33,7 +33,7 @@ def coloured(labels: Array, colours: Mapping[int, str]) -> Array:
 def data_url(picture: Array, kind: str = "png") -> str:
     buffer = io.BytesIO()
     Image.fromarray(picture).save(buffer, kind, compress_level=1, quality=88, subsampling=0)
-    return f"data:image/{kind};base64," + base64.b64encode(buffer.getvalue()).decode()
+    return file_url(buffer.getvalue(), kind)
 
 
 def hatched(labels: Array) -> Array:

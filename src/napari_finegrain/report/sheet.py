@@ -1,6 +1,5 @@
 """The operator's sheet, for a core or a slide: numbered regions in scan order, each mode in its colour."""
 
-import base64
 from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
@@ -11,7 +10,7 @@ from ..rescan.rounds import Round
 from ..scan.instrument import Instrument
 from .plan_table import PlanRow, plan_columns, rows_of
 from .summary import Summary
-from .templating import write_page
+from .templating import file_url, write_page
 
 MOST_ROWS = 2000
 
@@ -27,8 +26,7 @@ def picture_in(path: Path) -> str:
     """Return a PNG or JPEG file as a data URL, or nothing if it is not there."""
     if not path.is_file():
         return ""
-    kind = "png" if path.suffix == ".png" else "jpeg"
-    return f"data:image/{kind};base64,{base64.b64encode(path.read_bytes()).decode()}"
+    return file_url(path.read_bytes(), "png" if path.suffix == ".png" else "jpeg")
 
 
 def write_sheet(

@@ -1,5 +1,6 @@
 """Filling in the pages' templates."""
 
+import base64
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -21,3 +22,8 @@ def rendered(template: str, **content: Any) -> str:
 
 def write_page(path: Path, template: str, **content: Any) -> None:
     path.write_text(rendered(template, **content), "utf-8")
+
+
+def file_url(content: bytes, kind: str) -> str:
+    """Return a picture's file as an address that a page can hold."""
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"

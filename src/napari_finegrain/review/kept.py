@@ -30,10 +30,11 @@ from ..rescan.sources import Rescans
 from ..scan.survey import Survey
 from ..uncertainty.thresholds import Thresholds
 from . import packing
+from .drawn import Drawn
 
 RESULTS = ".results"
 
-type Result = Analysis | Categories | Fused | Gains
+type Result = Analysis | Categories | Fused | Gains | Drawn
 
 # Results are frozen values that know nothing of files, so their names are held here.
 _names: WeakKeyDictionary[Result, str] = WeakKeyDictionary()
@@ -91,11 +92,14 @@ class KeptResults:
     def gains(self, sources: list[Result], inputs: str, compute: Callable[[], Gains]) -> Gains:
         return self._derived("gains", sources, inputs, compute, packing.unpacked_gains)
 
-    def keep(self, results: list[Result], *, only: bool = False) -> None:
-        """File these results, and with `only` remove all others. A failure costs nothing but time."""
+    def drawings(self, analysis: Analysis, inputs: str, compute: Callable[[], Drawn]) -> Drawn:
+        return self._derived("drawings", [analysis], inputs, compute, packing.unpacked_drawings)
+
+    def keep(self, results: list[Result]) -> None:
+        """File these results, and remove all others. A failure costs nothing but time."""
         assert self.folder is not None
         named = {self._path(name_of(result)): result for result in results if name_of(result)}
-        unwanted = set((self.folder / RESULTS).glob("*")) - set(named) if only else set()
+        unwanted = set((self.folder / RESULTS).glob("*")) - set(named)
         for path in unwanted:
             with suppress(OSError):  # Windows keeps a file that a window has mapped.
                 path.unlink()

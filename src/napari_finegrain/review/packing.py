@@ -19,13 +19,14 @@ from ..rescan.fuse import Fused
 from ..rescan.sources import Rescans
 from ..scan.survey import Survey
 from ..uncertainty.thresholds import Thresholds
+from .drawn import Drawn
 
 _ANALYSIS_MAPS = ("tissue", "classes", "eu", "au", "drue", "probabilities")
 _SORTING_MAPS = ("categories", "uar_score", "to_uar")
 _ANSWER_MAPS = ("modes", "complete", "held", "probabilities", "au", "eu")
 
 
-def packed(result: Analysis | Categories | Fused | Gains) -> StoredArrays:
+def packed(result: Analysis | Categories | Fused | Gains | Drawn) -> StoredArrays:
     match result:
         case Analysis():
             return _packed_analysis(result)
@@ -33,6 +34,9 @@ def packed(result: Analysis | Categories | Fused | Gains) -> StoredArrays:
             return StoredArrays(_maps_of(result, _SORTING_MAPS), {"note": result.note})
         case Fused():
             return _packed_fusion(result)
+        case Drawn():
+            files = {digest: np.frombuffer(content, np.uint8) for digest, content in result.files.items()}
+            return StoredArrays(files | {"tissue": result.tissue}, {"title": result.title})
         case Gains():
             tiles = {f"option {position}": gains for position, gains in enumerate(result.tiles)}
             facts = {"step": result.step, "accuracy": result.accuracy, "options": list(tiles)}
@@ -111,6 +115,11 @@ def unpacked_gains(stored: StoredArrays) -> Gains:
     arrays, facts = stored
     tiles = tuple(arrays[name] for name in facts["options"])
     return Gains(tiles, facts["step"], arrays["stakes"], facts["accuracy"], arrays["weights"])
+
+
+def unpacked_drawings(stored: StoredArrays) -> Drawn:
+    files = {digest: content.tobytes() for digest, content in stored.arrays.items() if digest != "tissue"}
+    return Drawn(stored.arrays["tissue"], stored.facts["title"], files)
 
 
 def _feature_bits(features: FeatureMap) -> Array:

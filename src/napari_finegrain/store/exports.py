@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from ..core import sources
 from ..core.affine import shift, zoom
@@ -35,7 +34,6 @@ from .names import SHEET, THUMBNAIL, TISSUE
 _MAPS = ("classes", "categories", "eu", "au", "uar", "drue", "fused", "current-categories")
 _GEOJSON = ("classes", "categories", "pathologist-classes", "pathologist-excluded")
 _ON_STAIN = ("stain-diagnosis", "stain-doubt", "stain-plan")
-_THUMBNAIL_SIDE = 160
 _MOST_TRACED_PIXELS = 2**25
 _RECORD = "pathologist-record.csv"
 _FINE_CLASSES = "pathologist-classes-hi.ome.tif"
@@ -51,17 +49,21 @@ def plan_name(earlier: Round) -> str:
 
 
 def write_exports(
-    draft: Path, folder: Path, review: Review, summary: Summary, *, geojson: bool, progress: Progress
+    draft: Path,
+    folder: Path,
+    review: Review,
+    summary: Summary,
+    pictures: Pictures,
+    *,
+    geojson: bool,
+    progress: Progress,
 ) -> None:
     """Write all but the maps."""
     progress(0.7, "Saving")
-    pictures = Pictures(review.case)
     _write_plans(draft, review, summary, pictures)
     progress(0.9, "Saving")
     write_report(draft / "report.html", review, summary, pictures)
-    thumbnail = Image.fromarray(pictures.under(final_map(review)))
-    thumbnail.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
-    thumbnail.save(draft / THUMBNAIL)
+    (draft / THUMBNAIL).write_bytes(pictures.thumbnail(final_map(review)))
     if geojson or (folder / "classes.geojson").exists():
         _write_outlines(draft, review)
     if review.case.stain and review.case.stain.alignment.is_usable:
@@ -135,7 +137,7 @@ def _write_plans(draft: Path, review: Review, summary: Summary, pictures: Pictur
         if earlier.number != review.round.number:
             write_plan_csv(draft / plan_name(earlier), plan_columns(earlier, analysis.survey.stack))
     write_plan_csv(draft / "plan.csv", plan_columns(review.round, analysis.survey.stack))
-    Image.fromarray(pictures.tissue).save(draft / TISSUE, quality=88, subsampling=0)
+    (draft / TISSUE).write_bytes(pictures.jpeg())
     is_painted = review.case.marks.rescan is not None
     write_core_sheet(draft / SHEET, review.round, summary, picture_in(draft / TISSUE), is_painted=is_painted)
     write_plan_geojson(draft / "plan.geojson", review.round, analysis)

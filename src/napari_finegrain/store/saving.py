@@ -11,6 +11,7 @@ from ..io.atomic import check_writable, refuse_to_replace
 from ..io.atomic_folder import atomic_folder, version_of
 from ..networks.runtime import computing_on
 from ..report.summarising import summarise_review
+from ..report.views import Pictures
 from ..rescan.rounds import numbered_after, with_regions, with_round
 from ..review.case import Case
 from ..review.kept import KeptResults
@@ -81,7 +82,7 @@ def save(
         except _Overtaken:
             continue
         break
-    change.review.case.kept.keep(change.review.slow_results, only=True)
+    change.review.case.kept.keep([*change.review.slow_results, change.pictures.drawn])
     if not by_study:
         notes += _update_tables(folder)
     return Saved(change.review, tuple(notes))
@@ -90,6 +91,7 @@ def save(
 @dataclass(frozen=True, eq=False)
 class _Change:
     review: Review  # as the folder is to hold it
+    pictures: Pictures
     history: tuple[str, ...]
     joined: SavedWork | None  # what the folder held of the same scan
     replaced: SavedWork | None  # what it held of another
@@ -115,9 +117,8 @@ def _change_to(folder: Path, review: Review, reviewer: Reviewer, progress: Progr
     if history[-1:] != (case.marks.digest,):
         history += (case.marks.digest,)
     case = replace(case, last_saved=case.record.as_baseline(), kept=KeptResults(folder))
-    return _Change(
-        _reviewed(case, review, reviewer, part(progress, 0.25, 1)), history, work, replaced, tuple(notes)
-    )
+    review = _reviewed(case, review, reviewer, part(progress, 0.25, 1))
+    return _Change(review, Pictures(review.case), history, work, replaced, tuple(notes))
 
 
 def _write(
@@ -144,7 +145,9 @@ def _write(
         stored = write_case(draft, folder, case, before, change.history)
         shown = exports.write_maps(draft, folder, review, before.exported if before else {}, progress)
         obsolete[:] = [pattern for pattern in obsolete if pattern not in shown]
-        exports.write_exports(draft, folder, review, summary, geojson=geojson, progress=progress)
+        exports.write_exports(
+            draft, folder, review, summary, change.pictures, geojson=geojson, progress=progress
+        )
         edited = by_hand or case.marks.any or bool(case.delivered.patches) or bool(before and before.edited)
         write_record_and_summary(
             draft, stored.model_copy(update={"edited": edited, "exported": shown}), summary
