@@ -16,7 +16,7 @@ import napari_finegrain as fg
 from napari_finegrain import sample
 from napari_finegrain.report.measures import estimate, measures_of
 from napari_finegrain.report.summarising import summarise_review
-from napari_finegrain.session.batches import listed
+from napari_finegrain.session.studies import listed
 from napari_finegrain.store.study_record import Request
 from napari_finegrain.study.batch import batch
 

@@ -212,14 +212,14 @@ def fuse(
     from ..rescan.files import read_rescans
     from ..review.changing import with_rescans
     from ..review.reviewer import Reviewer
-    from ..store.names import is_batch
+    from ..store.names import is_study
     from ..store.opening import open_review
     from ..store.saving import save
 
     stacks = read_rescans(
         rescans, o.file_details(pixel_um, bands, signal, variable) | {"orientation": orientation}
     )
-    if is_batch(folder):
+    if is_study(folder):
         if model:
             raise FinegrainError("--model is for one core's folder, not for a study's.")
         _fuse_study(folder, stacks, _landmarks(landmark), slide, device)

@@ -15,7 +15,7 @@ from ..io.stain_names import PICTURE_SUFFIXES, SLIDE_SUFFIXES
 from ..session.controller import Controller
 from ..session.state import DockState
 from ..session.tasks import TaskQueue
-from ..store.names import is_batch
+from ..store.names import is_study
 from .background import window_tasks
 from .brush import Brush
 from .canvas import Canvas
@@ -117,7 +117,7 @@ class InspectionDock(QWidget):
 
     def open_stack(self, path: str | Path) -> None:
         """Open a survey, a review folder or a batch."""
-        if is_batch(Path(path)):
+        if is_study(Path(path)):
             self.show_tab("Study").open(Path(path))
         else:
             self.controller.open_stack(Path(path))

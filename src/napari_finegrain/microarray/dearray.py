@@ -21,7 +21,7 @@ from ..io.cores_table import Core, write_cores
 from ..io.files import safe_name
 from ..io.limits import check_count
 from ..scan.mosaic import Box
-from ..store.names import ADDED, is_batch
+from ..store.names import ADDED, is_study
 from ..store.study_record import read_study
 from .finding import find_cores
 from .lab_map import MOST_CORES, MappedCore, read_map
@@ -90,7 +90,7 @@ def dearray(
     output = Path(output)
     if corner not in (None, *CORNERS) or (turned and corner is None):
         raise FinegrainError(f"Give the corner as one of: {', '.join(CORNERS)}.")
-    study = output if is_batch(output) else None
+    study = output if is_study(output) else None
     if study:
         slide = slide or scan.name.partition(".")[0]
         output = table_for_slide(study, slide)

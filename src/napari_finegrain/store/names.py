@@ -28,7 +28,7 @@ def record_file(folder: Path) -> Path:
     return folder / RECORD if (folder / RECORD).is_file() else folder / SUMMARY
 
 
-def is_batch(folder: Path) -> bool:
+def is_study(folder: Path) -> bool:
     finish_saving(folder)
     return (folder / STUDY_RECORD).is_file()
 

@@ -19,7 +19,7 @@ from ..review.reviewer import Review, Reviewer
 from . import exports, record_files
 from .inputs import holds_model, write_case
 from .joining import is_of_the_same_scan, joined
-from .names import MODEL, REPLACED, SURVEY, is_batch, is_review, record_file
+from .names import MODEL, REPLACED, SURVEY, is_review, is_study, record_file
 from .opening import SavedWork, read_work
 from .record_files import read_stored_record, write_record_and_summary
 from .study_tables import update_study_of
@@ -198,7 +198,7 @@ def _work_in(folder: Path, case: Case) -> SavedWork | None:
 
 
 def _check_may_be_replaced(work: SavedWork) -> None:
-    if work.stored.order and is_batch(work.folder.absolute().parent):
+    if work.stored.order and is_study(work.folder.absolute().parent):
         raise FinegrainError(
             f"{work.folder} now holds another scan, which its study gave to the core {work.stored.core}. "
             "Choose another folder."

@@ -18,7 +18,7 @@ from ..review.facts import Facts
 from ..review.record import Order
 from ..scan.stage import Landmark
 from .folder import FORMAT_VERSION, read_versioned, reading_folder
-from .names import STUDY_RECORD, is_batch, shared_model_name
+from .names import STUDY_RECORD, is_study, shared_model_name
 
 
 class Request(Facts):
@@ -109,7 +109,7 @@ class StudyRecord(Facts):
 
 
 def read_study(study: Path) -> StudyRecord:
-    if not is_batch(study):
+    if not is_study(study):
         raise FinegrainError(f"{study} is not a study. Give the folder that `batch` wrote.")
     with reading_folder(study, "study"):
         content = read_versioned(study / STUDY_RECORD)

@@ -18,7 +18,7 @@ from ..report.study import write_study_report
 from ..report.study_summary import CoreSummary, Status, StudySummary
 from ..report.summary import Summary
 from ..report.templating import write_page
-from .names import ADDED, REPLACED, REPORT, SHEET, STUDY_RECORD, THUMBNAIL, is_batch, is_review, record_file
+from .names import ADDED, REPLACED, REPORT, SHEET, STUDY_RECORD, THUMBNAIL, is_review, is_study, record_file
 from .record_files import StoredRecord, read_rounds, read_stored_record, read_summary
 from .study_record import StudyCore, StudyRecord, read_study, write_study
 
@@ -140,7 +140,7 @@ def are_tables_current(study: Path, record: StudyRecord) -> bool:
 def update_study_of(review_folder: Path) -> None:
     """After a core's review was saved, write the tables of any study that it belongs to."""
     study = review_folder.absolute().parent
-    if is_batch(study) and any(core.folder == review_folder.name for core in read_study(study).cores):
+    if is_study(study) and any(core.folder == review_folder.name for core in read_study(study).cores):
         write_tables(study)
 
 

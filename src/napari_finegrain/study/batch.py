@@ -17,7 +17,7 @@ from ..planning.settings import Budget
 from ..review.record import Order
 from ..review.reviewer import check_settings
 from ..scan.stage import Landmark
-from ..store.names import ADDED, is_batch, is_review, shared_model_name
+from ..store.names import ADDED, is_review, is_study, shared_model_name
 from ..store.study_record import (
     Request,
     Slide,
@@ -74,10 +74,10 @@ def batch(
     _check(model, tables, study, request)
     choose_runtime("auto" if scheduler else device, options.precision)
     if measures is None:
-        measures = read_study(study).measures if is_batch(study) else ()
+        measures = read_study(study).measures if is_study(study) else ()
     question = asked_measures([entry.name for entry in model.classes], measures)
     with Cluster(scheduler, device) as cluster, only_run_in(study):
-        earlier = read_study(study) if is_batch(study) else None
+        earlier = read_study(study) if is_study(study) else None
         if earlier:
             settle_folders(study, earlier)
         model_file = study / shared_model_name(model_digest(model))

@@ -72,8 +72,8 @@ def scan_in_rounds(
     >>> import napari_finegrain as fg
     >>> core = fg.simulate_core(3, side=32)
     >>> def scan(requests):
-    ...     for own in requests:  # drive the instrument here
-    ...         box = own.y_um, own.x_um, own.height_um, own.width_um
+    ...     for region in requests:  # drive the instrument here
+    ...         box = region.y_um, region.x_um, region.height_um, region.width_um
     ...         yield core.hi.crop(*(round(length / 1.1) for length in box))
     >>> from napari_finegrain import sample
     >>> analysis = fg.analyze(fg.load_model(sample.MODEL), core.li)

@@ -11,7 +11,7 @@ from qtpy.QtWidgets import QComboBox, QDialog, QLineEdit, QTableWidget, QTableWi
 
 from ...report.array_layout import places_on_slides
 from ...report.measures import CALL_COLOURS
-from ...session.batches import ListedBatch
+from ...session.studies import ListedStudy
 from ...store.names import THUMBNAIL
 from ..plots import GREY, Plot
 from ..widgets import NOTE, Table, Text, button, column, row, tooltip
@@ -29,7 +29,7 @@ class Gallery(QDialog):
         super().__init__(parent)
         self._open_core = open_core
         self._ranked = list[int]()
-        self._batch: ListedBatch | None = None
+        self._study: ListedStudy | None = None
         self._positions: dict[tuple[int, int], int] = {}
         self.measure = QComboBox()
         self.typed = QLineEdit()
@@ -61,10 +61,10 @@ class Gallery(QDialog):
         column(self, top, row(self.cores, side, stretch=0), self.source, margin=6).setStretch(1, 1)
         self.resize(1000, 640)
 
-    def show_batch(self, batch: ListedBatch) -> None:
-        self._batch = batch
-        study = batch.summary
-        self.setWindowTitle(f"The study in {batch.folder.name}")
+    def show_study(self, listed: ListedStudy) -> None:
+        self._study = listed
+        study = listed.summary
+        self.setWindowTitle(f"The study in {listed.folder.name}")
         self._offer_measures(study)
         self.typed.setText("; ".join(study.typed_measures))
         self._ranked = [study.cores.index(core) for core in study.needing_eyes]
@@ -93,8 +93,8 @@ class Gallery(QDialog):
         self.measure.setCurrentText(shown)
 
     def _draw(self, _: object = None) -> None:
-        assert self._batch is not None
-        study = self._batch.summary
+        assert self._study is not None
+        study = self._study.summary
         measure = next(
             (measure for measure in study.measures if measure.name == self.measure.currentText()), None
         )

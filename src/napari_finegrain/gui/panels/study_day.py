@@ -10,7 +10,7 @@ from qtpy.QtWidgets import QWidget
 from ...core.errors import FinegrainError
 from ...scan.instrument import Instrument
 from ...scan.stage import Landmark
-from ...session import batches
+from ...session import studies
 from ...session.controller import Controller
 from ...session.tasks import Work
 from ...store.names import SHEET
@@ -27,7 +27,7 @@ class StudyDay(QWidget):
         self._controller = controller
         self._state = controller.state
         self._run = run
-        self._batch: batches.ListedBatch | None = None
+        self._study: studies.ListedStudy | None = None
         self.instrument = InstrumentChoice(self, controller, self._choose_instrument)
         self.budget = LineEdit(label="Budget", tooltip="Such as 2%, or 30 min with an instrument")
         self.budget.native.setObjectName("batch_budget")
@@ -56,60 +56,60 @@ class StudyDay(QWidget):
             ),
         )
 
-    def show_batch(self, batch: batches.ListedBatch | None) -> None:
-        self._batch = batch
-        self.setVisible(batch is not None)
-        self.plan.setText(batch.summary.plan_sentence if batch else "")
-        self.budget.value = str(batch.budget) if batch else ""
-        self.instrument.show(batch.instrument if batch else None)
+    def show_study(self, listed: studies.ListedStudy | None) -> None:
+        self._study = listed
+        self.setVisible(listed is not None)
+        self.plan.setText(listed.summary.plan_sentence if listed else "")
+        self.budget.value = str(listed.budget) if listed else ""
+        self.instrument.show(listed.instrument if listed else None)
 
     def take_budget(self) -> bool:
         """Whether the batch can be run with what is typed."""
-        if self._batch is None:
+        if self._study is None:
             return False
         try:
-            self._batch.choose_budget(self.budget.value)
+            self._study.choose_budget(self.budget.value)
         except FinegrainError as error:
             self._controller.report(error)
             return False
         return True
 
     def _choose_instrument(self, instrument: Instrument | None) -> None:
-        if self._batch:
+        if self._study:
             typed = self.budget.value
-            self._batch.choose_instrument(instrument)
-            self.show_batch(self._batch)
+            self._study.choose_instrument(instrument)
+            self.show_study(self._study)
             if instrument:
                 self.budget.value = typed
 
     def _plan(self) -> None:
-        if self._batch is None or not self.take_budget():
+        if self._study is None or not self.take_budget():
             return
         case = self._state.case
-        if case and case.has_unsaved_work and self._batch.holds(self._state.folder):
+        if case and case.has_unsaved_work and self._study.holds(self._state.folder):
             self._controller.report(
                 FinegrainError(f"Save {case.name} first, so that the plan knows your work.")
             )
             return
-        study = self._batch
+        study = self._study
         request = study.next_request(for_question=self.for_question.value)
-        self._run(partial(batches.plan_round, study.folder, request, study.chosen_model, self._state.device))
+        self._run(partial(studies.plan_round, study.folder, request, study.chosen_model, self._state.device))
 
     def _show_sheet(self) -> None:
-        assert self._batch is not None
-        open_page(self._batch.folder / SHEET)
+        assert self._study is not None
+        open_page(self._study.folder / SHEET)
 
     def _ask_landmarks(self) -> None:
-        assert self._batch is not None
-        folder = self._batch.folder
+        assert self._study is not None
+        folder = self._study.folder
 
         def use(landmarks: list[Landmark], slide: str) -> None:
-            self._run(partial(batches.remount, folder, landmarks, slide, self._state.device))
+            self._run(partial(studies.remount, folder, landmarks, slide, self._state.device))
 
-        by_slide = {slide.name: slide.landmarks for slide in self._batch.record.slides}
+        by_slide = {slide.name: slide.landmarks for slide in self._study.record.slides}
         SlideLandmarks(self, self._viewer, self._state, by_slide, use).show()
 
     def _ask_rescans(self) -> None:
-        assert self._batch is not None
+        assert self._study is not None
         for path in ask_path(self, "The folder that came back from the instrument", "folder"):
-            self._run(partial(batches.add_rescans, self._batch.folder, path, self._state.device))
+            self._run(partial(studies.add_rescans, self._study.folder, path, self._state.device))

@@ -10,7 +10,7 @@ from ..core.words import counted
 from ..planning.settings import Budget, Settings, without_what_was_set_for_a_model
 from ..scan.instrument import Instrument
 from ..scan.stage import Landmark
-from ..store.names import is_batch
+from ..store.names import is_study
 from . import jobs
 from .state import DockState
 
@@ -24,7 +24,7 @@ _OF_ONE_SHARE = ("budget", "uniform")
 
 
 @dataclass(eq=False)
-class ListedBatch:
+class ListedStudy:
     folder: Path
     record: StudyRecord
     summary: StudySummary
@@ -76,12 +76,12 @@ class ListedBatch:
         return request.model_copy(update={"settings": settings.changed(**self.chosen), **changes})
 
 
-def listed(folder: Path) -> ListedBatch:
+def listed(folder: Path) -> ListedStudy:
     """Read the study as it stands. A core that a stopped run did not reach is listed with no numbers."""
     from ..store.study_record import read_study
     from ..store.study_tables import current_summary
 
-    return ListedBatch(folder, read_study(folder), current_summary(folder))
+    return ListedStudy(folder, read_study(folder), current_summary(folder))
 
 
 def finish(folder: Path, device: str, progress: Progress) -> list[str]:
@@ -90,12 +90,12 @@ def finish(folder: Path, device: str, progress: Progress) -> list[str]:
     return _told("", open_study(folder, device=device, progress=progress))
 
 
-def with_measures(folder: Path, typed: str) -> ListedBatch:
+def with_measures(folder: Path, typed: str) -> ListedStudy:
     from ..store.study_record import read_study
     from ..study.changes import set_measures
 
     outcome = set_measures(folder, [measure.strip() for measure in typed.split(";") if measure.strip()])
-    return ListedBatch(folder, read_study(folder), outcome.summary)
+    return ListedStudy(folder, read_study(folder), outcome.summary)
 
 
 def add_rescans(folder: Path, returned: Path, device: str, progress: Progress) -> list[str]:
@@ -164,7 +164,7 @@ def run_new(
     if model is None:
         raise FinegrainError("Choose a model in the Inspect tab first, or train one.")
     settings = state.settings.changed(landmarks=(), accept_flagged=False)
-    if state.folder and is_batch(state.folder.parent):
+    if state.folder and is_study(state.folder.parent):
         # The open core's budget is only its share of its study's.
         request = read_study(state.folder.parent).request
         if request.share_budget and request.settings.instrument == settings.instrument:
