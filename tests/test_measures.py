@@ -14,7 +14,7 @@ from napari_finegrain.report.summarising import summarise_review
 from napari_finegrain.report.summary import ClassAreas, ShareMargins, Summary
 from napari_finegrain.review.marks import Marks
 from napari_finegrain.review.reviewer import Reviewer
-from napari_finegrain.uncertainty.share_intervals import fit_reach
+from napari_finegrain.uncertainty.share_intervals import fit_interval_scale
 
 
 def summary_of(areas, points):
@@ -29,11 +29,11 @@ def test_intervals_fitted_on_a_few_cores_hold_nine_times_in_ten_on_new_ones():
     for _ in range(200):
         shares, doubts = rng.dirichlet([2] * 4, 30), rng.uniform(0.02, 0.2, (30, 4))
         truths = shares + rng.standard_t(3, shares.shape) * doubts**0.5 * (0.05, 0.1, 0.1, 0.2)
-        reach = fit_reach(shares[:10], truths[:10], doubts[:10])
+        reach = fit_interval_scale(shares[:10], truths[:10], doubts[:10])
         margins = reach * np.sqrt(doubts)
         held.append(np.abs(shares - truths)[10:] <= margins[10:])
     assert 0.89 < np.mean(held) < 0.94
-    assert fit_reach(shares[:7], truths[:7], doubts[:7]) is None
+    assert fit_interval_scale(shares[:7], truths[:7], doubts[:7]) is None
 
 
 def test_groups_ratios_and_patients_by_hand():

@@ -225,8 +225,8 @@ def fuse(
         _fuse_study(folder, stacks, _landmarks(landmark), slide, device)
         return
     with o.progress_bar() as progress:
-        given = load_model(model) if model else None
-        case = open_review(folder, given, device=device, progress=part(progress, 0, 0.3))
+        stand_in = load_model(model) if model else None
+        case = open_review(folder, stand_in, device=device, progress=part(progress, 0, 0.3))
         if landmark:
             case = case.with_settings(case.settings.changed(landmarks=_landmarks(landmark)))
         case = with_rescans(case, stacks, part(progress, 0.3, 0.6))

@@ -66,13 +66,13 @@ def read_whole[T](folder: Path, witness: Callable[[Path], Path], read: Callable[
         finish_saving(folder)
         before = version_of(folder, witness)
         try:
-            found = read()
+            content = read()
         except FinegrainError:
             if version_of(folder, witness) == before:
                 raise
         else:
             if version_of(folder, witness) == before:
-                return found
+                return content
 
 
 def version_of(folder: Path, witness: Callable[[Path], Path]) -> object:

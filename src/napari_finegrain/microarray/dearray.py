@@ -99,10 +99,10 @@ def dearray(
     check_writable(output)
     mapped = read_map(Path(lab_map)) if lab_map else None
     overview = read_overview(scan, details, progress)
-    found = find_cores(overview.tissue)
-    check_count(scan, len(found.centres), MOST_CORES, "cores")
+    discs = find_cores(overview.tissue)
+    check_count(scan, len(discs.centres), MOST_CORES, "cores")
     result = named(
-        overview, found.centres, found.radius, mapped, MapOrientation(corner, turned) if corner else None
+        overview, discs.centres, discs.radius, mapped, MapOrientation(corner, turned) if corner else None
     )
     cores = tuple(replace(core, slide=slide) for core in result.cores)
     write_named(output, overview, cores)
@@ -147,18 +147,23 @@ def named(
         layout = layout or MapOrientation("top-left")
         names = grid_names(cells, layout)
         order = np.lexsort(layout.cells(cells).T[::-1])
-        return Dearrayed(tuple(replace(blank, name=names[k], box_um=boxes[k]) for k in order), tuple(notes))
+        return Dearrayed(
+            tuple(replace(blank, name=names[position], box_um=boxes[position]) for position in order),
+            tuple(notes),
+        )
     layout, taken = fit_map(cells, mapped, layout)
     placed = dict(zip(taken, boxes, strict=True))
     cores = [
-        replace(blank, name=own.name, patient=own.patient, box_um=placed.get(k))
-        for k, own in enumerate(mapped)
+        replace(blank, name=on_map.name, patient=on_map.patient, box_um=placed.get(position))
+        for position, on_map in enumerate(mapped)
     ]
     notes.append(f"The map's first cell lies {layout.words}.")
     if missing := [core.name for core in cores if core.box_um is None]:
         notes.append(f"On the map and not on the slide: {', '.join(missing)}.")
-    if strays := [box for box, k in zip(boxes, taken, strict=True) if k < 0]:
-        cores += [replace(blank, name=f"unmapped-{k}", box_um=box) for k, box in enumerate(strays, 1)]
+    if strays := [box for box, position in zip(boxes, taken, strict=True) if position < 0]:
+        cores += [
+            replace(blank, name=f"unmapped-{position}", box_um=box) for position, box in enumerate(strays, 1)
+        ]
         notes.append(f"On the slide and not on the map, so with no patient: {counted(len(strays), 'core')}.")
     return Dearrayed(tuple(cores), tuple(notes))
 

@@ -40,7 +40,7 @@ class ModeCard:
     limits: RescanLimits | None  # None where one network serves every re-scan
     f1: tuple[float | None, ...]  # of each class, on the real labels of held-out patients
     forecast_error: float  # of the forecast gain on a held-out core, as a share of that gain
-    # The scale of each class's interval, from `fit_reach`. It is None with too few whole held-out cores.
+    # The scale of its intervals, from `fit_interval_scale`. It is None with too few whole held-out cores.
     reach: tuple[float, ...] | None = None
 
     @property

@@ -112,8 +112,8 @@ def tag_of(survey: Survey, regions: Regions, core: str) -> str:
 
 def parse_identifier(name: str) -> tuple[str, int, int] | None:
     """The tag, the round's number and the region's position, from anywhere in a file's name."""
-    found = _IDENTIFIER.search(name)
-    return (found[1].lower(), int(found[2]), int(found[3]) - 1) if found else None
+    match = _IDENTIFIER.search(name)
+    return (match[1].lower(), int(match[2]), int(match[3]) - 1) if match else None
 
 
 def with_regions(rounds: Iterable[Round]) -> list[Round]:

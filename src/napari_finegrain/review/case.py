@@ -94,9 +94,11 @@ class Case:
         """The rounds of the present budget that have come back. Once all have, a new budget starts."""
         begun = {patch.round for patch in self.delivered.patches}
         rounds = (
-            [self.simulated] if self.simulated else [each for each in self.rounds if each.number in begun]
+            [self.simulated]
+            if self.simulated
+            else [handed_out for handed_out in self.rounds if handed_out.number in begun]
         )
-        done = [regions for each in rounds for regions in each.regions.by_round()]
+        done = [regions for handed_out in rounds for regions in handed_out.regions.by_round()]
         return done[len(done) - len(done) % self.settings.rounds :]
 
     def next_allowance(self, cost_model: CostModel, skipped: int = 0) -> float:

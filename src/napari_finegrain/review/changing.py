@@ -115,18 +115,19 @@ def with_rescans(case: Case, stacks: Sequence[Stack], progress: Progress = silen
     Landmarks given since a round was handed out hold for it too, unless it is over and done with.
     """
     finished = {patch.round for patch in case.delivered.patches}
-    finished -= {each.number for each in with_regions(case.rounds)[-1:]}
+    finished -= {handed_out.number for handed_out in with_regions(case.rounds)[-1:]}
     landmarks = case.settings.landmarks
     rounds = case.rounds
     if landmarks:
         rounds = tuple(
-            each if each.number in finished else replace(each, landmarks=landmarks) for each in rounds
+            handed_out if handed_out.number in finished else replace(handed_out, landmarks=landmarks)
+            for handed_out in rounds
         )
     if case.settings.instrument:
         stacks = [oriented(stack, case.settings.instrument.rescan_orientation) for stack in stacks]
     delivered = receive(case.analysis, rounds, case.delivered, stacks, progress)
     case = replace(case, rounds=rounds, delivered=delivered, wants_next_round=False)
-    awaited = {name for each in with_regions(rounds)[-1:] for name in each.identifiers()}
+    awaited = {name for handed_out in with_regions(rounds)[-1:] for name in handed_out.identifiers()}
     is_complete = awaited <= {patch.region for patch in delivered.patches}
     return case.for_next_round() if is_complete and case.rounds_done else case
 

@@ -9,7 +9,7 @@ from ..analysis.overturned import is_sure, surveyed_classes
 from ..core.arrays import Array
 from ..core.modes import Mode
 from ..core.windows import Window
-from ..uncertainty.share_intervals import LEAST_CORES, class_doubts, lean
+from ..uncertainty.share_intervals import LEAST_CORES, centre_offset, class_doubts
 from .reviewer import Review
 
 _STRIP_ROWS = 32
@@ -22,7 +22,7 @@ class ShareDoubt(NamedTuple):
     """Each field holds a share of the tissue that counts, for each class. Marked tissue adds nothing."""
 
     by_scan: dict[Mode | None, Array]  # each scan's part of the mean doubt; None is the survey
-    lean: Array
+    centre_offset: Array
     suspected: Array  # the change, if the sure tissue that was not re-scanned is as wrong as that which was
 
 
@@ -56,7 +56,7 @@ def share_margins(review: Review, areas: dict[str, Areas | None]) -> dict[str, A
     scan_doubts = np.array(list(doubt.by_scan.values()))
     variances = size_penalty * (interval_scales**2 * scan_doubts).sum(axis=0)
     margins = np.sqrt(variances) + np.abs(doubt.suspected) / 2
-    centre_offsets = doubt.lean + doubt.suspected / 2
+    centre_offsets = doubt.centre_offset + doubt.suspected / 2
     return {
         "points": dict(zip(reviewed, (100 * margins).tolist(), strict=True)),
         "centre_offset": dict(zip(reviewed, (100 * centre_offsets).tolist(), strict=True)),
@@ -99,7 +99,7 @@ def share_doubt(review: Review, areas: dict[str, Areas | None]) -> ShareDoubt:
     mapped = np.array([area or 0 for area in model_areas.values()])
     mapped_shares = mapped / max(mapped.sum(), 1e-12)
     expected_shares = probabilities[:, tissue].mean(axis=1, dtype=float)
-    centre_offsets = lean(mapped_shares, expected_shares) * np.count_nonzero(unmarked) / total
+    centre_offsets = centre_offset(mapped_shares, expected_shares) * np.count_nonzero(unmarked) / total
 
     is_unchecked = unmarked & (scans == 0) & is_sure(analysis, *sampled)
     unchecked_classes = surveyed_classes(analysis, *sampled)[is_unchecked]

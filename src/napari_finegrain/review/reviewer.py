@@ -53,7 +53,8 @@ class Review:
     @property
     def is_handed_out(self) -> bool:
         return any(
-            (each.number, each.tag) == (self.round.number, self.round.tag) for each in self.case.rounds
+            (handed_out.number, handed_out.tag) == (self.round.number, self.round.tag)
+            for handed_out in self.case.rounds
         )
 
     @property
@@ -87,10 +88,10 @@ class Review:
     @property
     def plan_notes(self) -> tuple[str, ...]:
         notes = list(self.plan.notes)
-        for each in self.case.rounds:
-            if len(usable_modes(each, self.case.analysis)) < len(each.scans):
+        for handed_out in self.case.rounds:
+            if len(usable_modes(handed_out, self.case.analysis)) < len(handed_out.scans):
                 notes.append(
-                    f"Round {each.sheet_number} asks for scans that this model has no mode for. "
+                    f"Round {handed_out.sheet_number} asks for scans that this model has no mode for. "
                     "Their files are kept, and are fused under the model that planned them."
                 )
         return tuple(notes)
@@ -150,15 +151,19 @@ class Reviewer:
         planner = self._planner(case, current, fused, part(progress, 0.5, 1, "Planning"))
         allowance = case.next_allowance(planner.cost_model)
         if case.plan_is_frozen:
-            own = replace(case.rounds[-1], landmarks=settings.landmarks)
-            plan = self._cached("frozen", (own.regions, own.notes, analysis), lambda: _plan_of(own, analysis))
+            planned = replace(case.rounds[-1], landmarks=settings.landmarks)
+            plan = self._cached(
+                "frozen", (planned.regions, planned.notes, analysis), lambda: _plan_of(planned, analysis)
+            )
         else:
             key = planner, allowance, settings
             plan = self._cached(f"plan {turn}", key, lambda: _next_plan(case, planner))
-            own = numbered_after(case.rounds, as_round(plan, planner, case), case.study_number)
+            planned = numbered_after(case.rounds, as_round(plan, planner, case), case.study_number)
         if fused is None and case.saved_fused and case.saved_fused[0].is_same_as(plan.regions):
             fused = case.saved_fused[1]
-        return Review(case, sorting, current, planner, plan, own, planner.forecast(plan, allowance), fused)
+        return Review(
+            case, sorting, current, planner, plan, planned, planner.forecast(plan, allowance), fused
+        )
 
     def run_rounds(
         self, first: Review, scan: Callable[[Review, Progress], Case], progress: Progress = silent
@@ -168,12 +173,12 @@ class Reviewer:
         case = first.case
         count = case.settings.rounds - len(case.rounds_done)
         for done in range(count):
-            own = part(progress, done / count, (done + 1) / count)
+            this_round = part(progress, done / count, (done + 1) / count)
             if done:
-                review = self.plan(case.for_next_round(), part(own, 0, 0.5))
+                review = self.plan(case.for_next_round(), part(this_round, 0, 0.5))
             if not len(review.plan.regions):
                 break
-            case = scan(review, part(own, 0.5, 1))
+            case = scan(review, part(this_round, 0.5, 1))
         return case
 
     def with_later_rounds(self, first: Review, progress: Progress = silent) -> Review:
@@ -203,8 +208,8 @@ class Reviewer:
             return review
         share = 1 - 1 / case.settings.rounds
         review = self.with_later_rounds(review, part(progress, 0, share))
-        own = part(progress, share, 1)
-        fused = self._fused(replace(case, simulated=review.round), own, first=first, on_start=on_start)
+        fusing = part(progress, share, 1)
+        fused = self._fused(replace(case, simulated=review.round), fusing, first=first, on_start=on_start)
         assert fused is not None
         current = self._cached(
             "simulated",

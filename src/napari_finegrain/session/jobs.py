@@ -153,9 +153,11 @@ def with_stain_file(path: Path | None, pixel_um: float | None, case: Case, progr
     if path is None:
         return with_stain_of(case, None)
     lost = case.stain if case.stain and case.stain.image is None else None
-    found = with_image(replace(lost, path=path), progress) if lost and lost.path.name == path.name else None
-    if found and found.image:  # the same file in a new place keeps its alignment
-        return with_stain_of(case, found)
+    reopened = (
+        with_image(replace(lost, path=path), progress) if lost and lost.path.name == path.name else None
+    )
+    if reopened and reopened.image:  # the same file in a new place keeps its alignment
+        return with_stain_of(case, reopened)
     return with_stain(case, Core(case.name, stain=path, stain_pixel_um=pixel_um), progress)
 
 
@@ -164,8 +166,10 @@ def with_stain_fitted(landmarks: Sequence[StainLandmark] | None, case: Case, _: 
 
     if case.stain is None:
         raise FinegrainError("Open a stain first.")
-    own = case.stain.alignment
-    return with_alignment(case, replace(own, accepted=True) if landmarks is None else own.through(landmarks))
+    alignment = case.stain.alignment
+    return with_alignment(
+        case, replace(alignment, accepted=True) if landmarks is None else alignment.through(landmarks)
+    )
 
 
 def with_labels_file(path: Path, drawn_on: str, case: Case, _: Progress) -> Case:

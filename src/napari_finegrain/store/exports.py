@@ -111,9 +111,9 @@ def write_maps(
 
 
 def _write_marks(draft: Path, case: Case) -> None:
-    if marked_pixels := case.marks.classes:
-        pixel_um = case.analysis.survey.grid.fine_pixel_um(marked_pixels.scale)
-        write_map(draft / _FINE_CLASSES, marked_pixels, pixel_um, name="classes set by the pathologist")
+    if marked := case.marks.classes:
+        pixel_um = case.analysis.survey.grid.fine_pixel_um(marked.scale)
+        write_map(draft / _FINE_CLASSES, marked, pixel_um, name="classes set by the pathologist")
     rows = []
     for time, author, what, box_um in case.marks.record:
         top, left, bottom, right = box_um or (0, 0, 0, 0)
@@ -160,24 +160,30 @@ def _write_outlines(draft: Path, review: Review) -> None:
             for k, why in enumerate(marks.reasons, 1)
         ],
     )
-    maps = [LabelMap(sources.of(own), {}) for own in (analysis.classes, review.sorting.categories)]
-    marked_pixels = [marks_map(own, {}) if own else None for own in (marks.classes, marks.excluded)]
-    for name, own, legend in zip(_GEOJSON, (*maps, *marked_pixels), legends, strict=True):
-        if own:
-            _write_geojson(draft / f"{name}.geojson", own, legend, analysis.shape, to_file)
+    maps = [
+        LabelMap(sources.of(label_map), {}) for label_map in (analysis.classes, review.sorting.categories)
+    ]
+    marked = [
+        marks_map(label_map, {}) if label_map else None for label_map in (marks.classes, marks.excluded)
+    ]
+    for name, label_map, legend in zip(_GEOJSON, (*maps, *marked), legends, strict=True):
+        if label_map:
+            _write_geojson(draft / f"{name}.geojson", label_map, legend, analysis.shape, to_file)
 
 
 def _write_on_stain(draft: Path, review: Review, to_stain: Array) -> None:
-    for name, own in zip(_ON_STAIN, (final_map(review), doubt_map(review), plan_map(review)), strict=True):
-        legend = [TissueClass(value, key.name, key.colour) for value, key in own.legend.items()]
-        _write_geojson(draft / f"{name}.geojson", own, legend, review.case.analysis.shape, to_stain)
+    for name, label_map in zip(
+        _ON_STAIN, (final_map(review), doubt_map(review), plan_map(review)), strict=True
+    ):
+        legend = [TissueClass(value, key.name, key.colour) for value, key in label_map.legend.items()]
+        _write_geojson(draft / f"{name}.geojson", label_map, legend, review.case.analysis.shape, to_stain)
 
 
 def _write_geojson(
-    path: Path, own: LabelMap, legend: Sequence[TissueClass], shape: tuple[int, int], to_image: Array
+    path: Path, label_map: LabelMap, legend: Sequence[TissueClass], shape: tuple[int, int], to_image: Array
 ) -> None:
     """A slide's finest maps are thinned. `to_image` acts on LI pixels."""
-    rows, cols = np.multiply(shape, own.scale)
-    step = min(own.scale, math.ceil(math.sqrt(rows * cols / _MOST_TRACED_PIXELS)))
-    labels = own.source(slice(step // 2, rows, step), slice(step // 2, cols, step))
-    write_label_geojson(path, labels, legend, to_image=to_image @ zoom(step / own.scale))
+    rows, cols = np.multiply(shape, label_map.scale)
+    step = min(label_map.scale, math.ceil(math.sqrt(rows * cols / _MOST_TRACED_PIXELS)))
+    labels = label_map.source(slice(step // 2, rows, step), slice(step // 2, cols, step))
+    write_label_geojson(path, labels, legend, to_image=to_image @ zoom(step / label_map.scale))

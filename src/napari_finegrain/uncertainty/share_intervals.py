@@ -18,12 +18,12 @@ def class_doubts(probabilities: Array) -> Array:
     return np.asarray((probabilities * (1 - probabilities) + _LEAST_DOUBT).sum(axis=1, dtype=float))
 
 
-def lean(shares: Array, mean_probabilities: Array) -> Array:
+def centre_offset(shares: Array, mean_probabilities: Array) -> Array:
     """Return the step from a share to its interval's centre. A class that is often second is undercounted."""
     return np.asarray((mean_probabilities - shares) / 2)
 
 
-def fit_reach(centres: Array, truths: Array, doubts: Array) -> tuple[float, ...] | None:
+def fit_interval_scale(centres: Array, truths: Array, doubts: Array) -> tuple[float, ...] | None:
     """Return, for each class, half an interval's width as a multiple of the root of its mean doubt.
 
     All three arrays are (core, class).

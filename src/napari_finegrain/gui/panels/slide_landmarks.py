@@ -86,7 +86,7 @@ class SlideLandmarks(QDialog):
         rows = map(self._cells, range(self.table.rowCount()))
         if case and case.order and case.order.slide != self.slide.currentData():
             self.problem.setText(f"{case.name} is on another slide. Open one of this slide's cores.")
-        elif case and (cells := next((own for own in rows if not own[0].text()), None)):
+        elif case and (cells := next((line for line in rows if not line[0].text()), None)):
             instrument = case.settings.instrument
             stage = stage_of(case.analysis.survey.stack, instrument.directions if instrument else None)
             y, x = stage.to_stage(np.array(event.position[-2:]))
@@ -97,7 +97,7 @@ class SlideLandmarks(QDialog):
     def _finish(self) -> None:
         rows = [[cell.text().strip() for cell in self._cells(k)] for k in range(self.table.rowCount())]
         try:
-            points = [[float(text.replace("−", "-")) for text in own] for own in rows if any(own)]
+            points = [[float(text.replace("−", "-")) for text in cells] for cells in rows if any(cells)]
             landmarks = [(y, x, now_y, now_x) for x, y, now_x, now_y in points]
             if landmarks:
                 fit_landmarks(landmarks)

@@ -17,7 +17,7 @@ from ...model.trained import MixedCard, Segmenter
 from ...networks.inference import Segmented, on_finer_grid, pooled_features, segment, sharpened
 from ...networks.unet import AttentionUNet
 from ...uncertainty.distances import Mahalanobis, fit_mahalanobis
-from ...uncertainty.share_intervals import WHOLLY_LABELLED, class_doubts, fit_reach, lean
+from ...uncertainty.share_intervals import WHOLLY_LABELLED, centre_offset, class_doubts, fit_interval_scale
 from ...uncertainty.thresholds import FAMILIAR_SHARE, best_tau_au, familiar_limit, is_certain
 from ..context import TrainingContext
 from ..data.fields import Field, class_counts
@@ -190,8 +190,8 @@ def _interval_scale(tallies: Array, cores: Array) -> tuple[float, ...] | None:
     doubts, probabilities, mapped, answers, truths = totals.swapaxes(0, 1)
     tissue = mapped.sum(axis=1, keepdims=True)
     labelled = truths.sum(axis=1, keepdims=True)
-    centres = answers / labelled + lean(mapped / tissue, probabilities / tissue)
-    return fit_reach(centres, truths / labelled, doubts / tissue)
+    centres = answers / labelled + centre_offset(mapped / tissue, probabilities / tissue)
+    return fit_interval_scale(centres, truths / labelled, doubts / tissue)
 
 
 def hits_of(context: TrainingContext, answer: Array, field: Field) -> Array:

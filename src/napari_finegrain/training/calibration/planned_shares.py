@@ -18,7 +18,7 @@ from ...review.case import Case
 from ...review.margins import share_doubt
 from ...review.reviewer import Reviewer
 from ...scan.survey import load_survey
-from ...uncertainty.share_intervals import WHOLLY_LABELLED, fit_reach
+from ...uncertainty.share_intervals import WHOLLY_LABELLED, fit_interval_scale
 from ..data.reading import CoreReader
 
 _MOST_CORES = 24
@@ -46,8 +46,8 @@ def with_offers_reach(
         if np.count_nonzero(known) > WHOLLY_LABELLED * np.count_nonzero(classes):
             doubt = share_doubt(review, class_areas(review))
             shares = [np.mean(classes[known] == value) for value in model.class_values]
-            centres.append(shares + doubt.lean)
+            centres.append(shares + doubt.centre_offset)
             truths.append([np.mean(labels[known] == label) for label in range(1, len(model.classes) + 1)])
             doubts.append(sum(doubt.by_scan.values()))
-    reach = fit_reach(np.array(centres), np.array(truths), np.array(doubts))
+    reach = fit_interval_scale(np.array(centres), np.array(truths), np.array(doubts))
     return replace(model, card=model.rescan_networks.card_with_offers_reach(reach))
