@@ -372,3 +372,8 @@ def test_a_core_whose_file_was_held_open_catches_up_when_the_study_is_next_opene
     assert lab.measured()["cy"]["not_counted"] == "S2 A2 failed"
     finegrain("measure", lab.study)
     assert lab.measured()["cy"]["counted_cores"] == "1"
+
+
+def test_a_colleague_may_read_every_file_that_they_may_read_the_record_of(lab):
+    modes = {path.stat().st_mode for path in lab.study.rglob("*.safetensors")}
+    assert modes == {(lab.study / "batch.json").stat().st_mode}

@@ -28,6 +28,7 @@ def write_arrays(path: Path, stored: StoredArrays) -> None:
     dtypes = {name: array.dtype.name for name, array in arrays.items()}
     with atomic_file(path) as draft:
         save_file(arrays, draft, {"facts": json.dumps(stored.facts), "dtypes": json.dumps(dtypes)})
+        draft.chmod(path.parent.stat().st_mode & 0o666)  # Else only its owner could read it.
     release(*stored.arrays.values())
 
 

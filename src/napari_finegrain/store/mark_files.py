@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import load_file, save
 
 from ..core.classes import TissueClass
 from ..core.sparse_map import DTYPE, SparseMap
@@ -33,7 +33,8 @@ def write_marks(folder: Path, marks: Marks, grid: Grid, prefix: str = PREFIX) ->
             for name, sparse_map in hi_maps.items()
             for (row, col), tile in sparse_map.tiles.items()
         }
-        save_file(tiles, folder / f"{prefix}-marks.safetensors")
+        # `save_file` would make a file that only its owner may read.
+        (folder / f"{prefix}-marks.safetensors").write_bytes(save(tiles))
     disputed = [
         write_marks(folder, dispute, grid, f"{prefix}-disputed{number}")
         for number, dispute in enumerate(marks.disputed, 1)
