@@ -377,3 +377,13 @@ def test_a_core_whose_file_was_held_open_catches_up_when_the_study_is_next_opene
 def test_a_colleague_may_read_every_file_that_they_may_read_the_record_of(lab):
     modes = {path.stat().st_mode for path in lab.study.rglob("*.safetensors")}
     assert modes == {(lab.study / "batch.json").stat().st_mode}
+
+
+def test_a_core_of_format_2_that_names_another_patient_than_its_study_has_no_numbers(tmp_path):
+    study = shutil.copytree(ROOT / "tests" / "format2" / "study", tmp_path / "study")
+    index = study / "batch.json"
+    index.write_text(index.read_text().replace('"P1"', '"P9"', 1))
+    finegrain("measure", study)
+    assert {row["value"] for row in table(study / "measures.csv") if row["patient"] == "P9"} == {""}
+    assert "another scan" in table(study / "cohort.csv")[0]["note"]
+    assert open_review(study / "A1").delivered.patches

@@ -146,9 +146,9 @@ def _modes_of(model_file: Path) -> list[Json]:
 def study_record(old: Json, folder: Path) -> Json:
     """Formats 1 and 2 kept only the cores' names and patients, and format 1 not even how they were run.
 
-    Each core is taken to have been asked for the scan that it holds, under the study's model and patient.
+    Each core is taken to have been asked for the scan that it holds, unless anything speaks against that.
     """
-    entries = [{"missing": False} | entry for entry in old["cores"]]
+    entries = [{"missing": False, "reached": True} | entry for entry in old["cores"]]
     held = {entry["folder"]: _stored_core(folder / Path(entry["folder"]).name) for entry in entries}
     first = next(filter(None, held.values()), None)
     recipe = old.get("recipe") or {
@@ -159,14 +159,20 @@ def study_record(old: Json, folder: Path) -> Json:
     cores = []
     for entry in entries:
         stored = held[entry["folder"]]
-        scan = stored["input"]["digest"] if stored else ""
+        work = stored["input"]["digest"] if stored else ""
+        error = entry["error"]
+        if stored and not error and (not entry["reached"] or stored["patient"] != entry["patient"]):
+            error = (
+                "Its folder may hold another scan than the table named. Run the study again, with its table."
+            )
+        scan = "" if error else work
         cores.append(
             {
                 "row": {"name": entry["core"], "patient": entry["patient"]},
                 "folder": Path(entry["folder"]).name,
                 "order": {"core": entry["core"], "patient": entry["patient"], "model": model, "scan": scan},
-                "work": scan,
-                "error": entry["error"],
+                "work": work,
+                "error": error,
                 "is_missing": entry["missing"],
             }
         )
