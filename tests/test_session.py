@@ -61,7 +61,7 @@ def mark(controller, row, col, value):
 
 def test_it_needs_neither_qt_nor_torch_to_start():
     program = (
-        "import sys, napari_finegrain.session.controller, napari_finegrain.session.batches;"
+        "import sys, napari_finegrain.session.controller, napari_finegrain.session.studies;"
         "sys.exit(bool({'torch', 'qtpy'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0

@@ -1,3 +1,5 @@
+from importlib.util import find_spec
+
 import numpy as np
 import pytest
 import torch
@@ -25,6 +27,7 @@ def clusters(count=900, size=64):
     return (rng.normal(size=(count, size)) @ mixing + rng.normal(size=(3, size))[labels]).astype("f4"), labels
 
 
+@pytest.mark.skipif(find_spec("pytorch_ood") is None, reason="needs the peer that scripts/test installs")
 def test_eu_without_shrinkage_is_pytorch_oods_mahalanobis_score():
     features, labels = clusters()
     queries = torch.tensor(features[:200] * 1.3)
