@@ -1,15 +1,12 @@
 """Maps as small colour pictures."""
 
-import io
 import math
 from collections.abc import Mapping
 
 import numpy as np
-from PIL import Image
 from scipy import ndimage
 
 from ..core.arrays import Array
-from .templating import file_url
 
 _MOST_SIDE = 900  # pixels
 
@@ -28,12 +25,6 @@ def coloured(labels: Array, colours: Mapping[int, str]) -> Array:
     for value, colour in colours.items():
         table[value] = list(bytes.fromhex(colour[1:]))
     return np.asarray(table[thinned(labels)])
-
-
-def data_url(picture: Array, kind: str = "png") -> str:
-    buffer = io.BytesIO()
-    Image.fromarray(picture).save(buffer, kind, compress_level=1, quality=88, subsampling=0)
-    return file_url(buffer.getvalue(), kind)
 
 
 def hatched(labels: Array) -> Array:
